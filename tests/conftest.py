@@ -1,0 +1,33 @@
+"""Settings for the whole suite: poisoned buffers, repeatable examples, errors kept to their test."""
+
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import wgtensor as wt
+from wgtensor.gpu import device
+
+# Read when the device opens. A kernel that skips an output element then shows a NaN.
+os.environ.setdefault("WGTENSOR_POISON", "1")
+
+# A first call compiles a pipeline, so no deadline means anything.
+settings.register_profile(
+    "wgtensor",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("wgtensor")
+
+pytest.register_assert_rewrite("tests.ops.compare")
+
+
+@pytest.fixture(autouse=True)
+def _isolated():
+    """Seed each test, and raise a late index error in the test that caused it."""
+    wt.manual_seed(0)
+    yield
+    if device.is_open():
+        wt.synchronize()
