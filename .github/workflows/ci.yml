@@ -1,0 +1,61 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+  cancel-in-progress: true
+
+jobs:
+  linux:
+    name: make ${{ matrix.target }}
+    runs-on: ubuntu-latest
+    # Debian 12 has Mesa 22, whose loop cap the kernels must survive, and packages SwiftShader.
+    container: debian:12
+    timeout-minutes: 30
+    strategy:
+      fail-fast: false
+      matrix:
+        target: [test, lint, parity, matrix]
+    steps:
+      - name: Install Python, make and git
+        run: |
+          apt-get update
+          apt-get install --yes --no-install-recommends bzip2 ca-certificates git make python3
+      - uses: actions/checkout@v4
+      - name: Let git read the checkout, which another user owns
+        run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
+      - name: Install micromamba, which fetches Mesa 26
+        if: matrix.target == 'matrix'
+        uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
+      - run: make ${{ matrix.target }} ARGS=${{ matrix.target == 'matrix' && '--strict' || '' }}
+
+  desktop:
+    name: kernels on ${{ matrix.backend }}
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 30
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - { os: macos-latest, backend: Metal }
+          - { os: windows-latest, backend: D3D12 }
+    env:
+      WGTENSOR_ADAPTER: ${{ matrix.backend }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: python -m pip install --editable ".[test]"
+      - run: python -m wgtensor
+      - run: python -m pytest -n 2 -m kernel --ignore=tests/parity --require-adapter ${{ matrix.backend }}
+      - run: python demos/node_classification.py

@@ -1,0 +1,58 @@
+# Each target sets up what it needs. `make help` lists them.
+PYTHON ?= python3
+VENV ?= .venv
+WORKERS ?= 2
+ARGS ?=
+
+BIN := $(abspath $(VENV))/bin
+# MPI's launcher and the linters are found through PATH.
+export PATH := $(BIN):$(PATH)
+
+.PHONY: help demo test parity matrix lint bench fuzz bits adapter clean
+.NOTPARALLEL:
+
+help:
+	@sed -n 's/^\([a-z]*\):.*## /make \1\t/p' Makefile | expand -t 14
+	@echo 'ARGS="..." goes to the underlying command.'
+
+demo: $(VENV)/.has-demos adapter ## train a graph network on digits
+	$(BIN)/python demos/node_classification.py $(ARGS)
+
+test: $(VENV)/.has-test adapter ## run the tests and doctests
+	$(BIN)/python -m pytest -n $(WORKERS) --ignore=tests/parity $(ARGS)
+
+parity: $(VENV)/.has-parity adapter ## compare with PyTorch
+	$(BIN)/python -m pytest -n $(WORKERS) tests/parity $(ARGS)
+
+matrix: $(VENV)/.has-test adapter ## run the kernel tests on every software driver
+	$(BIN)/python -m scripts.matrix -n $(WORKERS) $(ARGS)
+
+lint: $(VENV)/.has-lint ## run ruff, mypy and import-linter
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.has-test adapter ## time wgtensor beside its peers
+	@$(MAKE) --no-print-directory $(VENV)/.has-peers || echo 'Going on without the peers.'
+	$(BIN)/python -m scripts.bench $(ARGS)
+
+fuzz: $(VENV)/.has-test adapter ## run random programs against a reference
+	$(BIN)/python -m tests.fuzz $(ARGS)
+
+bits: $(VENV)/.has-test adapter ## show which results are bit-identical across drivers
+	$(BIN)/python -m scripts.compare_bits $(ARGS)
+
+clean: ## remove the environment, the unpacked drivers and the caches
+	rm -rf .venv .drivers dist .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
+
+adapter:
+	@$(BIN)/python -m scripts.drivers
+
+$(VENV)/.created:
+	$(PYTHON) -m scripts.make_venv $(VENV)
+	@touch $@
+
+$(VENV)/.has-%: pyproject.toml $(VENV)/.created
+	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	@touch $@
