@@ -1,0 +1,1 @@
+"""wgtensor beside its peers. Run `make bench`, or `python -m benchmarks --help`."""

@@ -1,0 +1,5 @@
+"""Every case by name. Each is a function that makes its data and returns a `Case`."""
+
+from benchmarks.cases import kernels, overhead, scatter, steps
+
+CASES = kernels.CASES | scatter.CASES | steps.CASES | overhead.CASES

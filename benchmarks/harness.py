@@ -1,0 +1,136 @@
+"""Checks and times the contenders of one case."""
+
+import gc
+import math
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+import wgtensor as wt
+
+# TinyJit replays from its third call, so the third result is the one that is checked.
+WARM_UP_CALLS = 3
+# A sample is as many calls as fill this time, queued back to back, then one wait for the device.
+SAMPLE_SECONDS = 0.05
+MOST_CALLS_PER_SAMPLE = 200
+# A contender that takes seconds a call sits out some rounds, but gives at least three samples.
+CONTENDER_SECONDS = 3.0
+FEWEST_SAMPLES = 3
+# PyTorch's idle threads spin for a while, on the cores that a software driver needs next.
+SETTLE_SECONDS = 0.01
+# Relative to the largest expected magnitude.
+TOLERANCE = 1e-4
+
+
+@dataclass
+class Contender:
+    """One way to compute a case, with its inputs already on its device."""
+
+    run: Callable[[], Any]
+    wait: Callable[[], None]
+    read: Callable[[Any], Sequence[np.ndarray]]
+    """Turns what `run` returned into the arrays that are compared with `expected`."""
+    expected: Sequence[np.ndarray]
+    prepare: Callable[[int], None] = lambda calls: None
+    """Untimed work before so many calls, such as uploading an unseen index for each."""
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """A figure to report: `subject`'s time or peak memory over that of `against`."""
+
+    subject: str
+    against: str
+    at_most: float | None = None
+    of: str = "time"
+
+
+@dataclass
+class Case:
+    title: str
+    contenders: dict[str, Callable[[], Contender]]
+    ratios: list[Ratio]
+    bytes_moved: int | None = None
+    """The least that one call must read and write."""
+    ops_per_call: dict[str, int] = field(default_factory=dict)
+    """For the contenders whose call is a chain of ops, and whose time is reported per op."""
+
+
+@dataclass
+class Result:
+    seconds: dict[str, float] = field(default_factory=dict)
+    peak_bytes: dict[str, int] = field(default_factory=dict)
+    wrong: dict[str, str] = field(default_factory=dict)
+
+
+def measure(case, rounds):
+    """Each contender's median time and peak memory. One with a wrong result is not timed."""
+    result, ready = Result(), {}
+    for name, build in case.contenders.items():
+        gc.collect()
+        wt.synchronize()
+        wt.memory.reset_peak()
+        held_by_others = wt.memory.stats().active_bytes
+        contender = build()
+        output, seconds = _warm_up(contender)
+        result.peak_bytes[name] = wt.memory.stats().peak_bytes - held_by_others
+        if problem := disagreement(contender.read(output), contender.expected):
+            result.wrong[name] = problem
+        else:
+            ready[name] = contender, seconds
+        del output, contender
+
+    for name, samples in _interleave(ready, rounds).items():
+        if samples:
+            result.seconds[name] = statistics.median(samples) / case.ops_per_call.get(name, 1)
+    return result
+
+
+def disagreement(actual, expected):
+    """How the arrays differ, or None if they agree."""
+    for position, (got, wanted) in enumerate(zip(actual, expected, strict=True)):
+        if np.shape(got) != np.shape(wanted):
+            return f"output {position} has shape {np.shape(got)}, not {np.shape(wanted)}"
+        worst, scale = np.abs(got - wanted).max(), np.abs(wanted).max()
+        if not worst <= TOLERANCE * scale:
+            return f"output {position} is off by {worst:.3g}, on values up to {scale:.3g}"
+    return None
+
+
+def _warm_up(contender):
+    for _ in range(WARM_UP_CALLS - 1):
+        _sample(contender, 1)
+    return _sample(contender, 1)
+
+
+def _sample(contender, calls):
+    """The last call's output, and the seconds per call."""
+    contender.prepare(calls)
+    contender.wait()
+    time.sleep(SETTLE_SECONDS)
+    run = contender.run
+    started = time.perf_counter()
+    for _ in range(calls - 1):
+        run()
+    output = run()
+    contender.wait()
+    return output, (time.perf_counter() - started) / calls
+
+
+def _interleave(ready, rounds):
+    """Samples taken in turns, so that a slow spell of the machine falls on every contender."""
+    samples = {name: [] for name in ready}
+    order = list(ready)
+    for turn in range(rounds):
+        for name in order:
+            contender, seconds = ready[name]
+            wanted = min(rounds, max(FEWEST_SAMPLES, int(CONTENDER_SECONDS / seconds)))
+            if len(samples[name]) * rounds <= turn * wanted:
+                calls = min(MOST_CALLS_PER_SAMPLE, math.ceil(SAMPLE_SECONDS / seconds))
+                samples[name].append(_sample(contender, calls)[1])
+        order.reverse()  # so that nobody always follows the same contender
+    return samples
