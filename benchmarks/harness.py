@@ -84,8 +84,9 @@ def measure(case, rounds):
             ready[name] = contender, seconds
         del output, contender
 
-    for name, samples in _interleave(ready, rounds).items():
-        if samples:
+    if rounds:
+        ready = {name: _reach_steady_state(*entry) for name, entry in ready.items()}
+        for name, samples in _interleave(ready, rounds).items():
             result.seconds[name] = statistics.median(samples) / case.ops_per_call.get(name, 1)
     return result
 
@@ -105,6 +106,14 @@ def _warm_up(contender):
     for _ in range(WARM_UP_CALLS - 1):
         _sample(contender, 1)
     return _sample(contender, 1)
+
+
+def _reach_steady_state(contender, seconds):
+    """Untimed calls, since PyTorch's first dozen results each land on new pages of memory."""
+    if calls := min(20, int(0.4 / seconds)):
+        _sample(contender, calls)
+        _, seconds = _sample(contender, 1)
+    return contender, seconds
 
 
 def _sample(contender, calls):
