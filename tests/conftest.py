@@ -1,4 +1,4 @@
-"""Settings for the whole suite: poisoned buffers, repeatable examples, errors kept to their test."""
+"""Settings for the whole suite: poisoned buffers, seeded examples, errors kept to their test."""
 
 import os
 

@@ -1,0 +1,50 @@
+"""Matrix products."""
+
+import numpy as np
+
+from tests.ops.rows import NUMBERS, Bad, Op, Sample, data
+
+
+def product(name, reference, shapes, mismatched, **row):
+    def operands(pair):
+        return [data(*shape) for shape in pair]
+
+    samples = [Sample(*operands(pair)) for pair in shapes]
+    bad = [Bad(ValueError, *operands(pair)) for pair in mismatched]
+    return Op(name, reference, samples, NUMBERS, bad, **row)
+
+
+OPS = [
+    product(
+        "matmul",
+        np.matmul,
+        [
+            ((2, 3, 4), (4, 2)),
+            ((3, 4), (4, 2)),
+            ((4,), (4,)),
+            ((3, 4), (4,)),
+            ((4,), (2, 4, 3)),
+            ((2, 1, 3, 2), (3, 2, 2)),
+            ((3, 0), (0, 2)),
+            ((0, 4), (4, 2)),
+            ((0, 3, 4), (0, 4, 2)),
+        ],
+        [((3, 4), (3, 4)), ((), (3,)), ((2, 3, 4), (3, 4, 2))],
+    ),
+    product("mm", np.matmul, [((3, 4), (4, 2)), ((3, 0), (0, 2))], [((2, 3, 4), (4, 2))]),
+    product("bmm", np.matmul, [((2, 3, 4), (2, 4, 2))], [((3, 4), (4, 2))]),
+    product("mv", np.matmul, [((3, 4), (4,)), ((3, 0), (0,))], [((3, 4), (3,))]),
+    product("dot", np.dot, [((4,), (4,)), ((0,), (0,))], [((4,), (3,))]),
+    product("outer", np.outer, [((3,), (4,)), ((0,), (4,))], [((3, 4), (4,))]),
+    Op(
+        "addmm",
+        lambda x, a, b, beta=1, alpha=1: beta * x + alpha * (a @ b),
+        [
+            Sample(data(3, 2), data(3, 4), data(4, 2)),
+            Sample(data(2), data(3, 4), data(4, 2), beta=-2, alpha=3),
+            Sample(data(), data(3, 0), data(0, 2)),
+        ],
+        NUMBERS,
+        [Bad(ValueError, data(3), data(3, 4), data(4, 2))],
+    ),
+]

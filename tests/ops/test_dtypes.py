@@ -1,0 +1,102 @@
+"""Type promotion, and integer arithmetic at its edges."""
+
+import operator
+
+import numpy as np
+import pytest
+
+import wgtensor as wt
+from tests.ops.compare import assert_equals, assert_matches, floats
+
+LOWEST, HIGHEST = -(2**31), 2**31 - 1
+DTYPES = [wt.bool, wt.int32, wt.float32]
+
+
+@pytest.mark.parametrize("left", DTYPES, ids=str)
+@pytest.mark.parametrize("right", DTYPES, ids=str)
+def test_result_takes_the_wider_kind(left, right):
+    wider = max(left, right, key=DTYPES.index)
+    x, y = wt.ones(2, dtype=left), wt.ones(2, dtype=right)
+    for other in (y, y[0], y[0].item()):
+        assert (x * other).dtype is (other * x).dtype is wider
+        assert wt.where(x > 0, x, other).dtype is wider
+        assert (x / other).dtype is wt.float32
+        assert (x == other).dtype is wt.bool
+
+
+def test_comparison_with_a_fraction_does_not_truncate_it():
+    assert_equals(wt.tensor([1, 2]) < 1.5, [True, False])
+    assert_equals(wt.tensor([1, 2]) == 1.5, [False, False])
+
+
+@pytest.mark.kernel
+def test_arithmetic_and_sums_wrap_at_32_bits():
+    array = np.array([HIGHEST, LOWEST, 65_537, -3], np.int32)
+    x = wt.tensor(array)
+    for function in (lambda a: a + 1, lambda a: a - 1, lambda a: a * a, operator.neg, abs):
+        assert_matches(function(x), function(array))
+    assert_matches(x**3, array**3)
+    twice = wt.tensor([HIGHEST, HIGHEST])
+    assert twice.sum().item() == -2
+    assert twice.cumsum(0).tolist() == [HIGHEST, -2]
+    assert wt.segment_sum(twice, [0, 0]).tolist() == [-2]
+    assert (twice @ wt.tensor([1, 1])).item() == -2
+
+
+@pytest.mark.kernel
+def test_integer_division_by_zero_gives_zero():
+    x, zero = wt.tensor([7, -7, 0, LOWEST]), wt.zeros(4, dtype=wt.int32)
+    for divisor in (zero, 0):
+        for result in (x // divisor, x.div(divisor, rounding_mode="trunc")):
+            assert_matches(result, [0, 0, 0, 0])
+
+
+@pytest.mark.kernel
+def test_integer_division_in_every_quadrant():
+    values = np.array([LOWEST, -(2**24) - 1, -7, -6, -1, 1, 2, 6, 7, 2**24 + 1, HIGHEST])
+    a, b = values[:, None], values[None]
+    x, y = wt.tensor(a), wt.tensor(b)
+    truncated = np.sign(a * b) * (abs(a) // abs(b))
+    assert_matches(x // y, (a // b).astype(np.int32))
+    assert_matches(x.div(y, rounding_mode="trunc"), truncated.astype(np.int32))
+    assert_matches(x % y, a % b)
+    assert_matches(x.fmod(y), np.fmod(a, b))
+
+
+@pytest.mark.kernel
+def test_large_integers_stay_exact():
+    array = 2**30 + np.array([3, 1, 2, 1])
+    x, everything = wt.tensor(array), [0, 0, 0, 0]
+    assert_matches(x.sort().values, np.sort(array))
+    assert_matches(x.unique(), np.unique(array))
+    assert_matches(x.clamp(max=2**30 + 2), array.clip(max=2**30 + 2))
+    assert_matches(x == 2**30 + 1, array == 2**30 + 1)
+    assert_matches(x.masked_fill(x > 2**30 + 2, 2**24 + 1), [2**24 + 1, *array[1:]])
+    assert_matches(wt.searchsorted(x.sort().values, x), [3, 0, 2, 0])
+    assert_matches(wt.segment_max(x, everything), [2**30 + 3])
+    assert_matches(wt.segment_mean(x - 2**30 + 2**25, everything), [2**25 + 1])
+    assert (x.amin().item(), x.argmin().item()) == (2**30 + 1, 1)
+    for rounding in (wt.floor, wt.ceil, wt.round, wt.trunc):
+        assert_matches(rounding(x), array)
+
+
+@pytest.mark.kernel
+def test_casts():
+    assert_matches(floats([-2.9, -0.5, 0.5, 2.9, 2**30]).int(), [-2, 0, 0, 2, 2**30])
+    assert_matches(floats([0, -0.0, 0.1, np.nan, np.inf]).bool(), [False, False, True, True, True])
+    assert_matches(wt.tensor([0, 256, LOWEST]).bool().int(), [0, 1, 1])
+    assert_equals(wt.tensor([2**24 + 1, LOWEST, HIGHEST]).float(), [2**24, LOWEST, 2**31])
+
+
+def test_boolean_results_hold_only_zero_and_one():
+    yes = wt.tensor([True, True])
+    assert_matches((yes + yes).int(), [1, 1])
+    assert_matches((~yes).int(), [0, 0])
+    assert_matches(yes.clone().index_add_(0, wt.tensor([0, 0]), yes).int(), [1, 1])
+    assert_matches(yes.sum(), 2)
+
+
+def test_only_floats_can_require_grad():
+    for dtype in (wt.int32, wt.bool):
+        with pytest.raises((TypeError, RuntimeError), match="float"):
+            wt.ones(2, dtype=dtype).requires_grad_()
