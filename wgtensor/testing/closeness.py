@@ -1,0 +1,109 @@
+"""Comparing tensors, arrays and containers of them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from wgtensor.tensor import Tensor
+
+from wgtensor.errors import error
+
+_FLOAT_RTOL = 1.3e-6
+_FLOAT_ATOL = 1e-5
+
+# Host values count as the dtype that `wt.tensor` would give them.
+_DTYPE_OF_KIND = {"f": "float32", "i": "int32", "u": "int32", "b": "bool"}
+
+
+def assert_close(
+    actual: object,
+    expected: object,
+    *,
+    rtol: float | None = None,
+    atol: float | None = None,
+    equal_nan: bool = False,
+    check_dtype: bool = True,
+    msg: str | None = None,
+) -> None:
+    """Raise `AssertionError` unless `|actual - expected| <= atol + rtol * |expected|` everywhere.
+
+    Either side may be a tensor, a NumPy array, a number, or lists, tuples and dicts of them.
+    Shapes must be equal. The tolerances default to `rtol=1.3e-6` and `atol=1e-5` for floats and
+    to 0 for integers and booleans. `msg` goes in front of the report.
+
+    >>> wt.testing.assert_close(wt.tensor([1.0, 2.0]) / 3, [1 / 3, 2 / 3])
+    >>> wt.testing.assert_close(wt.tensor([1, 2]), [1, 5])
+    Traceback (most recent call last):
+    AssertionError: 1 of 2 elements differ (rtol=0, atol=0). The worst is at (1,): 2, expected 5
+    """
+    __tracebackhide__ = True
+    if (rtol is None) != (atol is None):
+        raise error(ValueError, f"give both rtol and atol or neither, not {rtol=} and {atol=}")
+    if rtol is not None and atol is not None and not (rtol >= 0 and atol >= 0):
+        raise error(ValueError, f"tolerances must be 0 or more, not {rtol=} and {atol=}")
+
+    def compare(actual: object, expected: object, path: str) -> None:
+        __tracebackhide__ = True
+        left, right = _children(actual), _children(expected)
+        if left is None or right is None:
+            arrays = _as_array(actual), _as_array(expected)
+            problem = _difference(*arrays, rtol, atol, equal_nan, check_dtype)
+        elif left.keys() != right.keys():
+            problem = f"the items are {list(left)}, expected {list(right)}"
+        else:
+            for key in left:
+                compare(left[key], right[key], f"{path}[{key!r}]")
+            return
+        if problem:
+            raise AssertionError(": ".join(part for part in (msg, path, problem) if part))
+
+    compare(actual, expected, "")
+
+
+def _children(value: object) -> Mapping[Any, object] | None:
+    if isinstance(value, Mapping):
+        return value
+    return dict(enumerate(value)) if isinstance(value, list | tuple) else None
+
+
+def _as_array(value: object) -> NDArray[Any]:
+    array = value.numpy() if isinstance(value, Tensor) else np.asarray(value)
+    if array.dtype.kind not in _DTYPE_OF_KIND:
+        raise error(TypeError, f"cannot compare a {type(value).__name__} as numbers")
+    return array
+
+
+def _difference(
+    actual: NDArray[Any],
+    expected: NDArray[Any],
+    rtol: float | None,
+    atol: float | None,
+    equal_nan: bool,
+    check_dtype: bool,
+) -> str | None:
+    if actual.shape != expected.shape:
+        return f"the shape is {actual.shape}, expected {expected.shape}"
+    dtypes = [_DTYPE_OF_KIND[array.dtype.kind] for array in (actual, expected)]
+    if check_dtype and dtypes[0] != dtypes[1]:
+        return f"the dtype is {dtypes[0]}, expected {dtypes[1]}"
+    if rtol is None or atol is None:
+        rtol, atol = (_FLOAT_RTOL, _FLOAT_ATOL) if "float32" in dtypes else (0, 0)
+    return describe_mismatch(actual, expected, rtol, atol, equal_nan)
+
+
+def describe_mismatch(
+    actual: NDArray[Any], expected: NDArray[Any], rtol: float, atol: float, equal_nan: bool = False
+) -> str | None:
+    """How two arrays of one shape differ, or None if they are close."""
+    left, right = actual.astype(np.float64), expected.astype(np.float64)
+    wrong = ~np.isclose(left, right, rtol, atol, equal_nan)
+    if not wrong.any():
+        return None
+    with np.errstate(invalid="ignore"):
+        gaps = np.where(wrong, np.abs(left - right), -1)
+    worst = tuple(int(i) for i in np.unravel_index(gaps.argmax(), gaps.shape))
+    return (
+        f"{wrong.sum()} of {wrong.size} elements differ (rtol={rtol:g}, atol={atol:g}). "
+        f"The worst is at {worst}: {actual[worst]!s}, expected {expected[worst]!s}"
+    )
