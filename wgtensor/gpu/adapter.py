@@ -1,0 +1,90 @@
+"""Finding the adapters, and choosing one."""
+
+from __future__ import annotations
+
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from wgtensor.errors import NoAdapterError
+
+_KINDS = {"DiscreteGPU": "discrete", "IntegratedGPU": "integrated", "CPU": "software"}
+_PREFERENCE = ("discrete", "integrated", "unknown", "software")
+
+
+class AdapterInfo(NamedTuple):
+    """A GPU or a software driver. `kind` is discrete, integrated, software or unknown."""
+
+    name: str
+    backend: str
+    kind: str
+    driver: str
+
+    def __str__(self) -> str:
+        return ", ".join(part for part in self if part)
+
+
+def describe(adapter: Any) -> AdapterInfo:
+    info = adapter.info
+    kind = _KINDS.get(info["adapter_type"], "unknown")
+    return AdapterInfo(info["device"], info["backend_type"], kind, info["description"])
+
+
+def find_adapters() -> list[Any]:
+    """Every wgpu adapter, the best first."""
+    import wgpu.backends.wgpu_native  # Slow to import, so not before a device is needed.
+
+    def preference(adapter: Any) -> tuple[int, bool]:
+        info = describe(adapter)
+        return _PREFERENCE.index(info.kind), info.backend == "OpenGL"
+
+    with _runtime_directory():
+        return sorted(wgpu.gpu.enumerate_adapters_sync(), key=preference)
+
+
+def choose_adapter() -> Any:
+    """The best adapter that `WGTENSOR_ADAPTER` and `WGPU_BACKEND_TYPE` allow."""
+    found = find_adapters()
+    if not found:
+        raise NoAdapterError(f"no WebGPU adapter was found. {_install_hint()}")
+    allowed = found
+    for variable in ("WGPU_BACKEND_TYPE", "WGTENSOR_ADAPTER"):
+        wanted = os.environ.get(variable, "").strip()
+        if wanted[:1] == "#":  # A position in `adapters()`, since identical GPUs share a name.
+            allowed = [
+                each for n, each in enumerate(found) if wanted == f"#{n}" and each in allowed
+            ]
+        else:
+            allowed = [each for each in allowed if wanted.lower() in str(describe(each)).lower()]
+        if not allowed:
+            names = "; ".join(str(describe(each)) for each in found)
+            raise NoAdapterError(
+                f"no adapter matches {variable}={wanted}. Found: {names}. {_install_hint()}"
+            )
+    return allowed[0]
+
+
+def _install_hint() -> str:
+    if sys.platform.startswith("linux"):
+        return (
+            "Install your GPU's Vulkan driver, or a software one: "
+            "sudo apt-get install mesa-vulkan-drivers libvulkan1"
+        )
+    return "Install or update your GPU's driver."
+
+
+@contextmanager
+def _runtime_directory() -> Iterator[None]:
+    """Mesa prints an error while it probes for a display if `XDG_RUNTIME_DIR` is unset."""
+    if "XDG_RUNTIME_DIR" in os.environ or not sys.platform.startswith("linux"):
+        yield
+        return
+    with tempfile.TemporaryDirectory() as empty:
+        os.environ["XDG_RUNTIME_DIR"] = empty
+        try:
+            yield
+        finally:
+            del os.environ["XDG_RUNTIME_DIR"]

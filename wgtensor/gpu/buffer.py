@@ -1,0 +1,54 @@
+"""Device memory: a `Block` belongs to the pool, and a `Buffer` is one loan of it."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Hashable
+from typing import Any
+
+ALIGNMENT = 256  # Of a window's offset; no adapter asks for more.
+
+_block_keys = itertools.count()
+
+
+class Block:
+    """A wgpu buffer of one size class."""
+
+    __slots__ = ("batch", "bind_groups", "key", "raw", "size")
+
+    def __init__(self, raw: Any, size: int) -> None:
+        self.raw = raw
+        self.size = size
+        self.key = next(_block_keys)
+        self.batch = -1  # The last batch of commands that uses it.
+        self.bind_groups: set[Hashable] = set()  # Cache entries to drop when it is freed.
+
+
+class Buffer:
+    """Memory that returns to the pool when the last reference goes."""
+
+    __slots__ = ("__weakref__", "block", "facts", "holders", "key", "nbytes", "oversized")
+
+    def __init__(self, block: Block, nbytes: int, oversized: bool) -> None:
+        self.block = block
+        self.key: Hashable = block.key
+        self.nbytes = nbytes
+        self.oversized = oversized  # Past the binding limit: kernels see it through windows.
+        self.holders: set[object] = set()  # One entry for each lasting owner of its contents.
+        self.facts: dict[Hashable, Any] = {}  # Results derived from its contents.
+
+
+class Window:
+    """A byte range of a buffer, small enough to bind."""
+
+    __slots__ = ("block", "buffer", "key", "nbytes", "offset")
+
+    def __init__(self, buffer: Buffer, offset: int, nbytes: int) -> None:
+        self.buffer = buffer
+        self.block = buffer.block
+        self.offset = offset
+        self.nbytes = nbytes
+        self.key: Hashable = (buffer.key, offset, nbytes)
+
+
+Binding = Buffer | Window

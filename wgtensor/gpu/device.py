@@ -1,0 +1,135 @@
+"""The process's one device, opened on first use."""
+
+from __future__ import annotations
+
+import atexit
+import ctypes
+import os
+import threading
+from contextlib import suppress
+from typing import TYPE_CHECKING, NamedTuple
+
+from wgtensor.gpu.adapter import AdapterInfo, describe, find_adapters
+
+if TYPE_CHECKING:
+    from wgtensor.gpu.context import Device
+
+_FORKED = (
+    "this process was forked after its parent used the device, and the driver would hang; "
+    "start workers with multiprocessing's 'spawn' method"
+)
+
+_device: Device | None = None
+_opening = threading.Lock()
+_driver_loaded = False
+_forked = False
+
+
+class Counters(NamedTuple):
+    """Running totals for the process."""
+
+    dispatches: int
+    submits: int
+    readbacks: int
+    uploads: int
+    pipelines: int
+
+
+def get() -> Device:
+    device = _device or _open()
+    if device.failure is not None:
+        raise type(device.failure)(*device.failure.args)
+    return device
+
+
+def is_open() -> bool:
+    return _device is not None
+
+
+def adapters() -> list[AdapterInfo]:
+    """Every adapter on this machine, the best first.
+
+    >>> wt.adapter_info() in wt.adapters()
+    True
+    """
+    _load_driver()
+    return [describe(adapter) for adapter in find_adapters()]
+
+
+def adapter_info() -> AdapterInfo:
+    """The adapter in use: the best GPU, else a software driver. `WGTENSOR_ADAPTER` overrides.
+
+    >>> wt.adapter_info().kind in ("discrete", "integrated", "software", "unknown")
+    True
+    """
+    return get().info
+
+
+def synchronize() -> None:
+    """Wait for all queued work, and raise this thread's first pending index error.
+
+    >>> wt.synchronize()
+    """
+    if _device is not None:
+        get().synchronize()
+
+
+def counters() -> Counters:
+    """How many dispatches, submits, reads, uploads and pipelines the process has made.
+
+    >>> x = wt.ones(3)
+    >>> before = wt.counters().dispatches
+    >>> y = x + x
+    >>> wt.counters().dispatches - before
+    1
+    """
+    if _device is None:
+        return Counters(0, 0, 0, 0, 0)
+    submits, pipelines = _device.stream.submits, _device.pipelines.compiled
+    return Counters(_device.dispatches, submits, _device.readbacks, _device.uploads, pipelines)
+
+
+def _load_driver() -> None:
+    global _driver_loaded
+    if _forked:
+        raise RuntimeError(_FORKED)
+    _driver_loaded = True
+
+
+def _open() -> Device:
+    global _device
+    _load_driver()
+    with _opening:
+        if _device is None:
+            from wgtensor.gpu.context import Device
+
+            _device = Device()
+            atexit.register(_close, _device)
+    return _device
+
+
+def _close(device: Device) -> None:
+    """A driver's threads crash if the process unloads it while they work."""
+    if device.failure is None:
+        with suppress(Exception), device.lock:
+            device.stream.wait_for_submitted()
+            device.failure = RuntimeError("the device is closed, since the process is exiting")
+    _keep_forever(device)
+
+
+def _after_fork() -> None:
+    global _forked
+    _forked = _driver_loaded
+    if _device is not None:
+        _device.failure = RuntimeError(_FORKED)
+        _device.lock = threading.RLock()
+        _keep_forever(_device)
+
+
+def _keep_forever(device: Device) -> None:
+    """Releasing wgpu's objects at exit would call into a driver that may hang."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(device))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

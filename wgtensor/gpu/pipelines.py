@@ -1,0 +1,129 @@
+"""The caches of compute pipelines and bind groups."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import wgpu
+
+from wgtensor.gpu import shaders
+from wgtensor.gpu.buffer import Binding, Block, Window
+
+MAX_PIPELINES = 4096
+MAX_BIND_GROUPS = 16384
+UNIFORM_BYTES = 4096  # The most parameters that one dispatch can have.
+
+
+class ShaderError(ValueError):
+    """WGSL that did not compile. `code` is the text to which the message's line numbers refer."""
+
+    def __init__(self, message: str, code: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class Pipeline:
+    """A compiled shader, with the names of its buffers and parameters in their order."""
+
+    __slots__ = ("buffers", "immediate", "layout", "name", "pack", "params", "raw", "writable")
+
+    def __init__(self, name: str, shader: shaders.Shader, raw: Any, layout: Any) -> None:
+        self.name = name
+        self.raw = raw
+        self.layout = layout
+        self.buffers = shader.buffers
+        self.writable = shader.writable
+        self.params = shader.params
+        self.immediate = shader.immediate
+        self.pack = struct.Struct(f"<{len(shader.params)}I").pack
+
+
+class Pipelines:
+    """Both caches drop their oldest entry when full. The caller holds the device's lock."""
+
+    def __init__(self, device: Any, immediate_bytes: int) -> None:
+        self._device = device
+        self._immediate_bytes = immediate_bytes
+        self._pipelines: dict[Hashable, Pipeline] = {}
+        self._layouts: dict[tuple[bool, ...], Any] = {}
+        self._bind_groups: dict[Hashable, tuple[Any, list[Block]]] = {}
+        self.compiled = 0
+        self.uniform_layout = self._layout([{"type": "uniform", "has_dynamic_offset": True}])
+
+    def get(self, name: str, variant: Mapping[str, Hashable]) -> Pipeline:
+        key = (name, *variant.values())
+        pipeline = self._pipelines.get(key)
+        if pipeline is None:
+            pipeline = self._compile(name, variant)
+            if len(self._pipelines) >= MAX_PIPELINES:
+                del self._pipelines[next(iter(self._pipelines))]
+            self._pipelines[key] = pipeline
+            self.compiled += 1
+        return pipeline
+
+    def bind_group(self, pipeline: Pipeline, bindings: Sequence[Binding]) -> Any:
+        key = (pipeline.writable, *[binding.key for binding in bindings])
+        entry = self._bind_groups.get(key)
+        if entry is not None:
+            return entry[0]
+        entries = [
+            {"binding": number, "resource": _resource(binding)}
+            for number, binding in enumerate(bindings)
+        ]
+        group = self._device.create_bind_group(layout=pipeline.layout, entries=entries)
+        if len(self._bind_groups) >= MAX_BIND_GROUPS:
+            self._drop(next(iter(self._bind_groups)))
+        blocks = [binding.block for binding in bindings]
+        for block in blocks:
+            block.bind_groups.add(key)
+        self._bind_groups[key] = group, blocks
+        return group
+
+    def forget(self, block: Block) -> None:
+        """Drop the bind groups that would keep a freed block's memory alive."""
+        for key in list(block.bind_groups):
+            self._drop(key)
+
+    def _drop(self, key: Hashable) -> None:
+        for block in self._bind_groups.pop(key, (None, ()))[1]:
+            block.bind_groups.discard(key)
+
+    def _compile(self, name: str, variant: Mapping[str, Hashable]) -> Pipeline:
+        shader = shaders.build(name, variant, self._immediate_bytes)
+        layout = self._layouts.get(shader.writable)
+        if layout is None:
+            kinds = ["storage" if each else "read-only-storage" for each in shader.writable]
+            layout = self._layouts[shader.writable] = self._layout([{"type": k} for k in kinds])
+        try:
+            raw = self._device.create_compute_pipeline(
+                layout=self._device.create_pipeline_layout(
+                    bind_group_layouts=[layout]
+                    if shader.immediate
+                    else [layout, self.uniform_layout],
+                    immediate_size=4 * len(shader.params) if shader.immediate else 0,
+                ),
+                compute={
+                    "module": self._device.create_shader_module(code=shader.code),
+                    "entry_point": "main",
+                },
+            )
+        except wgpu.GPUError as failure:
+            if "device is lost" in str(failure):
+                raise
+            raise ShaderError(str(failure), shader.code) from None
+        return Pipeline(str(variant.get("label", name)), shader, raw, layout)
+
+    def _layout(self, buffers: list[dict[str, Any]]) -> Any:
+        entries = [
+            {"binding": number, "visibility": wgpu.ShaderStage.COMPUTE, "buffer": buffer}
+            for number, buffer in enumerate(buffers)
+        ]
+        return self._device.create_bind_group_layout(entries=entries)
+
+
+def _resource(binding: Binding) -> Any:
+    if isinstance(binding, Window):
+        return {"buffer": binding.block.raw, "offset": binding.offset, "size": binding.nbytes}
+    return binding.block.raw

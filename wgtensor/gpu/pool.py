@@ -1,0 +1,160 @@
+"""The buffer pool: size classes, two caps on the cache, and a total budget."""
+
+from __future__ import annotations
+
+import os
+import sys
+import weakref
+from collections import defaultdict, deque
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from wgtensor.errors import OutOfMemoryError, error
+from wgtensor.gpu.buffer import Block, Buffer
+
+SMALLEST_CLASS = 256
+CLASSES_PER_DOUBLING = 4
+
+
+class Limits(NamedTuple):
+    """Caps on the bytes cached, the buffers cached per size class, and all bytes together."""
+
+    cached_bytes: int
+    per_bucket: int
+    total_bytes: int
+
+
+class Stats(NamedTuple):
+    """Bytes in use, bytes kept for reuse, the most ever in use, and how requests were met."""
+
+    active_bytes: int
+    cached_bytes: int
+    peak_bytes: int
+    hits: int
+    misses: int
+
+
+def default_limits(software: bool) -> Limits:
+    """WebGPU does not tell a GPU's memory, and software drivers crash when the host's runs out."""
+    total = _host_memory() // 2 if software else sys.maxsize
+    return Limits(cached_bytes=min(2**30, total), per_bucket=1024, total_bytes=total)
+
+
+def _host_memory() -> int:
+    if sys.platform == "win32":
+        return 2**33
+    import resource
+
+    bounds = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    bounds.append(resource.getrlimit(resource.RLIMIT_AS)[0])
+    container = Path("/sys/fs/cgroup/memory.max")
+    if container.is_file() and (text := container.read_text().strip()).isdigit():
+        bounds.append(int(text))
+    return min(bound for bound in bounds if bound > 0)
+
+
+class Pool:
+    """Hands out whole blocks. The caller holds the device's lock."""
+
+    def __init__(
+        self,
+        limits: Limits,
+        max_binding: int,
+        max_buffer: int,
+        create: Callable[[int], Block],
+        free: Callable[[Block], None],
+    ) -> None:
+        self.limits = limits
+        self._max_binding = max_binding
+        self._max_buffer = max_buffer
+        self._create = create
+        self._free = free
+        self._buckets: defaultdict[int, list[Block]] = defaultdict(list)
+        self._lent: dict[weakref.ref[Buffer], Block] = {}
+        # A buffer can die in any thread, even inside these methods, so its death is only queued.
+        self._returned: deque[weakref.ref[Buffer]] = deque()
+        self._active = self._cached = self._peak = self._hits = self._misses = 0
+
+    def size_class(self, nbytes: int) -> int:
+        if nbytes <= SMALLEST_CLASS:
+            return SMALLEST_CLASS
+        step = (1 << (nbytes - 1).bit_length() - 1) // CLASSES_PER_DOUBLING
+        ceiling = self._max_binding if nbytes <= self._max_binding else self._max_buffer
+        return min(-(-nbytes // step) * step, ceiling)
+
+    def take(self, nbytes: int, avoid_batch: int | None = None) -> Buffer:
+        """A buffer of at least `nbytes`, if possible one that `avoid_batch` does not use."""
+        self._collect()
+        size = self.size_class(nbytes)
+        bucket = self._buckets[size]
+        if bucket:
+            block = bucket.pop(0 if bucket[-1].batch == avoid_batch else -1)
+            self._cached -= size
+            self._hits += 1
+        else:
+            block = self._new_block(size)
+        buffer = Buffer(block, nbytes, nbytes > self._max_binding)
+        self._lent[weakref.ref(buffer, self._returned.append)] = block
+        self._active += size
+        if self._active > self._peak:
+            self._peak = self._active
+        return buffer
+
+    def stats(self) -> Stats:
+        self._collect()
+        return Stats(self._active, self._cached, self._peak, self._hits, self._misses)
+
+    def reset_peak(self) -> None:
+        self._collect()
+        self._peak = self._active
+
+    def set_limits(self, limits: Limits) -> None:
+        self._collect()
+        self.limits = limits
+        for block in self._drain():
+            self._keep_or_free(block)
+
+    def empty_cache(self) -> None:
+        self._collect()
+        for block in self._drain():
+            self._free(block)
+
+    def _new_block(self, size: int) -> Block:
+        budget = self.limits.total_bytes
+        if self._active + self._cached + size > budget:
+            self.empty_cache()
+            if self._active + size > budget:
+                raise error(
+                    OutOfMemoryError,
+                    f"{size:,} more bytes, with {self._active:,} in use, would pass the budget of "
+                    f"{budget:,} bytes; see wt.memory.set_limits(total_bytes=)",
+                )
+        try:
+            block = self._create(size)
+        except OutOfMemoryError:
+            self.empty_cache()
+            block = self._create(size)
+        self._misses += 1
+        return block
+
+    def _collect(self) -> None:
+        while self._returned:
+            block = self._lent.pop(self._returned.popleft())
+            self._active -= block.size
+            self._keep_or_free(block)
+
+    def _keep_or_free(self, block: Block) -> None:
+        bucket = self._buckets[block.size]
+        cached_bytes, per_bucket, _ = self.limits
+        if len(bucket) < per_bucket and self._cached + block.size <= cached_bytes:
+            bucket.append(block)
+            self._cached += block.size
+        else:
+            self._free(block)
+
+    def _drain(self) -> list[Block]:
+        blocks = [block for bucket in self._buckets.values() for block in bucket]
+        self._buckets.clear()
+        self._cached = 0
+        return blocks

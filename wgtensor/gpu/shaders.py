@@ -1,0 +1,86 @@
+"""Turns the templates in `shaders/` into complete WGSL.
+
+A shader declares its buffers without binding numbers, reads `params.name` without declaring it,
+and calls any function of `shaders/lib/`. This module supplies the rest.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    import jinja2
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+# A wheel carries the folder inside the package; a checkout has it beside the package.
+DIRECTORY = _PACKAGE / "shaders" if (_PACKAGE / "shaders").is_dir() else _PACKAGE.parent / "shaders"
+
+_BUFFER = re.compile(r"^var<storage, (read|read_write)> (\w+)", re.MULTILINE)
+_PARAM = re.compile(r"(?<![\w.])params\.(\w+)")
+_CALL = re.compile(r"\b(\w+)\(")
+_DEFINITION = re.compile(r"\bfn\s+(\w+)")
+_FUNCTION = re.compile(r"^fn (\w+)\((?:[^\n]*\}$|.*?^\}$)", re.MULTILINE | re.DOTALL)
+
+
+class Shader(NamedTuple):
+    code: str
+    buffers: tuple[str, ...]
+    writable: tuple[bool, ...]
+    params: tuple[str, ...]
+    immediate: bool
+
+
+def build(name: str, variant: Mapping[str, object], immediate_bytes: int) -> Shader:
+    """Parameters travel as immediates where they fit `immediate_bytes`, else as uniforms."""
+    code = _environment().get_template(f"{name}.wgsl").render(variant)
+    code += "\n" + _linked_functions(code)
+    declared = _BUFFER.findall(code)
+    numbers = itertools.count()
+    code = _BUFFER.sub(lambda match: f"@group(0) @binding({next(numbers)}) {match[0]}", code)
+    params = tuple(dict.fromkeys(_PARAM.findall(code)))
+    immediate = 4 * len(params) <= immediate_bytes
+    space = "var<immediate>" if immediate else "@group(1) @binding(0) var<uniform>"
+    fields = ", ".join(f"{param}: u32" for param in params)
+    code += f"\nstruct Params {{ {fields} }}\n{space} params: Params;\n"
+    buffers = tuple(buffer for _, buffer in declared)
+    writable = tuple(access == "read_write" for access, _ in declared)
+    return Shader(code, buffers, writable, params, immediate)
+
+
+def _linked_functions(code: str) -> str:
+    """Only the library functions that `code` reaches, which keeps compiling quick."""
+    library = _library()
+    known = set(_DEFINITION.findall(code))
+    linked = [code]
+    for text in linked:
+        for name in _CALL.findall(text):
+            if name in library and name not in known:
+                known.add(name)
+                linked.append(library[name])
+    return "\n".join(linked[1:])
+
+
+@functools.cache
+def _library() -> dict[str, str]:
+    files = sorted((DIRECTORY / "lib").glob("*.wgsl"))
+    text = "\n".join(path.read_text(encoding="utf-8") for path in files)
+    return {match[1]: match[0] for match in _FUNCTION.finditer(text)}
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
+    import jinja2
+
+    return jinja2.Environment(
+        loader=jinja2.FileSystemLoader(DIRECTORY),
+        undefined=jinja2.StrictUndefined,
+        auto_reload=False,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
