@@ -1,0 +1,60 @@
+{# The parts that every shader shares. #}
+
+{# Calls `run(thread)` for each thread below `params.threads`, over a grid of any size. #}
+{% macro per_thread() %}
+@compute @workgroup_size({{ workgroup }})
+fn main(@builtin(global_invocation_id) id: vec3<u32>) {
+    let thread = id.y * params.grid_width * {{ workgroup }}u + id.x;
+    if thread < params.threads {
+        run(thread);
+    }
+}
+{% endmacro %}
+
+{# Calls `run(group, member)` in whole workgroups, so that `run` may use barriers. #}
+{% macro per_group() %}
+@compute @workgroup_size({{ workgroup }})
+fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) member: u32) {
+    let group = id.y * params.grid_width + id.x;
+    if group < params.threads / {{ workgroup }}u {
+        run(group, member);
+    }
+}
+{% endmacro %}
+
+{# `Quad` is four words as they lie in a buffer. #}
+{% macro quads() %}
+{% if wide_words %}
+alias Quad = vec2<u64>;
+fn unpack(quad: Quad) -> vec4<u32> {
+    let low = vec2<u32>(quad);
+    let high = vec2<u32>(quad >> vec2(32u));
+    return vec4(low.x, high.x, low.y, high.y);
+}
+fn pack(words: vec4<u32>) -> Quad {
+    return Quad(words.xz) | (Quad(words.yw) << vec2(32u));
+}
+{% else %}
+alias Quad = vec4<u32>;
+fn unpack(quad: Quad) -> vec4<u32> { return quad; }
+fn pack(words: vec4<u32>) -> Quad { return words; }
+{% endif %}
+{% endmacro %}
+
+{# `combine` on raw words, and `combine_lanes` on `Lanes`, an array of them. #}
+{% macro combining(lanes) %}
+alias Lanes = array<u32, {{ lanes }}>;
+fn combine(a: u32, b: u32) -> u32 {
+{% if type == "bool" %}
+    return u32({{ combine }}_bool(a != 0u, b != 0u));
+{% else %}
+    return bitcast<u32>({{ combine }}_{{ type }}(bitcast<{{ type }}>(a), bitcast<{{ type }}>(b)));
+{% endif %}
+}
+fn combine_lanes(a: Lanes, b: Lanes) -> Lanes {
+    return Lanes({% for n in range(lanes) %}combine(a[{{ n }}], b[{{ n }}]), {% endfor %});
+}
+fn in_all_lanes(word: u32) -> Lanes {
+    return Lanes({{ "word, " * lanes }});
+}
+{% endmacro %}

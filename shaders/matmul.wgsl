@@ -1,0 +1,91 @@
+// One invocation keeps a {{ height }} x {{ width }} tile of a product in registers, over one part of the
+// depth. `a` is [batch, m, k] and `b` is [batch, k, n], both strided; `out` is [parts, batch, m, n].
+// At the edges, loads are clamped to the last row or column and stores are skipped.
+{% import "entry.wgsl" as entry with context %}
+{{ entry.quads() }}
+alias Vector = vec4<{{ type }}>;
+var<storage, read> a: array<{{ "Quad" if a_vectors else type }}>;
+var<storage, read> b: array<{{ "Quad" if b_vectors else type }}>;
+var<storage, read_write> out: array<{{ "Quad" if out_vectors else type }}>;
+{% set unroll = 4 if "depth" in (a_vectors, b_vectors) else 1 %}
+
+{# Where each of the tile's rows of `a`, or columns of `b`, starts. #}
+{% macro starts(name, vectors, count, first, size, stride) %}
+{% set group = 4 if vectors == "outer" else 1 %}
+{% for n in range(0, count, group) %}
+    let {{ name }}_start{{ n }} = params.{{ name }}_offset + entry * params.{{ name }}_batch
+        + min({{ first }} + {{ n }}u, {{ size }} - {{ group }}u) * {{ stride }};
+{% endfor %}
+{% endmacro %}
+
+{# Defines name_step_quad: four of those rows or columns, at each unrolled step of the depth. #}
+{% macro loads(name, vectors, count, stride) %}
+{% if vectors == "depth" %}
+{% for n in range(count) %}
+        let {{ name }}_run{{ n }} = bitcast<Vector>(unpack({{ name }}[({{ name }}_start{{ n }} + at) / 4u]));
+{% endfor %}
+{% endif %}
+{% for step in range(unroll) %}
+{% for first in range(0, count, 4) %}
+        let {{ name }}_{{ step }}_{{ first // 4 }} =
+{% if vectors == "outer" %}
+            bitcast<Vector>(unpack({{ name }}[({{ name }}_start{{ first }} + (at + {{ step }}u) * {{ stride }}) / 4u]));
+{% elif vectors == "depth" %}
+            Vector({% for n in range(first, first + 4) %}{{ name }}_run{{ n }}[{{ step }}], {% endfor %});
+{% else %}
+            Vector({% for n in range(first, first + 4) %}{{ name }}[{{ name }}_start{{ n }} + (at + {{ step }}u) * {{ stride }}], {% endfor %});
+{% endif %}
+{% endfor %}
+{% endfor %}
+{% endmacro %}
+
+fn run(tile: u32{{ ", member: u32" if shared }}) {
+    let band = tile / params.across;
+    let matrix = band / params.down;
+    let part = matrix / params.batch;
+    let entry = matrix - part * params.batch;
+    let down = band - matrix * params.down;
+    let across = tile - band * params.across;
+    let row = ({{ "down * %du + member" % workgroup if shared == "columns" else "down" }}) * {{ height }}u;
+    let column = ({{ "across * %du + member" % workgroup if shared == "rows" else "across" }}) * {{ width }}u;
+{{ starts("a", a_vectors, height, "row", "params.m", "params.a_row") }}
+{{ starts("b", b_vectors, width, "column", "params.n", "params.b_column") }}
+{% for r in range(height) %}
+    {% for q in range(width // 4) %}var sum_{{ r }}_{{ q }} = Vector(); {% endfor %}
+
+{% endfor %}
+    let end = min(params.k, (part + 1u) * params.depth);
+    for (var at = part * params.depth; at < end; at += {{ unroll }}u) {
+{{ loads("a", a_vectors, height, "params.a_column") }}
+{{ loads("b", b_vectors, width, "params.b_row") }}
+{% for r in range(height) %}
+{% for step in range(unroll) %}
+        {% for q in range(width // 4) %}sum_{{ r }}_{{ q }} += a_{{ step }}_{{ r // 4 }}[{{ r % 4 }}] * b_{{ step }}_{{ q }}; {% endfor %}
+
+{% endfor %}
+{% endfor %}
+    }
+    let corner = (matrix * params.m + row) * params.n + column;
+{% for r in range(height) %}
+{% for q in range(width // 4) %}
+{% if out_vectors %}
+    if row + {{ r }}u < params.m && column + {{ 4 * q }}u < params.n {
+        out[(corner + {{ r }}u * params.n) / 4u + {{ q }}u] = pack(bitcast<vec4<u32>>(sum_{{ r }}_{{ q }}));
+    }
+{% else %}
+    store_each(corner + {{ r }}u * params.n + {{ 4 * q }}u, row + {{ r }}u, column + {{ 4 * q }}u, sum_{{ r }}_{{ q }});
+{% endif %}
+{% endfor %}
+{% endfor %}
+}
+
+{% if not out_vectors %}
+fn store_each(first: u32, row: u32, column: u32, sums: Vector) {
+    var rest = sums;
+    for (var n = 0u; row < params.m && n < 4u && column + n < params.n; n++) {
+        out[first + n] = rest.x;
+        rest = rest.yzwx;
+    }
+}
+{% endif %}
+{{ entry.per_group() if shared else entry.per_thread() }}

@@ -1,0 +1,32 @@
+// One pass of a reduction. One invocation combines up to {{ chunk }} steps of `source(kept, reduced)`
+// into its own element of `sink`, which is [kept, chunks] if the lanes run along the reduced axes
+// and [chunks, kept] if not. Passes repeat until one chunk is left, so error grows with log n.
+{% import "entry.wgsl" as entry with context %}
+{{ entry.quads() }}
+{{ entry.combining(lanes) }}
+{{ accessors }}
+
+fn run(thread: u32) {
+{% if along_lanes %}
+    let kept = thread / params.chunks;
+    let chunk = thread - kept * params.chunks;
+{% else %}
+    let chunk = thread / params.columns;
+    let kept = (thread - chunk * params.columns) * {{ lanes }}u;
+{% endif %}
+    var total = in_all_lanes(params.identity);
+{% if interleave and along_lanes %}
+    for (var step = chunk; step < params.steps; step += params.chunks) {
+{% else %}
+    let end = min(params.steps, (chunk + 1u) * {{ chunk }}u);
+    for (var step = chunk * {{ chunk }}u; step < end; step++) {
+{% endif %}
+        total = combine_lanes(total, source(kept, step * {{ lanes if along_lanes else 1 }}u));
+    }
+{% if along_lanes and lanes == 4 %}
+    sink(thread, array(combine(combine(total[0], total[1]), combine(total[2], total[3]))));
+{% else %}
+    sink(thread * {{ lanes }}u, total);
+{% endif %}
+}
+{{ entry.per_thread() }}

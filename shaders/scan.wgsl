@@ -1,0 +1,71 @@
+// One level of an inclusive scan over [outer, length, inner]. One invocation walks a chunk of
+// {{ chunk }} elements. Phase "totals" stores its total in [outer, chunks, inner]. Phase "carry" stores
+// every prefix, starting from the scanned totals; "single" needs none. No invocation waits on another.
+{% import "entry.wgsl" as entry with context %}
+{% if combine == "recurrence" %}
+// A run of steps y -> a * y + b. Its factor is a mantissa and an exponent, since the product of
+// a chunk's factors can overflow where y never does.
+struct State { mantissa: f32, exponent: i32, b: f32, restarts: u32 }
+
+fn state_of(words: array<u32, 3>) -> State {
+    let a = bitcast<f32>(words[0]);
+    return State(mantissa_of(a), exponent_of(a), bitcast<f32>(words[1]), words[2]);
+}
+
+fn join(first: State, second: State) -> State {
+    if second.restarts != 0u {
+        return second;
+    }
+    // Before a restart, a zero `b` means that there is no such term: it must not meet an infinity.
+    let absent = first.restarts == 0u && is_zero(first.b);
+    let scaled = times_power_of_two(second.mantissa * first.b, second.exponent);
+    let factor = first.mantissa * second.mantissa;
+    let exponent = clamp(first.exponent + second.exponent + exponent_of(factor), -0x1000000, 0x1000000);
+    return State(mantissa_of(factor), exponent, select(scaled, 0.0, absent) + second.b, first.restarts);
+}
+
+fn word_of(state: State) -> u32 { return bitcast<u32>(state.b); }
+{% else %}
+{{ entry.combining(1) }}
+alias State = u32;
+fn state_of(words: Lanes) -> State { return words[0]; }
+fn join(first: State, second: State) -> State { return combine(first, second); }
+fn word_of(state: State) -> u32 { return state; }
+{% endif %}
+
+{% set stores_words = accessors and phase != "totals" %}
+{{ accessors or "var<storage, read> states: array<State>;" }}
+{% if phase == "carry" %}
+var<storage, read> carries: array<State>;
+{% endif %}
+var<storage, read_write> out: array<{{ "u32" if stores_words else "State" }}>;
+
+fn run(thread: u32) {
+    let line = thread / params.inner;
+    let inner = thread - line * params.inner;
+    let outer = line / params.chunks;
+    let first = (line - outer * params.chunks) * {{ chunk }}u;
+    let end = min(params.length, first + {{ chunk }}u);
+    var state = State();
+{% if phase == "carry" %}
+    if first > 0u {
+        state = carries[thread - params.inner];
+    }
+{% endif %}
+    for (var at = first; at < end; at++) {
+        let position = (outer * params.length + at) * params.inner + inner;
+        let next = {{ "state_of(source(outer, at, inner))" if accessors else "states[position]" }};
+        if at == {{ "0u" if phase == "carry" else "first" }} {
+            state = next;
+        } else {
+            state = join(state, next);
+        }
+{% if phase != "totals" %}
+        out[position] = {{ "word_of(state)" if stores_words else "state" }};
+{% endif %}
+    }
+{% if phase == "totals" %}
+    out[thread] = state;
+{% endif %}
+}
+{{ entry.per_thread() }}

@@ -1,0 +1,36 @@
+// One level of the tree that keeps long segments from being one invocation's work. One invocation
+// combines {{ fanout }} entries of the level below, for {{ lanes }} columns, if its block of sorted
+// positions lies within one row. No other block is ever read. Levels occupy separate ranges.
+{% import "entry.wgsl" as entry with context %}
+{% import "segment_tree.wgsl" as segment_tree with context %}
+{{ entry.quads() }}
+{{ entry.combining(lanes) }}
+{{ accessors }}
+{{ segment_tree.access("read_write") }}
+{{ segment_tree.leaves() if leaves }}
+var<storage, read> keys: array<u32>;
+
+fn run(thread: u32) {
+    let block = thread / params.columns;
+    let column = thread - block * params.columns;
+    let row = keys[block * params.span];
+    if row >= params.rows || row != keys[(block + 1u) * params.span - 1u] {
+        return;
+    }
+    var total = in_all_lanes(params.identity);
+    for (var place = block * {{ fanout }}u; place < (block + 1u) * {{ fanout }}u; place++) {
+{% if leaves %}
+        total = combine_lanes(total, load_leaf(place, column));
+{% else %}
+        total = combine_lanes(total, load_block((params.below + place) * params.columns + column));
+{% endif %}
+    }
+    let at = params.start * params.columns + thread;
+{% if lanes == 1 %}
+    tree[at] = total[0];
+{% endif %}
+{% for quad in range(lanes // 4) %}
+    tree[at * {{ lanes // 4 }}u + {{ quad }}u] = pack(vec4({% for n in range(4) %}total[{{ 4 * quad + n }}], {% endfor %}));
+{% endfor %}
+}
+{{ entry.per_thread() }}

@@ -1,0 +1,1 @@
+"""Arrays on the device, and the launchers that pick a variant and a grid for each shader."""

@@ -1,0 +1,103 @@
+"""Connects expressions to a shader: the generated function, its buffers and its parameters."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from wgtensor.gpu import device as devices
+from wgtensor.kernels.array import Array
+from wgtensor.kernels.codegen import Step, plan_for
+from wgtensor.kernels.expression import Apply, Expr, Lookup, Position
+from wgtensor.kernels.launch import window_onto
+from wgtensor.kernels.layout import Layout
+
+
+class Access:
+    """Expressions of one shape, whose axes fall into groups of the given `ranks`."""
+
+    def __init__(
+        self, name: str, exprs: Sequence[Expr], ranks: tuple[int, ...], vector_group: int = -1
+    ) -> None:
+        self._name = name
+        self._ranks = ranks
+        self._steps: list[Step] = []
+        self._numbers: dict[int, int] = {}
+        self._arguments: dict[str, Any] = {}
+        self._too_wide: Array | None = None
+        self._results = tuple([self._add(expr) for expr in exprs])
+        self.plan = plan_for(tuple(self._steps), exprs[0].shape, ranks, vector_group % len(ranks))
+
+    def axis_to_split(self) -> int | None:
+        """If an array reaches further than one binding, the axis along which it reaches most."""
+        if self._too_wide is None:
+            return None
+        reaches = [abs(stride) * (size - 1) for size, stride in self._too_wide.layout.dims()]
+        return reaches.index(max(reaches))
+
+    def reader(self, arguments: dict[str, Any], lanes: int = 1) -> str:
+        """The WGSL of `fn name(indices) -> array<u32>`. Adds what it needs to `arguments`."""
+        return self._code(arguments, lanes, self._results)
+
+    def writer(self, arguments: dict[str, Any], lanes: int = 1) -> str:
+        """The WGSL of `fn name(indices, words)`, for expressions that are all arrays."""
+        return self._code(arguments, lanes, None)
+
+    def locator(self, arguments: dict[str, Any]) -> str:
+        """For one array, `fn name(indices)` that gives a position in the buffer `name_buffer`."""
+        (step,) = self._steps
+        assert step.layout is not None
+        arguments[f"{self._name}_buffer"] = self._arguments[f"{self._name}_0"]
+        return Access(self._name, [Position(step.layout)], self._ranks).reader(arguments)
+
+    def _code(self, arguments: dict[str, Any], lanes: int, results: tuple[int, ...] | None) -> str:
+        if self._too_wide is not None and self._too_wide.buffer is not None:
+            raise devices.get().binding_error(self._too_wide.buffer.nbytes)
+        code = self.plan.code(self._name, lanes, results)
+        arguments.update(code.params)
+        arguments.update(self._arguments)
+        return code.text
+
+    def _add(self, expr: Expr) -> int:
+        number = self._numbers.get(id(expr))
+        if number is not None:
+            return number
+        argument: object = None
+        if isinstance(expr, Array):
+            if expr.buffer is None:
+                step, argument = Step("constant", expr.dtype), expr.bits
+            else:
+                argument, layout = self._bind(expr, ())
+                step = Step("load", expr.dtype, layout)
+        elif isinstance(expr, Apply):
+            operands = tuple([self._add(operand) for operand in expr.operands])
+            step = Step(expr.function, expr.dtype, None, operands)
+        elif isinstance(expr, Lookup):
+            argument, layout = self._bind(expr.table, expr.axis)
+            step = Step("lookup", expr.dtype, layout, (self._add(expr.index),), expr.axis)
+        else:
+            assert isinstance(expr, Position)
+            step = Step("position", expr.dtype, expr.layout)
+        number = self._numbers[id(expr)] = len(self._steps)
+        self._steps.append(step)
+        if argument is not None:
+            self._arguments[f"{self._name}_{number}"] = argument
+        return number
+
+    def _bind(self, array: Array, axis: tuple[tuple[int, int], ...]) -> tuple[object, Layout]:
+        buffer, layout = array.buffer, array.layout
+        if buffer is None or not buffer.oversized:
+            return buffer, layout
+        sizes, strides = zip(*layout.dims(), *axis, (1, 0), strict=True)
+        window = window_onto(buffer, layout, *Layout(sizes, strides, layout.offset).span())
+        if window is None:
+            self._too_wide = array
+        return window or (buffer, layout)
+
+
+def lanes_for(widest: int, *accesses: Access) -> int:
+    """The most elements per invocation that every access can take: `widest`, 4 or 1."""
+    for lanes in (widest, 4):
+        if not any(access.plan.run % lanes for access in accesses):
+            return lanes
+    return 1

@@ -1,0 +1,81 @@
+"""Checks indices: on the host where it knows them, else on the device, into the fault record."""
+
+from __future__ import annotations
+
+from math import prod
+from typing import Any
+
+from wgtensor.dtypes import INT_MIN, WORD_MASK, bool_, int32
+from wgtensor.gpu import device as devices
+from wgtensor.gpu.faults import Site, site_number
+from wgtensor.gpu.recording import FAULT_TICKET
+from wgtensor.kernels import grouping
+from wgtensor.kernels.access import Access, lanes_for
+from wgtensor.kernels.array import Array
+from wgtensor.kernels.expression import Apply, Expr, halves, narrowed, with_ints
+from wgtensor.kernels.launch import launch, state
+from wgtensor.kernels.layout import row_major
+from wgtensor.kernels.transfer import HOST_SUMMARY, Summary
+
+
+def check_range(index: Array, low: int, limit: int, site: Site) -> None:
+    """Report a value outside `low <= value < limit`."""
+    if 0 in index.shape:
+        return
+    index = index.seen_as(index.layout.unexpanded())
+    summary = _summary(index)
+    if summary is not None:
+        if low <= summary.low and summary.high < limit:
+            return
+        if _may_raise_now(index):
+            raise site.error(summary.high if summary.high >= limit else summary.low, limit)
+    _check_on_device(index, low, limit, site)
+
+
+def check_sorted(ids: Array, size: int, site: Site) -> None:
+    """Report an id, other than padding, that is below an earlier one along the last axis."""
+    if 0 in ids.shape or not size:
+        return
+    ids = ids.seen_as(ids.layout.unexpanded())
+    summary = _summary(ids)
+    if summary is not None and ids.layout.is_contiguous():
+        if summary.descent is None:
+            return
+        if _may_raise_now(ids) and ids.shape[-1] == ids.layout.size:
+            raise site.error(summary.descent, size)
+    order = grouping.group(ids, grouping.Rows(size, wraps=False, is_sorted=True))[1]
+    skipped = with_ints("eq", bool_, order.seen_as(row_major(ids.shape)), grouping.SKIPPED)
+    misplaced = Apply("logical_and", bool_, skipped, with_ints("lt", bool_, ids, size))
+    _check_on_device(with_ints("select_word", int32, misplaced, ids, -1), INT_MIN, 0, site)
+
+
+def _summary(index: Array) -> Summary | None:
+    if index.buffer is None:
+        value = index.bits - 2**32 if index.bits >= 2**31 else index.bits
+        return Summary(value, value, None)
+    summary: Summary | None = index.buffer.facts.get(HOST_SUMMARY)
+    return summary
+
+
+def _may_raise_now(index: Array) -> bool:
+    """Whether the summary is of exactly this index's values, outside a compiled call."""
+    if state.recording is not None:
+        return False
+    buffer, layout = index.buffer, index.layout
+    return buffer is None or (4 * layout.size == buffer.nbytes and not layout.may_overlap())
+
+
+def _check_on_device(values: Expr, low: int, limit: int, site: Site) -> None:
+    source = Access("source", [values], (len(values.shape),))
+    if (axis := source.axis_to_split()) is not None:
+        for half in halves(values.shape[axis]):
+            _check_on_device(narrowed(values, axis, *half), low, limit, site)
+        return
+    arguments: dict[str, Any] = {"low": low & WORD_MASK, "limit": limit, "site": site_number(site)}
+    if state.recording is None:
+        arguments["record"], arguments["ticket"] = devices.get().fault_record()
+    else:
+        arguments["record"], arguments["ticket"] = state.recording.fault_record, FAULT_TICKET
+    lanes = lanes_for(4, source)
+    variant: dict[str, Any] = {"accessors": source.reader(arguments, lanes), "lanes": lanes}
+    launch("check", prod(values.shape) // lanes, variant, arguments)

@@ -1,0 +1,105 @@
+"""Running expressions: into fresh arrays, or into part of one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+from wgtensor.kernels import tuning
+from wgtensor.kernels.access import Access, lanes_for
+from wgtensor.kernels.array import Array
+from wgtensor.kernels.expression import Expr, arrays_read, halves, narrowed
+from wgtensor.kernels.launch import empty, launch
+from wgtensor.kernels.layout import Layout
+
+
+def fill(targets: Sequence[Array], exprs: Sequence[Expr], whole: bool = False) -> None:
+    """Write each expression into its target, in one dispatch where the buffers can be bound.
+
+    `whole` promises that each target is all of its buffer, whose padding may then be written.
+    """
+    shape = exprs[0].shape
+    size = prod(shape)
+    if not size:
+        return
+    source = Access("source", exprs, (len(shape),))
+    target = Access("sink", targets, (len(shape),))
+    axis = source.axis_to_split()
+    if axis is None:
+        axis = target.axis_to_split()
+    if axis is not None:
+        for start, length in halves(shape[axis]):
+            parts = [each.seen_as(each.layout.narrow(axis, start, length)) for each in targets]
+            fill(parts, [narrowed(expr, axis, start, length) for expr in exprs])
+        return
+    plan = source.plan
+    if whole and plan.may_overrun:
+        lanes = 4
+    else:
+        indexes_rows = plan.has_lookup and len(plan.dims) > 1
+        lanes = lanes_for(tuning.current().row_lanes if indexes_rows else 4, source, target)
+    arguments: dict[str, Any] = {}
+    code = f"{source.reader(arguments, lanes)}\n{target.writer(arguments, lanes)}"
+    launch("map", -(-size // lanes), {"accessors": code, "lanes": lanes}, arguments)
+
+
+def compute(exprs: Sequence[Expr]) -> list[Array]:
+    """Fresh row-major arrays for expressions of one shape."""
+    results = [empty(expr.shape, expr.dtype) for expr in exprs]
+    fill(results, exprs, whole=True)
+    return results
+
+
+def copy(expr: Expr) -> Array:
+    return compute([expr])[0]
+
+
+def realize(expr: Expr) -> Array:
+    return expr if isinstance(expr, Array) else copy(expr)
+
+
+def in_memory(expr: Expr) -> Array:
+    """An array that has a buffer. A constant needs only one word of it."""
+    array = realize(expr)
+    if array.buffer is not None or 0 in array.shape:
+        return array
+    return copy(array.seen_as(Layout((), ()))).seen_as(array.layout._replace(offset=0))
+
+
+def packed(expr: Expr) -> Array:
+    """A row-major array that is all of its buffer."""
+    return expr if isinstance(expr, Array) and expr.is_whole() else copy(expr)
+
+
+def take_over(base: Expr, others: Sequence[Expr]) -> Array | None:
+    """`base`, to be written in place, if only the cell that is being reassigned holds it."""
+    if not isinstance(base, Array) or base.buffer is None or base.layout.may_overlap():
+        return None
+    buffer = base.buffer
+    if len(buffer.holders) > 1 or any(array.buffer is buffer for array in arrays_read(others)):
+        return None
+    buffer.facts.clear()
+    return base
+
+
+def place(base: Expr, region: Layout, source: Expr, donated: bool) -> Array:
+    """`base` with `source` written over a region, given in base's row-major positions."""
+    if donated and isinstance(base, Array) and (layout := base.layout.compose(region)):
+        if isinstance(source, Array) and (source.buffer, source.layout) == (base.buffer, layout):
+            return base  # The source is that very region, already updated in place.
+        if take_over(base, [source]):
+            fill([base.seen_as(layout)], [source])
+            return base
+    result = copy(base)
+    fill([result.seen_as(region)], [source])
+    return result
+
+
+def concatenate(pieces: Sequence[Expr], axis: int, shape: tuple[int, ...]) -> Array:
+    result = empty(shape, pieces[0].dtype)
+    start = 0
+    for piece in pieces:
+        fill([result.seen_as(result.layout.narrow(axis, start, piece.shape[axis]))], [piece])
+        start += piece.shape[axis]
+    return result

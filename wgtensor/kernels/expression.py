@@ -1,0 +1,145 @@
+"""Elementwise work that has not run yet. A kernel that reads an expression computes it inline."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Self
+
+from wgtensor.dtypes import DType, int32
+from wgtensor.kernels.array import Array, constant
+from wgtensor.kernels.layout import Layout, row_major
+
+
+class _Pending:
+    __slots__ = ()
+
+    def hold(self) -> Self:
+        """An expression is run before any write can happen, so it need not count as a holder."""
+        return self
+
+
+class Position(_Pending):
+    """Each element is its own position in a layout."""
+
+    __slots__ = ("layout", "shape")
+    dtype = int32
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self.shape = layout.shape
+
+
+class Apply(_Pending):
+    """A function of `shaders/lib/`, applied to operands of one shape."""
+
+    __slots__ = ("dtype", "function", "operands", "shape")
+
+    def __init__(self, function: str, dtype: DType, *operands: Expr) -> None:
+        self.function = function
+        self.dtype = dtype
+        self.operands = operands
+        self.shape: tuple[int, ...] = operands[0].shape
+
+
+class Lookup(_Pending):
+    """`table`, with each element moved `index` steps along `axis`; 0 where that is out of range.
+
+    `axis` is the (size, stride) pairs of the indexed axes, which count as one in row-major order.
+    """
+
+    __slots__ = ("axis", "dtype", "index", "shape", "table")
+
+    def __init__(self, table: Array, index: Expr, axis: tuple[tuple[int, int], ...]) -> None:
+        self.table = table
+        self.index = index
+        self.axis = axis
+        self.dtype = table.dtype
+        self.shape = table.shape
+
+
+Expr = Array | Position | Apply | Lookup
+
+
+class NotAViewError(Exception):
+    """Strides cannot express the change for some part of the expression."""
+
+
+def relayout(expr: Expr, change: Callable[[Layout], Layout | None]) -> Expr:
+    """A view of an expression is the same expression over views."""
+    done: dict[int, Expr] = {}
+
+    def changed(layout: Layout) -> Layout:
+        result = change(layout)
+        if result is None:
+            raise NotAViewError
+        return result
+
+    def visit(node: Expr) -> Expr:
+        if isinstance(node, Array):
+            return node.seen_as(changed(node.layout))
+        if isinstance(node, Position):
+            return Position(changed(node.layout))
+        if id(node) not in done:
+            if isinstance(node, Apply):
+                done[id(node)] = Apply(node.function, node.dtype, *map(visit, node.operands))
+            else:
+                table = node.table.seen_as(changed(node.table.layout))
+                done[id(node)] = Lookup(table, visit(node.index), node.axis)
+        return done[id(node)]
+
+    try:
+        return visit(expr)
+    finally:
+        del visit  # It refers to itself, and the cycle would keep buffers from the pool.
+
+
+def permuted(expr: Expr, axes: Sequence[int]) -> Expr:
+    if tuple(axes) == tuple(range(len(axes))):
+        return expr
+    return relayout(expr, lambda layout: layout.permute(axes))
+
+
+def narrowed(expr: Expr, axis: int, start: int, length: int) -> Expr:
+    return relayout(expr, lambda layout: layout.narrow(axis, start, length))
+
+
+def halves(size: int) -> tuple[tuple[int, int], tuple[int, int]]:
+    """The start and the length of each half. The cut keeps vector loads aligned if it can."""
+    first = size // 32 * 16 or size // 2
+    return (0, first), (first, size - first)
+
+
+def positions(shape: tuple[int, ...]) -> Position:
+    return Position(row_major(shape))
+
+
+def with_ints(function: str, dtype: DType, *operands: Expr | int) -> Apply:
+    """`Apply`, where later operands may be Python ints."""
+    first = operands[0]
+    assert not isinstance(first, int)
+    exprs = [constant(x, int32, first.shape) if isinstance(x, int) else x for x in operands]
+    return Apply(function, dtype, *exprs)
+
+
+def nodes(exprs: Iterable[Expr]) -> list[Expr]:
+    """Every distinct node, each after its operands."""
+    found: dict[int, Expr] = {}
+    for expr in exprs:
+        _collect(expr, found)
+    return list(found.values())
+
+
+def _collect(node: Expr, found: dict[int, Expr]) -> None:
+    if id(node) not in found:
+        if isinstance(node, Apply):
+            for operand in node.operands:
+                _collect(operand, found)
+        elif isinstance(node, Lookup):
+            _collect(node.index, found)
+        found[id(node)] = node
+
+
+def arrays_read(exprs: Iterable[Expr]) -> list[Array]:
+    """One array for each binding that the expressions need."""
+    arrays = [node.table if isinstance(node, Lookup) else node for node in nodes(exprs)]
+    return [array for array in arrays if isinstance(array, Array) and array.buffer is not None]

@@ -1,0 +1,95 @@
+"""Allocating and dispatching, now or into the thread's recording."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from math import prod
+from typing import Any
+
+from wgtensor.dtypes import INT_MAX, DType
+from wgtensor.errors import OutOfMemoryError, error
+from wgtensor.gpu import device as devices
+from wgtensor.gpu.buffer import ALIGNMENT, Binding, Buffer, Window
+from wgtensor.gpu.grid import grid_of
+from wgtensor.gpu.recording import Dispatch, Placeholder, Recording
+from wgtensor.kernels import tuning
+from wgtensor.kernels.array import Array, from_bits
+from wgtensor.kernels.layout import Layout, Shape, row_major
+
+
+class _State(threading.local):
+    recording: Recording | None = None
+
+
+state = _State()
+
+
+@contextmanager
+def recording_into(recording: Recording | None) -> Iterator[None]:
+    previous = state.recording
+    try:
+        state.recording = recording
+        yield
+    finally:
+        state.recording = previous
+
+
+def empty(shape: Shape, dtype: DType) -> Array:
+    """An array for a kernel to fill. One without elements needs no buffer."""
+    nbytes = 4 * prod(shape)
+    if not nbytes:
+        return from_bits(0, dtype, shape)
+    device = devices.get()
+    if state.recording is None:
+        return Array(device.allocate(nbytes), dtype, row_major(shape))
+    device.require_room(nbytes)
+    return Array(Placeholder(nbytes), dtype, row_major(shape))
+
+
+def require_countable(shape: Shape) -> None:
+    """Kernels count in 32 bits, and an expanded view can be larger than any buffer."""
+    if prod(shape) > INT_MAX:
+        raise error(OutOfMemoryError, f"shape {shape} passes the limit of {INT_MAX:,} elements")
+
+
+def window_onto(
+    buffer: Buffer, layout: Layout, low: int, high: int
+) -> tuple[Binding, Layout] | None:
+    """A binding for the positions `low` to `high`, and `layout` within it, if one is possible."""
+    start = 4 * low // ALIGNMENT * ALIGNMENT
+    nbytes = (high // 4 + 1) * 16 - start
+    if nbytes > devices.get().max_binding:
+        return None
+    return Window(buffer, start, nbytes), layout._replace(offset=layout.offset - start // 4)
+
+
+def launch(
+    shader: str,
+    threads: int,
+    variant: dict[str, Hashable],
+    arguments: dict[str, Any],
+    workgroup: int = 0,
+) -> None:
+    """Run `shaders/<shader>.wgsl`.
+
+    `variant` fills in the template and keys the pipeline. `arguments` has the buffers and the
+    parameters by name, of which the shader takes those that it mentions.
+    """
+    device, tuned = devices.get(), tuning.current()
+    variant["workgroup"] = workgroup = workgroup or tuned.workgroup
+    variant["wide_words"] = tuned.wide_words
+    pipeline = device.pipeline(shader, variant)
+    grid = grid_of(-(-threads // workgroup))
+    arguments["threads"], arguments["grid_width"] = threads, grid[0]
+    bindings = [arguments[name] for name in pipeline.buffers]
+    for binding in bindings:
+        if binding.nbytes > device.max_binding:
+            raise device.binding_error(binding.nbytes)
+    words = [arguments[name] for name in pipeline.params]
+    recording = state.recording
+    if recording is None:
+        device.dispatch(pipeline, bindings, pipeline.pack(*words), grid)
+    else:
+        recording.dispatches.append(Dispatch(pipeline, bindings, words, grid, recording.op))

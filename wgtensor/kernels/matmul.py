@@ -1,0 +1,131 @@
+"""Batched matrix products of strided operands."""
+
+from __future__ import annotations
+
+from math import prod
+from typing import Any
+
+from wgtensor.dtypes import WORD_MASK
+from wgtensor.gpu import device as devices
+from wgtensor.kernels import tuning
+from wgtensor.kernels.array import Array, from_bits
+from wgtensor.kernels.elementwise import copy, in_memory
+from wgtensor.kernels.expression import Apply, halves
+from wgtensor.kernels.launch import empty, launch, window_onto
+from wgtensor.kernels.layout import Layout, row_major
+from wgtensor.kernels.reduce import reduce
+
+SHARED_TILE = 64  # Rows and columns per workgroup of 16 x 16, in matmul_shared.wgsl.
+SIMD_LANES = 8  # Invocations that lavapipe runs in step.
+SMALL_OUTPUT = 2**14  # Smaller results split the depth further, for more invocations.
+SHORT_DEPTH = 256
+MAX_PARTIALS = 2**23  # Elements.
+
+
+def matmul(a: Array, b: Array) -> Array:
+    """(batch..., M, K) times (batch..., K, N)."""
+    *batch_shape, m, k = a.shape
+    n, batch = b.shape[-1], prod(batch_shape)
+    shape, size = (*batch_shape, m, n), batch * m * n
+    if not size or not k:
+        return from_bits(0, a.dtype, shape)
+    depth = SHORT_DEPTH if size <= SMALL_OUTPUT else tuning.MATMUL_DEPTH
+    parts = -(-k // depth)
+    if parts > 1 and parts * size > MAX_PARTIALS:
+        axis = len(batch_shape)
+        products = [
+            matmul(a.seen_as(a.layout.narrow(axis + 1, *h)), b.seen_as(b.layout.narrow(axis, *h)))
+            for h in halves(k)
+        ]
+        return copy(Apply("add", a.dtype, *products))
+
+    arguments: dict[str, Any] = {"batch": batch, "m": m, "n": n, "k": k}
+    arguments["depth"] = -(-k // (16 * parts)) * 16
+    parts = -(-k // arguments["depth"])
+    left, right = _bind("a", a, batch, arguments), _bind("b", b, batch, arguments)
+    partials = empty((parts, size), a.dtype)
+    arguments["out"] = partials.buffer
+    tile = tuning.current().matmul_tile
+    if tile is None and min(m, n) >= 16:
+        _with_shared_tiles(left, right, parts * batch, a.dtype.wgsl, arguments)
+    else:
+        tile = tile if tile and size * k >= tuning.SMALL_MATMUL else (4, 4)
+        _with_register_tiles(left, right, parts * batch, a.dtype.wgsl, tile, arguments)
+    return (reduce("add", partials, (0,)) if parts > 1 else partials).seen_as(row_major(shape))
+
+
+def _bind(name: str, operand: Array, batch: int, arguments: dict[str, Any]) -> Layout:
+    """Add an operand to the arguments, with its batch axes as one."""
+    shape = (batch, *operand.shape[-2:])
+    operand = in_memory(operand)
+    layout = operand.layout.reshape(shape)
+    if layout is None:
+        operand, layout = copy(operand), row_major(shape)
+    buffer = operand.buffer
+    assert buffer is not None
+    arguments[name] = buffer
+    if buffer.oversized:
+        window = window_onto(buffer, layout, *layout.span())
+        if window is None:
+            raise devices.get().binding_error(buffer.nbytes)
+        arguments[name], layout = window
+    labels = ("offset", "batch", "row", "column")
+    for label, value in zip(labels, (layout.offset, *layout.strides), strict=True):
+        arguments[f"{name}_{label}"] = value & WORD_MASK
+    return layout
+
+
+def _vector_axis(layout: Layout) -> int:
+    """The axis, 1 or 2, along which whole 16-byte vectors can be loaded; else 0."""
+    for axis in (2, 1):
+        others = [
+            stride for a, (size, stride) in enumerate(layout.dims()) if a != axis and size > 1
+        ]
+        aligned = not any(x % 4 for x in (layout.shape[axis], layout.offset, *others))
+        if aligned and layout.strides[axis] == 1:
+            return axis
+    return 0
+
+
+def _with_register_tiles(
+    a: Layout,
+    b: Layout,
+    matrices: int,
+    type_: str,
+    tile: tuple[int, int],
+    arguments: dict[str, Any],
+) -> None:
+    m, n = a.shape[1], b.shape[2]
+    height, width = (4 if m <= 8 else tile[0]), (4 if n <= 4 else tile[1])
+    down, across = -(-m // height), -(-n // width)
+    # Where a workgroup shares its rows or columns, recent lavapipe loads them once for all lanes.
+    shared = ""
+    if tuning.current().matmul_tile and (height, width) != (4, 4):
+        shared = "rows" if across >= SIMD_LANES else "columns" if down >= SIMD_LANES else ""
+    if shared == "rows":
+        across = -(-across // SIMD_LANES)
+    elif shared == "columns":
+        down = -(-down // SIMD_LANES)
+    variant: dict[str, Any] = {
+        "type": type_,
+        "height": height,
+        "width": width,
+        "a_vectors": ("", "outer", "depth")[_vector_axis(a)],
+        "b_vectors": ("", "depth", "outer")[_vector_axis(b)],
+        "out_vectors": n % 4 == 0,
+        "shared": shared,
+    }
+    arguments |= {"down": down, "across": across}
+    threads = matrices * down * across * (SIMD_LANES if shared else 1)
+    workgroup = SIMD_LANES if tuning.current().matmul_tile else 0
+    launch("matmul", threads, variant, arguments, workgroup)
+
+
+def _with_shared_tiles(
+    a: Layout, b: Layout, matrices: int, type_: str, arguments: dict[str, Any]
+) -> None:
+    down, across = -(-a.shape[1] // SHARED_TILE), -(-b.shape[2] // SHARED_TILE)
+    variant: dict[str, Any] = {"type": type_}
+    variant |= {"a_along_depth": a.strides[2] == 1, "b_along_depth": b.strides[1] == 1}
+    arguments |= {"down": down, "across": across}
+    launch("matmul_shared", matrices * down * across * 256, variant, arguments, workgroup=256)

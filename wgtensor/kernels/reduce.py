@@ -1,0 +1,65 @@
+"""Reductions along axes, as a tree of fixed-size chunks."""
+
+from __future__ import annotations
+
+from math import prod
+from typing import Any
+
+from wgtensor.dtypes import identity, to_bits
+from wgtensor.kernels import tuning
+from wgtensor.kernels.access import Access, lanes_for
+from wgtensor.kernels.array import Array, constant
+from wgtensor.kernels.elementwise import concatenate, copy
+from wgtensor.kernels.expression import Apply, Expr, halves, narrowed, permuted
+from wgtensor.kernels.launch import empty, launch, require_countable
+
+
+def reduce(combine: str, expr: Expr, axes: tuple[int, ...]) -> Array:
+    """Remove the sorted `axes` with `add`, `mul`, `maximum` or `minimum`.
+
+    The order of the arithmetic depends on the shape alone, so the layout never changes the bits.
+    """
+    shape, dtype, tuned = expr.shape, expr.dtype, tuning.current()
+    kept = tuple(axis for axis in range(len(shape)) if axis not in axes)
+    kept_shape = tuple(shape[axis] for axis in kept)
+    if 0 in shape:
+        return constant(identity(combine, dtype), dtype, kept_shape)
+    require_countable(shape)
+    last = max((axis for axis, size in enumerate(shape) if size > 1), default=-1)
+    along_lanes = last in axes  # Lanes run along the last axis, whether it is reduced or kept.
+    source = Access("source", [permuted(expr, kept + axes)], (len(kept), len(axes)), along_lanes)
+    if (split := source.axis_to_split()) is not None:
+        axis = (kept + axes)[split]
+        parts = [reduce(combine, narrowed(expr, axis, *half), axes) for half in halves(shape[axis])]
+        if axis in axes:
+            return copy(Apply(combine, dtype, *parts))
+        return concatenate(parts, split, kept_shape)
+
+    outputs, count = prod(kept_shape), prod(shape[axis] for axis in axes)
+    lanes = (1 if shape[last] % 4 else 4) if along_lanes else lanes_for(4, source)
+    steps = count // lanes if along_lanes else count
+    chunks = -(-steps // tuned.reduce_chunk)
+    partials = empty((outputs, chunks) if along_lanes else (chunks, outputs), dtype)
+    stored = 1 if along_lanes else lanes
+    arguments: dict[str, Any] = {
+        "identity": to_bits(identity(combine, dtype), dtype),
+        "steps": steps,
+        "chunks": chunks,
+        "columns": outputs // stored,
+    }
+    target = Access("sink", [partials], (2,))
+    variant: dict[str, Any] = {
+        "accessors": f"{source.reader(arguments, lanes)}\n{target.writer(arguments, stored)}",
+        "combine": combine,
+        "type": dtype.wgsl,
+        "lanes": lanes,
+        "along_lanes": along_lanes,
+        "chunk": tuned.reduce_chunk,
+        "interleave": tuned.interleave,
+    }
+    launch("reduce", outputs * chunks // stored, variant, arguments)
+    if chunks > 1:
+        partials = reduce(combine, partials, (int(along_lanes),))
+    layout = partials.layout.reshape(kept_shape)
+    assert layout is not None
+    return partials.seen_as(layout)

@@ -1,0 +1,53 @@
+"""Inclusive scans: total each chunk, scan the totals, then finish each chunk."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+from wgtensor.dtypes import int32
+from wgtensor.kernels import tuning
+from wgtensor.kernels.access import Access
+from wgtensor.kernels.array import Array
+from wgtensor.kernels.expression import Expr, relayout
+from wgtensor.kernels.launch import empty, launch
+
+
+def scan(combine: str, operands: Sequence[Expr], axis: int, reverse: bool = False) -> Array:
+    """Scan one operand with a function such as `add`, or three with `recurrence`.
+
+    The recurrence over (a, b, start) is `y[i] = b[i] if start[i] else a[i] * y[i - 1] + b[i]`.
+    """
+    shape, dtype = operands[0].shape, operands[0].dtype
+    result = empty(shape, dtype)
+    if 0 in shape:
+        return result
+    if reverse:
+        operands = [relayout(each, lambda layout: layout.flip(axis)) for each in operands]
+    arguments: dict[str, Any] = {"outer": prod(shape[:axis]), "inner": prod(shape[axis + 1 :])}
+    ranks = (axis, 1, len(shape) - axis - 1)
+    reader = Access("source", operands, ranks).reader(arguments)
+    variant = {"combine": combine, "type": dtype.wgsl, "accessors": reader}
+    _scan_level(variant, arguments, shape[axis], result)
+    return result.seen_as(result.layout.flip(axis)) if reverse else result
+
+
+def _scan_level(
+    variant: dict[str, Any], arguments: dict[str, Any], length: int, out: Array
+) -> None:
+    chunk = tuning.current().scan_chunk
+    chunks = -(-length // chunk)
+    threads = arguments["outer"] * chunks * arguments["inner"]
+    arguments = arguments | {"length": length, "chunks": chunks}
+    carries = None
+    if chunks > 1:
+        shape = (threads, 4 if variant["combine"] == "recurrence" else 1)
+        totals, carries = empty(shape, int32), empty(shape, int32)
+        totalling = variant | {"chunk": chunk, "phase": "totals"}
+        launch("scan", threads, totalling, arguments | {"out": totals.buffer})
+        upper = variant | {"accessors": ""}
+        _scan_level(upper, arguments | {"states": totals.buffer}, chunks, carries)
+    finishing = variant | {"chunk": chunk, "phase": "carry" if carries else "single"}
+    buffers = {"out": out.buffer, "carries": carries and carries.buffer}
+    launch("scan", threads, finishing, arguments | buffers)

@@ -1,0 +1,50 @@
+"""Softmax and log-softmax along an axis."""
+
+from __future__ import annotations
+
+from math import prod
+from typing import Any
+
+from wgtensor.dtypes import float32
+from wgtensor.kernels import tuning
+from wgtensor.kernels.access import Access
+from wgtensor.kernels.array import Array
+from wgtensor.kernels.elementwise import copy
+from wgtensor.kernels.expression import Apply, Expr, permuted
+from wgtensor.kernels.launch import empty, launch
+from wgtensor.kernels.layout import Layout, inserted, moved_axes
+from wgtensor.kernels.reduce import reduce
+
+
+def softmax(x: Array, axis: int, log: bool) -> Array:
+    shape, length = x.shape, x.shape[axis]
+    if length > tuning.SOFTMAX_LENGTH:
+        return _in_passes(x, axis, log)
+    result = empty(shape, float32)
+    if 0 in shape:
+        return result
+    axes, ranks = moved_axes(len(shape), axis, len(shape) - 1), (len(shape) - 1, 1)
+    lanes = 1 if length % 4 else 4
+    arguments: dict[str, Any] = {"steps": length // lanes}
+    reader = Access("source", [permuted(x, axes)], ranks).reader(arguments, lanes)
+    writer = Access("sink", [permuted(result, axes)], ranks).writer(arguments, lanes)
+    team = tuning.current().softmax_team
+    team = team if length >= team else 1
+    variant: dict[str, Any] = {"accessors": f"{reader}\n{writer}", "lanes": lanes}
+    variant |= {"log": log, "team": team}
+    threads = prod(shape) // length * team
+    launch("softmax", threads, variant, arguments, workgroup=team if team > 1 else 0)
+    return result
+
+
+def _in_passes(x: Array, axis: int, log: bool) -> Array:
+    def spread(rows: Array) -> Expr:
+        strides = inserted(rows.layout.strides, axis, 0)
+        return rows.seen_as(Layout(x.shape, strides, rows.layout.offset))
+
+    shifted = Apply("sub", float32, x, spread(reduce("maximum", x, (axis,))))
+    weights = Apply("exp", float32, shifted)
+    total = spread(reduce("add", weights, (axis,)))
+    if log:
+        return copy(Apply("sub", float32, shifted, Apply("log", float32, total)))
+    return copy(Apply("div", float32, weights, total))

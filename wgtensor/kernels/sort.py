@@ -1,0 +1,70 @@
+"""Stable sorting, and searching in sorted rows."""
+
+from __future__ import annotations
+
+from math import prod
+from typing import Any
+
+from wgtensor.dtypes import INT_MAX, INT_MIN, int32
+from wgtensor.kernels import tuning
+from wgtensor.kernels.access import Access
+from wgtensor.kernels.array import Array
+from wgtensor.kernels.elementwise import copy
+from wgtensor.kernels.expression import Apply, Expr, with_ints
+from wgtensor.kernels.launch import empty, launch
+from wgtensor.kernels.scan import scan
+
+
+def sort_keys(unsorted: Expr, bits: int) -> tuple[Array, Array]:
+    """Sort unsigned keys below `2**bits` along the last axis. Gives them, and where each was."""
+    keys = copy(unsorted)
+    shape, tuned = keys.shape, tuning.current()
+    if 0 in shape:
+        return keys, keys
+    rows, length = prod(shape[:-1]), shape[-1]
+    if length <= tuning.RANK_SORT_LENGTH:
+        ordered, order = empty(shape, int32), empty(shape, int32)
+        buffers = {"keys": keys.buffer, "new_keys": ordered.buffer, "new_order": order.buffer}
+        launch("rank_sort", rows * length, {}, buffers | {"length": length})
+        return ordered, order
+
+    passes = -(-bits // min(tuned.sort_bits, length.bit_length() - 1))
+    digit_bits = -(-bits // passes)
+    chunks = -(-length // tuned.sort_chunk)
+    order = keys
+    for shift in range(0, bits, digit_bits):
+        arguments: dict[str, Any] = {"length": length, "chunks": chunks, "chunk": tuned.sort_chunk}
+        arguments |= {"shift": shift, "radix": 1 << digit_bits}
+        arguments |= {"keys": keys.buffer, "order": order.buffer}
+        counts = empty((rows * chunks << digit_bits,), int32)
+        arguments["counts"] = counts.buffer
+        launch("radix_sort", rows * chunks, {"phase": "count"}, arguments, workgroup=16)
+        arguments["counts"] = scan("add", [counts], 0).buffer
+        keys, order = empty(shape, int32), empty(shape, int32)
+        arguments |= {"new_keys": keys.buffer, "new_order": order.buffer}
+        phase = "move" if shift else "first_move"
+        launch("radix_sort", rows * chunks, {"phase": phase}, arguments, workgroup=16)
+    return keys, order
+
+
+def argsort(values: Expr, descending: bool) -> Array:
+    """Along the last axis. NaN counts as the largest value."""
+    key = Apply("sort_key", int32, values)
+    unsigned = with_ints("bitwise_xor", int32, key, INT_MAX if descending else INT_MIN)
+    return sort_keys(unsigned, 32)[1]
+
+
+def search(haystack: Expr, needles: Expr, right: bool) -> Array:
+    """For each needle, how many values of its sorted row are below it, or with `right` not above."""
+    result = empty(needles.shape, int32)
+    if 0 in needles.shape:
+        return result
+    arguments: dict[str, Any] = {"out": result.buffer, "right": int(right)}
+    arguments |= {"length": haystack.shape[-1], "count": needles.shape[-1]}
+    ranks = (len(needles.shape) - 1, 1)
+    code = "\n".join(
+        Access(name, [Apply("sort_key", int32, expr)], ranks).reader(arguments)
+        for name, expr in (("haystack", haystack), ("needles", needles))
+    )
+    launch("search", prod(needles.shape), {"accessors": code}, arguments)
+    return result
