@@ -1,0 +1,188 @@
+"""The elementwise primitive: any function of `shaders/lib/`, with a table of gradients."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from wgtensor.core.primitive import OUTPUT, Primitive, bind
+from wgtensor.core.value import Spec, Typed, Value
+from wgtensor.dtypes import DType, Scalar, bool_
+from wgtensor.errors import error
+from wgtensor.kernels.array import constant
+from wgtensor.kernels.expression import Apply, Expr
+from wgtensor.kernels.launch import require_countable
+from wgtensor.kernels.layout import Shape
+from wgtensor.primitives.views import all_mapped, broadcast, zeros
+
+Operand = Value | Scalar
+
+
+@dataclass(slots=True, unsafe_hash=True)
+class Elementwise(Primitive):
+    """Its operands have one shape."""
+
+    function: str
+    dtype: DType
+    is_cheap = True
+
+    def spec(self, *args: Typed) -> Spec:
+        return Spec(args[0].shape, self.dtype)
+
+    def inlines(self, position: int) -> bool:
+        return True
+
+    def run(self, *args: Expr) -> Expr:
+        return Apply(self.function, self.dtype, *args)
+
+    def saves(self, position: int) -> Container[int]:
+        return _inputs_of(GRADIENTS[self.function][position])
+
+    def gradient(self, position: int, g: Value, out: Any, *args: Any) -> Value:
+        formula = GRADIENTS[self.function][position]
+        return formula(g, *[(*args, out)[n] for n in _inputs_of(formula)])
+
+    def batch(self, size: int, mapped: Sequence[bool], *args: Value) -> Value:
+        return bind(self, *all_mapped(size, mapped, args))
+
+
+def broadcast_shapes(*shapes: Shape) -> Shape:
+    result = list(max(shapes, key=len))
+    for shape in shapes:
+        for axis, size in enumerate(shape, len(result) - len(shape)):
+            if result[axis] == 1:
+                result[axis] = size
+            elif size not in (1, result[axis]):
+                listed = " and ".join(map(str, shapes))
+                raise error(ValueError, f"shapes {listed} do not broadcast together")
+    require_countable(tuple(result))
+    return tuple(result)
+
+
+def apply(function: str, *operands: Operand, dtype: DType | None = None) -> Value:
+    """Broadcast and apply. Scalars, and by default the result, take the last value's dtype."""
+    values = [x for x in operands if not isinstance(x, (int, float))]
+    like, shape = values[-1].dtype, values[-1].shape
+    for value in values:
+        if value.shape != shape:
+            shape = broadcast_shapes(*[value.shape for value in values])
+            break
+    args = [
+        constant(x, like, shape) if isinstance(x, (int, float)) else broadcast(x, shape)
+        for x in operands
+    ]
+    return bind(Elementwise(function, dtype or like), *args)
+
+
+def cast(x: Value, dtype: DType) -> Value:
+    return x if x.dtype is dtype else apply(f"to_{dtype.name}", x, dtype=dtype)
+
+
+def where(condition: Value, yes: Operand, no: Operand) -> Value:
+    """Selects bits, so a NaN or an infinity on the other side has no effect."""
+    return apply("select_word", condition, yes, no)
+
+
+def _function(name: str, dtype: DType | None = None) -> Callable[..., Value]:
+    return functools.partial(apply, name, dtype=dtype)
+
+
+add, sub, mul, div, neg = map(_function, ("add", "sub", "mul", "div", "neg"))
+maximum, minimum, exp, log = map(_function, ("maximum", "minimum", "exp", "log"))
+logical_and, logical_or, logical_not = map(_function, ("logical_and", "logical_or", "logical_not"))
+eq, ne, lt, le = (_function(name, bool_) for name in ("eq", "ne", "lt", "le"))
+same = _function("same", bool_)  # Like `eq`, but NaN is the same as NaN.
+
+
+def _square(x: Value) -> Value:
+    return mul(x, x)
+
+
+def _share(g: Value, own: Value, loses: Value, other: Value) -> Value:
+    return where(loses, 0, where(eq(own, other), mul(g, 0.5), g))
+
+
+def _pow_base(g: Value, a: Value, b: Value) -> Value:
+    # Where b is 0, a ** -1 could be infinite, and would spoil higher derivatives too.
+    flat = logical_and(eq(b, 0), eq(a, 0))
+    return mul(g, mul(b, apply("pow", where(flat, 1, a), sub(b, 1))))
+
+
+def _pow_exponent(g: Value, a: Value, b: Value, out: Value) -> Value:
+    flat = logical_and(eq(a, 0), le(0, b))
+    return mul(g, mul(out, log(where(flat, 1, a))))
+
+
+def _gaussian(g: Value, a: Value) -> Value:
+    return mul(g, mul(exp(neg(_square(a))), 2 / math.sqrt(math.pi)))
+
+
+def _zero(g: Value) -> Value:
+    return zeros(g)
+
+
+# One formula for each operand. After `g`, its parameters name what the tape must save: the
+# operands `a`, `b` and `c`, and the result `out`.
+GRADIENTS: dict[str, tuple[Callable[..., Value], ...]] = {
+    "copy": (lambda g: g,),
+    "neg": (lambda g: neg(g),),
+    "add": (lambda g: g, lambda g: g),
+    "sub": (lambda g: g, lambda g: neg(g)),
+    "mul": (lambda g, b: mul(g, b), lambda g, a: mul(g, a)),
+    "div": (lambda g, b: div(g, b), lambda g, b, out: neg(mul(g, div(out, b)))),
+    "pow": (_pow_base, _pow_exponent),
+    "select_word": (_zero, lambda g, a: where(a, g, 0), lambda g, a: where(a, 0, g)),
+    "maximum": (
+        lambda g, a, b: _share(g, a, lt(a, b), b),
+        lambda g, a, b: _share(g, b, lt(b, a), a),
+    ),
+    "minimum": (
+        lambda g, a, b: _share(g, a, lt(b, a), b),
+        lambda g, a, b: _share(g, b, lt(a, b), a),
+    ),
+    "fmod": (lambda g: g, lambda g, a, b: neg(mul(g, apply("trunc_divide", a, b)))),
+    "remainder": (lambda g: g, lambda g, a, b: neg(mul(g, apply("floor_divide", a, b)))),
+    "copysign": (lambda g, a, out: mul(g, mul(apply("sign", a), apply("sign", out))), _zero),
+    "abs": (lambda g, a: mul(g, apply("sign", a)),),
+    "relu": (lambda g, out: where(le(out, 0), 0, g),),
+    "sqrt": (lambda g, out: div(g, mul(out, 2)),),
+    "rsqrt": (lambda g, out: mul(mul(g, -0.5), mul(out, _square(out))),),
+    "exp": (lambda g, out: mul(g, out),),
+    "exp2": (lambda g, out: mul(g, mul(out, math.log(2))),),
+    "expm1": (lambda g, a: mul(g, exp(a)),),
+    "log": (lambda g, a: div(g, a),),
+    "log2": (lambda g, a: div(g, mul(a, math.log(2))),),
+    "log10": (lambda g, a: div(g, mul(a, math.log(10))),),
+    "log1p": (lambda g, a: div(g, add(a, 1)),),
+    "logaddexp": (
+        lambda g, a, b: mul(g, apply("sigmoid", sub(a, b))),
+        lambda g, a, b: mul(g, apply("sigmoid", sub(b, a))),
+    ),
+    "sigmoid": (lambda g, out: mul(g, mul(out, sub(1, out))),),
+    "tanh": (lambda g, out: mul(g, sub(1, _square(out))),),
+    "sinh": (lambda g, a: mul(g, apply("cosh", a)),),
+    "cosh": (lambda g, a: mul(g, apply("sinh", a)),),
+    "erf": (_gaussian,),
+    "erfc": (lambda g, a: neg(_gaussian(g, a)),),
+    "sin": (lambda g, a: mul(g, apply("cos", a)),),
+    "cos": (lambda g, a: neg(mul(g, apply("sin", a))),),
+    "tan": (lambda g, out: mul(g, add(_square(out), 1)),),
+    "asin": (lambda g, a: mul(g, apply("rsqrt", mul(sub(1, a), add(a, 1)))),),
+    "acos": (lambda g, a: neg(mul(g, apply("rsqrt", mul(sub(1, a), add(a, 1))))),),
+    "atan": (lambda g, a: div(g, add(_square(a), 1)),),
+    "atan2": (
+        lambda g, a, b: div(mul(g, b), add(_square(a), _square(b))),
+        lambda g, a, b: neg(div(mul(g, a), add(_square(a), _square(b)))),
+    ),
+    **dict.fromkeys(("sign", "floor", "ceil", "round", "trunc"), (_zero,)),
+    **dict.fromkeys(("floor_divide", "trunc_divide"), (_zero, _zero)),
+}
+
+
+@functools.cache
+def _inputs_of(formula: Callable[..., Value]) -> tuple[int, ...]:
+    names = formula.__code__.co_varnames[1 : formula.__code__.co_argcount]
+    return tuple(OUTPUT if name == "out" else "abc".index(name) for name in names)

@@ -1,0 +1,210 @@
+"""Rearranging elements: one primitive that reads through a layout, and one that writes."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any, NamedTuple
+
+from wgtensor.core.primitive import Primitive, bind
+from wgtensor.core.value import Spec, Typed, Value
+from wgtensor.dtypes import int32
+from wgtensor.kernels import elementwise
+from wgtensor.kernels.array import Array, constant
+from wgtensor.kernels.expression import Expr, NotAViewError, Position, relayout
+from wgtensor.kernels.layout import Layout, Shape, inserted, moved_axes, replaced, row_major
+
+
+class Patch(NamedTuple):
+    """A gradient that is zero outside a region. The sweep adds these up at the regions' cost."""
+
+    shape: Shape
+    region: Layout
+    value: Value
+
+
+@dataclass(slots=True, unsafe_hash=True)
+class Strided(Primitive):
+    """The argument's elements at a layout's positions, counting them in row-major order."""
+
+    layout: Layout
+    is_cheap = True
+
+    def spec(self, x: Typed) -> Spec:  # type: ignore[override]
+        return Spec(self.layout.shape, x.dtype)
+
+    def inlines(self, position: int) -> bool:
+        return True
+
+    def run(self, x: Expr) -> Expr:  # type: ignore[override]
+        if isinstance(x, Array) and (direct := x.layout.compose(self.layout)):
+            return x.seen_as(direct)
+        try:
+            return relayout(x, lambda layout: layout.compose(self.layout))
+        except NotAViewError:
+            return elementwise.copy(x).seen_as(self.layout)
+
+    def gradient(self, position: int, g: Value, out: Any, x: Typed) -> Value | Patch:  # type: ignore[override]
+        from wgtensor.primitives import indexing, reductions  # They are built on this module.
+
+        if 0 in g.shape:
+            return zeros(x)
+        region = self.layout.unexpanded()
+        g = reductions.sum_to(g, region.shape)
+        if (undo := _undoing(region, prod(x.shape))) is not None:
+            return reshape(strided(g, undo), x.shape)
+        if not region.may_overlap():
+            return Patch(x.shape, region, g)
+        total = constant(0, x.dtype, (prod(x.shape),))
+        return reshape(indexing.scatter("add", total, flat(positions(region)), flat(g), 0), x.shape)
+
+    def batch(self, size: int, mapped: Sequence[bool], x: Value) -> Value:  # type: ignore[override]
+        return strided(x, _for_each_entry(self.layout, x.shape))
+
+
+@dataclass(slots=True, unsafe_hash=True)
+class Place(Primitive):
+    """A base with a source written over a region, which must not overlap itself."""
+
+    region: Layout
+    donated: bool = False  # The base's holder is about to be reassigned, so may lose its buffer.
+
+    def inlines(self, position: int) -> bool:
+        return True
+
+    def run(self, base: Expr, source: Expr) -> Expr:  # type: ignore[override]
+        return elementwise.place(base, self.region, source, self.donated)
+
+    def gradient(self, position: int, g: Value, out: Any, base: Typed, source: Typed) -> Value:  # type: ignore[override]
+        return strided(g, self.region) if position else place(g, self.region, zeros(source))
+
+    def batch(self, size: int, mapped: Sequence[bool], *args: Value) -> Value:
+        base, source = all_mapped(size, mapped, args)
+        return place(base, _for_each_entry(self.region, base.shape), source)
+
+
+@dataclass(slots=True, unsafe_hash=True)
+class Concatenate(Primitive):
+    axis: int
+
+    def spec(self, *pieces: Typed) -> Spec:
+        length = sum(piece.shape[self.axis] for piece in pieces)
+        return Spec(replaced(pieces[0].shape, self.axis, length), pieces[0].dtype)
+
+    def inlines(self, position: int) -> bool:
+        return position < 4  # Weighing more pieces against the binding limit is not worth it.
+
+    def run(self, *pieces: Expr) -> Expr:
+        return elementwise.concatenate(pieces, self.axis, self.spec(*pieces).shape)
+
+    def gradient(self, position: int, g: Value, out: Any, *pieces: Typed) -> Value:
+        start = sum(piece.shape[self.axis] for piece in pieces[:position])
+        return narrow(g, self.axis, start, pieces[position].shape[self.axis])
+
+    def batch(self, size: int, mapped: Sequence[bool], *pieces: Value) -> Value:
+        return concatenate(all_mapped(size, mapped, pieces), self.axis + 1)
+
+
+@dataclass(slots=True, unsafe_hash=True)
+class Positions(Primitive):
+    """Each element's position in a layout, as int32."""
+
+    layout: Layout
+    is_cheap = True
+
+    def spec(self) -> Spec:  # type: ignore[override]
+        return Spec(self.layout.shape, int32)
+
+    def run(self) -> Expr:  # type: ignore[override]
+        return Position(self.layout)
+
+
+def _for_each_entry(layout: Layout, batched_shape: Shape) -> Layout:
+    size, entry = batched_shape[0], prod(batched_shape[1:])
+    return Layout((size, *layout.shape), (entry, *layout.strides), layout.offset)
+
+
+@functools.lru_cache(maxsize=1024)
+def _undoing(region: Layout, size: int) -> Layout | None:
+    """If the region only reorders `size` elements, the layout that puts them back in order."""
+    undo = row_major(region.shape)
+    for axis, stride in enumerate(region.strides):
+        if stride < 0:
+            region, undo = region.flip(axis), undo.flip(axis)
+    axes = sorted(range(len(region.shape)), key=lambda axis: -region.strides[axis])
+    return (
+        undo.permute(axes) if region.size == size and region.permute(axes).is_contiguous() else None
+    )
+
+
+def all_mapped(size: int, mapped: Sequence[bool], args: Sequence[Value]) -> list[Value]:
+    """The arguments of a batching rule, each with a batch axis."""
+    pairs = zip(args, mapped, strict=True)
+    return [arg if has_axis else broadcast(arg, (size, *arg.shape)) for arg, has_axis in pairs]
+
+
+def zeros(like: Typed) -> Value:
+    return constant(0, like.dtype, like.shape)
+
+
+def strided(x: Value, layout: Layout) -> Value:
+    return x if layout == row_major(x.shape) else bind(Strided(layout), x)
+
+
+def place(base: Value, region: Layout, source: Value, donated: bool = False) -> Value:
+    if 0 in region.shape:
+        donated = False
+    elif region.size == prod(base.shape) and region.is_contiguous():
+        return reshape(source, base.shape)
+    return bind(Place(region, donated), base, source)
+
+
+def concatenate(pieces: Sequence[Value], axis: int) -> Value:
+    return pieces[0] if len(pieces) == 1 else bind(Concatenate(axis), *pieces)
+
+
+def positions(layout: Layout) -> Value:
+    return bind(Positions(layout))
+
+
+def iota(shape: Shape, axis: int) -> Value:
+    """0, 1, 2, ... along one axis of `shape`."""
+    return positions(Layout(shape, replaced((0,) * len(shape), axis, 1)))
+
+
+def reshape(x: Value, shape: Shape) -> Value:
+    return x if x.shape == shape else bind(Strided(row_major(shape)), x)
+
+
+def flat(x: Value) -> Value:
+    return reshape(x, (prod(x.shape),))
+
+
+def unsqueeze(x: Value, axis: int) -> Value:
+    return reshape(x, inserted(x.shape, axis, 1))
+
+
+def broadcast(x: Value, shape: Shape) -> Value:
+    return x if x.shape == shape else bind(Strided(row_major(x.shape).broadcast(shape)), x)
+
+
+def permute(x: Value, axes: Sequence[int]) -> Value:
+    return strided(x, row_major(x.shape).permute(axes))
+
+
+def move_axis(x: Value, source: int, destination: int) -> Value:
+    return permute(x, moved_axes(len(x.shape), source, destination))
+
+
+def narrow(x: Value, axis: int, start: int, length: int) -> Value:
+    return strided(x, row_major(x.shape).narrow(axis, start, length))
+
+
+def roll(x: Value, axis: int, shift: int) -> Value:
+    size = x.shape[axis]
+    if not size or not shift % size:
+        return x
+    cut = size - shift % size
+    return concatenate([narrow(x, axis, cut, size - cut), narrow(x, axis, 0, cut)], axis)

@@ -1,0 +1,1 @@
+"""The tape, batching and tracing. They work on values, and know nothing of `Tensor`."""
