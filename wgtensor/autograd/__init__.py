@@ -1,0 +1,18 @@
+"""Gradients: backward passes, the gradient store, grad modes and user-defined functions."""
+
+from wgtensor.autograd.function import Function
+from wgtensor.autograd.modes import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
+from wgtensor.autograd.passes import backward, grad, gradients
+from wgtensor.autograd.store import GradientStore
+
+__all__ = [
+    "Function",
+    "GradientStore",
+    "backward",
+    "enable_grad",
+    "grad",
+    "gradients",
+    "is_grad_enabled",
+    "no_grad",
+    "set_grad_enabled",
+]

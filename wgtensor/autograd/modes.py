@@ -1,0 +1,112 @@
+"""Turning the recording of gradients off and on, for one thread."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import threading
+from collections.abc import Callable, Generator
+from typing import Any, TypeVar, cast
+
+from wgtensor.core.value import floor_for, grad_floor, state
+
+FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
+
+
+class _Outer(threading.local):
+    def __init__(self) -> None:
+        self.floors: list[int] = []
+
+
+_outer = _Outer()
+
+
+def is_grad_enabled() -> bool:
+    """Whether this thread records ops for a backward pass.
+
+    >>> wt.is_grad_enabled()
+    True
+    """
+    return state.floor <= state.rank
+
+
+class _GradMode:
+    """A context manager that also decorates, with or without parentheses."""
+
+    _enabled: bool
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        if args and callable(args[0]):
+            return cls()(args[0])
+        return super().__new__(cls)
+
+    def __enter__(self) -> None:
+        _outer.floors.append(state.floor)
+        state.floor = floor_for(self._enabled)
+
+    def __exit__(self, *exception: object) -> None:
+        state.floor = _outer.floors.pop()
+
+    def __call__(self, function: FunctionT) -> FunctionT:
+        enabled = self._enabled
+
+        def _called(*args: Any, **kwargs: Any) -> Any:
+            with grad_floor(floor_for(enabled)):
+                return function(*args, **kwargs)
+
+        def _iterated(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+            inner, sent = function(*args, **kwargs), None
+            while True:
+                try:
+                    with grad_floor(floor_for(enabled)):
+                        item = inner.send(sent)
+                except StopIteration as stop:
+                    return stop.value
+                sent = yield item
+
+        wrapper = _iterated if inspect.isgeneratorfunction(function) else _called
+        return cast(FunctionT, functools.wraps(function)(wrapper))
+
+
+class no_grad(_GradMode):
+    """Record nothing within the block, or the decorated function.
+
+    >>> x = wt.ones(2, requires_grad=True)
+    >>> with wt.no_grad():
+    ...     (x * 2).requires_grad
+    False
+    """
+
+    _enabled = False
+
+
+class enable_grad(_GradMode):
+    """Record again, within `no_grad`.
+
+    >>> with wt.no_grad(), wt.enable_grad():
+    ...     wt.is_grad_enabled()
+    True
+    """
+
+    _enabled = True
+
+
+class set_grad_enabled(_GradMode):
+    """Set the mode at once. Used in `with`, the end of the block restores it.
+
+    >>> with wt.set_grad_enabled(False):
+    ...     wt.is_grad_enabled()
+    False
+    """
+
+    def __init__(self, mode: bool) -> None:
+        self._enabled, self._before = bool(mode), state.floor
+        state.floor = floor_for(self._enabled)
+
+    def __enter__(self) -> None:
+        state.floor = self._before
+        super().__enter__()
+
+    def __call__(self, function: FunctionT) -> FunctionT:
+        state.floor = self._before
+        return super().__call__(function)

@@ -1,0 +1,142 @@
+"""`TensorBase`: a cell, or a view of one. The ops are written on its underscored methods."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, ClassVar
+
+from wgtensor.cells.cell import Cell, Storage
+from wgtensor.core.value import Value, grad_floor, state
+from wgtensor.dtypes import DType
+from wgtensor.errors import error
+from wgtensor.kernels.layout import Layout, Shape, row_major
+from wgtensor.primitives.views import place, strided
+from wgtensor.transforms.history import History, claim, join, split
+
+if TYPE_CHECKING:
+    from wgtensor.tensor import Tensor
+
+MAX_RANK = 8
+
+
+class View:
+    """Which of a cell's elements a tensor shows. It never holds a buffer."""
+
+    __slots__ = ("epoch", "floor", "history", "layout", "read_only")
+
+    def __init__(self, layout: Layout, history: History, epoch: int, read_only: bool) -> None:
+        self.layout = layout  # Over the cell's value in row-major order.
+        self.history = history  # Valid for as long as the cell's epoch stays.
+        self.epoch = epoch
+        self.floor = state.floor
+        self.read_only = read_only
+
+
+class TensorBase:
+    __slots__ = ("__weakref__", "_cell", "_dtype", "_grad", "_shape", "_view")
+
+    _tensor_class: ClassVar[type[Tensor]]  # Set where `Tensor` is assembled.
+
+    _cell: Cell
+    _view: View | None
+    _shape: Shape
+    _dtype: DType
+    _grad: Tensor | None
+
+    def _become(self, cell: Cell, view: View | None, shape: Shape, dtype: DType) -> None:
+        if len(shape) > MAX_RANK:
+            require_rank(len(shape))
+        self._cell = cell
+        self._view = view
+        self._shape = shape
+        self._dtype = dtype
+        self._grad = None
+
+    def _value(self) -> Value:
+        """The current value, with its history."""
+        view, cell = self._view, self._cell
+        if view is None:
+            return cell.read()
+        if view.epoch != cell.epoch:
+            with grad_floor(view.floor):
+                view.history = claim(split(strided(cell.read(), view.layout))[1])
+            view.epoch = cell.epoch
+        return join(strided(cell.data(), view.layout), view.history)
+
+    def _history(self) -> History:
+        if type(self._cell) is Cell and state.trace is None:
+            if self._view is None:
+                return tuple(entry for entry in self._cell.history if entry[0].alive)
+            if self._view.epoch == self._cell.epoch and not self._view.history:
+                return ()
+        return split(self._value())[1]
+
+    def _layout(self) -> Layout:
+        """The logical layout, which decides `view` and `stride`, whatever the buffer's is."""
+        return row_major(self._shape) if self._view is None else self._view.layout
+
+    def _viewed(self, step: Callable[[Layout], Layout], read_only: bool = False) -> Tensor:
+        """The view that `step` describes. It must work on any layout of this shape."""
+        layout, cell = step(self._layout()), self._cell
+        history: History = ()
+        if state.floor > state.rank:
+            cell = cell.detached()
+        elif self._history():
+            history = claim(split(strided(self._value(), step(row_major(self._shape))))[1])
+        read_only = read_only or (self._view is not None and self._view.read_only)
+        return assemble(
+            cell, View(layout, history, cell.epoch, read_only), layout.shape, self._dtype
+        )
+
+    def _detached(self) -> Tensor:
+        cell, view = self._cell.detached(), self._view
+        if view is not None:
+            view = View(view.layout, (), cell.epoch, view.read_only)
+        return assemble(cell, view, self._shape, self._dtype)
+
+    def _require_writable(self) -> None:
+        view = self._view
+        if (
+            view is not None
+            and (view.read_only or view.layout.expanded_axes())
+            and view.layout.size
+        ):
+            raise error(
+                RuntimeError,
+                "cannot write to an expanded or as_strided view, whose elements may share a "
+                "place; clone() it first",
+            )
+        if self._cell.is_leaf and state.floor <= 1:
+            raise error(
+                RuntimeError,
+                "cannot write in place to a leaf that requires grad, or to its view, outside no_grad",
+            )
+
+    def _assign(self, value: Value) -> None:
+        """Write a value of this tensor's shape and dtype, for all views to see."""
+        self._require_writable()
+        cell = self._cell
+        if self._view is not None:
+            value = place(cell.read(), self._view.layout, value, cell.may_donate())
+        cell.write(value)
+
+
+def require_rank(rank: int) -> None:
+    if rank > MAX_RANK:
+        raise error(ValueError, f"rank {rank} passes the limit of {MAX_RANK} dims")
+
+
+def assemble(cell: Cell, view: View | None, shape: Shape, dtype: DType) -> Tensor:
+    tensor = object.__new__(TensorBase._tensor_class)
+    tensor._become(cell, view, shape, dtype)
+    return tensor
+
+
+def cell_of(value: Value) -> Cell:
+    data, history = split(value)
+    return Cell(Storage(data), history and claim(history))
+
+
+def wrap(value: Value) -> Tensor:
+    """A new tensor that holds the value."""
+    return assemble(cell_of(value), None, value.shape, value.dtype)

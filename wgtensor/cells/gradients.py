@@ -1,0 +1,280 @@
+"""A tensor's side of autograd: `requires_grad`, `.grad`, hooks, and starting a sweep."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+from wgtensor.cells.base import TensorBase, View, cell_of, wrap
+from wgtensor.cells.cell import Cell
+from wgtensor.core.value import Value, floor_for, grad_floor, state
+from wgtensor.dtypes import float32
+from wgtensor.errors import error
+from wgtensor.kernels.array import constant
+from wgtensor.primitives.elementwise import add, cast
+from wgtensor.transforms.batching import Batched
+from wgtensor.transforms.history import detached, rank_of
+from wgtensor.transforms.sweep import reachable, sweep
+from wgtensor.transforms.tape import AMBIENT, Node, Tape, Tracked
+
+if TYPE_CHECKING:
+    from wgtensor.tensor import Tensor
+
+
+class HookHandle:
+    """What `register_hook` returns."""
+
+    def __init__(self, hooks: dict[object, Any]) -> None:
+        self._hooks = hooks
+
+    def remove(self) -> None:
+        self._hooks.pop(self, None)
+
+
+class GradientMethods(TensorBase):
+    __slots__ = ()
+
+    def _node(self) -> Node | None:
+        history = self._history()
+        return history[0][1] if history else None
+
+    @property
+    def requires_grad(self) -> bool:
+        """Whether ops on this tensor are recorded for a backward pass."""
+        return bool(self._history())
+
+    @requires_grad.setter
+    def requires_grad(self, wanted: bool) -> None:
+        self.requires_grad_(wanted)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Make this tensor a leaf that gets a `.grad`, or stop that.
+
+        >>> wt.ones(2).requires_grad_().requires_grad
+        True
+        """
+        node = self._node()
+        if bool(requires_grad) == (node is not None):
+            return self
+        if node is not None and node.parents:
+            raise error(RuntimeError, "only a leaf can stop requiring grad; use detach()")
+        if self._dtype is not float32:
+            raise error(TypeError, f"only float32 can require grad, not {self._dtype.name}")
+        if type(self._cell) is not Cell or rank_of(self._value()) > AMBIENT.rank:
+            raise error(RuntimeError, "cannot be used on a transform's tensor; use wt.func.grad")
+        leaf = Node()
+        leaf.owner, leaf.claimed = weakref.ref(self), True
+        history = ((AMBIENT, leaf),) if requires_grad else ()
+        if self._view is None:
+            self._cell.set_history(history)
+        else:  # The leaf is the view itself, so it leaves its base's history behind.
+            self._cell.set_history(self._cell.history)
+            self._cell = self._cell.detached()
+            self._view = View(self._view.layout, history, self._cell.epoch, self._view.read_only)
+        self._cell.is_leaf = bool(requires_grad)
+        return self
+
+    @property
+    def is_leaf(self) -> bool:
+        """Whether no recorded op made this tensor."""
+        return self.grad_fn is None
+
+    @property
+    def grad_fn(self) -> Node | None:
+        """The recorded step that made this tensor, if any."""
+        node = self._node()
+        return node if node is not None and node.parents else None
+
+    @property
+    def grad(self) -> Tensor | None:
+        """The gradient that `backward` has accumulated. Each pass reassigns it."""
+        grad: Tensor | None = self._grad if state.trace is None else state.trace.read_grad(self)
+        return grad
+
+    @grad.setter
+    def grad(self, grad: Tensor | None) -> None:
+        if grad is not None:
+            if not isinstance(grad, TensorBase) or grad._dtype is not self._dtype:
+                found = getattr(grad, "dtype", type(grad).__name__)
+                raise error(TypeError, f"must be None or a {self._dtype.name} tensor, not {found}")
+            if grad._shape != self._shape:
+                raise error(ValueError, f"shape {grad._shape} is not the tensor's, {self._shape}")
+        if state.trace is None:
+            self._grad = grad
+        else:
+            state.trace.write_grad(self, grad)
+
+    def detach(self) -> Tensor:
+        """A view without history. A write to it changes this tensor's value, not its history.
+
+        >>> wt.ones(2, requires_grad=True).detach().requires_grad
+        False
+        """
+        return self._detached()
+
+    def detach_(self) -> Self:
+        """Cut this tensor, which must not be a view, off from its history."""
+        if self._view is not None or type(self._cell) is not Cell:
+            raise error(RuntimeError, "cannot detach a view in place; use detach()")
+        if self._cell.history:
+            self._cell.set_history(())
+        self._cell.is_leaf = False
+        return self
+
+    @property
+    def data(self) -> Tensor:
+        """Like `detach()`. Assigning to it gives the tensor new data and keeps its history."""
+        return self._detached()
+
+    @data.setter
+    def data(self, new: Tensor) -> None:
+        if not isinstance(new, TensorBase):
+            raise error(TypeError, f"must be a tensor, not {type(new).__name__}")
+        cell, history = self._cell, self._history()
+        if history and new._dtype is not float32:
+            raise error(TypeError, f"a tensor that requires grad cannot take {new._dtype.name}")
+        same_type = (new._shape, new._dtype) == (self._shape, self._dtype)
+        if same_type and new._cell.storage is cell.storage and new._layout() == self._layout():
+            return
+        fresh = cell_of(detached(new._value()))
+        if same_type and (state.trace is not None or state.levels):
+            self._detached()._assign(fresh.read())
+        elif same_type and self._view is None:
+            cell.storage = fresh.storage
+        else:
+            cell.set_history(cell.history)  # So that a compiled function notices.
+            fresh.history, fresh.is_leaf = history, cell.is_leaf
+            self._become(fresh, None, new._shape, new._dtype)
+
+    def _recorded_node(self) -> Node:
+        node = self._node()
+        if node is None:
+            raise error(RuntimeError, "the tensor does not require grad")
+        if isinstance(self._value(), Batched):
+            raise error(RuntimeError, "cannot be used on a mapped tensor; use wt.func.grad")
+        return node
+
+    def retain_grad(self) -> None:
+        """Give this tensor a `.grad` in `backward`, though it is not a leaf."""
+        self._recorded_node().owner = weakref.ref(self)
+
+    def register_hook(self, hook: Callable[[Tensor], Tensor | None]) -> HookHandle:
+        """Call `hook` with this tensor's gradient. What it returns, if anything, replaces that.
+
+        >>> x = wt.ones(2, requires_grad=True)
+        >>> handle = x.register_hook(lambda grad: 3 * grad)
+        >>> x.sum().backward()
+        >>> x.grad.tolist()
+        [3.0, 3.0]
+        """
+
+        def _on_value(g: Value) -> Value:
+            given = wrap(g)
+            returned = hook(given)
+            return checked_gradient(given if returned is None else returned, g.shape).hold()
+
+        node = self._recorded_node()
+        if node.hooks is None:
+            node.hooks = {}
+        handle = HookHandle(node.hooks)
+        node.hooks[handle] = _on_value
+        return handle
+
+    def backward(
+        self,
+        gradient: Tensor | None = None,
+        retain_graph: bool | None = None,
+        create_graph: bool = False,
+        inputs: Sequence[Tensor] | Tensor | None = None,
+    ) -> None:
+        """Add this tensor's gradient to the `.grad` of each leaf, or only of the `inputs`.
+
+        >>> x = wt.tensor([1.0, 2.0], requires_grad=True)
+        >>> (x * x).sum().backward()
+        >>> x.grad.tolist()
+        [2.0, 4.0]
+        """
+        accumulate_grads([self], [gradient], retain_graph, create_graph, inputs)
+
+
+def as_sequence(tensors: Any) -> list[Any]:
+    return [tensors] if tensors is None or isinstance(tensors, TensorBase) else list(tensors)
+
+
+def checked_gradient(gradient: object, shape: tuple[int, ...]) -> Value:
+    if not isinstance(gradient, TensorBase):
+        raise error(TypeError, f"a gradient must be a tensor, not {type(gradient).__name__}")
+    if gradient._shape != shape:
+        raise error(ValueError, f"got a gradient of shape {gradient._shape} for shape {shape}")
+    return cast(gradient._value(), float32)
+
+
+def tape_and_node(tensor: object, role: str) -> tuple[Tape, Node]:
+    if not isinstance(tensor, TensorBase):
+        raise error(TypeError, f"{role} must be a tensor, not {type(tensor).__name__}")
+    value = tensor._value()
+    if isinstance(value, Batched):
+        raise error(RuntimeError, f"{role} is mapped by vmap; use vmap(wt.func.grad(...))")
+    if not isinstance(value, Tracked) or not isinstance(value.level, Tape):
+        raise error(RuntimeError, f"{role} does not require grad")
+    return value.level, value.node
+
+
+def run_sweep(
+    outputs: Sequence[TensorBase],
+    gradients: Sequence[Tensor | None],
+    targets: set[Node] | None,
+    retain_graph: bool | None,
+    create_graph: bool,
+    required: Sequence[Node] = (),
+) -> dict[Node, Value]:
+    if len(outputs) != len(gradients):
+        raise error(ValueError, f"got {len(gradients)} gradients for {len(outputs)} outputs")
+    seeds = []
+    for output, gradient in zip(outputs, gradients, strict=True):
+        tape, node = tape_and_node(output, "the output")
+        if gradient is None and output._layout().size != 1:
+            raise error(RuntimeError, f"an output of shape {output._shape} needs a gradient")
+        if targets is None and tape is not AMBIENT:
+            raise error(RuntimeError, "cannot be used within wt.func.grad")
+        shape = output._shape
+        seed = (
+            constant(1, float32, shape) if gradient is None else checked_gradient(gradient, shape)
+        )
+        seeds.append((node, seed if create_graph else tape.unwrap(seed)[0]))
+    if required:  # Checked first, so that the error does not cost the graph.
+        reached = set(reachable([node for node, _ in seeds]))
+        for number, node in enumerate(required):
+            if node not in reached:
+                raise error(RuntimeError, f"input {number} is not used; give allow_unused=True")
+    with grad_floor(floor_for(create_graph)):
+        retain = create_graph if retain_graph is None else retain_graph
+        return sweep(seeds, targets, retain, create_graph)
+
+
+def accumulate_grads(
+    outputs: Sequence[TensorBase],
+    gradients: Sequence[Tensor | None],
+    retain_graph: bool | None,
+    create_graph: bool,
+    inputs: Sequence[Tensor] | Tensor | None,
+) -> None:
+    owners = None
+    if inputs is not None:
+        owners = {tape_and_node(each, "an input")[1]: each for each in as_sequence(inputs)}
+    targets = None if owners is None else set(owners)
+    results = run_sweep(outputs, gradients, targets, retain_graph, create_graph)
+    # All sums come first, so that an error among them leaves every `.grad` as it was.
+    sums = []
+    with grad_floor(floor_for(create_graph)):
+        for node in list(results):
+            g = results.pop(node)
+            owner = owners[node] if owners else node.owner and node.owner()
+            if rank_of(g) > AMBIENT.rank:
+                raise error(RuntimeError, "cannot be used within vmap; use wt.func.grad")
+            if owner is not None:
+                before = owner.grad
+                sums.append((owner, wrap(g if before is None else add(before._value(), g))))
+    for owner, total in sums:
+        owner.grad = total

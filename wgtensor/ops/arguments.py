@@ -1,0 +1,158 @@
+"""Checking and converting the arguments of ops."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from wgtensor.cells.base import TensorBase, require_rank, wrap
+from wgtensor.cells.host import from_host
+from wgtensor.core.value import Value
+from wgtensor.dtypes import DType, Scalar, bool_, float32, int32, scalar_dtype
+from wgtensor.errors import error
+from wgtensor.kernels.array import constant
+from wgtensor.kernels.launch import require_countable
+from wgtensor.kernels.layout import Shape
+from wgtensor.primitives.elementwise import cast
+from wgtensor.primitives.views import broadcast
+
+if TYPE_CHECKING:
+    import numpy.typing as npt
+
+    from wgtensor.tensor import Tensor
+
+TensorLike: TypeAlias = "Tensor | Scalar | Sequence[Any] | npt.NDArray[Any] | np.generic"
+Dims: TypeAlias = int | Sequence[int] | None
+
+
+def as_scalar(x: object) -> Scalar | None:
+    if isinstance(x, np.generic):
+        x = x.item()
+    return x if isinstance(x, (int, float)) else None
+
+
+def value_of(x: object) -> Value:
+    if isinstance(x, TensorBase):
+        return x._value()
+    scalar = as_scalar(x)
+    return from_host(x) if scalar is None else constant(scalar, scalar_dtype(scalar))
+
+
+def tensor_of(x: object) -> Tensor:
+    return x if isinstance(x, TensorBase._tensor_class) else wrap(value_of(x))
+
+
+def value_as(x: object, dtype: DType) -> Value:
+    """`x`, converted to `dtype` whatever its own is."""
+    if isinstance(x, TensorBase):
+        return cast(x._value(), dtype)
+    scalar = as_scalar(x)
+    return from_host(x, dtype) if scalar is None else constant(scalar, dtype)
+
+
+def source_for(x: object, dtype: DType, name: str = "the source") -> Value:
+    """Data to write into a tensor of `dtype`. A tensor must match it; host data is converted."""
+    if isinstance(x, TensorBase) and x._dtype is not dtype:
+        raise error(TypeError, f"{name} is {x._dtype.name}, but the tensor is {dtype.name}")
+    return value_as(x, dtype)
+
+
+def promoted(*operands: object, at_least: DType = bool_) -> list[Value]:
+    """The operands in their common dtype."""
+    items: list[Any] = []
+    dtype = at_least
+    for operand in operands:
+        item = None if isinstance(operand, TensorBase) else as_scalar(operand)
+        items.append(value_of(operand) if item is None else item)
+        own = items[-1].dtype if item is None else scalar_dtype(item)
+        dtype = own if own.order > dtype.order else dtype
+    return [constant(x, dtype) if isinstance(x, (int, float)) else cast(x, dtype) for x in items]
+
+
+def float_of(x: object) -> Value:
+    value = value_of(x)
+    if value.dtype is not float32:
+        raise error(TypeError, f"needs float32, not {value.dtype.name}")
+    return value
+
+
+def mask_of(x: object) -> Value:
+    value = value_of(x)
+    if value.dtype is not bool_:
+        raise error(TypeError, f"the mask must be bool, not {value.dtype.name}")
+    return value
+
+
+def index_or_mask_of(x: object) -> Value:
+    value = x._value() if isinstance(x, TensorBase) else from_host(x, as_index=True)
+    if value.dtype is float32:
+        raise error(TypeError, "an index must hold integers, not float32")
+    return value
+
+
+def index_of(x: object) -> Value:
+    value = index_or_mask_of(x)
+    if value.dtype is not int32:
+        raise error(TypeError, "an index must hold integers, not bool")
+    return value
+
+
+def int_of(x: Any, name: str, low: int | None = None) -> int:
+    try:
+        number = operator.index(x)
+    except TypeError:
+        raise error(TypeError, f"{name} must be an int, not {x!r}") from None
+    if low is not None and number < low:
+        raise error(ValueError, f"{name} must be at least {low}, not {number}")
+    return number
+
+
+def ints_of(items: Any, name: str) -> tuple[int, ...]:
+    """Ints that were given one by one, as one sequence, or as a single int."""
+    if isinstance(items, (tuple, list)) and len(items) == 1 and isinstance(items[0], Sequence):
+        items = items[0]
+    if not isinstance(items, (Sequence, np.ndarray)):
+        items = [items]
+    return tuple([int_of(item, name) for item in items])
+
+
+def shape_of(size: Any) -> Shape:
+    shape = ints_of(size, "a size")
+    if any(length < 0 for length in shape):
+        raise error(ValueError, f"shape {shape} has a negative size")
+    require_rank(len(shape))
+    require_countable(shape)
+    return shape
+
+
+def axis_of(dim: object, rank: int) -> int:
+    """A dim as an axis from 0. As in PyTorch, a 0-d tensor accepts 0 and -1."""
+    axis, bound = int_of(dim, "dim"), max(rank, 1)
+    if not -bound <= axis < bound:
+        raise error(IndexError, f"dim {axis} is out of range for a tensor of rank {rank}")
+    return axis % bound
+
+
+def axes_of(dims: Any, rank: int) -> tuple[int, ...]:
+    """Distinct dims as axes, in the order given."""
+    given = ints_of(dims, "dim")
+    axes = tuple([axis_of(dim, rank) for dim in given])
+    if len(set(axes)) < len(axes):
+        raise error(ValueError, f"dims {given} name an axis twice")
+    return axes if rank else ()
+
+
+def broadcast_into(value: Value, shape: Shape, name: str) -> Value:
+    pairs = zip(reversed(value.shape), reversed(shape), strict=False)
+    if len(value.shape) > len(shape) or any(own not in (1, wanted) for own, wanted in pairs):
+        raise error(ValueError, f"{name} of shape {value.shape} does not broadcast to {shape}")
+    return broadcast(value, shape)
+
+
+def one_of(given: object, name: str, choices: Sequence[object]) -> None:
+    if given not in choices:
+        listed = ", ".join(map(repr, choices))
+        raise error(ValueError, f"{name} must be one of {listed}, not {given!r}")

@@ -1,0 +1,303 @@
+"""A tensor's type, changing it, and reading its data on the host."""
+
+from __future__ import annotations
+
+import builtins
+import copy
+from math import prod
+from typing import TYPE_CHECKING, Any, Self, overload
+
+import numpy as np
+
+from wgtensor.cells.base import TensorBase, wrap
+from wgtensor.cells.gradients import GradientMethods
+from wgtensor.cells.host import to_host
+from wgtensor.core.value import Value
+from wgtensor.dtypes import DType, as_dtype, bool_, float32, int32, unsupported_dtype
+from wgtensor.errors import error
+from wgtensor.kernels.array import Array
+from wgtensor.ops.arguments import (
+    TensorLike,
+    axis_of,
+    broadcast_into,
+    tensor_of,
+    value_as,
+    value_of,
+)
+from wgtensor.primitives.elementwise import apply, cast
+from wgtensor.primitives.views import concatenate, narrow
+from wgtensor.transforms.batching import Batched
+from wgtensor.transforms.history import detached
+
+if TYPE_CHECKING:
+    import numpy.typing as npt
+
+    from wgtensor.tensor import Tensor
+
+__all__ = ["Size", "clone", "detach", "device", "is_floating_point", "is_tensor", "numel"]
+
+REPR_EDGE = 3
+REPR_THRESHOLD = 1000
+
+
+class Size(tuple[int, ...]):
+    """A tensor's shape: a tuple of ints."""
+
+    __slots__ = ()
+
+    def numel(self) -> int:
+        return prod(self)
+
+
+class device:
+    """The one device. `"cpu"` and `"cuda"` name it too, so that ported code runs."""
+
+    type = "webgpu"
+
+    def __init__(self, name: str | device = "webgpu") -> None:
+        if str(name).partition(":")[0] not in ("webgpu", "cpu", "cuda"):
+            raise error(ValueError, f"unknown device {name!r}; there is one, 'webgpu'")
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, device)
+
+    def __hash__(self) -> int:
+        return hash(self.type)
+
+    def __str__(self) -> str:
+        return self.type
+
+    def __repr__(self) -> str:
+        return f"device({self.type!r})"
+
+
+Device = device | str | None
+_DEVICE = device()
+
+
+def require_device(name: Device) -> None:
+    if name is not None:
+        device(name)
+
+
+def compact(value: Value) -> Value:
+    """The value in a buffer that is just its size. Buffers are immutable, so that may be its own."""
+    data = detached(value)
+    return value if isinstance(data, Array) and data.is_whole() else apply("copy", value)
+
+
+def clone(input: TensorLike) -> Tensor:
+    """A tensor of its own with the same values, through which gradients flow."""
+    return wrap(compact(value_of(input)))
+
+
+def detach(input: TensorLike) -> Tensor:
+    return tensor_of(input).detach()
+
+
+def numel(input: TensorLike) -> int:
+    return prod(tensor_of(input)._shape)
+
+
+def is_tensor(obj: object) -> bool:
+    return isinstance(obj, TensorBase)
+
+
+def is_floating_point(input: TensorLike) -> bool:
+    return tensor_of(input)._dtype is float32
+
+
+def _rebuild(cls: type[Tensor], data: TensorLike, requires_grad: bool) -> Tensor:
+    tensor = object.__new__(cls)
+    TensorBase._tensor_class.__init__(tensor, data, requires_grad=requires_grad)
+    return tensor
+
+
+class ConversionMethods(GradientMethods):
+    __slots__ = ()
+    __array_priority__ = 1000  # NumPy then leaves `array + tensor` to the tensor.
+
+    clone = clone
+    numel = nelement = numel
+    is_floating_point = is_floating_point
+
+    @property
+    def shape(self) -> Size:
+        return Size(self._shape)
+
+    @property
+    def dtype(self) -> DType:
+        return self._dtype
+
+    @property
+    def ndim(self) -> builtins.int:
+        return len(self._shape)
+
+    @property
+    def device(self) -> Any:
+        return _DEVICE
+
+    def dim(self) -> builtins.int:
+        return len(self._shape)
+
+    @overload
+    def size(self) -> Size: ...
+    @overload
+    def size(self, dim: builtins.int) -> builtins.int: ...
+    def size(self, dim: builtins.int | None = None) -> Size | builtins.int:
+        return self.shape if dim is None else self._shape[self._existing_axis(dim)]
+
+    def stride(self, dim: builtins.int | None = None) -> Any:
+        strides = self._layout().strides
+        return strides if dim is None else strides[self._existing_axis(dim)]
+
+    def _existing_axis(self, dim: builtins.int) -> builtins.int:
+        if not self._shape:
+            raise error(IndexError, f"a 0-d tensor has no dim {dim}")
+        return axis_of(dim, len(self._shape))
+
+    def storage_offset(self) -> builtins.int:
+        return self._layout().offset
+
+    def is_contiguous(self) -> builtins.bool:
+        return self._layout().is_contiguous()
+
+    def contiguous(self) -> Tensor:
+        return tensor_of(self) if self.is_contiguous() else wrap(compact(self._value()))
+
+    def to(
+        self,
+        *targets: Device | DType | Tensor,
+        device: Device = None,
+        dtype: DType | None = None,
+        non_blocking: builtins.bool = False,
+        copy: builtins.bool = False,
+    ) -> Tensor:
+        """Convert to a dtype, or to another tensor's. A device is accepted, and changes nothing."""
+        require_device(device)
+        wanted = self._dtype if dtype is None else as_dtype(dtype)
+        for target in targets:
+            if target is None or isinstance(target, (str, type(_DEVICE))):
+                require_device(target)
+            else:
+                wanted = target._dtype if isinstance(target, TensorBase) else as_dtype(target)
+        if wanted is self._dtype and not copy:
+            return tensor_of(self)
+        return wrap(cast(self._value(), wanted))
+
+    def type_as(self, other: Tensor) -> Tensor:
+        return self.to(tensor_of(other))
+
+    def cpu(self) -> Self:
+        return self
+
+    def copy_(self, src: TensorLike, non_blocking: builtins.bool = False) -> Self:
+        """Write `src`, broadcast and converted, over this tensor."""
+        value = broadcast_into(value_as(src, self._dtype), self._shape, "the source")
+        self._assign(compact(value) if self._view is None else value)
+        return self
+
+    def numpy(self) -> npt.NDArray[Any]:
+        """Wait for the data, and copy it to the host."""
+        return to_host(self._value())
+
+    def tolist(self) -> Any:
+        return self.numpy().tolist()
+
+    def item(self) -> Any:
+        if prod(self._shape) != 1:
+            raise error(ValueError, f"needs exactly one element, not shape {self._shape}")
+        return self.numpy().item()
+
+    def __array__(self, dtype: Any = None, copy: builtins.bool | None = None) -> npt.NDArray[Any]:
+        if copy is False:
+            raise error(ValueError, "reading a tensor always copies it")
+        return self.numpy() if dtype is None else self.numpy().astype(dtype, copy=False)
+
+    def __bool__(self) -> builtins.bool:
+        return builtins.bool(self.item())
+
+    def __int__(self) -> builtins.int:
+        return builtins.int(self.item())
+
+    def __float__(self) -> builtins.float:
+        return builtins.float(self.item())
+
+    def __index__(self) -> builtins.int:
+        if self._dtype is float32 or prod(self._shape) != 1:
+            raise error(TypeError, "only an integer tensor of one element can stand for an int")
+        return builtins.int(self.item())
+
+    def __len__(self) -> builtins.int:
+        if not self._shape:
+            raise error(TypeError, "a 0-d tensor has no length")
+        return self._shape[0]
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if not self._shape else format(repr(self), spec)
+
+    def __repr__(self) -> str:
+        value = self._value()
+        if not isinstance(detached(value), Batched):
+            parts = [_formatted(value)]
+        else:
+            parts = ["<mapped>"]
+        if parts[0] in ("<mapped>", "[]") and self._shape != (0,):
+            parts.append(f"size={self._shape}")
+        if parts[0] in ("<mapped>", "[]") and self._dtype is not float32:
+            parts.append(f"dtype={self._dtype}")
+        if self.requires_grad:
+            parts.append("requires_grad=True" if self.is_leaf else f"grad_fn={self.grad_fn}")
+        return f"tensor({', '.join(parts)})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        arguments = type(self), self.numpy(), self.requires_grad
+        return _rebuild, arguments, getattr(self, "__dict__", None) or None
+
+    def __copy__(self) -> Tensor:
+        return self.__deepcopy__({})
+
+    def __deepcopy__(self, memo: dict[builtins.int, Any]) -> Tensor:
+        tensor = tensor_of(self)
+        twin = memo[id(self)] = _rebuild(type(tensor), tensor, self.requires_grad)
+        twin.grad = copy.deepcopy(self.grad, memo)
+        if hasattr(self, "__dict__"):
+            vars(twin).update(copy.deepcopy(vars(self), memo))
+        return twin
+
+    def float(self) -> Tensor:
+        return self.to(float32)
+
+    def int(self) -> Tensor:
+        return self.to(int32)
+
+    long = int
+
+    def bool(self) -> Tensor:
+        return self.to(bool_)
+
+    def double(self) -> Tensor:
+        raise unsupported_dtype("float64")
+
+    def half(self) -> Tensor:
+        raise unsupported_dtype("float16")
+
+
+def _formatted(value: Value) -> str:
+    """Of a large tensor, only the edges that are printed are read."""
+    value, summarised = detached(value), prod(value.shape) > REPR_THRESHOLD
+    for axis, size in enumerate(value.shape if summarised else ()):
+        if size > 2 * REPR_EDGE:
+            edges = (
+                narrow(value, axis, 0, REPR_EDGE + 1),
+                narrow(value, axis, size - REPR_EDGE, REPR_EDGE),
+            )
+            value = concatenate(edges, axis)
+    return np.array2string(
+        to_host(value),
+        precision=4,
+        separator=", ",
+        prefix="tensor(",
+        threshold=0 if summarised else REPR_THRESHOLD,
+        edgeitems=REPR_EDGE,
+    )

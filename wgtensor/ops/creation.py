@@ -1,0 +1,272 @@
+"""Making tensors."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from wgtensor.cells.base import TensorBase, wrap
+from wgtensor.cells.host import from_host
+from wgtensor.core.fused import fused
+from wgtensor.core.value import Value
+from wgtensor.dtypes import DType, Scalar, as_dtype, float32, int32, scalar_dtype, to_bits
+from wgtensor.errors import error
+from wgtensor.kernels.layout import Layout, Shape
+from wgtensor.ops.arguments import TensorLike, as_scalar, int_of, shape_of, tensor_of, value_as
+from wgtensor.ops.conversion import Device, compact, require_device
+from wgtensor.primitives import elementwise as ew
+from wgtensor.primitives.views import broadcast, iota, positions
+from wgtensor.transforms.history import detached
+
+if TYPE_CHECKING:
+    from wgtensor.tensor import Tensor
+
+__all__ = [
+    "arange",
+    "as_tensor",
+    "empty",
+    "empty_like",
+    "eye",
+    "from_numpy",
+    "full",
+    "full_like",
+    "linspace",
+    "ones",
+    "ones_like",
+    "tensor",
+    "zeros",
+    "zeros_like",
+]
+
+Sizes = int | Sequence[int]
+
+
+def leaf(value: Value, device: Device, requires_grad: bool) -> Tensor:
+    require_device(device)
+    made = wrap(value)
+    return made.requires_grad_() if requires_grad else made
+
+
+def chosen(dtype: DType | None, default: DType) -> DType:
+    return default if dtype is None else as_dtype(dtype)
+
+
+def copied(data: object, dtype: DType | None) -> Value:
+    dtype = None if dtype is None else as_dtype(dtype)
+    if isinstance(data, TensorBase):
+        return compact(ew.cast(detached(data._value()), dtype or data._dtype))
+    return from_host(data, dtype)
+
+
+def filled(fill_value: object, shape: Shape, dtype: DType) -> Value:
+    value = value_as(fill_value, dtype)
+    if value.shape:
+        raise error(ValueError, f"the value must be a scalar or 0-d, not of shape {value.shape}")
+    return ew.apply("copy", broadcast(value, shape))
+
+
+def tensor(
+    data: TensorLike, dtype: DType | None = None, device: Device = None, requires_grad: bool = False
+) -> Tensor:
+    """Copy a scalar, nested lists, a NumPy array or a tensor into a new leaf.
+
+    >>> wt.tensor([[1, 2], [3, 4]]).dtype
+    wgtensor.int32
+    """
+    return leaf(copied(data, dtype), device, requires_grad)
+
+
+def as_tensor(data: TensorLike, dtype: DType | None = None, device: Device = None) -> Tensor:
+    """Like `tensor`, but a tensor keeps its history, and is returned itself if its dtype fits."""
+    if isinstance(data, TensorBase):
+        return tensor_of(data).to(device=device, dtype=dtype)
+    return tensor(data, dtype, device)
+
+
+def from_numpy(ndarray: np.ndarray[Any, Any]) -> Tensor:
+    """Copy a NumPy array. Unlike in PyTorch, the two share no memory."""
+    if not isinstance(ndarray, np.ndarray):
+        raise error(TypeError, f"needs a NumPy array, not {type(ndarray).__name__}")
+    return tensor(ndarray)
+
+
+def full(
+    size: Sizes,
+    fill_value: Scalar | Tensor,
+    *,
+    dtype: DType | None = None,
+    device: Device = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    scalar = as_scalar(fill_value)
+    own = tensor_of(fill_value)._dtype if scalar is None else scalar_dtype(scalar)
+    value = filled(fill_value, shape_of(size), chosen(dtype, own))
+    return leaf(detached(value), device, requires_grad)
+
+
+def zeros(
+    *size: Sizes, dtype: DType | None = None, device: Device = None, requires_grad: bool = False
+) -> Tensor:
+    return full(shape_of(size), 0.0, dtype=dtype, device=device, requires_grad=requires_grad)
+
+
+def ones(
+    *size: Sizes, dtype: DType | None = None, device: Device = None, requires_grad: bool = False
+) -> Tensor:
+    return full(shape_of(size), 1.0, dtype=dtype, device=device, requires_grad=requires_grad)
+
+
+def empty(
+    *size: Sizes, dtype: DType | None = None, device: Device = None, requires_grad: bool = False
+) -> Tensor:
+    """The same as `zeros`, so that no result depends on what the pool held."""
+    return zeros(*size, dtype=dtype, device=device, requires_grad=requires_grad)
+
+
+def full_like(
+    input: TensorLike,
+    fill_value: Scalar | Tensor,
+    *,
+    dtype: DType | None = None,
+    device: Device = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    like = tensor_of(input)
+    dtype = chosen(dtype, like._dtype)
+    return full(like._shape, fill_value, dtype=dtype, device=device, requires_grad=requires_grad)
+
+
+def zeros_like(
+    input: TensorLike,
+    *,
+    dtype: DType | None = None,
+    device: Device = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    return full_like(input, 0, dtype=dtype, device=device, requires_grad=requires_grad)
+
+
+def ones_like(
+    input: TensorLike,
+    *,
+    dtype: DType | None = None,
+    device: Device = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    return full_like(input, 1, dtype=dtype, device=device, requires_grad=requires_grad)
+
+
+def empty_like(
+    input: TensorLike,
+    *,
+    dtype: DType | None = None,
+    device: Device = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    return full_like(input, 0, dtype=dtype, device=device, requires_grad=requires_grad)
+
+
+def _number(x: object, name: str) -> Scalar:
+    number = x.item() if isinstance(x, TensorBase._tensor_class) else as_scalar(x)
+    if number is None:
+        raise error(TypeError, f"{name} must be a number, not {type(x).__name__}")
+    if not math.isfinite(number):
+        raise error(ValueError, f"{name} must be finite, not {number}")
+    return number
+
+
+def arange(
+    start: Scalar = 0,
+    end: Scalar | None = None,
+    step: Scalar = 1,
+    *,
+    dtype: DType | None = None,
+    device: Device = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    if end is None:
+        start, end = 0, start
+    start, end, step = _number(start, "start"), _number(end, "end"), _number(step, "step")
+    if not step or (end - start) * step < 0:
+        raise error(ValueError, f"a step of {step} does not lead from {start} to {end}")
+    if isinstance(start, int) and isinstance(end, int) and isinstance(step, int):
+        (count,) = shape_of(-((start - end) // step))
+        if dtype is not float32 or max(abs(start), abs(end)) < 2**31:
+            for extreme in (start, start + (count - 1) * step) if count else ():
+                to_bits(extreme, int32)
+            counted = positions(Layout((count,), (step,), start))
+            return leaf(ew.cast(counted, chosen(dtype, int32)), device, requires_grad)
+    (count,) = shape_of(math.ceil((end - start) / step))
+    return leaf(_ramp(start, step, count, chosen(dtype, float32)), device, requires_grad)
+
+
+@fused
+def _ramp(start: float, step: float, count: int, dtype: DType) -> Value:
+    return ew.cast(ew.add(ew.mul(ew.cast(iota((count,), 0), float32), step), start), dtype)
+
+
+def linspace(
+    start: Scalar,
+    end: Scalar,
+    steps: int,
+    *,
+    dtype: DType | None = None,
+    device: Device = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    (count,) = shape_of(int_of(steps, "steps", low=0))
+    value = _spaced(_number(start, "start"), _number(end, "end"), count)
+    return leaf(ew.cast(value, chosen(dtype, float32)), device, requires_grad)
+
+
+@fused
+def _spaced(start: float, end: float, count: int) -> Value:
+    """Each half counts from its own end, so that both ends are exact."""
+    step, at = (end - start) / max(1, count - 1), iota((count,), 0)
+    rising = _ramp(start, step, count, float32)
+    falling = ew.sub(end, ew.mul(ew.cast(ew.sub(count - 1, at), float32), step))
+    return ew.where(ew.lt(at, max(1, count // 2)), rising, falling)
+
+
+def eye(
+    n: int,
+    m: int | None = None,
+    *,
+    dtype: DType | None = None,
+    device: Device = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    shape = shape_of((n, n if m is None else m))
+    diagonal = ew.eq(positions(Layout(shape, (1, -1))), 0)
+    return leaf(ew.cast(diagonal, chosen(dtype, float32)), device, requires_grad)
+
+
+class CreationMethods(TensorBase):
+    __slots__ = ()
+
+    def new_full(
+        self, size: Sizes, fill_value: Scalar, *, dtype: DType | None = None, **options: Any
+    ) -> Tensor:
+        return full(size, fill_value, dtype=chosen(dtype, self._dtype), **options)
+
+    def new_zeros(self, *size: Sizes, dtype: DType | None = None, **options: Any) -> Tensor:
+        return self.new_full(shape_of(size), 0, dtype=dtype, **options)
+
+    def new_ones(self, *size: Sizes, dtype: DType | None = None, **options: Any) -> Tensor:
+        return self.new_full(shape_of(size), 1, dtype=dtype, **options)
+
+    new_empty = new_zeros
+
+    def new_tensor(self, data: TensorLike, *, dtype: DType | None = None, **options: Any) -> Tensor:
+        return tensor(data, chosen(dtype, self._dtype), **options)
+
+    def fill_(self, value: Scalar | Tensor) -> Self:
+        self._require_writable()
+        self._assign(filled(value, self._shape, self._dtype))
+        return self
+
+    def zero_(self) -> Self:
+        return self.fill_(0)

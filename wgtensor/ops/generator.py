@@ -1,0 +1,133 @@
+"""Random generators. The state is a seed and a count of draws, from which each draw gets a key."""
+
+from __future__ import annotations
+
+import os
+import threading
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from wgtensor.cells.base import wrap
+from wgtensor.cells.host import from_host
+from wgtensor.cells.late import late_words
+from wgtensor.core.value import Value, state
+from wgtensor.dtypes import WORD_MASK, DType, int32
+from wgtensor.errors import error
+from wgtensor.kernels.launch import require_countable
+from wgtensor.kernels.layout import Shape, row_major
+from wgtensor.ops.arguments import int_of, tensor_of
+from wgtensor.ops.conversion import Device, require_device
+from wgtensor.primitives.elementwise import apply
+from wgtensor.primitives.views import positions
+from wgtensor.transforms.batching import Batched, Batching
+
+if TYPE_CHECKING:
+    from wgtensor.tensor import Tensor
+
+__all__ = ["Generator", "get_rng_state", "initial_seed", "manual_seed", "set_rng_state"]
+
+_MASK64 = 2**64 - 1
+
+
+def _scramble(x: int) -> int:
+    """SplitMix64's step, so that neighbouring seeds and counts give unrelated keys."""
+    x = (x + 0x9E3779B97F4A7C15) & _MASK64
+    x = ((x ^ (x >> 30)) * 0xBF58476D1CE4E5B9) & _MASK64
+    x = ((x ^ (x >> 27)) * 0x94D049BB133111EB) & _MASK64
+    return x ^ (x >> 31)
+
+
+class Generator:
+    """A stream of random numbers. Until it is seeded, its seed comes from the operating system.
+
+    >>> a, b = (wt.rand(3, generator=wt.Generator().manual_seed(7)) for _ in range(2))
+    >>> wt.equal(a, b)
+    True
+    """
+
+    def __init__(self, device: Device = None) -> None:
+        require_device(device)
+        self.manual_seed(int.from_bytes(os.urandom(8), "little"))
+
+    def manual_seed(self, seed: int) -> Self:
+        self._seed, self._draws = int_of(seed, "seed") & _MASK64, 0
+        return self
+
+    def initial_seed(self) -> int:
+        return self._seed
+
+    def get_state(self) -> Tensor:
+        return wrap(from_host(np.array([self._seed, self._draws], "<u8").view("<i4")))
+
+    def set_state(self, new_state: Tensor) -> Self:
+        given = tensor_of(new_state)
+        if given.dtype is not int32 or given.shape != (4,):
+            raise error(
+                ValueError, f"a state is 4 int32 values, not {given.shape} of {given.dtype}"
+            )
+        self._seed, self._draws = given.numpy().astype("<i4").view("<u8").tolist()
+        return self
+
+    def _next_key(self) -> tuple[int, int]:
+        self._draws += 1
+        key = _scramble(_scramble(self._seed) + self._draws)
+        return key & WORD_MASK, key >> 32
+
+
+class _Default(threading.local):
+    def __init__(self) -> None:
+        self.generator = Generator()
+
+
+_default = _Default()
+
+
+def manual_seed(seed: int) -> Generator:
+    """Seed this thread's default generator."""
+    return _default.generator.manual_seed(seed)
+
+
+def initial_seed() -> int:
+    return _default.generator.initial_seed()
+
+
+def get_rng_state() -> Tensor:
+    """The state of this thread's default generator, for a checkpoint."""
+    return _default.generator.get_state()
+
+
+def set_rng_state(new_state: Tensor) -> None:
+    _default.generator.set_state(new_state)
+
+
+def draw(
+    function: str, dtype: DType, shape: Shape, generator: Generator | None, *extra: int
+) -> Value:
+    """Call a function of `shaders/lib/random.wgsl` with a new key, as each running vmap asks."""
+    if generator is not None and not isinstance(generator, Generator):
+        raise error(TypeError, f"generator must be a wt.Generator, not {type(generator).__name__}")
+    levels = [level for level in state.levels if isinstance(level, Batching)]
+    if any(level.randomness == "error" for level in levels):
+        raise error(RuntimeError, "a random op under vmap needs randomness='same' or 'different'")
+    varying = [level for level in levels if level.randomness == "different"]
+    whole = (*[level.size for level in varying], *shape)
+    require_countable(whole)
+    key = _key(generator, [level for level in levels if level.randomness == "same"])
+    value = apply(function, *key, positions(row_major(whole)), *extra, dtype=dtype)
+    for level in varying:
+        value = Batched(level, value)
+    return value
+
+
+def _key(generator: Generator | None, repeating: list[Batching]) -> tuple[Value, ...]:
+    """The later chunks of a vmap with `randomness="same"` get the first chunk's keys again."""
+    earlier = [level.keys[level.draws] for level in repeating if level.draws < len(level.keys)]
+    if earlier:
+        key = earlier[0]
+    else:
+        key = late_words(lambda: (generator or _default.generator)._next_key(), 2, int32)
+    for level in repeating:
+        level.keys[level.draws : level.draws + 1] = [key]
+        level.draws += 1
+    return key

@@ -1,0 +1,56 @@
+"""What the indexing ops share: checking an index, and shaping it for gather and scatter."""
+
+from __future__ import annotations
+
+from math import prod
+
+from wgtensor.cells.base import TensorBase
+from wgtensor.core.primitive import bind
+from wgtensor.core.value import Value
+from wgtensor.errors import called_op
+from wgtensor.gpu.faults import Site
+from wgtensor.kernels.layout import replaced
+from wgtensor.primitives.indexing import Check, IndexRule
+from wgtensor.primitives.views import narrow, reshape
+
+__all__ = ["are_deterministic_algorithms_enabled", "use_deterministic_algorithms"]
+
+_deterministic = True
+
+
+def use_deterministic_algorithms(mode: bool) -> None:
+    """With False, float scatter sums may use atomics where those are faster, in all threads.
+
+    >>> wt.use_deterministic_algorithms(True)  # The default.
+    """
+    global _deterministic
+    _deterministic = bool(mode)
+
+
+def are_deterministic_algorithms_enabled() -> bool:
+    return _deterministic
+
+
+def rule_for(wraps: bool = False, is_sorted: bool = False) -> IndexRule:
+    return IndexRule(wraps, is_sorted, atomic=not _deterministic)
+
+
+def check_index(index: Value, size: int, dim: int | None, wraps: bool = False) -> None:
+    """`dim` is None where the index counts all the elements."""
+    where = "{limit} elements" if dim is None else f"dim {dim} of size {{limit}}"
+    site = Site(IndexError, f"{called_op()}: index {{value}} is out of range for {where}")
+    bind(Check(site, -size if wraps else 0, size), index)
+
+
+def along(index: Value, axis: int, rank: int) -> Value:
+    """An index for whole slices: its elements on one axis, with length 1 on the others."""
+    return reshape(index, replaced((1,) * rank, axis, prod(index.shape)))
+
+
+def unexpanded(index: Value, given: object, axis: int) -> Value:
+    """Cut the axes along which the caller expanded the index, which is then never materialised."""
+    if isinstance(given, TensorBase) and given._view is not None:
+        for expanded in given._view.layout.expanded_axes():
+            if expanded != axis:
+                index = narrow(index, expanded, 0, 1)
+    return index

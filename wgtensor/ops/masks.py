@@ -1,0 +1,167 @@
+"""Selecting by masks. Masks select bits and never multiply, so NaN and infinity stay put."""
+
+from __future__ import annotations
+
+from math import prod
+from typing import TYPE_CHECKING, Any
+
+from wgtensor.cells.base import TensorBase, wrap
+from wgtensor.cells.host import to_host
+from wgtensor.core.fused import fused
+from wgtensor.core.primitive import bind
+from wgtensor.core.value import Value
+from wgtensor.dtypes import bool_, int32
+from wgtensor.errors import called_op, error
+from wgtensor.gpu.faults import Site
+from wgtensor.kernels.array import constant
+from wgtensor.kernels.layout import Shape, row_major
+from wgtensor.ops.arguments import (
+    TensorLike,
+    broadcast_into,
+    int_of,
+    mask_of,
+    promoted,
+    shape_of,
+    source_for,
+    value_as,
+    value_of,
+)
+from wgtensor.ops.gathers import at_least_1d
+from wgtensor.ops.inplace import inplace
+from wgtensor.primitives import elementwise as ew
+from wgtensor.primitives.indexing import Check, IndexRule, gather, scatter
+from wgtensor.primitives.scans import scan
+from wgtensor.primitives.views import broadcast, concatenate, flat, iota, narrow, reshape, unsqueeze
+
+if TYPE_CHECKING:
+    from wgtensor.tensor import Tensor
+
+__all__ = ["masked_fill", "masked_scatter", "masked_select", "nonzero", "nonzero_static", "where"]
+
+ASCENDING = IndexRule(is_sorted=True)
+
+
+@fused
+def _running_count(mask: Value) -> Value:
+    return scan("add", ew.cast(flat(mask), int32), 0)
+
+
+@fused
+def _slots(mask: Value, running: Value) -> Value:
+    """Each true element's place among the true ones, and -1 for the others."""
+    return ew.where(flat(mask), ew.sub(running, 1), -1)
+
+
+def _total(running: Value) -> Value:
+    return (
+        narrow(running, 0, running.shape[0] - 1, 1)
+        if running.shape[0]
+        else constant(0, int32, (1,))
+    )
+
+
+def true_positions(mask: Value, size: int | None = None) -> Value:
+    """The row-major positions of the true elements. Without `size`, the host waits for their count."""
+    running = _running_count(mask)
+    if size is None:
+        size = int(to_host(_total(running), for_shape=True)[0])
+    unused = constant(-1, int32, (size,))
+    return scatter("unique", unused, _slots(mask, running), iota(running.shape, 0), 0)
+
+
+@fused
+def _coordinates(found: Value, shape: Shape, fill: int) -> Value:
+    columns = []
+    for size, stride in row_major(shape).dims():
+        coordinate = ew.apply("fmod", ew.apply("trunc_divide", found, stride), size)
+        columns.append(unsqueeze(ew.where(ew.lt(found, 0), fill, coordinate), 1))
+    return concatenate(columns, 1) if columns else constant(0, int32, (found.shape[0], 0))
+
+
+def nonzero(input: TensorLike, *, as_tuple: bool = False) -> Any:
+    """The coordinates of the elements that are not 0, one row each. The host waits for the count.
+
+    >>> wt.nonzero(wt.tensor([[0, 3], [4, 0]])).tolist()
+    [[0, 1], [1, 0]]
+    """
+    mask = value_as(input, bool_)
+    mask = at_least_1d(mask) if as_tuple else mask
+    rows = wrap(_coordinates(true_positions(mask), mask.shape, -1))
+    return rows.unbind(1) if as_tuple else rows
+
+
+def nonzero_static(input: TensorLike, *, size: int, fill_value: int = -1) -> Tensor:
+    """Like `nonzero`, cut or padded to `size` rows, so it needs no read and works under vmap.
+
+    >>> wt.nonzero_static(wt.tensor([0, 3, 0]), size=2).tolist()
+    [[1], [-1]]
+    """
+    mask, (rows,) = value_as(input, bool_), shape_of(int_of(size, "size", low=0))
+    return wrap(
+        _coordinates(true_positions(mask, rows), mask.shape, int_of(fill_value, "fill_value"))
+    )
+
+
+def where(
+    condition: TensorLike, input: TensorLike | None = None, other: TensorLike | None = None
+) -> Any:
+    """`input` where the condition holds, else `other`. With the condition alone, `nonzero`'s tuple.
+
+    >>> wt.where(wt.tensor([True, False]), 1.0, float("inf")).tolist()
+    [1.0, inf]
+    """
+    if input is None and other is None:
+        return nonzero(condition, as_tuple=True)
+    if input is None or other is None:
+        raise error(TypeError, "needs both input and other, or neither")
+    return wrap(ew.where(mask_of(condition), *promoted(input, other)))
+
+
+def masked_fill(input: TensorLike, mask: TensorLike, value: TensorLike) -> Tensor:
+    """`value` where the mask is true.
+
+    >>> wt.masked_fill(wt.tensor([1, 2, 3]), [True, False, True], 0).tolist()
+    [0, 2, 0]
+    """
+    x = value_of(input)
+    fill = value_as(value, x.dtype)
+    if fill.shape:
+        raise error(ValueError, f"the value must be a scalar or 0-d, not of shape {fill.shape}")
+    return wrap(ew.where(mask_of(mask), fill, x))
+
+
+def masked_select(input: TensorLike, mask: TensorLike) -> Tensor:
+    """The elements where the mask is true, in row-major order. The host waits for the count."""
+    x, chosen = value_of(input), mask_of(mask)
+    shape = ew.broadcast_shapes(x.shape, chosen.shape)
+    x, found = at_least_1d(broadcast(x, shape)), true_positions(broadcast(chosen, shape))
+    return wrap(gather(x, found, 0, ASCENDING, span=len(x.shape)))
+
+
+def masked_scatter(input: TensorLike, mask: TensorLike, source: TensorLike) -> Tensor:
+    """The source's elements, in order, where the mask is true. Too few is reported like an index error."""
+    x, chosen = value_of(input), mask_of(mask)
+    values = flat(source_for(source, x.dtype))
+    chosen = broadcast_into(chosen, ew.broadcast_shapes(x.shape, chosen.shape), "the mask")
+    running = _running_count(chosen)
+    slots = _slots(chosen, running)
+    if prod(chosen.shape) > values.shape[0]:
+        problem = f"{called_op()}: the mask needs element {{value}} of a source that has {{limit}}"
+        bind(Check(Site(ValueError, problem), -1, values.shape[0]), ew.sub(_total(running), 1))
+        chosen = ew.logical_and(chosen, reshape(ew.lt(slots, values.shape[0]), chosen.shape))
+    return wrap(ew.where(chosen, reshape(gather(values, slots, 0, ASCENDING), chosen.shape), x))
+
+
+class MaskMethods(TensorBase):
+    __slots__ = ()
+
+    masked_fill = masked_fill
+    masked_fill_ = inplace(masked_fill)
+    masked_scatter = masked_scatter
+    masked_scatter_ = inplace(masked_scatter)
+    masked_select = masked_select
+    nonzero = nonzero
+    nonzero_static = nonzero_static
+
+    def where(self, condition: TensorLike, other: TensorLike) -> Tensor:
+        return wrap(ew.where(mask_of(condition), *promoted(self, other)))

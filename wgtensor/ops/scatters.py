@@ -1,0 +1,265 @@
+"""Writing and reducing by an index tensor. Where writes collide, the last one wins."""
+
+from __future__ import annotations
+
+from math import prod
+from typing import TYPE_CHECKING
+
+from wgtensor.cells.base import TensorBase, wrap
+from wgtensor.core.value import Value
+from wgtensor.dtypes import Scalar, bool_, float32, identity, int32
+from wgtensor.errors import error
+from wgtensor.kernels.array import constant
+from wgtensor.kernels.layout import replaced, row_major
+from wgtensor.ops.arguments import (
+    TensorLike,
+    as_scalar,
+    axis_of,
+    index_of,
+    one_of,
+    source_for,
+    value_as,
+    value_of,
+)
+from wgtensor.ops.gathers import at_least_1d, corner, require_within, vector_index
+from wgtensor.ops.indices import along, check_index, rule_for, unexpanded
+from wgtensor.ops.inplace import inplace, is_donated
+from wgtensor.primitives import elementwise as ew
+from wgtensor.primitives import indexing
+from wgtensor.primitives.indexing import IndexRule
+from wgtensor.primitives.views import broadcast, flat, place, reshape
+
+if TYPE_CHECKING:
+    from wgtensor.tensor import Tensor
+
+__all__ = [
+    "index_add",
+    "index_copy",
+    "index_fill",
+    "index_reduce",
+    "put",
+    "scatter",
+    "scatter_add",
+    "scatter_reduce",
+]
+
+COMBINES = {"sum": "add", "prod": "mul", "mean": "add", "amax": "maximum", "amin": "minimum"}
+
+
+def counts(index: Value, size: int, axis: int, rule: IndexRule) -> Value:
+    """How many positions point to each row. It is 1 long wherever the index is."""
+    none = constant(0, int32, replaced(index.shape, axis, size))
+    return indexing.scatter("add", none, index, constant(1, int32, index.shape), axis, rule)
+
+
+def divided(total: Value, count: Value) -> Value:
+    """A mean, which rounds down for integers."""
+    function = "div" if total.dtype is float32 else "floor_divide"
+    return ew.apply(function, total, ew.cast(count, total.dtype))
+
+
+def _reduced(
+    how: str,
+    base: Value,
+    index: Value,
+    source: Value,
+    axis: int,
+    include_self: bool,
+    donated: bool,
+    wraps: bool = False,
+) -> Value:
+    """`how` is "assign" or a key of `COMBINES`."""
+    combine, rule = COMBINES.get(how, how), rule_for(wraps)
+    if how == "mean" and base.dtype is bool_:
+        raise error(TypeError, "a mean needs float32 or int32, not bool")
+    # The other gradients need the base as it was, and a mean can still fail after its scatter.
+    donated = donated and how in ("assign", "sum") and include_self
+    if not include_self:
+        neutral = constant(identity(combine, base.dtype), base.dtype, source.shape)
+        base = indexing.scatter("assign", base, index, neutral, axis, rule)
+    result = indexing.scatter(combine, base, index, source, axis, rule, include_self, donated)
+    if how != "mean":
+        return result
+    count = counts(index, base.shape[axis], axis, rule)
+    return divided(result, ew.add(count, 1) if include_self else ew.maximum(count, 1))
+
+
+def _by_element(
+    how: str,
+    input: TensorLike,
+    dim: int,
+    index: TensorLike,
+    src: TensorLike,
+    include_self: bool = True,
+) -> Tensor:
+    x, ids = value_of(input), at_least_1d(index_of(index))
+    base, axis, source = at_least_1d(x), axis_of(dim, len(x.shape)), source_for(src, x.dtype)
+    if 0 in ids.shape:
+        nothing = replaced(base.shape, axis, 0)
+        ids, source = constant(0, int32, nothing), _none_of(source, nothing)
+    else:
+        require_within(ids, base, "the input", axis)
+        source = broadcast(source, ids.shape) if not source.shape else source
+        require_within(ids, source, "the source", None)
+    part = replaced(ids.shape, axis, base.shape[axis])
+    source = corner(source, ids.shape)
+    ids = ids if 0 in ids.shape else unexpanded(ids, index, axis)
+    check_index(ids, base.shape[axis], axis)
+    donated = is_donated(input) and part == base.shape
+    result = _reduced(how, corner(base, part), ids, source, axis, include_self, donated)
+    return wrap(reshape(place(base, row_major(base.shape)._replace(shape=part), result), x.shape))
+
+
+def _none_of(source: Value, shape: tuple[int, ...]) -> Value:
+    """None of the source's elements, in a form that still gives it a zero gradient."""
+    return reshape(corner(flat(source), (0,)), shape)
+
+
+def scatter(
+    input: TensorLike,
+    dim: int,
+    index: TensorLike,
+    src: TensorLike | None = None,
+    *,
+    value: Scalar | None = None,
+    reduce: str | None = None,
+) -> Tensor:
+    """For `dim=1`, `out[i][index[i][j]] = src[i][j]`. `reduce` may be "add" or "multiply".
+
+    >>> wt.scatter(wt.zeros(3), 0, [1, 1, 2], [4.0, 5.0, 6.0]).tolist()
+    [0.0, 5.0, 6.0]
+    """
+    source = value if src is None else src
+    if source is None or (src is not None and value is not None):
+        raise error(TypeError, "needs either src or value")
+    one_of(reduce, "reduce", (None, "add", "multiply"))
+    return _by_element(
+        {None: "assign", "add": "sum", "multiply": "prod"}[reduce], input, dim, index, source
+    )
+
+
+def scatter_add(input: TensorLike, dim: int, index: TensorLike, src: TensorLike) -> Tensor:
+    """For `dim=1`, `out[i][index[i][j]] += src[i][j]`, with the same bits every time.
+
+    >>> wt.scatter_add(wt.zeros(3), 0, [1, 1, 2], [4.0, 5.0, 6.0]).tolist()
+    [0.0, 9.0, 6.0]
+    """
+    return _by_element("sum", input, dim, index, src)
+
+
+def scatter_reduce(
+    input: TensorLike,
+    dim: int,
+    index: TensorLike,
+    src: TensorLike,
+    reduce: str,
+    *,
+    include_self: bool = True,
+) -> Tensor:
+    """Like `scatter_add`, for "sum", "prod", "mean", "amax" or "amin"."""
+    one_of(reduce, "reduce", tuple(COMBINES))
+    return _by_element(reduce, input, dim, index, src, include_self)
+
+
+def _by_slice(
+    how: str,
+    input: TensorLike,
+    dim: int,
+    index: TensorLike,
+    source: Value,
+    include_self: bool = True,
+    fills: bool = False,
+) -> Tensor:
+    x, ids = value_of(input), vector_index(index)
+    base, axis = at_least_1d(x), axis_of(dim, len(x.shape))
+    shape = replaced(base.shape, axis, prod(ids.shape))
+    if not fills and at_least_1d(source).shape != shape:
+        raise error(ValueError, f"the source must have shape {shape}, not {source.shape}")
+    check_index(ids, base.shape[axis], axis, wraps=fills)
+    ids, source = along(ids, axis, len(shape)), broadcast(source, shape)
+    result = _reduced(how, base, ids, source, axis, include_self, is_donated(input), wraps=fills)
+    return wrap(reshape(result, x.shape))
+
+
+def _source(input: TensorLike, source: TensorLike) -> Value:
+    return source_for(
+        source, input._dtype if isinstance(input, TensorBase) else value_of(input).dtype
+    )
+
+
+def index_add(
+    input: TensorLike, dim: int, index: TensorLike, source: TensorLike, *, alpha: Scalar = 1
+) -> Tensor:
+    """Add `alpha` times each slice of `source` to the slice that its index names.
+
+    >>> wt.index_add(wt.zeros(2, 2), 0, [1, 1], [[1.0, 2.0], [3.0, 4.0]]).tolist()
+    [[0.0, 0.0], [4.0, 6.0]]
+    """
+    slices = _source(input, source)
+    if as_scalar(alpha) != 1:
+        slices = ew.mul(slices, value_as(alpha, slices.dtype))
+    return _by_slice("sum", input, dim, index, slices)
+
+
+def index_copy(input: TensorLike, dim: int, index: TensorLike, source: TensorLike) -> Tensor:
+    """Write each slice of `source` over the slice that its index names."""
+    return _by_slice("assign", input, dim, index, _source(input, source))
+
+
+def index_reduce(
+    input: TensorLike,
+    dim: int,
+    index: TensorLike,
+    source: TensorLike,
+    reduce: str,
+    *,
+    include_self: bool = True,
+) -> Tensor:
+    """Like `index_add`, for "prod", "mean", "amax" or "amin"."""
+    one_of(reduce, "reduce", ("prod", "mean", "amax", "amin"))
+    return _by_slice(reduce, input, dim, index, _source(input, source), include_self)
+
+
+def index_fill(input: TensorLike, dim: int, index: TensorLike, value: TensorLike) -> Tensor:
+    """Fill the slices that the index names. Negative indices count from the end."""
+    fill = value_as(value, value_of(input).dtype)
+    if fill.shape:
+        raise error(ValueError, f"the value must be a scalar or 0-d, not of shape {fill.shape}")
+    return _by_slice("assign", input, dim, index, fill, fills=True)
+
+
+def put(
+    input: TensorLike, index: TensorLike, source: TensorLike, accumulate: bool = False
+) -> Tensor:
+    """Write, or add, at row-major positions. Negative indices count from the end."""
+    x, ids, values = value_of(input), flat(index_of(index)), flat(_source(input, source))
+    if ids.shape != values.shape:
+        raise error(ValueError, f"got {ids.shape[0]} indices for {values.shape[0]} values")
+    check_index(ids, prod(x.shape), None, wraps=True)
+    how = "sum" if accumulate else "assign"
+    return wrap(
+        reshape(
+            _reduced(how, flat(x), ids, values, 0, True, is_donated(input), wraps=True), x.shape
+        )
+    )
+
+
+class ScatterMethods(TensorBase):
+    __slots__ = ()
+
+    index_add = index_add
+    index_add_ = inplace(index_add)
+    index_copy = index_copy
+    index_copy_ = inplace(index_copy)
+    index_fill = index_fill
+    index_fill_ = inplace(index_fill)
+    index_reduce = index_reduce
+    index_reduce_ = inplace(index_reduce)
+    put = put
+    put_ = inplace(put)
+    scatter = scatter
+    scatter_ = inplace(scatter)
+    scatter_add = scatter_add
+    scatter_add_ = inplace(scatter_add)
+    scatter_reduce = scatter_reduce
+    scatter_reduce_ = inplace(scatter_reduce)

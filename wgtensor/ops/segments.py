@@ -1,0 +1,410 @@
+"""Reductions over the rows that share an id. A negative id is padding, and its row is dropped."""
+
+from __future__ import annotations
+
+from math import inf
+from typing import TYPE_CHECKING
+
+from wgtensor.cells.base import wrap
+from wgtensor.cells.host import to_host
+from wgtensor.core.fused import fused
+from wgtensor.core.primitive import bind
+from wgtensor.core.value import Value
+from wgtensor.dtypes import INT_MAX, INT_MIN, Scalar, bool_, identity, int32
+from wgtensor.errors import called_op, error
+from wgtensor.gpu.faults import Site
+from wgtensor.kernels.array import constant
+from wgtensor.kernels.layout import replaced
+from wgtensor.ops.arguments import (
+    TensorLike,
+    axis_of,
+    float_of,
+    index_of,
+    int_of,
+    one_of,
+    shape_of,
+    value_of,
+)
+from wgtensor.ops.indices import along, rule_for
+from wgtensor.ops.reductions import finite_or_zero
+from wgtensor.ops.scatters import counts, divided
+from wgtensor.primitives import elementwise as ew
+from wgtensor.primitives.indexing import Check, gather, in_range, scatter
+from wgtensor.primitives.reductions import reduce
+from wgtensor.primitives.scans import scan
+from wgtensor.primitives.sorting import search
+from wgtensor.primitives.views import concatenate, iota, reshape
+from wgtensor.transforms.history import detached
+
+if TYPE_CHECKING:
+    from wgtensor.tensor import Tensor
+
+__all__ = [
+    "segment_argmax",
+    "segment_argmin",
+    "segment_log_softmax",
+    "segment_logsumexp",
+    "segment_max",
+    "segment_mean",
+    "segment_min",
+    "segment_prod",
+    "segment_reduce",
+    "segment_softmax",
+    "segment_sum",
+]
+
+
+class _Segments:
+    """Checked ids, shaped for the data."""
+
+    def __init__(self, ids: Value, size: int, axis: int, is_sorted: bool) -> None:
+        self.ids, self.size, self.axis, self.rule = ids, size, axis, rule_for(is_sorted=is_sorted)
+
+    def reduce(self, combine: str, x: Value, initial: Scalar | None = None) -> Value:
+        start = identity(combine, x.dtype) if initial is None else initial
+        base = constant(start, x.dtype, shape_of(replaced(x.shape, self.axis, self.size)))
+        return scatter(combine, base, self.ids, x, self.axis, self.rule, base_competes=False)
+
+    def spread(self, per_segment: Value) -> Value:
+        """Each row's own segment's value; 0 for padding."""
+        return gather(per_segment, self.ids, self.axis, self.rule)
+
+    def counts(self) -> Value:
+        return counts(self.ids, self.size, self.axis, self.rule)
+
+    def mean(self, x: Value, initial: Scalar | None = None) -> Value:
+        if x.dtype is bool_:
+            raise error(TypeError, "a mean needs float32 or int32, not bool")
+        return divided(self.reduce("add", x, initial), ew.maximum(self.counts(), 1))
+
+
+def size_from_largest(ids: Value) -> int:
+    largest = reduce("maximum", ids, tuple(range(len(ids.shape))))
+    return max(0, int(to_host(largest, for_shape=True)) + 1)
+
+
+def _segments(
+    x: Value, segment_ids: TensorLike, num_segments: int | None, is_sorted: bool
+) -> _Segments:
+    ids = index_of(segment_ids)
+    if not x.shape or ids.shape != x.shape[:1]:
+        raise error(
+            ValueError, f"needs one id for each row, but got ids {ids.shape} for data {x.shape}"
+        )
+    size = (
+        size_from_largest(ids)
+        if num_segments is None
+        else int_of(num_segments, "num_segments", low=0)
+    )
+    shape_of((size, *x.shape[1:]))
+    shape_of(size)
+    op = called_op()
+    too_large = Site(
+        IndexError, f"{op}: segment id {{value}} is out of range for {{limit}} segments"
+    )
+    bind(Check(too_large, INT_MIN, size), ids)
+    if is_sorted:
+        unsorted = f"{op}: indices_are_sorted=True, but the ids are not sorted: {{value}} follows a larger one"
+        bind(Check(Site(ValueError, unsorted), None, size), ids)
+    return _Segments(along(ids, 0, len(x.shape)), size, 0, is_sorted)
+
+
+def _numbers(data: TensorLike) -> Value:
+    x = value_of(data)
+    return ew.cast(x, int32) if x.dtype is bool_ else x
+
+
+def segment_sum(
+    data: TensorLike,
+    segment_ids: TensorLike,
+    num_segments: int | None = None,
+    indices_are_sorted: bool = False,
+) -> Tensor:
+    """Add the rows that share an id. Without `num_segments`, the host waits for the largest id.
+
+    >>> wt.segment_sum([3.0, 4.0, 5.0], [0, -1, 0], 2).tolist()
+    [8.0, 0.0]
+    """
+    x = _numbers(data)
+    return wrap(_segments(x, segment_ids, num_segments, indices_are_sorted).reduce("add", x))
+
+
+def segment_prod(
+    data: TensorLike,
+    segment_ids: TensorLike,
+    num_segments: int | None = None,
+    indices_are_sorted: bool = False,
+) -> Tensor:
+    """Multiply the rows that share an id. The gradient is right at zeros, to any order.
+
+    >>> wt.segment_prod([-4, -2, -7], [0, 0, 2]).tolist()
+    [8, 1, -7]
+    """
+    x = _numbers(data)
+    return wrap(_segments(x, segment_ids, num_segments, indices_are_sorted).reduce("mul", x))
+
+
+def segment_mean(
+    data: TensorLike,
+    segment_ids: TensorLike,
+    num_segments: int | None = None,
+    indices_are_sorted: bool = False,
+) -> Tensor:
+    """The mean of the rows that share an id; 0 if there are none. Integers round down.
+
+    >>> wt.segment_mean([-4.0, -2.0, -7.0], [0, 0, 2]).tolist()
+    [-3.0, 0.0, -7.0]
+    """
+    x = value_of(data)
+    return wrap(_segments(x, segment_ids, num_segments, indices_are_sorted).mean(x))
+
+
+def _extreme(combine: str, x: Value, segments: _Segments, fill_value: Scalar | None) -> Tensor:
+    result = segments.reduce(combine, x)
+    return wrap(
+        result if fill_value is None else ew.where(ew.eq(segments.counts(), 0), fill_value, result)
+    )
+
+
+def segment_max(
+    data: TensorLike,
+    segment_ids: TensorLike,
+    num_segments: int | None = None,
+    indices_are_sorted: bool = False,
+    *,
+    fill_value: Scalar | None = None,
+) -> Tensor:
+    """The maximum of each segment, or `fill_value` if it is empty. Ties share the gradient.
+
+    >>> wt.segment_max([-4.0, -2.0, -7.0], [0, 0, 2]).tolist()
+    [-2.0, -inf, -7.0]
+    """
+    x = value_of(data)
+    return _extreme(
+        "maximum", x, _segments(x, segment_ids, num_segments, indices_are_sorted), fill_value
+    )
+
+
+def segment_min(
+    data: TensorLike,
+    segment_ids: TensorLike,
+    num_segments: int | None = None,
+    indices_are_sorted: bool = False,
+    *,
+    fill_value: Scalar | None = None,
+) -> Tensor:
+    """The minimum of each segment, or `fill_value` if it is empty. Ties share the gradient.
+
+    >>> wt.segment_min([-4.0, -2.0, -7.0], [0, 0, 2], fill_value=0).tolist()
+    [-4.0, 0.0, -7.0]
+    """
+    x = value_of(data)
+    return _extreme(
+        "minimum", x, _segments(x, segment_ids, num_segments, indices_are_sorted), fill_value
+    )
+
+
+def _first_extreme(combine: str, x: Value, segments: _Segments) -> Value:
+    wins = ew.same(x, segments.spread(segments.reduce(combine, x)))
+    first = segments.reduce("minimum", ew.where(wins, iota(x.shape, 0), INT_MAX))
+    return ew.where(ew.eq(first, INT_MAX), -1, first)
+
+
+def segment_argmax(
+    data: TensorLike,
+    segment_ids: TensorLike,
+    num_segments: int | None = None,
+    indices_are_sorted: bool = False,
+) -> Tensor:
+    """The row of each segment's first maximum, or -1 if it is empty.
+
+    >>> wt.segment_argmax([-4.0, -2.0, -7.0], [0, 0, 2]).tolist()
+    [1, -1, 2]
+    """
+    x = detached(value_of(data))
+    return wrap(
+        _first_extreme("maximum", x, _segments(x, segment_ids, num_segments, indices_are_sorted))
+    )
+
+
+def segment_argmin(
+    data: TensorLike,
+    segment_ids: TensorLike,
+    num_segments: int | None = None,
+    indices_are_sorted: bool = False,
+) -> Tensor:
+    """The row of each segment's first minimum, or -1 if it is empty.
+
+    >>> wt.segment_argmin([-4.0, -2.0, -7.0], [0, 0, 2]).tolist()
+    [0, -1, 2]
+    """
+    x = detached(value_of(data))
+    return wrap(
+        _first_extreme("minimum", x, _segments(x, segment_ids, num_segments, indices_are_sorted))
+    )
+
+
+@fused
+def _shifted(x: Value, shift: Value, ids: Value, segments: _Segments) -> Value:
+    """Each row less its segment's shift. Padding becomes -inf, and so weighs nothing."""
+    return ew.where(in_range(ids, segments.size), ew.sub(x, segments.spread(shift)), -inf)
+
+
+def _exponentials(x: Value, segments: _Segments) -> tuple[Value, Value, Value, Value]:
+    """The shifts, the shifted rows, their exponentials, and each segment's total of those."""
+    shift = fused(finite_or_zero)(segments.reduce("maximum", detached(x)))
+    shifted = _shifted(x, shift, segments.ids, segments)
+    weights = ew.exp(shifted)
+    return shift, shifted, weights, segments.reduce("add", weights)
+
+
+def _nonzero(total: Value) -> Value:
+    """A total of 0 comes from rows that are all -inf, which must not give NaN."""
+    return ew.where(ew.eq(total, 0), 1, total)
+
+
+def segment_logsumexp(
+    data: TensorLike,
+    segment_ids: TensorLike,
+    num_segments: int | None = None,
+    indices_are_sorted: bool = False,
+) -> Tensor:
+    """`log(segment_sum(exp(data)))`, without overflow.
+
+    >>> wt.segment_logsumexp([500.0, 7.0], [0, 2]).tolist()
+    [500.0, -inf, 7.0]
+    """
+    x = float_of(data)
+    shift, _, _, total = _exponentials(
+        x, _segments(x, segment_ids, num_segments, indices_are_sorted)
+    )
+    return wrap(ew.where(ew.eq(total, 0), -inf, ew.add(ew.log(_nonzero(total)), shift)))
+
+
+def segment_softmax(
+    data: TensorLike,
+    segment_ids: TensorLike,
+    num_segments: int | None = None,
+    indices_are_sorted: bool = False,
+) -> Tensor:
+    """Softmax within each segment. Padding, and a segment that is all -inf, give 0.
+
+    >>> wt.segment_softmax([1.0, 1.0, 9.0, 3.0], [0, 0, -1, 1]).tolist()
+    [0.5, 0.5, 0.0, 1.0]
+    """
+    x = float_of(data)
+    segments = _segments(x, segment_ids, num_segments, indices_are_sorted)
+    _, _, weights, total = _exponentials(x, segments)
+    return wrap(ew.div(weights, _nonzero(segments.spread(total))))
+
+
+def segment_log_softmax(
+    data: TensorLike,
+    segment_ids: TensorLike,
+    num_segments: int | None = None,
+    indices_are_sorted: bool = False,
+) -> Tensor:
+    """Log-softmax within each segment. Padding, and a segment that is all -inf, give -inf.
+
+    >>> wt.segment_log_softmax([1.0, 9.0], [0, -1]).tolist()
+    [0.0, -inf]
+    """
+    x = float_of(data)
+    segments = _segments(x, segment_ids, num_segments, indices_are_sorted)
+    _, shifted, _, total = _exponentials(x, segments)
+    return wrap(ew.sub(shifted, segments.spread(ew.log(_nonzero(total)))))
+
+
+def ends_from_lengths(lengths: Value, total: int | None) -> Value:
+    """The running totals of lengths along the last axis, which are checked on the way."""
+    op, last = called_op(), len(lengths.shape) - 1
+    bind(Check(Site(ValueError, f"{op}: a length of {{value}} is negative"), 0, INT_MAX), lengths)
+    ends = scan("add", lengths, last)
+    bind(
+        Check(Site(ValueError, f"{op}: the lengths add up to more than int32 holds"), 0, INT_MAX),
+        ends,
+    )
+    if total is not None:
+        mismatch = Site(
+            ValueError,
+            f"{op}: the lengths add up to {{value}}, which is not the size they must cover",
+        )
+        bind(Check(mismatch, total, total + 1), reduce("add", lengths, (last,)))
+    return ends
+
+
+def _ids_from_bounds(
+    x: Value, axis: int, lengths: TensorLike | None, offsets: TensorLike | None
+) -> tuple[Value, int]:
+    bounds, rows = index_of(offsets if lengths is None else lengths), x.shape[axis]
+    if (
+        bounds.shape[:-1] != x.shape[:axis]
+        or len(bounds.shape) != axis + 1
+        or (lengths is None and not bounds.shape[-1])
+    ):
+        raise error(
+            ValueError, f"bounds of shape {bounds.shape} do not suit axis {axis} of data {x.shape}"
+        )
+    if lengths is not None:
+        first = constant(0, int32, (*bounds.shape[:-1], 1))
+        bounds = concatenate([first, ends_from_lengths(bounds, rows)], axis)
+    else:
+        op = called_op()
+        bind(
+            Check(
+                Site(
+                    IndexError,
+                    f"{op}: offset {{value}} is out of range: offsets lie in [0, {{limit}})",
+                ),
+                0,
+                rows + 1,
+            ),
+            bounds,
+        )
+        bind(
+            Check(
+                Site(
+                    ValueError, f"{op}: the offsets are not sorted: {{value}} follows a larger one"
+                ),
+                None,
+                rows + 1,
+            ),
+            bounds,
+        )
+    size = bounds.shape[-1] - 1
+    # Rows before the first bound get -1, and rows past the last get `size`: both are dropped.
+    ids = ew.sub(search(bounds, iota(x.shape[: axis + 1], axis), right=True), 1)
+    return reshape(ids, ids.shape + (1,) * (len(x.shape) - axis - 1)), size
+
+
+def segment_reduce(
+    data: TensorLike,
+    reduce: str,
+    *,
+    lengths: TensorLike | None = None,
+    offsets: TensorLike | None = None,
+    axis: int = 0,
+    unsafe: bool = False,
+    initial: Scalar | None = None,
+) -> Tensor:
+    """Reduce consecutive runs of rows with "sum", "prod", "mean", "max" or "min".
+
+    The runs are given by `lengths` or by `offsets`, which are checked even if `unsafe` is true.
+
+    >>> wt.segment_reduce([1.0, 2.0, 3.0], "sum", lengths=[2, 0, 1]).tolist()
+    [3.0, 0.0, 3.0]
+    """
+    combines = {"sum": "add", "prod": "mul", "mean": "", "max": "maximum", "min": "minimum"}
+    one_of(reduce, "reduce", tuple(combines))
+    if (lengths is None) == (offsets is None):
+        raise error(ValueError, "needs either lengths or offsets")
+    x = _numbers(data) if reduce in ("sum", "prod") else value_of(data)
+    if not x.shape:
+        raise error(ValueError, "the data must have at least one dim")
+    axis = axis_of(axis, len(x.shape))
+    segments = _Segments(*_ids_from_bounds(x, axis, lengths, offsets), axis, is_sorted=True)
+    return wrap(
+        segments.mean(x, initial)
+        if reduce == "mean"
+        else segments.reduce(combines[reduce], x, initial)
+    )
