@@ -1,0 +1,61 @@
+"""Argument checks that the functions of this package share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from wgtensor import ops
+from wgtensor.cells.base import wrap
+from wgtensor.cells.host import from_host
+from wgtensor.core.primitive import bind
+from wgtensor.dtypes import float32, int32
+from wgtensor.errors import called_op, error
+from wgtensor.gpu.faults import Site
+from wgtensor.primitives.indexing import Check
+from wgtensor.tensor import Tensor
+
+
+def floats(value: Any, name: str = "input") -> Tensor:
+    tensor = ops.as_tensor(value)
+    if tensor.dtype != float32:
+        raise error(TypeError, f"{name} must be float32, not {tensor.dtype}")
+    return tensor
+
+
+def indices(value: Any, name: str = "input") -> Tensor:
+    tensor = value if isinstance(value, Tensor) else wrap(from_host(value, as_index=True))
+    if tensor.dtype != int32:
+        raise error(TypeError, f"{name} must hold integers, not {tensor.dtype}")
+    return tensor
+
+
+def within(tensor: Tensor, allowed: range, kind: type[Exception], message: str) -> None:
+    """Check integers as indices are checked, with no read. `message` may mention `{value}`."""
+    site = Site(kind, f"{called_op()}: {message}")
+    bind(Check(site, allowed.start, allowed.stop), tensor._value())
+
+
+def ascending(tensor: Tensor, limit: int, message: str) -> None:
+    """Check in the same way that integers below `limit` are sorted."""
+    bind(Check(Site(ValueError, f"{called_op()}: {message}"), None, limit), tensor._value())
+
+
+def probability(name: str, value: float) -> None:
+    if not 0 <= value <= 1:
+        raise error(ValueError, f"{name} must be between 0 and 1, not {value}")
+
+
+def has_shape(name: str, tensor: Tensor, shape: tuple[int, ...]) -> None:
+    if tuple(tensor.shape) != tuple(shape):
+        raise error(ValueError, f"{name} must have shape {tuple(shape)}, not {tuple(tensor.shape)}")
+
+
+def broadcasts_to(name: str, tensor: Tensor, shape: tuple[int, ...]) -> None:
+    sizes = zip(reversed(tensor.shape), reversed(shape), strict=False)
+    if tensor.ndim > len(shape) or any(own not in (1, wanted) for own, wanted in sizes):
+        found = tuple(tensor.shape)
+        raise error(ValueError, f"{name} of shape {found} does not broadcast to {tuple(shape)}")
+
+
+def result_for(input: Tensor, result: Tensor, inplace: bool) -> Tensor:
+    return input.copy_(result) if inplace else result

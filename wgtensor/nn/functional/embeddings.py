@@ -1,0 +1,148 @@
+"""Looking rows up by index."""
+
+from __future__ import annotations
+
+from wgtensor import ops
+from wgtensor.autograd import no_grad
+from wgtensor.dtypes import int32
+from wgtensor.errors import error
+from wgtensor.nn.functional.arguments import ascending, floats, has_shape, indices, within
+from wgtensor.ops.arguments import one_of
+from wgtensor.ops.indices import check_index
+from wgtensor.tensor import Tensor
+
+BAG_MODES = ("sum", "mean", "max")
+
+
+def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
+    """Add a last dim that is 1 at each index. Omitting `num_classes` waits for the device.
+
+    >>> wt.nn.functional.one_hot(wt.tensor([2, 0]), 3).tolist()
+    [[0, 0, 1], [1, 0, 0]]
+    """
+    ids = indices(tensor)
+    if num_classes == -1:
+        if not ids.numel():
+            raise error(ValueError, "num_classes is needed when there are no indices")
+        num_classes = max(int(ids.max().item()), 0) + 1
+    if num_classes < 0:
+        raise error(ValueError, f"num_classes must not be negative, got {num_classes}")
+    check_index(ids._value(), num_classes, dim=ids.ndim)
+    return (ids.unsqueeze(-1) == ops.arange(num_classes)).to(int32)
+
+
+def embedding(
+    input: Tensor,
+    weight: Tensor,
+    padding_idx: int | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2.0,
+    scale_grad_by_freq: bool = False,
+    sparse: bool = False,
+) -> Tensor:
+    """Return the rows of `weight` at `input`. The row `padding_idx` gets no gradient.
+
+    With `max_norm`, the rows that are read are first shrunk to that norm, in place.
+
+    >>> wt.nn.functional.embedding(wt.tensor([1, 1]), wt.tensor([[1.0], [2.0]])).tolist()
+    [[2.0], [2.0]]
+    """
+    ids, weight = indices(input), _table(weight, sparse)
+    padding_row = resolve_padding(padding_idx, weight.shape[0])
+    flat = ids.reshape(-1)
+    if max_norm is not None:
+        _shrink_rows(weight, flat, max_norm, norm_type)
+    rows = weight.index_select(0, flat)
+    if scale_grad_by_freq:
+        uses = ops.segment_sum(ops.ones(flat.shape), flat, weight.shape[0]).index_select(0, flat)
+        rows = rows.detach() + (rows - rows.detach()) / uses.unsqueeze(1)
+    if padding_row is not None:
+        rows = ops.where((flat == padding_row).unsqueeze(1), rows.detach(), rows)
+    return rows.reshape((*ids.shape, weight.shape[1]))
+
+
+def embedding_bag(
+    input: Tensor,
+    weight: Tensor,
+    offsets: Tensor | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2.0,
+    scale_grad_by_freq: bool = False,
+    mode: str = "mean",
+    sparse: bool = False,
+    per_sample_weights: Tensor | None = None,
+    include_last_offset: bool = False,
+    padding_idx: int | None = None,
+) -> Tensor:
+    """Reduce the rows of `weight` over bags: the rows of a 2-d `input`, or runs from `offsets`.
+
+    Entries equal to `padding_idx` are left out, and an empty bag gives zeros.
+
+    >>> table = wt.tensor([[1.0], [2.0], [4.0]])
+    >>> wt.nn.functional.embedding_bag([0, 2, 1], table, offsets=[0, 2, 2], mode="sum").tolist()
+    [[5.0], [0.0], [2.0]]
+    """
+    one_of(mode, "mode", BAG_MODES)
+    ids, weight = indices(input), _table(weight, sparse)
+    padding_row = resolve_padding(padding_idx, weight.shape[0])
+    if per_sample_weights is not None:
+        if mode != "sum":
+            raise error(ValueError, f"per_sample_weights needs mode 'sum', not {mode!r}")
+        per_sample_weights = floats(per_sample_weights, "per_sample_weights")
+        has_shape("per_sample_weights", per_sample_weights, ids.shape)
+    bag_ids, bag_count = _bags(ids, offsets, include_last_offset)
+
+    flat = ids.reshape(-1)
+    rows = embedding(flat, weight, None, max_norm, norm_type, scale_grad_by_freq)
+    if per_sample_weights is not None:
+        rows = rows * per_sample_weights.reshape(flat.shape[0], 1)
+    if padding_row is not None:
+        bag_ids = ops.where(flat == padding_row, -1, bag_ids)
+    if mode == "max" and flat.numel():
+        winners = ops.segment_argmax(rows, bag_ids, bag_count, indices_are_sorted=True)
+        return rows.gather(0, winners.clamp(min=0)).masked_fill(winners < 0, 0.0)
+    reduce = ops.segment_mean if mode == "mean" else ops.segment_sum
+    return reduce(rows, bag_ids, bag_count, indices_are_sorted=True)
+
+
+def _bags(ids: Tensor, offsets: Tensor | None, include_last_offset: bool) -> tuple[Tensor, int]:
+    """Return the bag of each entry of the flattened `ids`, and the number of bags."""
+    if ids.ndim == 2 and offsets is None:
+        return ops.arange(ids.numel()) // max(ids.shape[1], 1), ids.shape[0]
+    if ids.ndim != 1 or offsets is None:
+        found = f"shape {tuple(ids.shape)} {'without' if offsets is None else 'with'} offsets"
+        raise error(ValueError, f"input must be 1-d with offsets or 2-d without, got {found}")
+    offsets = indices(offsets, "offsets")
+    if offsets.ndim != 1 or offsets.numel() < include_last_offset:
+        raise error(ValueError, f"offsets must be a vector, got shape {tuple(offsets.shape)}")
+    count, length = offsets.shape[0] - include_last_offset, ids.shape[0]
+    beyond = f"offset {{value}} is out of range for {length} indices"
+    within(offsets, range(length + 1), IndexError, beyond)
+    ascending(offsets, length + 1, "offsets must not decrease, but {value} follows a larger one")
+    within(offsets[:1], range(1), ValueError, "the first offset must be 0, not {value}")
+    bag_ids = ops.searchsorted(offsets, ops.arange(length), right=True) - 1
+    return bag_ids.masked_fill(bag_ids >= count, -1), count
+
+
+def _table(weight: Tensor, sparse: bool) -> Tensor:
+    if sparse:
+        raise error(ValueError, "sparse gradients are not supported; use sparse=False")
+    if (weight := floats(weight, "weight")).ndim != 2:
+        raise error(ValueError, f"weight must be a matrix, got shape {tuple(weight.shape)}")
+    return weight
+
+
+def resolve_padding(padding_idx: int | None, row_count: int) -> int | None:
+    if padding_idx is None:
+        return None
+    if not -row_count <= padding_idx < row_count:
+        raise error(IndexError, f"padding_idx {padding_idx} is out of range for {row_count} rows")
+    return padding_idx % row_count
+
+
+def _shrink_rows(weight: Tensor, ids: Tensor, max_norm: float, norm_type: float) -> None:
+    with no_grad():
+        rows = weight.index_select(0, ids)
+        norms = rows.norm(norm_type, 1, keepdim=True)
+        shrunk = ops.where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows)
+        weight.index_copy_(0, ids, shrunk)

@@ -1,0 +1,97 @@
+"""Linear maps, dropout and normalisation."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from wgtensor import ops
+from wgtensor.errors import error
+from wgtensor.nn.functional.arguments import (
+    broadcasts_to,
+    floats,
+    has_shape,
+    probability,
+    result_for,
+)
+from wgtensor.tensor import Tensor
+
+
+def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Return `input @ weight.T + bias`.
+
+    >>> wt.nn.functional.linear(wt.ones(2), wt.tensor([[1.0, 2.0]]), wt.ones(1)).tolist()
+    [4.0]
+    """
+    x, weight = floats(input), floats(weight, "weight")
+    if weight.ndim not in (1, 2) or x.ndim == 0 or x.shape[-1] != weight.shape[-1]:
+        shapes = f"input of shape {tuple(x.shape)} and weight of shape {tuple(weight.shape)}"
+        raise error(ValueError, f"{shapes} must end in the same number of features")
+    output = x @ weight.t()
+    if bias is None:
+        return output
+    bias = floats(bias, "bias")
+    broadcasts_to("bias", bias, output.shape)
+    return output + bias
+
+
+def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """In training, zero each element with probability `p` and scale the rest by `1 / (1 - p)`.
+
+    >>> sorted(set(wt.nn.functional.dropout(wt.ones(100), 0.5).tolist()))
+    [0.0, 2.0]
+    """
+    probability("p", p)
+    if not training or p == 0:
+        return input
+    x = floats(input)
+    scale = 1 / (1 - p) if p < 1 else 0.0
+    return result_for(x, ops.where(ops.rand(x.shape) >= p, x * scale, 0.0), inplace)
+
+
+def layer_norm(
+    input: Tensor,
+    normalized_shape: Sequence[int],
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Bring the trailing dims to mean 0 and variance 1, then scale and shift.
+
+    >>> wt.nn.functional.layer_norm(wt.tensor([1.0, 3.0]), (2,)).round().tolist()
+    [-1.0, 1.0]
+    """
+    x, shape = floats(input), tuple(normalized_shape)
+    if not shape or tuple(x.shape[-len(shape) :]) != shape:
+        raise error(ValueError, f"input of shape {tuple(x.shape)} must end in {shape}")
+    dims = tuple(range(-len(shape), 0))
+    centred = x - x.mean(dims, keepdim=True)
+    output = centred * ((centred * centred).mean(dims, keepdim=True) + eps).rsqrt()
+    if weight is not None:
+        has_shape("weight", weight := floats(weight, "weight"), shape)
+        output = output * weight
+    if bias is not None:
+        has_shape("bias", bias := floats(bias, "bias"), shape)
+        output = output + bias
+    return output
+
+
+def normalize(
+    input: Tensor, p: float = 2.0, dim: int | tuple[int, ...] = 1, eps: float = 1e-12
+) -> Tensor:
+    """Divide by the `p`-norm along `dim`, or by `eps` where that is larger.
+
+    >>> wt.nn.functional.normalize(wt.tensor([[0.0, 4.0], [0.0, 0.0]])).tolist()
+    [[0.0, 1.0], [0.0, 0.0]]
+    """
+    x = floats(input)
+    return x / x.norm(p, dim, keepdim=True).clamp(min=eps)
+
+
+def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
+    """Return the cosine of the angle between vectors along `dim`.
+
+    >>> wt.nn.functional.cosine_similarity(wt.tensor([[2.0, 0.0]]), wt.eye(2)).tolist()
+    [1.0, 0.0]
+    """
+    x1, x2 = ops.broadcast_tensors(floats(x1, "x1"), floats(x2, "x2"))
+    return (normalize(x1, 2.0, dim, eps) * normalize(x2, 2.0, dim, eps)).sum(dim)

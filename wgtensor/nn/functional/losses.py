@@ -1,0 +1,172 @@
+"""Loss functions."""
+
+from __future__ import annotations
+
+import warnings
+
+import numpy as np
+
+from wgtensor import ops
+from wgtensor.errors import error
+from wgtensor.nn.functional.activations import logsigmoid
+from wgtensor.nn.functional.arguments import (
+    broadcasts_to,
+    floats,
+    has_shape,
+    indices,
+    probability,
+)
+from wgtensor.ops.arguments import one_of
+from wgtensor.tensor import Tensor
+
+REDUCTIONS = ("mean", "sum", "none")
+
+
+def cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    *,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    """Return the cross entropy of logits `(N, C, ...)` or `(C,)` against classes or probabilities.
+
+    >>> logits = wt.tensor([[0.0, 0.0], [9.0, 1.0]])
+    >>> round(wt.nn.functional.cross_entropy(logits, wt.tensor([1, -100])).item(), 4)
+    0.6931
+    """
+    one_of(reduction, "reduction", REDUCTIONS)
+    probability("label_smoothing", label_smoothing)
+    logits, weight = _classes_last(input, weight)
+    log_probs = logits.log_softmax(-1)
+    rank = target.ndim if isinstance(target, Tensor) else np.ndim(target)
+    if rank != logits.ndim:
+        return _class_loss(log_probs, target, weight, ignore_index, reduction, label_smoothing)
+
+    name = "a target with as many dims as the input holds probabilities, so it"
+    has_shape(name, target := floats(target, name), floats(input).shape)
+    if ignore_index >= 0:
+        raise error(ValueError, "ignore_index needs a target of classes, not of probabilities")
+    target, _ = _classes_last(target, None)
+    if label_smoothing:
+        target = target * (1 - label_smoothing) + label_smoothing / max(logits.shape[-1], 1)
+    if weight is not None:
+        target = target * weight
+    return _reduce(-(log_probs * target).sum(-1), reduction)
+
+
+def nll_loss(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    *,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+) -> Tensor:
+    """Return minus the log-probability of each target class, from `(N, C, ...)` or `(C,)`.
+
+    >>> wt.nn.functional.nll_loss(wt.tensor([[-1.0, -2.0], [-3.0, -4.0]]), [1, 0]).item()
+    2.5
+    """
+    one_of(reduction, "reduction", REDUCTIONS)
+    log_probs, weight = _classes_last(input, weight)
+    return _class_loss(log_probs, target, weight, ignore_index, reduction, 0.0)
+
+
+def _classes_last(input: Tensor, weight: Tensor | None) -> tuple[Tensor, Tensor | None]:
+    x = floats(input)
+    if x.ndim == 0:
+        raise error(ValueError, "input must have a dim of classes, but it is 0-d")
+    x = x.movedim(1, -1) if x.ndim > 2 else x
+    if weight is not None:
+        has_shape("weight", weight := floats(weight, "weight"), x.shape[-1:])
+    return x, weight
+
+
+def _class_loss(
+    log_probs: Tensor,
+    target: Tensor,
+    weight: Tensor | None,
+    ignore_index: int,
+    reduction: str,
+    smoothing: float,
+) -> Tensor:
+    has_shape("target", target := indices(target, "target"), log_probs.shape[:-1])
+    ignored = target == ignore_index
+    classes = target.masked_fill(ignored, 0)
+    losses = -log_probs.gather(-1, classes.unsqueeze(-1)).squeeze(-1)
+    if weight is None:
+        shares = ops.where(ignored, 0.0, 1.0)
+    else:
+        shares = weight.index_select(0, classes.reshape(-1)).reshape(classes.shape)
+        shares = shares.masked_fill(ignored, 0.0)
+        losses = losses * shares
+    if smoothing:
+        uniform = (log_probs if weight is None else log_probs * weight).mean(-1)
+        losses = (1 - smoothing) * losses - smoothing * uniform
+    losses = losses.masked_fill(ignored, 0.0)
+    return losses.sum() / shares.sum() if reduction == "mean" else _reduce(losses, reduction)
+
+
+def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
+    """Return the squared error.
+
+    >>> wt.nn.functional.mse_loss(wt.tensor([1.0, 3.0]), wt.zeros(2)).item()
+    5.0
+    """
+    difference = _difference(input, target)
+    return _reduce(difference * difference, reduction)
+
+
+def l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
+    """Return the absolute error.
+
+    >>> wt.nn.functional.l1_loss(wt.tensor([1.0, -3.0]), wt.zeros(2)).item()
+    2.0
+    """
+    return _reduce(_difference(input, target).abs(), reduction)
+
+
+def _difference(input: Tensor, target: Tensor) -> Tensor:
+    input, target = floats(input), ops.as_tensor(target)
+    difference = input - target
+    if input.shape != target.shape:
+        shapes = f"input of shape {tuple(input.shape)} and target of shape {tuple(target.shape)}"
+        warnings.warn(f"{shapes} were broadcast to {tuple(difference.shape)}", stacklevel=3)
+    return difference
+
+
+def binary_cross_entropy_with_logits(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    *,
+    reduction: str = "mean",
+    pos_weight: Tensor | None = None,
+) -> Tensor:
+    """Return the cross entropy of `sigmoid(input)` against probabilities, without overflow.
+
+    >>> logits = wt.tensor([200.0, -200.0])
+    >>> wt.nn.functional.binary_cross_entropy_with_logits(logits, wt.ones(2)).item()
+    100.0
+    """
+    logits, target = floats(input), floats(target, "target")
+    has_shape("target", target, logits.shape)
+    positives = target
+    if pos_weight is not None:
+        broadcasts_to("pos_weight", pos_weight := ops.as_tensor(pos_weight), logits.shape)
+        positives = target * pos_weight
+    losses = -(positives * logsigmoid(logits) + (1 - target) * logsigmoid(-logits))
+    if weight is not None:
+        broadcasts_to("weight", weight := ops.as_tensor(weight), logits.shape)
+        losses = losses * weight
+    return _reduce(losses, reduction)
+
+
+def _reduce(losses: Tensor, reduction: str) -> Tensor:
+    one_of(reduction, "reduction", REDUCTIONS)
+    if reduction == "none":
+        return losses
+    return losses.mean() if reduction == "mean" else losses.sum()

@@ -1,0 +1,364 @@
+"""The base class of layers and models."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from wgtensor import compiler, ops
+from wgtensor.dtypes import float32
+from wgtensor.errors import error
+from wgtensor.nn import swapping
+from wgtensor.nn.hooks import Hook, HookHandle
+from wgtensor.nn.loading import IncompatibleKeys, load_into
+from wgtensor.nn.parameter import Parameter
+from wgtensor.nn.utils import clear_gradients
+from wgtensor.tensor import Tensor
+
+M = TypeVar("M", bound="Module")
+
+_TABLES = ("_parameters", "_modules", "_buffers", "_plain_tensors")
+
+
+class Module:
+    """Holds parameters, buffers and submodules by name, and runs `forward` when called.
+
+    >>> class Scale(wt.nn.Module):
+    ...     def __init__(self):
+    ...         super().__init__()
+    ...         self.factor = wt.nn.Parameter(wt.tensor(2.0))
+    ...     def forward(self, x):
+    ...         return self.factor * x
+    >>> Scale()(wt.ones(2)).tolist()
+    [2.0, 2.0]
+    >>> list(Scale().state_dict())
+    ['factor']
+    """
+
+    _parameters: dict[str, Parameter | None]
+    _modules: dict[str, Module | None]
+    _buffers: dict[str, Tensor | None]
+    # Unregistered tensors are kept out of __dict__ too, so that `swapped` can reach them.
+    _plain_tensors: dict[str, Tensor | None]
+    _unsaved_buffers: set[str]
+    _pre_hooks: list[HookHandle]
+    _post_hooks: list[HookHandle]
+    _training: bool
+    _version: int
+
+    def __init__(self) -> None:
+        self.__dict__.update({table: {} for table in _TABLES})
+        self.__dict__.update(
+            _unsaved_buffers=set(), _pre_hooks=[], _post_hooks=[], _training=True, _version=0
+        )
+
+    if TYPE_CHECKING:
+        # Declared as an attribute so that subclasses may override it with any signature.
+        forward: Callable[..., Any]
+    else:
+
+        def forward(self, *args, **kwargs):
+            """Compute the output. Subclasses define it."""
+            raise NotImplementedError(f"{type(self).__name__} does not define forward()")
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        self._watch()
+        for handle in tuple(self._pre_hooks):
+            if (replaced := handle.hook(self, args)) is not None:
+                args = replaced if isinstance(replaced, tuple) else (replaced,)
+        output = self.forward(*args, **kwargs)
+        for handle in tuple(self._post_hooks):
+            if (replaced := handle.hook(self, args, output)) is not None:
+                output = replaced
+        return output
+
+    def _watch(self) -> None:
+        """Make the function being compiled, if any, capture again once this module changes."""
+        compiler.guard(lambda: (self._version, swapping.scope.token))
+
+    def _changed(self) -> None:
+        self.__dict__["_version"] += 1
+
+    def __getattr__(self, name: str) -> Any:
+        for table in _TABLES:
+            if name in (entries := self.__dict__.get(table, ())):
+                self._watch()
+                return swapping.scope.stand_ins.get((id(self), name), entries[name])
+        if "_version" not in self.__dict__:
+            raise AttributeError(f"{type(self).__name__} has not called Module.__init__()")
+        # Raises the usual AttributeError, or the one from inside a property that failed.
+        return object.__getattribute__(self, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if (slot := (id(self), name)) in swapping.scope.stand_ins:
+            swapping.scope.stand_ins[slot] = value
+        elif hasattr(getattr(type(self), name, None), "__set__"):
+            object.__setattr__(self, name, value)
+        elif isinstance(value, Parameter) or name in self.__dict__.get("_parameters", ()):
+            self._store("_parameters", name, value, Parameter)
+        elif isinstance(value, Module) or name in self.__dict__.get("_modules", ()):
+            self._store("_modules", name, value, Module)
+        elif name in self.__dict__.get("_buffers", ()):
+            self._store("_buffers", name, value, Tensor)
+        elif "_version" not in self.__dict__:
+            self.__dict__[name] = value
+        elif isinstance(value, Tensor) and not hasattr(type(self), name):
+            self._store("_plain_tensors", name, value, Tensor)
+        else:
+            # Bookkeeping in `forward`, such as a call counter, must not spoil its own capture.
+            if self.__dict__.get(name, self) is not value and not compiler.is_compiling():
+                self._changed()
+            self._plain_tensors.pop(name, None)
+            self.__dict__[name] = value
+
+    def __delattr__(self, name: str) -> None:
+        if not self._forget(name):
+            object.__delattr__(self, name)
+        self._changed()
+
+    def __dir__(self) -> list[str]:
+        names = [name for table in _TABLES for name in self.__dict__[table]]
+        return sorted({*super().__dir__(), *filter(str.isidentifier, names)})
+
+    def _store(self, table: str, name: str, value: object, kind: type) -> None:
+        if table not in self.__dict__:
+            raise AttributeError(f"call Module.__init__() before assigning {name!r}")
+        if value is not None and not isinstance(value, kind):
+            found = type(value).__name__
+            raise error(TypeError, f"{name!r} must be a {kind.__name__} or None, not {found}")
+        entries = self.__dict__[table]
+        if name not in entries:
+            self._forget(name)
+            self.__dict__.pop(name, None)
+        elif entries[name] is value:
+            return
+        entries[name] = value
+        self._changed()
+
+    def _forget(self, name: str) -> bool:
+        self._unsaved_buffers.discard(name)
+        for table in _TABLES:
+            if name in self.__dict__[table]:
+                del self.__dict__[table][name]
+                return True
+        return False
+
+    def _register(self, table: str, name: str, value: object, kind: type) -> None:
+        if not isinstance(name, str) or not name or "." in name:
+            raise error(ValueError, f"a name must be a non-empty string without '.', not {name!r}")
+        if hasattr(self, name) and name not in self.__dict__[table]:
+            raise error(ValueError, f"the attribute {name!r} already exists")
+        self._store(table, name, value, kind)
+
+    def register_parameter(self, name: str, param: Parameter | None) -> None:
+        """Add a parameter, or reserve its name with `None`."""
+        self._register("_parameters", name, param, Parameter)
+
+    def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
+        """Add a tensor that is not trained. `state_dict` includes it if it is `persistent`."""
+        self._register("_buffers", name, tensor, Tensor)
+        (self._unsaved_buffers.discard if persistent else self._unsaved_buffers.add)(name)
+
+    def add_module(self, name: str, module: Module | None) -> None:
+        """Add a submodule."""
+        self._register("_modules", name, module, Module)
+
+    def register_forward_pre_hook(self, hook: Hook) -> HookHandle:
+        """Call `hook(module, args)` before `forward`. What it returns replaces `args`."""
+        return HookHandle(self, self._pre_hooks, hook)
+
+    def register_forward_hook(self, hook: Hook) -> HookHandle:
+        """Call `hook(module, args, output)` after `forward`. It may return another output."""
+        return HookHandle(self, self._post_hooks, hook)
+
+    def named_children(self) -> Iterator[tuple[str, Module]]:
+        """Yield each direct submodule once, with its name."""
+        self._watch()
+        seen = set()
+        for name, child in self._modules.items():
+            if child is not None and id(child) not in seen:
+                seen.add(id(child))
+                yield name, child
+
+    def children(self) -> Iterator[Module]:
+        """Yield each direct submodule once."""
+        return (child for _, child in self.named_children())
+
+    def named_modules(
+        self, *, prefix: str = "", remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Module]]:
+        """Yield this module and all below it, parents first, with their dotted names."""
+        seen = set()
+        pending = [(prefix, self)]
+        while pending:
+            path, module = pending.pop()
+            if remove_duplicate and id(module) in seen:
+                continue
+            seen.add(id(module))
+            module._watch()
+            yield path, module
+            for name, child in reversed(module._modules.items()):
+                if child is not None:
+                    pending.append((_join(path, name), child))
+
+    def modules(self) -> Iterator[Module]:
+        """Yield this module and all below it, each once."""
+        return (module for _, module in self.named_modules())
+
+    def _own_tensors(self, table: str) -> Iterator[tuple[str, Any]]:
+        self._watch()
+        for name, own in self.__dict__[table].items():
+            if (tensor := swapping.scope.stand_ins.get((id(self), name), own)) is not None:
+                yield name, tensor
+
+    def _named_tensors(
+        self, table: str, prefix: str, recurse: bool, remove_duplicate: bool
+    ) -> Iterator[tuple[str, Any]]:
+        below = self.named_modules(prefix=prefix, remove_duplicate=remove_duplicate)
+        seen = set()
+        for path, module in below if recurse else [(prefix, self)]:
+            for name, tensor in module._own_tensors(table):
+                if not remove_duplicate or id(tensor) not in seen:
+                    seen.add(id(tensor))
+                    yield _join(path, name), tensor
+
+    def named_parameters(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Parameter]]:
+        """Yield the parameters with their dotted names, a tied one under its first name."""
+        return self._named_tensors("_parameters", prefix, recurse, remove_duplicate)
+
+    def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
+        """Yield each parameter once."""
+        return (parameter for _, parameter in self.named_parameters(recurse=recurse))
+
+    def named_buffers(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Tensor]]:
+        """Yield the buffers with their dotted names."""
+        return self._named_tensors("_buffers", prefix, recurse, remove_duplicate)
+
+    def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
+        """Yield each buffer once."""
+        return (buffer for _, buffer in self.named_buffers(recurse=recurse))
+
+    def get_submodule(self, target: str) -> Module:
+        """Return the submodule with this dotted name; `""` is the module itself."""
+        return _pick(self.named_modules(remove_duplicate=False), target, "submodule")
+
+    def get_parameter(self, target: str) -> Parameter:
+        """Return the parameter with this dotted name."""
+        return _pick(self.named_parameters(remove_duplicate=False), target, "parameter")
+
+    def get_buffer(self, target: str) -> Tensor:
+        """Return the buffer with this dotted name."""
+        return _pick(self.named_buffers(remove_duplicate=False), target, "buffer")
+
+    def state_dict(self, *, prefix: str = "", keep_vars: bool = False) -> dict[str, Tensor]:
+        """Return detached views of the parameters and persistent buffers, by dotted name."""
+        return {
+            prefix + _join(path, name): tensor if keep_vars else tensor.detach()
+            for path, module in self.named_modules(remove_duplicate=False)
+            for table in ("_parameters", "_buffers")
+            for name, tensor in module._own_tensors(table)
+            if name not in module._unsaved_buffers
+        }
+
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
+    ) -> IncompatibleKeys:
+        """Copy values in by name, or with `assign` replace the tensors. A failure changes none."""
+        return load_into(self, state_dict, strict, assign)
+
+    def swapped(
+        self, tensors: Mapping[str, Tensor], strict: bool = False, tie_weights: bool = True
+    ) -> AbstractContextManager[None]:
+        """Use `tensors` in place of the named parameters and buffers, in this thread only.
+
+        >>> layer = wt.nn.Linear(2, 1, bias=False)
+        >>> with layer.swapped({"weight": wt.tensor([[3.0, 4.0]])}):
+        ...     layer(wt.ones(2)).tolist()
+        [7.0]
+        """
+        return swapping.standing_in(swapping.resolve(self, tensors, strict, tie_weights))
+
+    @property
+    def training(self) -> bool:
+        """Whether the module is in training mode. A compiled function follows changes to it."""
+        return bool(compiler.guard(lambda: self._training))
+
+    @training.setter
+    def training(self, mode: bool) -> None:
+        self.__dict__["_training"] = mode
+
+    def train(self: M, mode: bool = True) -> M:
+        """Set training mode here and in every submodule."""
+        if not isinstance(mode, bool):
+            raise error(TypeError, f"mode must be a bool, not {mode!r}")
+        self.training = mode
+        for child in self.children():
+            child.train(mode)
+        return self
+
+    def eval(self: M) -> M:
+        """Set evaluation mode, which turns dropout off."""
+        return self.train(False)
+
+    def apply(self: M, fn: Callable[[Module], object]) -> M:
+        """Call `fn` on every submodule, children first, and then on this module."""
+        for child in self.children():
+            child.apply(fn)
+        fn(self)
+        return self
+
+    def requires_grad_(self: M, requires_grad: bool = True) -> M:
+        """Freeze or unfreeze every parameter."""
+        for parameter in self.parameters():
+            parameter.requires_grad_(requires_grad)
+        return self
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Clear every parameter's `.grad`."""
+        clear_gradients(self.parameters(), set_to_none)
+
+    def to(self: M, *args: Any, **kwargs: Any) -> M:
+        """Check the arguments as `Tensor.to` does. There is one device and one float type."""
+        if (dtype := ops.zeros(0).to(*args, **kwargs).dtype) != float32:
+            raise error(TypeError, f"a module's parameters must stay float32, not {dtype}")
+        return self
+
+    def cpu(self: M) -> M:
+        """Return the module: there is one device."""
+        return self
+
+    def float(self: M) -> M:
+        """Return the module: there is one float type."""
+        return self
+
+    def extra_repr(self) -> str:
+        """Return the settings that `repr` shows between the parentheses."""
+        return ""
+
+    def __repr__(self) -> str:
+        lines = self.extra_repr().splitlines()
+        lines += [f"({name}): {child!r}" for name, child in self._modules.items()]
+        body = "\n".join(lines)
+        if self._modules or len(lines) > 1:
+            body = f"\n{textwrap.indent(body, '  ')}\n"
+        return f"{type(self).__name__}({body})"
+
+
+_Member = TypeVar("_Member")
+
+
+def _pick(members: Iterator[tuple[str, _Member]], target: str, kind: str) -> _Member:
+    for name, member in members:
+        if name == target:
+            return member
+    raise error(AttributeError, f"there is no {kind} named {target!r}")
+
+
+def _join(path: str, name: str) -> str:
+    return f"{path}.{name}" if path else name

@@ -1,0 +1,109 @@
+"""Gradient clipping, on `.grad` or on a `GradientStore`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+
+from wgtensor import ops
+from wgtensor.autograd import GradientStore, no_grad
+from wgtensor.errors import error
+from wgtensor.tensor import Tensor
+
+__all__ = ["clip_grad_norm_", "clip_grad_value_"]
+
+
+def clip_grad_norm_(
+    parameters: Tensor | Iterable[Tensor],
+    max_norm: float,
+    norm_type: float = 2.0,
+    error_if_nonfinite: bool = False,
+    *,
+    grads: GradientStore | None = None,
+) -> Tensor:
+    """Scale the gradients so that their joint norm is at most `max_norm`; return the old norm.
+
+    Only `error_if_nonfinite` makes it wait for the device.
+
+    >>> w = wt.tensor([3.0, 4.0], requires_grad=True)
+    >>> grads = wt.autograd.gradients((w * w).sum() / 2)
+    >>> wt.nn.utils.clip_grad_norm_(w, 1.0, grads=grads).item()
+    5.0
+    >>> [round(value, 4) for value in grads[w].tolist()]
+    [0.6, 0.8]
+    """
+    order = float(norm_type)
+    if not order > 0:
+        raise error(ValueError, f"norm_type must be positive, not {norm_type}")
+    if not isinstance(max_norm, Tensor) and not max_norm >= 0:
+        raise error(ValueError, f"max_norm must not be negative, got {max_norm}")
+    gradients = gradients_of(parameters, grads)
+    with no_grad():
+        total = _joint_norm([g for g in gradients.values() if g.numel()], order)
+        if error_if_nonfinite and not math.isfinite(total.item()):
+            raise error(RuntimeError, f"the norm of the gradients is {total.item()}")
+        scale = (max_norm / (total + 1e-6)).clamp(max=1.0)
+        set_gradients({p: g * scale for p, g in gradients.items()}, grads)
+    return total
+
+
+def clip_grad_value_(
+    parameters: Tensor | Iterable[Tensor], clip_value: float, *, grads: GradientStore | None = None
+) -> None:
+    """Clamp each element of the gradients to the range from `-clip_value` to `clip_value`.
+
+    >>> w = wt.tensor([-3.0, 0.5], requires_grad=True)
+    >>> (w * w).sum().backward()
+    >>> wt.nn.utils.clip_grad_value_(w, 2.0)
+    >>> w.grad.tolist()
+    [-2.0, 1.0]
+    """
+    if not clip_value >= 0:
+        raise error(ValueError, f"clip_value must not be negative, got {clip_value}")
+    gradients = gradients_of(parameters, grads)
+    with no_grad():
+        set_gradients({p: g.clamp(-clip_value, clip_value) for p, g in gradients.items()}, grads)
+
+
+def _joint_norm(tensors: list[Tensor], order: float) -> Tensor:
+    if not tensors:
+        return ops.zeros(())
+    if order == math.inf:
+        return ops.stack([tensor.abs().amax() for tensor in tensors]).amax()
+    if order == 2:
+        return ops.stack([(tensor * tensor).sum() for tensor in tensors]).sum().sqrt()
+    return ops.stack([(tensor.abs() ** order).sum() for tensor in tensors]).sum() ** (1 / order)
+
+
+def gradients_of(
+    parameters: Tensor | Iterable[Tensor], grads: GradientStore | None
+) -> dict[Tensor, Tensor]:
+    """Map each parameter that has a gradient to it, from `grads` or else from `.grad`."""
+    if grads is not None and not isinstance(grads, GradientStore):
+        raise error(TypeError, f"grads must be a GradientStore, not {type(grads).__name__}")
+    found = {}
+    for parameter in [parameters] if isinstance(parameters, Tensor) else parameters:
+        if not isinstance(parameter, Tensor):
+            raise error(TypeError, f"parameters must be tensors, not {type(parameter).__name__}")
+        gradient = parameter.grad if grads is None else grads.get(parameter)
+        if gradient is not None:
+            found[parameter] = gradient
+    return found
+
+
+def set_gradients(gradients: dict[Tensor, Tensor], grads: GradientStore | None) -> None:
+    """Make these the parameters' gradients, in `grads` or else in `.grad`."""
+    for parameter, gradient in gradients.items():
+        if grads is None:
+            parameter.grad = gradient
+        elif parameter in grads:
+            grads.replace(parameter, gradient)
+        else:
+            grads.accumulate(parameter, gradient)
+
+
+def clear_gradients(parameters: Iterable[Tensor], set_to_none: bool) -> None:
+    """Drop each `.grad`, or replace those that exist with zeros."""
+    for parameter in parameters:
+        keep = not set_to_none and parameter.grad is not None
+        parameter.grad = ops.zeros(parameter.shape) if keep else None
