@@ -1,0 +1,93 @@
+"""Stochastic gradient descent."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from wgtensor import compiler
+from wgtensor.errors import error
+from wgtensor.optim.optimizer import Group, Optimizer, Params, State, check_not_negative
+from wgtensor.tensor import Tensor
+
+
+class SGD(Optimizer):
+    """Gradient descent, with optional momentum, Nesterov's look-ahead and L2 weight decay.
+
+    >>> w = wt.nn.Parameter(wt.tensor(1.0))
+    >>> optimizer = wt.optim.SGD([w], lr=0.25)
+    >>> (w * w).backward()
+    >>> optimizer.step()
+    >>> w.item()
+    0.5
+    """
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-3,
+        momentum: float = 0,
+        dampening: float = 0,
+        weight_decay: float = 0,
+        nesterov: bool = False,
+        *,
+        maximize: bool = False,
+    ) -> None:
+        defaults = {
+            "lr": lr,
+            "momentum": momentum,
+            "dampening": dampening,
+            "weight_decay": weight_decay,
+            "nesterov": nesterov,
+            "maximize": maximize,
+        }
+        super().__init__(params, defaults)
+
+    def _check(self, group: Group) -> None:
+        check_not_negative(group, "lr", "momentum", "dampening", "weight_decay")
+        if group["nesterov"] and (not group["momentum"] or group["dampening"]):
+            raise error(ValueError, "nesterov needs momentum above 0 and no dampening")
+
+    def _moments(self, group: Group) -> tuple[str, ...]:
+        return ("momentum_buffer",) if group["momentum"] else ()
+
+    def _update(self, group: Group, state: State, parameter: Tensor, grad: Tensor) -> list[Tensor]:
+        def coefficients() -> tuple[float, ...]:
+            # The first gradient enters the empty buffer whole.
+            intake = 1 - group["dampening"] if state.get("step") else 1.0
+            return group["lr"], group["weight_decay"], group["momentum"], intake
+
+        flags = compiler.guard(
+            lambda: tuple(bool(group[name]) for name in ("maximize", "weight_decay", "nesterov"))
+        )
+        moments = [state[name] for name in self._moments(group)]
+        return list(_rule(*flags)(parameter, grad, *compiler.scalars(coefficients, 4), *moments))
+
+    def _restored(self, saved: State) -> State:
+        # PyTorch's SGD counts no steps: there, having a state means that it has taken one.
+        return super()._restored({"step": 1, **saved})
+
+
+@functools.cache
+def _rule(maximize: bool, decays: bool, nesterov: bool) -> Callable[..., Any]:
+    def sgd(
+        parameter: Tensor,
+        grad: Tensor,
+        lr: Tensor,
+        decay: Tensor,
+        momentum: Tensor,
+        intake: Tensor,
+        velocity: Tensor | None = None,
+    ) -> tuple[Tensor, ...]:
+        if maximize:
+            grad = -grad
+        if decays:
+            grad = grad + decay * parameter
+        if velocity is None:
+            return (parameter - lr * grad,)
+        velocity = momentum * velocity + intake * grad
+        direction = grad + momentum * velocity if nesterov else velocity
+        return parameter - lr * direction, velocity
+
+    return compiler.fuse(sgd)
