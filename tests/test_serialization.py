@@ -1,0 +1,220 @@
+"""wt.save and wt.load: round trips, other writers' files, bad files, and interrupted saves."""
+
+import errno
+import io
+import json
+import math
+import os
+import pickle
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors
+import safetensors.numpy
+
+import wgtensor as wt
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX limits, links and modes")
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "state.safetensors"
+
+
+def write_raw(path, header, data=b""):
+    text = json.dumps(header).encode()
+    path.write_bytes(len(text).to_bytes(8, "little") + text + data)
+
+
+def test_a_flat_file_is_plain_safetensors_with_the_same_bits(path):
+    floats = np.array([[math.nan, -0.0, 1e-45], [math.inf, 1.5, -2.0]], np.float32)
+    arrays = {
+        "transposed": floats.T,
+        "ints": np.array([2**31 - 1, -(2**31)], np.int32),
+        "flags": np.array([True, False, True]),
+        "scalar": np.array(3.0, np.float32),
+        "empty": np.zeros((0, 2), np.float32),
+    }
+    state = {name: wt.tensor(array) for name, array in arrays.items()}
+    wt.save({**state, "transposed": wt.tensor(floats, requires_grad=True).T}, path)
+
+    with safetensors.safe_open(path, "numpy") as file:
+        assert file.metadata() == {"format": "pt", "wgtensor.version": "1"}
+    for loaded in (safetensors.numpy.load_file(path), wt.load(str(path), map_location="cpu")):
+        assert loaded.keys() == arrays.keys()
+        for name, array in arrays.items():
+            result = np.asarray(loaded[name])
+            assert (result.dtype, result.shape) == (array.dtype, array.shape)
+            assert result.tobytes() == array.tobytes()
+
+
+def test_nested_state_keeps_its_types_and_order(path):
+    plain = {
+        "z": [1, 2.0, True, None, "é\n", 2**80, -math.inf, 0.1 + 0.2],
+        3: {"3": (), (1, "a"): {}, None: [[]]},
+        "tensor": {"tensor": "not a name"},
+    }
+    wt.save(plain, path)
+    assert repr(wt.load(path)) == repr(plain)
+
+
+def test_tensors_whose_paths_collide_stay_apart(path):
+    one, two, three, four = (wt.tensor(n) for n in range(1, 5))
+    wt.save({"a.b": one, "a": {"b": two}, "__metadata__": three, "c": (four, one)}, path)
+    state = wt.load(path)
+    found = [state["a.b"], state["a"]["b"], state["__metadata__"], *state["c"]]
+    assert [tensor.item() for tensor in found] == [1, 2, 3, 4, 1]
+
+
+def test_a_bare_tensor_and_numpy_values(path):
+    wt.save(wt.arange(3), path)
+    assert wt.load(path).tolist() == [0, 1, 2]
+    wide = np.array([[2**40, 1], [2, 3]], ">i8").T
+    wt.save({"array": wide, "number": np.float32(0.5)}, path)
+    state = wt.load(path)
+    assert (state["array"].tolist(), state["number"]) == (wide.tolist(), 0.5)
+
+
+def test_the_random_state_resumes(path):
+    wt.rand(5)
+    wt.save({"rng": wt.get_rng_state()}, path)
+    expected = wt.rand(5).tolist()
+    wt.manual_seed(99)
+    wt.set_rng_state(wt.load(path)["rng"])
+    assert wt.rand(5).tolist() == expected
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f8", "i1", "i2", "i8", "u1", "u2", "u4", "u8"])
+def test_other_widths_are_converted(path, dtype):
+    safetensors.numpy.save_file({"x": np.array([0, 1, 127], dtype)}, path)
+    loaded = wt.load(path)["x"]
+    assert loaded.tolist() == [0, 1, 127]
+    assert loaded.dtype == (wt.float32 if dtype[0] == "f" else wt.int32)
+
+
+@pytest.mark.parametrize(("shape", "expected"), [([2], [1.0, -3.140625]), ([], 1.0)])
+def test_bfloat16(path, shape, expected):
+    data = bytes.fromhex("803f49c0")[: 2 * math.prod(shape)]
+    write_raw(path, {"x": {"dtype": "BF16", "shape": shape, "data_offsets": [0, len(data)]}}, data)
+    assert wt.load(path)["x"].tolist() == expected
+
+
+def test_values_that_cannot_be_held_are_named(path):
+    safetensors.numpy.save_file({"ids": np.array([1, 2**31])}, path)
+    with pytest.raises(OverflowError, match="load: 'ids' holds integers from 1 to 2147483648"):
+        wt.load(path)
+    write_raw(path, {"w": {"dtype": "F8_E4M3", "shape": [1], "data_offsets": [0, 1]}}, b"\0")
+    with pytest.raises(TypeError, match="load: 'w' has the dtype F8_E4M3"):
+        wt.load(path)
+
+
+def test_every_truncation_is_called_one(path):
+    wt.save({"step": 1, "w": wt.ones(3)}, path)
+    whole = path.read_bytes()
+    for size in range(1, len(whole)):
+        path.write_bytes(whole[:size])
+        with pytest.raises(ValueError, match="load: .*state.safetensors is truncated"):
+            wt.load(path)
+
+
+def written_by(writer):
+    writer(buffer := io.BytesIO(), np.ones(3))
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "is empty"),
+        (written_by(np.savez), "a zip archive, as torch.save"),
+        (written_by(np.save), "a .npy file"),
+        (pickle.dumps({"w": [1.0]}), "a pickle"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "a Git LFS pointer"),
+        (b"<!DOCTYPE html><title>404</title>", "not a safetensors file: it starts with b'<!DOC"),
+        (b"\x02\0\0\0\0\0\0\0{]", "has a damaged header"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_foreign_file_is_named(path, content, cause):
+    path.write_bytes(content)
+    with pytest.raises(ValueError, match=cause):
+        wt.load(path)
+
+
+@pytest.mark.parametrize(
+    ("header", "cause"),
+    [
+        ({"__metadata__": {"wgtensor.version": "2"}}, "format version 2, but .* reads version 1"),
+        ({"__metadata__": {"wgtensor.structure": '{"tensor":"w"}'}}, "damaged wgtensor.structure"),
+        ({"w": {"dtype": "F32", "shape": [2**40], "data_offsets": [0, 0]}}, "damaged safetensors"),
+        ({"w": 3}, "damaged header"),
+    ],
+)
+def test_a_bad_header_is_named(path, header, cause):
+    write_raw(path, header)
+    with pytest.raises(ValueError, match=cause):
+        wt.load(path)
+
+
+def test_a_state_that_cannot_be_saved_leaves_the_old_file(path):
+    wt.save({"epoch": 1}, path)
+    with pytest.raises(TypeError, match=r"save: .* Linear at 'run.0' .* save its state_dict\(\)"):
+        wt.save({"run": [wt.nn.Linear(1, 1)]}, path)
+    (loop := []).append(loop)
+    with pytest.raises(ValueError, match="contains itself"):
+        wt.save(loop, path)
+    assert wt.load(path) == {"epoch": 1}
+
+
+def test_bad_paths(tmp_path):
+    with pytest.raises(FileNotFoundError, match="absent.state'"):
+        wt.save({}, tmp_path / "absent" / "state")
+    with pytest.raises(ValueError, match="not a regular file"):
+        wt.save({}, tmp_path)
+    with pytest.raises(TypeError, match="path must be a string or a Path, not dict"):
+        wt.save("swapped arguments", {})
+    assert not list(tmp_path.iterdir())
+
+
+def save_with_room_for_half(path, on_signal):
+    """The kernel stops the write at the limit, with an error as on a full disk or with a kill."""
+    script = (
+        "import resource, signal, numpy, wgtensor\n"
+        "resource.setrlimit(resource.RLIMIT_CORE, (0, 0))\n"
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (400_000, 400_000))\n"
+        f"signal.signal(signal.SIGXFSZ, signal.{on_signal})\n"
+        f"wgtensor.save({{'epoch': 2, 'w': numpy.ones(100_000)}}, {str(path)!r})"
+    )
+    command, root = [sys.executable, "-B", "-c", script], Path(__file__).parents[1]
+    return subprocess.run(command, cwd=root, capture_output=True, text=True, timeout=120)
+
+
+@posix_only
+def test_running_out_of_space_leaves_the_old_file_and_no_litter(path):
+    wt.save({"epoch": 1}, path)
+    result = save_with_room_for_half(path, "SIG_IGN")
+    assert f"[Errno {errno.EFBIG}]" in result.stderr
+    assert wt.load(path) == {"epoch": 1}
+    assert list(path.parent.iterdir()) == [path]
+
+
+@posix_only
+def test_a_kill_in_mid_write_leaves_the_old_file(path):
+    wt.save({"epoch": 1}, path)
+    assert save_with_room_for_half(path, "SIG_DFL").returncode == -signal.SIGXFSZ
+    assert wt.load(path) == {"epoch": 1}
+
+
+@posix_only
+def test_a_save_keeps_links_and_permissions(path):
+    wt.save({"epoch": 1}, path)
+    path.chmod(0o640)
+    (link := path.with_name("latest")).symlink_to(path)
+    wt.save({"epoch": 2}, link)
+    assert (link.is_symlink(), path.stat().st_mode & 0o777) == (True, 0o640)
+    assert wt.load(path) == {"epoch": 2}

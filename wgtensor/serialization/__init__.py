@@ -1,0 +1,77 @@
+"""Weights and checkpoints as safetensors files, with no pickle."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from wgtensor import ops
+from wgtensor.errors import error
+from wgtensor.serialization import files, structure
+from wgtensor.tensor import Tensor
+
+__all__ = ["load", "save"]
+
+FORMAT_VERSION = "1"
+VERSION_KEY = "wgtensor.version"
+STRUCTURE_KEY = "wgtensor.structure"
+
+
+def save(state: Any, path: str | os.PathLike[str]) -> None:
+    """Write tensors, arrays, numbers, strings and `None`, nested in dicts, lists and tuples.
+
+    A flat dict of tensors makes a plain safetensors file. If the save fails or is killed,
+    an earlier file at `path` stays whole.
+
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     wt.save({"epoch": 3, "model": {"w": wt.ones(2)}}, f"{folder}/run.safetensors")
+    ...     state = wt.load(f"{folder}/run.safetensors")
+    >>> state["epoch"], state["model"]["w"].tolist()
+    (3, [1.0, 1.0])
+    """
+    target = _as_path(path)
+    outline, arrays = structure.flatten(state)
+    # Hugging Face's loaders look for this "format" before they accept a file.
+    metadata = {"format": "pt", VERSION_KEY: FORMAT_VERSION}
+    flat = isinstance(state, Mapping) and list(state) == list(arrays)
+    if not (flat and all(isinstance(value, Tensor) for value in state.values())):
+        metadata[STRUCTURE_KEY] = outline
+    files.write(target, arrays, metadata)
+
+
+def load(path: str | os.PathLike[str], map_location: Any = None, weights_only: bool = True) -> Any:
+    """Read what `save` wrote, or any other safetensors file as a flat dict of tensors.
+
+    Floats of any width become float32 and integers int32. `map_location` is checked as a device.
+    No file can run code, so `weights_only=False` is refused.
+
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     wt.save(wt.nn.Linear(2, 1).state_dict(), f"{folder}/weights.safetensors")
+    ...     sorted(wt.load(f"{folder}/weights.safetensors"))
+    ['bias', 'weight']
+    """
+    if not weights_only:
+        raise error(ValueError, "weights_only=False asks for pickle, which is not supported")
+    if map_location is not None:
+        ops.zeros(0, device=map_location)
+    source = _as_path(path)
+    arrays, metadata = files.read(source)
+    if (version := metadata.get(VERSION_KEY, FORMAT_VERSION)) != FORMAT_VERSION:
+        found = f"{source} has format version {version}"
+        raise error(ValueError, f"{found}, but this wgtensor reads version {FORMAT_VERSION}")
+    if STRUCTURE_KEY not in metadata:
+        return {name: structure.to_tensor(name, arrays.pop(name)) for name in sorted(arrays)}
+    try:
+        return structure.unflatten(metadata[STRUCTURE_KEY], arrays)
+    except (KeyError, TypeError, ValueError, RecursionError) as cause:
+        raise error(ValueError, f"{source} has a damaged {STRUCTURE_KEY}: {cause!r}") from None
+
+
+def _as_path(path: object) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise error(TypeError, f"path must be a string or a Path, not {type(path).__name__}")
+    return Path(path)

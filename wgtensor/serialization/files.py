@@ -1,0 +1,122 @@
+"""Safetensors files on disk: atomic writes, and reads that say what is wrong with a bad file."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import shutil
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from wgtensor.errors import error
+
+Arrays = dict[str, np.ndarray[Any, Any]]
+
+HEADER_METADATA = "__metadata__"
+NUMPY_TYPES = {
+    "BOOL": "b1",
+    **{f"F{bits}": f"f{bits // 8}" for bits in (16, 32, 64)},
+    **{f"I{bits}": f"i{bits // 8}" for bits in (8, 16, 32, 64)},
+    **{f"U{bits}": f"u{bits // 8}" for bits in (8, 16, 32, 64)},
+}
+_LENGTH_BYTES = 8
+_MAX_HEADER_BYTES = 100_000_000
+_CONVERT = "load it with PyTorch and write it with safetensors.torch.save_file"
+_OTHER_FORMATS = {
+    b"PK\x03\x04": f"a zip archive, as torch.save and numpy.savez write; if the former, {_CONVERT}",
+    **{bytes([0x80, protocol]): f"a pickle; if PyTorch's, {_CONVERT}" for protocol in (2, 3, 4, 5)},
+    b"\x93NUMPY": "a .npy file; use wt.tensor(numpy.load(path))",
+    b"\x89HDF": "an HDF5 file",
+    b"GGUF": "a GGUF file",
+    b"\x1f\x8b": "compressed with gzip",
+    b"version https://git-lfs": "a Git LFS pointer; run `git lfs pull` to get the real file",
+}
+
+
+def write(path: Path, arrays: Arrays, metadata: dict[str, str]) -> None:
+    """Write a sibling file, flush it to the disk, and only then give it the name `path`."""
+    import safetensors.numpy
+
+    # A link keeps pointing at the file, as it would after a plain write.
+    target = Path(os.path.realpath(path))
+    if target.exists() and not target.is_file():
+        raise error(ValueError, f"{path} exists and is not a regular file")
+    content = safetensors.numpy.save(arrays, metadata)
+    draft = target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.tmp")
+    try:
+        with open(draft, "xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, target)
+    except OSError as cause:
+        raise OSError(cause.errno, cause.strerror, os.fspath(path)) from None
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+    _flush_folder(target.parent)
+
+
+def _flush_folder(folder: Path) -> None:
+    # This makes the rename survive a power cut. Windows and some file systems cannot do it.
+    with contextlib.suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def read(path: Path) -> tuple[Arrays, dict[str, str]]:
+    """Return a file's arrays and metadata."""
+    import safetensors
+
+    with open(path, "rb") as file:
+        metadata = _read_header(path, file)
+        file.seek(0)
+        try:
+            entries = safetensors.deserialize(file.read())  # type: ignore[no-untyped-call]
+        except safetensors.SafetensorError as cause:
+            raise error(ValueError, f"{path} is a damaged safetensors file: {cause}") from None
+    return {name: _decode(name, entry) for name, entry in entries}, metadata
+
+
+def _read_header(path: Path, file: BinaryIO) -> dict[str, str]:
+    """Return the metadata, after telling a foreign file from a truncated one."""
+    size = os.fstat(file.fileno()).st_size
+    start = file.read(32)
+    length = int.from_bytes(start[:_LENGTH_BYTES], "little")
+    if not start:
+        raise error(ValueError, f"{path} is empty")
+    if length > _MAX_HEADER_BYTES or start[_LENGTH_BYTES : _LENGTH_BYTES + 1] not in b"{":
+        kinds = (kind for magic, kind in _OTHER_FORMATS.items() if start.startswith(magic))
+        cause = next((f"it is {kind}" for kind in kinds), f"it starts with {start[:16]!r}")
+        raise error(ValueError, f"{path} is not a safetensors file: {cause}")
+    if size < _LENGTH_BYTES + length:
+        raise error(ValueError, f"{path} is truncated: it ends in its header, after {size} bytes")
+
+    file.seek(_LENGTH_BYTES)
+    try:
+        header = json.loads(file.read(length))
+        metadata = dict(header.pop(HEADER_METADATA, None) or {})
+        data_bytes = max((int(entry["data_offsets"][1]) for entry in header.values()), default=0)
+    except (ValueError, LookupError, TypeError, ArithmeticError, RecursionError) as problem:
+        raise error(ValueError, f"{path} has a damaged header: {problem}") from None
+    if size < (expected := _LENGTH_BYTES + length + data_bytes):
+        raise error(ValueError, f"{path} is truncated: it has {size} of {expected} bytes")
+    return metadata
+
+
+def _decode(name: str, entry: dict[str, Any]) -> np.ndarray[Any, Any]:
+    kind, data, shape = entry["dtype"], entry["data"], entry["shape"]
+    if kind == "BF16":
+        # NumPy has no bfloat16, which is the upper half of a float32.
+        return (np.frombuffer(data, "<u2").astype("<u4") << 16).view("<f4").reshape(shape)
+    if kind not in NUMPY_TYPES:
+        raise error(TypeError, f"{name!r} has the dtype {kind}, which cannot be loaded")
+    return np.frombuffer(data, "<" + NUMPY_TYPES[kind]).reshape(shape)
