@@ -1,25 +1,264 @@
 """PyTorch's surface. Each family's file has its functions, and a mixin that makes them methods."""
 
-import sys
+from wgtensor.ops.arithmetic import (
+    add,
+    addcdiv,
+    addcmul,
+    atan2,
+    clamp,
+    clamp_max,
+    clamp_min,
+    clip,
+    copysign,
+    div,
+    floor_divide,
+    fmod,
+    lerp,
+    logaddexp,
+    maximum,
+    minimum,
+    mul,
+    pow,
+    remainder,
+    sub,
+    true_divide,
+    xlogy,
+)
+from wgtensor.ops.conversion import Size, clone, detach, device, is_floating_point, is_tensor, numel
+from wgtensor.ops.creation import (
+    FloatTensor,
+    LongTensor,
+    arange,
+    as_tensor,
+    empty,
+    empty_like,
+    eye,
+    fill,
+    from_numpy,
+    full,
+    full_like,
+    linspace,
+    ones,
+    ones_like,
+    tensor,
+    zeros,
+    zeros_like,
+)
+from wgtensor.ops.diagonals import diag, diag_embed, trace, tril, tril_indices, triu, triu_indices
+from wgtensor.ops.extremes import amax, amin, aminmax, argmax, argmin, max, min
+from wgtensor.ops.gathers import gather, index_select, take, take_along_dim
+from wgtensor.ops.generator import (
+    Generator,
+    get_rng_state,
+    initial_seed,
+    manual_seed,
+    set_rng_state,
+)
+from wgtensor.ops.indices import are_deterministic_algorithms_enabled, use_deterministic_algorithms
+from wgtensor.ops.joining import (
+    cat,
+    column_stack,
+    concat,
+    concatenate,
+    hstack,
+    meshgrid,
+    stack,
+    vstack,
+)
+from wgtensor.ops.limits import e, finfo, get_default_dtype, iinfo, inf, nan, pi
+from wgtensor.ops.logic import (
+    allclose,
+    bitwise_and,
+    bitwise_left_shift,
+    bitwise_or,
+    bitwise_right_shift,
+    bitwise_xor,
+    eq,
+    equal,
+    ge,
+    gt,
+    isclose,
+    le,
+    logical_and,
+    logical_or,
+    logical_xor,
+    lt,
+    ne,
+)
+from wgtensor.ops.masks import (
+    argwhere,
+    masked_fill,
+    masked_scatter,
+    masked_select,
+    nonzero,
+    nonzero_static,
+    where,
+)
+from wgtensor.ops.moments import cdist, mean, nanmean, norm, std, std_mean, var, var_mean
+from wgtensor.ops.products import addmm, baddbmm, bmm, cross, dot, matmul, mm, mv, outer, tensordot
+from wgtensor.ops.random import (
+    bernoulli,
+    multinomial,
+    normal,
+    rand,
+    rand_like,
+    randint,
+    randint_like,
+    randn,
+    randn_like,
+    randperm,
+)
+from wgtensor.ops.rearrange import (
+    as_strided_scatter,
+    diagonal_scatter,
+    flip,
+    roll,
+    select_scatter,
+    slice_scatter,
+    tile,
+)
+from wgtensor.ops.reductions import (
+    all,
+    any,
+    count_nonzero,
+    log_softmax,
+    logsumexp,
+    nansum,
+    prod,
+    softmax,
+    sum,
+)
+from wgtensor.ops.running import cummax, cummin, cumprod, cumsum, diff
+from wgtensor.ops.runs import segment_reduce
+from wgtensor.ops.scatters import (
+    index_add,
+    index_copy,
+    index_fill,
+    index_reduce,
+    put,
+    scatter,
+    scatter_add,
+    scatter_reduce,
+)
+from wgtensor.ops.segments import (
+    segment_argmax,
+    segment_argmin,
+    segment_log_softmax,
+    segment_logsumexp,
+    segment_max,
+    segment_mean,
+    segment_min,
+    segment_prod,
+    segment_softmax,
+    segment_sum,
+)
+from wgtensor.ops.sorting import (
+    argsort,
+    bincount,
+    bucketize,
+    kthvalue,
+    median,
+    repeat_interleave,
+    searchsorted,
+    sort,
+    topk,
+)
+from wgtensor.ops.splitting import chunk, narrow, select, split, tensor_split, unbind
+from wgtensor.ops.subscript import index_put
+from wgtensor.ops.unary import (
+    abs,
+    acos,
+    asin,
+    atan,
+    bitwise_not,
+    ceil,
+    cos,
+    cosh,
+    erf,
+    erfc,
+    exp,
+    exp2,
+    expm1,
+    floor,
+    frac,
+    isfinite,
+    isinf,
+    isnan,
+    log,
+    log1p,
+    log2,
+    log10,
+    logical_not,
+    logit,
+    nan_to_num,
+    neg,
+    reciprocal,
+    relu,
+    round,
+    rsqrt,
+    sigmoid,
+    sign,
+    signbit,
+    sin,
+    sinh,
+    sqrt,
+    square,
+    tan,
+    tanh,
+    trunc,
+)
+from wgtensor.ops.uniqueness import isin, unique, unique_consecutive
+from wgtensor.ops.views import (
+    as_strided,
+    broadcast_shapes,
+    broadcast_tensors,
+    broadcast_to,
+    diagonal,
+    flatten,
+    movedim,
+    permute,
+    ravel,
+    reshape,
+    squeeze,
+    t,
+    transpose,
+    unflatten,
+    unsqueeze,
+)
 
-from wgtensor.ops.arithmetic import *
-from wgtensor.ops.conversion import *
-from wgtensor.ops.creation import *
-from wgtensor.ops.gathers import *
-from wgtensor.ops.generator import *
-from wgtensor.ops.indices import *
-from wgtensor.ops.logic import *
-from wgtensor.ops.masks import *
-from wgtensor.ops.products import *
-from wgtensor.ops.random import *
-from wgtensor.ops.rearrange import *
-from wgtensor.ops.reductions import *
-from wgtensor.ops.scatters import *
-from wgtensor.ops.segments import *
-from wgtensor.ops.sorting import *
-from wgtensor.ops.subscript import *
-from wgtensor.ops.unary import *
-from wgtensor.ops.views import *
-
-_FAMILIES = [module for name, module in sys.modules.items() if name.startswith(f"{__name__}.")]
-EXPORTED = sorted(name for module in _FAMILIES for name in getattr(module, "__all__", ()))
+__all__ = [
+    "FloatTensor", "Generator", "LongTensor", "Size", "abs", "acos", "add", "addcdiv", "addcmul",
+    "addmm", "all", "allclose", "amax", "amin", "aminmax", "any", "arange",
+    "are_deterministic_algorithms_enabled", "argmax", "argmin", "argsort", "argwhere", "as_strided",
+    "as_strided_scatter", "as_tensor", "asin", "atan", "atan2", "baddbmm", "bernoulli", "bincount",
+    "bitwise_and", "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift",
+    "bitwise_xor", "bmm", "broadcast_shapes", "broadcast_tensors", "broadcast_to", "bucketize",
+    "cat", "cdist", "ceil", "chunk", "clamp", "clamp_max", "clamp_min", "clip", "clone",
+    "column_stack", "concat", "concatenate", "copysign", "cos", "cosh", "count_nonzero", "cross",
+    "cummax", "cummin", "cumprod", "cumsum", "detach", "device", "diag", "diag_embed", "diagonal",
+    "diagonal_scatter", "diff", "div", "dot", "e", "empty", "empty_like", "eq", "equal", "erf",
+    "erfc", "exp", "exp2", "expm1", "eye", "fill", "finfo", "flatten", "flip", "floor",
+    "floor_divide", "fmod", "frac", "from_numpy", "full", "full_like", "gather", "ge",
+    "get_default_dtype", "get_rng_state", "gt", "hstack", "iinfo", "index_add", "index_copy",
+    "index_fill", "index_put", "index_reduce", "index_select", "inf", "initial_seed",
+    "is_floating_point", "is_tensor", "isclose", "isfinite", "isin", "isinf", "isnan", "kthvalue",
+    "le", "lerp", "linspace", "log", "log10", "log1p", "log2", "log_softmax", "logaddexp",
+    "logical_and", "logical_not", "logical_or", "logical_xor", "logit", "logsumexp", "lt",
+    "manual_seed", "masked_fill", "masked_scatter", "masked_select", "matmul", "max", "maximum",
+    "mean", "median", "meshgrid", "min", "minimum", "mm", "movedim", "mul", "multinomial", "mv",
+    "nan", "nan_to_num", "nanmean", "nansum", "narrow", "ne", "neg", "nonzero", "nonzero_static",
+    "norm", "normal", "numel", "ones", "ones_like", "outer", "permute", "pi", "pow", "prod", "put",
+    "rand", "rand_like", "randint", "randint_like", "randn", "randn_like", "randperm", "ravel",
+    "reciprocal", "relu", "remainder", "repeat_interleave", "reshape", "roll", "round", "rsqrt",
+    "scatter", "scatter_add", "scatter_reduce", "searchsorted", "segment_argmax", "segment_argmin",
+    "segment_log_softmax", "segment_logsumexp", "segment_max", "segment_mean", "segment_min",
+    "segment_prod", "segment_reduce", "segment_softmax", "segment_sum", "select", "select_scatter",
+    "set_rng_state", "sigmoid", "sign", "signbit", "sin", "sinh", "slice_scatter", "softmax",
+    "sort", "split", "sqrt", "square", "squeeze", "stack", "std", "std_mean", "sub", "sum", "t",
+    "take", "take_along_dim", "tan", "tanh", "tensor", "tensor_split", "tensordot", "tile", "topk",
+    "trace", "transpose", "tril", "tril_indices", "triu", "triu_indices", "true_divide", "trunc",
+    "unbind", "unflatten", "unique", "unique_consecutive", "unsqueeze",
+    "use_deterministic_algorithms", "var", "var_mean", "vstack", "where", "xlogy", "zeros",
+    "zeros_like",
+]  # fmt: skip
+EXPORTED = __all__

@@ -11,13 +11,13 @@ import numpy as np
 from wgtensor.cells.base import TensorBase, require_rank, wrap
 from wgtensor.cells.host import from_host
 from wgtensor.core.value import Value
-from wgtensor.dtypes import DType, Scalar, bool_, float32, int32, scalar_dtype
+from wgtensor.dtypes import DType, Scalar, as_dtype, bool_, float32, int32, scalar_dtype
 from wgtensor.errors import error
 from wgtensor.kernels.array import constant
 from wgtensor.kernels.launch import require_countable
 from wgtensor.kernels.layout import Shape
 from wgtensor.primitives.elementwise import cast
-from wgtensor.primitives.views import broadcast
+from wgtensor.primitives.views import broadcast, flat
 
 if TYPE_CHECKING:
     import numpy.typing as npt
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from wgtensor.tensor import Tensor
 
 TensorLike: TypeAlias = "Tensor | Scalar | Sequence[Any] | npt.NDArray[Any] | np.generic"
+Sizes: TypeAlias = int | Sequence[int]
 Dims: TypeAlias = int | Sequence[int] | None
 
 
@@ -101,6 +102,8 @@ def index_of(x: object) -> Value:
 
 
 def int_of(x: Any, name: str, low: int | None = None) -> int:
+    if isinstance(x, TensorBase) and x._dtype is not int32:
+        raise error(TypeError, f"{name} must be an int, not a {x._dtype.name} tensor")
     try:
         number = operator.index(x)
     except TypeError:
@@ -110,11 +113,15 @@ def int_of(x: Any, name: str, low: int | None = None) -> int:
     return number
 
 
+def _is_list(x: object) -> bool:
+    return isinstance(x, Sequence) or (isinstance(x, np.ndarray) and x.ndim > 0)
+
+
 def ints_of(items: Any, name: str) -> tuple[int, ...]:
     """Ints that were given one by one, as one sequence, or as a single int."""
-    if isinstance(items, (tuple, list)) and len(items) == 1 and isinstance(items[0], Sequence):
+    if isinstance(items, (tuple, list)) and len(items) == 1 and _is_list(items[0]):
         items = items[0]
-    if not isinstance(items, (Sequence, np.ndarray)):
+    if not _is_list(items):
         items = [items]
     return tuple([int_of(item, name) for item in items])
 
@@ -156,3 +163,40 @@ def one_of(given: object, name: str, choices: Sequence[object]) -> None:
     if given not in choices:
         listed = ", ".join(map(repr, choices))
         raise error(ValueError, f"{name} must be one of {listed}, not {given!r}")
+
+
+def reduced_axes(dim: Dims, x: Value) -> tuple[int, ...]:
+    rank = len(x.shape)
+    return (
+        tuple(sorted(axes_of(dim, rank) or range(rank))) if dim is not None else tuple(range(rank))
+    )
+
+
+def require_elements(x: Value, axes: tuple[int, ...]) -> None:
+    if 0 in [x.shape[axis] for axis in axes]:
+        raise error(ValueError, f"cannot reduce the empty dims {axes} of shape {x.shape}")
+
+
+def rows_along(x: Value, dim: int) -> tuple[Value, int]:
+    return (x if x.shape else flat(x)), axis_of(dim, len(x.shape))
+
+
+def summable(input: TensorLike, dtype: DType | None) -> Value:
+    x = value_of(input)
+    return cast(x, as_dtype(dtype) if dtype is not None else int32 if x.dtype is bool_ else x.dtype)
+
+
+def floats_as(input: TensorLike, dtype: DType | None) -> Value:
+    return float_of(input if dtype is None else tensor_of(input).to(dtype))
+
+
+def real_axis(dim: object, shape: Shape) -> int:
+    if not shape:
+        raise error(IndexError, f"a 0-d tensor has no dim {dim}")
+    return axis_of(dim, len(shape))
+
+
+def position_in(index: int, axis: int, size: int) -> int:
+    if not -size <= index < size:
+        raise error(IndexError, f"index {index} is out of range for dim {axis} of size {size}")
+    return index % size

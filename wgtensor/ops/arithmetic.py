@@ -11,44 +11,21 @@ from wgtensor.core.value import Value
 from wgtensor.dtypes import DType, Scalar, bool_, float32, int32
 from wgtensor.errors import error
 from wgtensor.ops.arguments import TensorLike, as_scalar, one_of, promoted
-from wgtensor.ops.inplace import inplace, named
+from wgtensor.ops.inplace import inplace, with_example
 from wgtensor.primitives import elementwise as ew
 
 if TYPE_CHECKING:
     from wgtensor.tensor import Tensor
 
-__all__ = [
-    "add",
-    "addcdiv",
-    "addcmul",
-    "atan2",
-    "clamp",
-    "clamp_max",
-    "clamp_min",
-    "clip",
-    "copysign",
-    "div",
-    "floor_divide",
-    "fmod",
-    "lerp",
-    "logaddexp",
-    "maximum",
-    "minimum",
-    "mul",
-    "pow",
-    "remainder",
-    "sub",
-    "true_divide",
-]
 
 Binary = Callable[[Any, Any], "Tensor"]
 
 
-def _binary(name: str, at_least: DType, doc: str) -> Binary:
+def _binary(name: str, at_least: DType, doc: str, example: str) -> Binary:
     def op(input: TensorLike, other: TensorLike) -> Tensor:
         return wrap(ew.apply(name, *promoted(input, other, at_least=at_least)))
 
-    return named(op, name, doc)
+    return with_example(op, name, doc, example)
 
 
 def reflected(op: Binary) -> Binary:
@@ -56,15 +33,46 @@ def reflected(op: Binary) -> Binary:
     return lambda self, other: op(other, self)
 
 
-mul = _binary("mul", bool_, "`input * other`.")
-floor_divide = _binary("floor_divide", int32, "`input // other`. Integer division by 0 gives 0.")
-remainder = _binary("remainder", int32, "`input % other`, with the sign of `other`.")
-fmod = _binary("fmod", int32, "The remainder with the sign of `input`.")
-maximum = _binary("maximum", bool_, "The larger of each pair. NaN wins.")
-minimum = _binary("minimum", bool_, "The smaller of each pair. NaN wins.")
-atan2 = _binary("atan2", float32, "The angle of the point (`other`, `input`).")
-copysign = _binary("copysign", float32, "The size of `input` with the sign of `other`.")
-logaddexp = _binary("logaddexp", float32, "`log(exp(input) + exp(other))`, without overflow.")
+mul = _binary("mul", bool_, "`input * other`.", "[1, 2], 3 -> tensor([3, 6])")
+floor_divide = _binary(
+    "floor_divide",
+    int32,
+    "`input // other`. Integer division by 0 gives 0.",
+    "[7, -7], 2 -> tensor([ 3, -4])",
+)
+remainder = _binary(
+    "remainder",
+    int32,
+    "`input % other`, with the sign of `other`.",
+    "[-1, -7, 9], 5 -> tensor([4, 3, 4])",
+)
+fmod = _binary(
+    "fmod",
+    int32,
+    "The remainder with the sign of `input`.",
+    "[-1, -7, 9], 5 -> tensor([-1, -2,  4])",
+)
+maximum = _binary(
+    "maximum", bool_, "The larger of each pair. NaN wins.", "[1, 5], [3, 2] -> tensor([3, 5])"
+)
+minimum = _binary(
+    "minimum", bool_, "The smaller of each pair. NaN wins.", "[1, 5], [3, 2] -> tensor([1, 2])"
+)
+atan2 = _binary(
+    "atan2", float32, "The angle of the point (`other`, `input`).", "1.0, -1.0 -> tensor(2.3562)"
+)
+copysign = _binary(
+    "copysign",
+    float32,
+    "The size of `input` with the sign of `other`.",
+    "[1.0, -2.0], [-1.0, 1.0] -> tensor([-1.,  2.])",
+)
+logaddexp = _binary(
+    "logaddexp",
+    float32,
+    "`log(exp(input) + exp(other))`, without overflow.",
+    "0.0, 0.0 -> tensor(0.6931)",
+)
 
 
 @fused
@@ -85,17 +93,29 @@ def _sum(function: str, input: TensorLike, other: TensorLike, alpha: Scalar) -> 
 
 
 def add(input: TensorLike, other: TensorLike, *, alpha: Scalar = 1) -> Tensor:
-    """`input + alpha * other`."""
+    """`input + alpha * other`.
+
+    >>> wt.add([1, 2], [10, 20], alpha=2)
+    tensor([21, 42])
+    """
     return _sum("add", input, other, alpha)
 
 
 def sub(input: TensorLike, other: TensorLike, *, alpha: Scalar = 1) -> Tensor:
-    """`input - alpha * other`."""
+    """`input - alpha * other`.
+
+    >>> wt.sub([1, 2], 10)
+    tensor([-9, -8])
+    """
     return _sum("sub", input, other, alpha)
 
 
 def div(input: TensorLike, other: TensorLike, *, rounding_mode: str | None = None) -> Tensor:
-    """`input / other`, in float32 unless `rounding_mode` is "floor" or "trunc"."""
+    """`input / other`, in float32 unless `rounding_mode` is "floor" or "trunc".
+
+    >>> wt.div([7, -7], 2, rounding_mode="trunc")
+    tensor([ 3, -3])
+    """
     if rounding_mode is None:
         return wrap(ew.div(*promoted(input, other, at_least=float32)))
     one_of(rounding_mode, "rounding_mode", (None, "floor", "trunc"))
@@ -103,10 +123,20 @@ def div(input: TensorLike, other: TensorLike, *, rounding_mode: str | None = Non
 
 
 def true_divide(input: TensorLike, other: TensorLike) -> Tensor:
+    """`input / other`, in float32.
+
+    >>> wt.true_divide([7, -7], 2)
+    tensor([ 3.5, -3.5])
+    """
     return div(input, other)
 
 
 def pow(input: TensorLike, exponent: TensorLike) -> Tensor:
+    """`input ** exponent`.
+
+    >>> wt.pow([-3, -2, 0], [2, 3, 0])
+    tensor([ 9, -8,  1])
+    """
     base, power = promoted(input, exponent, at_least=int32)
     scalar = as_scalar(exponent)
     if scalar is not None and scalar < 0 and base.dtype is int32:
@@ -121,7 +151,11 @@ def pow(input: TensorLike, exponent: TensorLike) -> Tensor:
 def clamp(
     input: TensorLike, min: TensorLike | None = None, max: TensorLike | None = None
 ) -> Tensor:
-    """Limit each element to a range. At a bound, the gradient goes to the input."""
+    """Limit each element to a range. At a bound, the gradient goes to the input.
+
+    >>> wt.clamp([-5, 1, 5], 0, 3)
+    tensor([0, 1, 3])
+    """
     if min is None and max is None:
         raise error(ValueError, "needs min, max or both")
     x, *bounds = promoted(input, *[bound for bound in (min, max) if bound is not None])
@@ -140,19 +174,53 @@ def _clamped(x: Value, low: Value | None, high: Value | None) -> Value:
 
 
 def clip(input: TensorLike, min: TensorLike | None = None, max: TensorLike | None = None) -> Tensor:
+    """Another name for `clamp`.
+
+    >>> wt.clip([-5, 1, 5], 0, 3)
+    tensor([0, 1, 3])
+    """
     return clamp(input, min, max)
 
 
 def clamp_min(input: TensorLike, min: TensorLike) -> Tensor:
+    """Raise each element to at least `min`.
+
+    >>> wt.clamp_min([-5, 1], 0)
+    tensor([0, 1])
+    """
     return clamp(input, min=min)
 
 
 def clamp_max(input: TensorLike, max: TensorLike) -> Tensor:
+    """Lower each element to at most `max`.
+
+    >>> wt.clamp_max([-5, 1], 0)
+    tensor([-5,  0])
+    """
     return clamp(input, max=max)
 
 
+def xlogy(input: TensorLike, other: TensorLike) -> Tensor:
+    """`input * log(other)`, but 0 where `input` is 0.
+
+    >>> wt.xlogy([0.0, 2.0], [0.0, 1.0])
+    tensor([0., 0.])
+    """
+    return wrap(_times_log(*promoted(input, other, at_least=float32)))
+
+
+@fused
+def _times_log(x: Value, y: Value) -> Value:
+    vanishes = ew.logical_and(ew.eq(x, 0), ew.logical_or(ew.le(y, 0), ew.eq(y, float("inf"))))
+    return ew.mul(x, ew.log(ew.where(vanishes, 1, y)))
+
+
 def lerp(input: TensorLike, end: TensorLike, weight: TensorLike) -> Tensor:
-    """`input + weight * (end - input)`, exact at both ends."""
+    """`input + weight * (end - input)`, exact at both ends.
+
+    >>> wt.lerp([0.0, 10.0], [4.0, 2.0], 0.25)
+    tensor([1., 8.])
+    """
     return wrap(_interpolated(*promoted(input, end, weight, at_least=float32)))
 
 
@@ -171,14 +239,22 @@ def _plus_scaled(function: str, x: Value, a: Value, b: Value, scale: Value) -> V
 def addcmul(
     input: TensorLike, tensor1: TensorLike, tensor2: TensorLike, *, value: Scalar = 1
 ) -> Tensor:
-    """`input + value * tensor1 * tensor2`."""
+    """`input + value * tensor1 * tensor2`.
+
+    >>> wt.addcmul([1, 1], [2, 3], [4, 5], value=10)
+    tensor([ 81, 151])
+    """
     return wrap(_plus_scaled("mul", *promoted(input, tensor1, tensor2, value)))
 
 
 def addcdiv(
     input: TensorLike, tensor1: TensorLike, tensor2: TensorLike, *, value: Scalar = 1
 ) -> Tensor:
-    """`input + value * tensor1 / tensor2`."""
+    """`input + value * tensor1 / tensor2`.
+
+    >>> wt.addcdiv([1.0, 1.0], [2.0, 3.0], [4.0, 2.0])
+    tensor([1.5, 2.5])
+    """
     return wrap(_plus_scaled("div", *promoted(input, tensor1, tensor2, value, at_least=float32)))
 
 
@@ -224,6 +300,8 @@ class ArithmeticMethods(TensorBase):
     sub_ = inplace(sub)
     true_divide = true_divide
     true_divide_ = inplace(true_divide)
+    xlogy = xlogy
+    xlogy_ = inplace(xlogy)
 
     __add__ = add
     __radd__ = reflected(add)

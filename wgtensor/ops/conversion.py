@@ -34,14 +34,17 @@ if TYPE_CHECKING:
 
     from wgtensor.tensor import Tensor
 
-__all__ = ["Size", "clone", "detach", "device", "is_floating_point", "is_tensor", "numel"]
 
 REPR_EDGE = 3
 REPR_THRESHOLD = 1000
 
 
 class Size(tuple[int, ...]):
-    """A tensor's shape: a tuple of ints."""
+    """A tensor's shape: a tuple of ints.
+
+    >>> wt.zeros(2, 3).shape.numel()
+    6
+    """
 
     __slots__ = ()
 
@@ -50,7 +53,11 @@ class Size(tuple[int, ...]):
 
 
 class device:
-    """The one device. `"cpu"` and `"cuda"` name it too, so that ported code runs."""
+    """The one device. `"cpu"` and `"cuda"` name it too, so that ported code runs.
+
+    >>> wt.device("cpu") == wt.zeros(1).device
+    True
+    """
 
     type = "webgpu"
 
@@ -81,29 +88,53 @@ def require_device(name: Device) -> None:
 
 
 def compact(value: Value) -> Value:
-    """The value in a buffer that is just its size. Buffers are immutable, so that may be its own."""
+    """The value in a buffer of just its size. Buffers are immutable, so that may be its own."""
     data = detached(value)
     return value if isinstance(data, Array) and data.is_whole() else apply("copy", value)
 
 
 def clone(input: TensorLike) -> Tensor:
-    """A tensor of its own with the same values, through which gradients flow."""
+    """A tensor of its own with the same values, through which gradients flow.
+
+    >>> wt.clone(wt.arange(3))
+    tensor([0, 1, 2])
+    """
     return wrap(compact(value_of(input)))
 
 
 def detach(input: TensorLike) -> Tensor:
+    """A view without gradient history.
+
+    >>> wt.detach(wt.ones(2, requires_grad=True)).requires_grad
+    False
+    """
     return tensor_of(input).detach()
 
 
 def numel(input: TensorLike) -> int:
+    """The number of elements.
+
+    >>> wt.numel(wt.zeros(2, 3))
+    6
+    """
     return prod(tensor_of(input)._shape)
 
 
 def is_tensor(obj: object) -> bool:
+    """Whether the object is a tensor.
+
+    >>> wt.is_tensor(wt.zeros(1)), wt.is_tensor([0.0])
+    (True, False)
+    """
     return isinstance(obj, TensorBase)
 
 
 def is_floating_point(input: TensorLike) -> bool:
+    """Whether the dtype is float32.
+
+    >>> wt.is_floating_point(wt.arange(3))
+    False
+    """
     return tensor_of(input)._dtype is float32
 
 
@@ -138,6 +169,7 @@ class ConversionMethods(GradientMethods):
         return _DEVICE
 
     def dim(self) -> builtins.int:
+        """The number of dims."""
         return len(self._shape)
 
     @overload
@@ -148,6 +180,7 @@ class ConversionMethods(GradientMethods):
         return self.shape if dim is None else self._shape[self._existing_axis(dim)]
 
     def stride(self, dim: builtins.int | None = None) -> Any:
+        """The logical strides, in elements, or that of one dim."""
         strides = self._layout().strides
         return strides if dim is None else strides[self._existing_axis(dim)]
 
@@ -156,13 +189,20 @@ class ConversionMethods(GradientMethods):
             raise error(IndexError, f"a 0-d tensor has no dim {dim}")
         return axis_of(dim, len(self._shape))
 
+    def element_size(self) -> builtins.int:
+        """The bytes that an element takes on the device, which is 4 for bool too."""
+        return 4
+
     def storage_offset(self) -> builtins.int:
+        """Where a view starts among its base's elements."""
         return self._layout().offset
 
     def is_contiguous(self) -> builtins.bool:
+        """Whether the logical strides are row-major."""
         return self._layout().is_contiguous()
 
     def contiguous(self) -> Tensor:
+        """This tensor if it is contiguous, else a row-major copy."""
         return tensor_of(self) if self.is_contiguous() else wrap(compact(self._value()))
 
     def to(
@@ -173,7 +213,11 @@ class ConversionMethods(GradientMethods):
         non_blocking: builtins.bool = False,
         copy: builtins.bool = False,
     ) -> Tensor:
-        """Convert to a dtype, or to another tensor's. A device is accepted, and changes nothing."""
+        """Convert to a dtype, or to another tensor's. A device is accepted, and changes nothing.
+
+        >>> wt.arange(2).to("cpu", wt.float32)
+        tensor([0., 1.])
+        """
         require_device(device)
         wanted = self._dtype if dtype is None else as_dtype(dtype)
         for target in targets:
@@ -186,25 +230,51 @@ class ConversionMethods(GradientMethods):
         return wrap(cast(self._value(), wanted))
 
     def type_as(self, other: Tensor) -> Tensor:
+        """Convert to another tensor's dtype."""
         return self.to(tensor_of(other))
 
+    def type(self, dtype: DType) -> Tensor:
+        """Convert to a dtype."""
+        return self.to(dtype=as_dtype(dtype))
+
     def cpu(self) -> Self:
+        """This tensor. There is one device; `numpy` reads data to the host."""
         return self
 
+    cuda = cpu
+
     def copy_(self, src: TensorLike, non_blocking: builtins.bool = False) -> Self:
-        """Write `src`, broadcast and converted, over this tensor."""
+        """Write `src`, broadcast and converted, over this tensor.
+
+        >>> wt.zeros(2).copy_(wt.tensor(7))
+        tensor([7., 7.])
+        """
         value = broadcast_into(value_as(src, self._dtype), self._shape, "the source")
         self._assign(compact(value) if self._view is None else value)
         return self
 
     def numpy(self) -> npt.NDArray[Any]:
-        """Wait for the data, and copy it to the host."""
+        """Wait for the data, and copy it to the host.
+
+        >>> wt.arange(2).numpy()
+        array([0, 1], dtype=int32)
+        """
         return to_host(self._value())
 
     def tolist(self) -> Any:
+        """Wait for the data, and return it as nested lists.
+
+        >>> wt.arange(2).tolist()
+        [0, 1]
+        """
         return self.numpy().tolist()
 
     def item(self) -> Any:
+        """Wait for the only element, and return it as a Python number.
+
+        >>> wt.ones(1, 1).item()
+        1.0
+        """
         if prod(self._shape) != 1:
             raise error(ValueError, f"needs exactly one element, not shape {self._shape}")
         return self.numpy().item()
@@ -266,20 +336,29 @@ class ConversionMethods(GradientMethods):
         return twin
 
     def float(self) -> Tensor:
+        """Convert to float32."""
         return self.to(float32)
 
     def int(self) -> Tensor:
+        """Convert to int32, rounding towards 0.
+
+        >>> wt.tensor([1.9, -1.9]).int()
+        tensor([ 1, -1])
+        """
         return self.to(int32)
 
     long = int
 
     def bool(self) -> Tensor:
+        """Whether each element is not 0."""
         return self.to(bool_)
 
     def double(self) -> Tensor:
+        """Raises `TypeError`: there is no float64."""
         raise unsupported_dtype("float64")
 
     def half(self) -> Tensor:
+        """Raises `TypeError`: there is no float16."""
         raise unsupported_dtype("float16")
 
 

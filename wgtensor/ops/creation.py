@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -15,7 +14,15 @@ from wgtensor.core.value import Value
 from wgtensor.dtypes import DType, Scalar, as_dtype, float32, int32, scalar_dtype, to_bits
 from wgtensor.errors import error
 from wgtensor.kernels.layout import Layout, Shape
-from wgtensor.ops.arguments import TensorLike, as_scalar, int_of, shape_of, tensor_of, value_as
+from wgtensor.ops.arguments import (
+    Sizes,
+    TensorLike,
+    as_scalar,
+    int_of,
+    shape_of,
+    tensor_of,
+    value_as,
+)
 from wgtensor.ops.conversion import Device, compact, require_device
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.views import broadcast, iota, positions
@@ -23,25 +30,6 @@ from wgtensor.transforms.history import detached
 
 if TYPE_CHECKING:
     from wgtensor.tensor import Tensor
-
-__all__ = [
-    "arange",
-    "as_tensor",
-    "empty",
-    "empty_like",
-    "eye",
-    "from_numpy",
-    "full",
-    "full_like",
-    "linspace",
-    "ones",
-    "ones_like",
-    "tensor",
-    "zeros",
-    "zeros_like",
-]
-
-Sizes = int | Sequence[int]
 
 
 def leaf(value: Value, device: Device, requires_grad: bool) -> Tensor:
@@ -80,14 +68,22 @@ def tensor(
 
 
 def as_tensor(data: TensorLike, dtype: DType | None = None, device: Device = None) -> Tensor:
-    """Like `tensor`, but a tensor keeps its history, and is returned itself if its dtype fits."""
+    """Like `tensor`, but a tensor keeps its history, and is returned itself if its dtype fits.
+
+    >>> wt.as_tensor([1, 2], dtype=wt.float32)
+    tensor([1., 2.])
+    """
     if isinstance(data, TensorBase):
         return tensor_of(data).to(device=device, dtype=dtype)
     return tensor(data, dtype, device)
 
 
 def from_numpy(ndarray: np.ndarray[Any, Any]) -> Tensor:
-    """Copy a NumPy array. Unlike in PyTorch, the two share no memory."""
+    """Copy a NumPy array. Unlike in PyTorch, the two share no memory.
+
+    >>> wt.from_numpy(np.array([1.5, 2.5]))
+    tensor([1.5, 2.5])
+    """
     if not isinstance(ndarray, np.ndarray):
         raise error(TypeError, f"needs a NumPy array, not {type(ndarray).__name__}")
     return tensor(ndarray)
@@ -101,6 +97,11 @@ def full(
     device: Device = None,
     requires_grad: bool = False,
 ) -> Tensor:
+    """A tensor with one value throughout, whose type gives the default dtype.
+
+    >>> wt.full((3,), 7)
+    tensor([7, 7, 7])
+    """
     scalar = as_scalar(fill_value)
     own = tensor_of(fill_value)._dtype if scalar is None else scalar_dtype(scalar)
     value = filled(fill_value, shape_of(size), chosen(dtype, own))
@@ -108,22 +109,52 @@ def full(
 
 
 def zeros(
-    *size: Sizes, dtype: DType | None = None, device: Device = None, requires_grad: bool = False
+    size: Sizes = (),
+    *more: int,
+    dtype: DType | None = None,
+    device: Device = None,
+    requires_grad: bool = False,
 ) -> Tensor:
-    return full(shape_of(size), 0.0, dtype=dtype, device=device, requires_grad=requires_grad)
+    """A tensor of zeros.
+
+    >>> wt.zeros(1, 2)
+    tensor([[0., 0.]])
+    """
+    return full(
+        shape_of((size, *more)), 0.0, dtype=dtype, device=device, requires_grad=requires_grad
+    )
 
 
 def ones(
-    *size: Sizes, dtype: DType | None = None, device: Device = None, requires_grad: bool = False
+    size: Sizes = (),
+    *more: int,
+    dtype: DType | None = None,
+    device: Device = None,
+    requires_grad: bool = False,
 ) -> Tensor:
-    return full(shape_of(size), 1.0, dtype=dtype, device=device, requires_grad=requires_grad)
+    """A tensor of ones.
+
+    >>> wt.ones(2, dtype=wt.int32)
+    tensor([1, 1])
+    """
+    return full(
+        shape_of((size, *more)), 1.0, dtype=dtype, device=device, requires_grad=requires_grad
+    )
 
 
 def empty(
-    *size: Sizes, dtype: DType | None = None, device: Device = None, requires_grad: bool = False
+    size: Sizes = (),
+    *more: int,
+    dtype: DType | None = None,
+    device: Device = None,
+    requires_grad: bool = False,
 ) -> Tensor:
-    """The same as `zeros`, so that no result depends on what the pool held."""
-    return zeros(*size, dtype=dtype, device=device, requires_grad=requires_grad)
+    """The same as `zeros`, so that no result depends on what the pool held.
+
+    >>> wt.empty(2)
+    tensor([0., 0.])
+    """
+    return zeros(size, *more, dtype=dtype, device=device, requires_grad=requires_grad)
 
 
 def full_like(
@@ -134,6 +165,11 @@ def full_like(
     device: Device = None,
     requires_grad: bool = False,
 ) -> Tensor:
+    """`full`, with the input's shape and dtype.
+
+    >>> wt.full_like(wt.zeros(2), 7)
+    tensor([7., 7.])
+    """
     like = tensor_of(input)
     dtype = chosen(dtype, like._dtype)
     return full(like._shape, fill_value, dtype=dtype, device=device, requires_grad=requires_grad)
@@ -146,6 +182,11 @@ def zeros_like(
     device: Device = None,
     requires_grad: bool = False,
 ) -> Tensor:
+    """`zeros`, with the input's shape and dtype.
+
+    >>> wt.zeros_like(wt.arange(2))
+    tensor([0, 0])
+    """
     return full_like(input, 0, dtype=dtype, device=device, requires_grad=requires_grad)
 
 
@@ -156,6 +197,11 @@ def ones_like(
     device: Device = None,
     requires_grad: bool = False,
 ) -> Tensor:
+    """`ones`, with the input's shape and dtype.
+
+    >>> wt.ones_like(wt.arange(2))
+    tensor([1, 1])
+    """
     return full_like(input, 1, dtype=dtype, device=device, requires_grad=requires_grad)
 
 
@@ -166,7 +212,22 @@ def empty_like(
     device: Device = None,
     requires_grad: bool = False,
 ) -> Tensor:
+    """The same as `zeros_like`.
+
+    >>> wt.empty_like(wt.ones(2))
+    tensor([0., 0.])
+    """
     return full_like(input, 0, dtype=dtype, device=device, requires_grad=requires_grad)
+
+
+def fill(input: TensorLike, value: Scalar | Tensor) -> Tensor:
+    """A copy with every element set to `value`.
+
+    >>> wt.fill(wt.zeros(2), 7)
+    tensor([7., 7.])
+    """
+    like = tensor_of(input)
+    return wrap(filled(value, like._shape, like._dtype))
 
 
 def _number(x: object, name: str) -> Scalar:
@@ -187,6 +248,11 @@ def arange(
     device: Device = None,
     requires_grad: bool = False,
 ) -> Tensor:
+    """The numbers from `start` up to, but without, `end`.
+
+    >>> wt.arange(1, 8, 3)
+    tensor([1, 4, 7])
+    """
     if end is None:
         start, end = 0, start
     start, end, step = _number(start, "start"), _number(end, "end"), _number(step, "step")
@@ -200,6 +266,11 @@ def arange(
             counted = positions(Layout((count,), (step,), start))
             return leaf(ew.cast(counted, chosen(dtype, int32)), device, requires_grad)
     (count,) = shape_of(math.ceil((end - start) / step))
+    if dtype is int32:  # As in PyTorch, the count comes first, and then the numbers are cut.
+        if not int(step):
+            raise error(ValueError, f"a step of {step} is 0 as an int32")
+        start, step = int(start), int(step)
+        return arange(start, start + count * step, step, device=device, requires_grad=requires_grad)
     return leaf(_ramp(start, step, count, chosen(dtype, float32)), device, requires_grad)
 
 
@@ -217,8 +288,14 @@ def linspace(
     device: Device = None,
     requires_grad: bool = False,
 ) -> Tensor:
+    """`steps` evenly spaced numbers, both ends included.
+
+    >>> wt.linspace(0, 1, 3)
+    tensor([0. , 0.5, 1. ])
+    """
     (count,) = shape_of(int_of(steps, "steps", low=0))
-    value = _spaced(_number(start, "start"), _number(end, "end"), count)
+    start, end = _number(start, "start"), _number(end, "end")
+    value = _spaced(int(start), int(end), count) if dtype is int32 else _spaced(start, end, count)
     return leaf(ew.cast(value, chosen(dtype, float32)), device, requires_grad)
 
 
@@ -239,9 +316,40 @@ def eye(
     device: Device = None,
     requires_grad: bool = False,
 ) -> Tensor:
+    """A matrix with ones on its diagonal.
+
+    >>> wt.eye(2, 3).tolist()
+    [[1.0, 0.0, 0.0], [0.0, 1.0, 0.0]]
+    """
     shape = shape_of((n, n if m is None else m))
     diagonal = ew.eq(positions(Layout(shape, (1, -1))), 0)
     return leaf(ew.cast(diagonal, chosen(dtype, float32)), device, requires_grad)
+
+
+def _typed(data: TensorLike, more: tuple[int, ...], dtype: DType) -> Tensor:
+    if isinstance(data, int):
+        return zeros(data, *more, dtype=dtype)
+    if more:
+        raise error(TypeError, "takes either data or sizes")
+    return tensor(data, dtype)
+
+
+def FloatTensor(data: TensorLike = (), *more: int) -> Tensor:
+    """PyTorch's older constructor: the data as float32 or, given sizes, zeros.
+
+    >>> wt.FloatTensor([1, 2]), wt.FloatTensor(1, 2)
+    (tensor([1., 2.]), tensor([[0., 0.]]))
+    """
+    return _typed(data, more, float32)
+
+
+def LongTensor(data: TensorLike = (), *more: int) -> Tensor:
+    """Like `FloatTensor`, for int32.
+
+    >>> wt.LongTensor([1, 2]).dtype
+    wgtensor.int32
+    """
+    return _typed(data, more, int32)
 
 
 class CreationMethods(TensorBase):
@@ -250,23 +358,41 @@ class CreationMethods(TensorBase):
     def new_full(
         self, size: Sizes, fill_value: Scalar, *, dtype: DType | None = None, **options: Any
     ) -> Tensor:
+        """`full`, with this tensor's dtype.
+
+        >>> wt.arange(3).new_full((2,), 7)
+        tensor([7, 7])
+        """
         return full(size, fill_value, dtype=chosen(dtype, self._dtype), **options)
 
-    def new_zeros(self, *size: Sizes, dtype: DType | None = None, **options: Any) -> Tensor:
-        return self.new_full(shape_of(size), 0, dtype=dtype, **options)
+    def new_zeros(
+        self, size: Sizes = (), *more: int, dtype: DType | None = None, **options: Any
+    ) -> Tensor:
+        """`zeros`, with this tensor's dtype."""
+        return self.new_full(shape_of((size, *more)), 0, dtype=dtype, **options)
 
-    def new_ones(self, *size: Sizes, dtype: DType | None = None, **options: Any) -> Tensor:
-        return self.new_full(shape_of(size), 1, dtype=dtype, **options)
+    def new_ones(
+        self, size: Sizes = (), *more: int, dtype: DType | None = None, **options: Any
+    ) -> Tensor:
+        """`ones`, with this tensor's dtype."""
+        return self.new_full(shape_of((size, *more)), 1, dtype=dtype, **options)
 
     new_empty = new_zeros
 
     def new_tensor(self, data: TensorLike, *, dtype: DType | None = None, **options: Any) -> Tensor:
+        """`tensor`, with this tensor's dtype."""
         return tensor(data, chosen(dtype, self._dtype), **options)
 
     def fill_(self, value: Scalar | Tensor) -> Self:
+        """Set every element to a value.
+
+        >>> wt.zeros(2).fill_(7)
+        tensor([7., 7.])
+        """
         self._require_writable()
         self._assign(filled(value, self._shape, self._dtype))
         return self
 
     def zero_(self) -> Self:
+        """Set every element to 0."""
         return self.fill_(0)

@@ -18,8 +18,6 @@ from wgtensor.primitives.views import broadcast, flat, reshape, strided
 if TYPE_CHECKING:
     from wgtensor.tensor import Tensor
 
-__all__ = ["gather", "index_select", "take", "take_along_dim"]
-
 
 def at_least_1d(x: Value) -> Value:
     return x if x.shape else flat(x)
@@ -79,7 +77,11 @@ def gather(input: TensorLike, dim: int, index: TensorLike) -> Tensor:
 
 
 def take(input: TensorLike, index: TensorLike) -> Tensor:
-    """Index the elements in row-major order. Negative indices count from the end."""
+    """Index the elements in row-major order. Negative indices count from the end.
+
+    >>> wt.take([[1, 2], [3, 4]], [2, -1])
+    tensor([3, 4])
+    """
     x, ids = at_least_1d(value_of(input)), index_of(index)
     check_index(ids, prod(x.shape), None, wraps=True)
     taken = indexing.gather(x, flat(ids), 0, rule_for(wraps=True), span=len(x.shape))
@@ -87,7 +89,11 @@ def take(input: TensorLike, index: TensorLike) -> Tensor:
 
 
 def take_along_dim(input: TensorLike, indices: TensorLike, dim: int | None = None) -> Tensor:
-    """Like `gather`, but the other dims broadcast, and negative indices count from the end."""
+    """Like `gather`, but the other dims broadcast, and negative indices count from the end.
+
+    >>> wt.take_along_dim([[1, 2], [3, 4]], [[-1], [0]], 1).tolist()
+    [[2], [3]]
+    """
     if dim is None:
         return take(input, wrap(flat(index_of(indices))))
     x, given = value_of(input), index_of(indices)

@@ -25,7 +25,6 @@ from wgtensor.transforms.batching import Batched, Batching
 if TYPE_CHECKING:
     from wgtensor.tensor import Tensor
 
-__all__ = ["Generator", "get_rng_state", "initial_seed", "manual_seed", "set_rng_state"]
 
 _MASK64 = 2**64 - 1
 
@@ -51,16 +50,20 @@ class Generator:
         self.manual_seed(int.from_bytes(os.urandom(8), "little"))
 
     def manual_seed(self, seed: int) -> Self:
+        """Restart the stream from a seed."""
         self._seed, self._draws = int_of(seed, "seed") & _MASK64, 0
         return self
 
     def initial_seed(self) -> int:
+        """The seed that the stream started from."""
         return self._seed
 
     def get_state(self) -> Tensor:
+        """The seed and the count of draws, as 4 int32 values."""
         return wrap(from_host(np.array([self._seed, self._draws], "<u8").view("<i4")))
 
     def set_state(self, new_state: Tensor) -> Self:
+        """Return to a state from `get_state`."""
         given = tensor_of(new_state)
         if given.dtype is not int32 or given.shape != (4,):
             raise error(
@@ -84,20 +87,41 @@ _default = _Default()
 
 
 def manual_seed(seed: int) -> Generator:
-    """Seed this thread's default generator."""
+    """Seed this thread's default generator.
+
+    >>> wt.manual_seed(7).initial_seed()
+    7
+    """
     return _default.generator.manual_seed(seed)
 
 
 def initial_seed() -> int:
+    """The seed of this thread's default generator.
+
+    >>> _ = wt.manual_seed(7)
+    >>> wt.initial_seed()
+    7
+    """
     return _default.generator.initial_seed()
 
 
 def get_rng_state() -> Tensor:
-    """The state of this thread's default generator, for a checkpoint."""
+    """The state of this thread's default generator, for a checkpoint.
+
+    >>> wt.get_rng_state().dtype
+    wgtensor.int32
+    """
     return _default.generator.get_state()
 
 
 def set_rng_state(new_state: Tensor) -> None:
+    """Return this thread's default generator to a state from `get_rng_state`.
+
+    >>> saved, first = wt.get_rng_state(), wt.rand(3)
+    >>> wt.set_rng_state(saved)
+    >>> wt.equal(wt.rand(3), first)
+    True
+    """
     _default.generator.set_state(new_state)
 
 

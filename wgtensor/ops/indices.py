@@ -13,8 +13,6 @@ from wgtensor.kernels.layout import replaced
 from wgtensor.primitives.indexing import Check, IndexRule
 from wgtensor.primitives.views import narrow, reshape
 
-__all__ = ["are_deterministic_algorithms_enabled", "use_deterministic_algorithms"]
-
 _deterministic = True
 
 
@@ -28,6 +26,11 @@ def use_deterministic_algorithms(mode: bool) -> None:
 
 
 def are_deterministic_algorithms_enabled() -> bool:
+    """Whether scatter sums give the same bits every time, as they do by default.
+
+    >>> wt.are_deterministic_algorithms_enabled()
+    True
+    """
     return _deterministic
 
 

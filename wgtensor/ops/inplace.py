@@ -32,6 +32,12 @@ def named(function: FunctionT, name: str, doc: str | None) -> FunctionT:
     return function
 
 
+def with_example(function: FunctionT, name: str, summary: str, example: str) -> FunctionT:
+    """`named`, with a docstring whose doctest comes from `example`: "arguments -> result"."""
+    arguments, result = example.split(" -> ")
+    return named(function, name, f"{summary}\n\n>>> wt.{name}({arguments})\n{result}")
+
+
 def is_donated(tensor: object) -> bool:
     """Whether the running op is an in-place one that may take over this tensor's buffer.
 

@@ -12,73 +12,53 @@ from wgtensor.dtypes import bool_, float32, int32
 from wgtensor.errors import error
 from wgtensor.ops.arguments import TensorLike, promoted, value_as
 from wgtensor.ops.arithmetic import Binary, reflected
-from wgtensor.ops.inplace import inplace, named
+from wgtensor.ops.inplace import inplace, with_example
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.reductions import reduce
 
 if TYPE_CHECKING:
     from wgtensor.tensor import Tensor
 
-__all__ = [
-    "allclose",
-    "bitwise_and",
-    "bitwise_left_shift",
-    "bitwise_or",
-    "bitwise_right_shift",
-    "bitwise_xor",
-    "eq",
-    "equal",
-    "ge",
-    "gt",
-    "isclose",
-    "le",
-    "logical_and",
-    "logical_or",
-    "logical_xor",
-    "lt",
-    "ne",
-]
 
-
-def _comparison(name: str, function: str, symbol: str) -> Binary:
+def _comparison(name: str, function: str, symbol: str, example: str) -> Binary:
     def op(input: TensorLike, other: TensorLike) -> Tensor:
         operands = promoted(input, other) if name == function else promoted(other, input)
         return wrap(ew.apply(function, *operands, dtype=bool_))
 
-    return named(op, name, f"`input {symbol} other`, element by element.")
+    return with_example(op, name, f"`input {symbol} other`, element by element.", example)
 
 
-def _logical(name: str, function: str) -> Binary:
+def _logical(name: str, function: str, example: str) -> Binary:
     def op(input: TensorLike, other: TensorLike) -> Tensor:
         return wrap(ew.apply(function, value_as(input, bool_), value_as(other, bool_)))
 
-    return named(op, name, "Element by element, where anything but 0 is true.")
+    return with_example(op, name, "Element by element, where anything but 0 is true.", example)
 
 
-def _bitwise(name: str, for_ints: str, for_bools: str | None) -> Binary:
+def _bitwise(name: str, for_ints: str, for_bools: str | None, example: str) -> Binary:
     def op(input: TensorLike, other: TensorLike) -> Tensor:
         a, b = promoted(input, other, at_least=bool_ if for_bools else int32)
         if a.dtype is float32:
             raise error(TypeError, "needs int32 or bool, not float32")
         return wrap(ew.apply(for_bools if for_bools and a.dtype is bool_ else for_ints, a, b))
 
-    return named(op, name, "On the bits of each pair of elements.")
+    return with_example(op, name, "On the bits of each pair of elements.", example)
 
 
-eq = _comparison("eq", "eq", "==")
-ne = _comparison("ne", "ne", "!=")
-lt = _comparison("lt", "lt", "<")
-le = _comparison("le", "le", "<=")
-gt = _comparison("gt", "lt", ">")
-ge = _comparison("ge", "le", ">=")
-logical_and = _logical("logical_and", "logical_and")
-logical_or = _logical("logical_or", "logical_or")
-logical_xor = _logical("logical_xor", "ne")
-bitwise_and = _bitwise("bitwise_and", "bitwise_and", "logical_and")
-bitwise_or = _bitwise("bitwise_or", "bitwise_or", "logical_or")
-bitwise_xor = _bitwise("bitwise_xor", "bitwise_xor", "ne")
-bitwise_left_shift = _bitwise("bitwise_left_shift", "shift_left", None)
-bitwise_right_shift = _bitwise("bitwise_right_shift", "shift_right", None)
+eq = _comparison("eq", "eq", "==", "[1, 2, 3], 2 -> tensor([False,  True, False])")
+ne = _comparison("ne", "ne", "!=", "[1, 2, 3], 2 -> tensor([ True, False,  True])")
+lt = _comparison("lt", "lt", "<", "[1, 2, 3], 2 -> tensor([ True, False, False])")
+le = _comparison("le", "le", "<=", "[1, 2, 3], 2 -> tensor([ True,  True, False])")
+gt = _comparison("gt", "lt", ">", "[1, 2, 3], 2 -> tensor([False, False,  True])")
+ge = _comparison("ge", "le", ">=", "[1, 2, 3], 2 -> tensor([False,  True,  True])")
+logical_and = _logical("logical_and", "logical_and", "[0, 2], [1, 1] -> tensor([False,  True])")
+logical_or = _logical("logical_or", "logical_or", "[0, 2], [0, 0] -> tensor([False,  True])")
+logical_xor = _logical("logical_xor", "ne", "[0, 2], [1, 1] -> tensor([ True, False])")
+bitwise_and = _bitwise("bitwise_and", "bitwise_and", "logical_and", "6, 3 -> tensor(2)")
+bitwise_or = _bitwise("bitwise_or", "bitwise_or", "logical_or", "6, 3 -> tensor(7)")
+bitwise_xor = _bitwise("bitwise_xor", "bitwise_xor", "ne", "6, 3 -> tensor(5)")
+bitwise_left_shift = _bitwise("bitwise_left_shift", "shift_left", None, "6, 1 -> tensor(12)")
+bitwise_right_shift = _bitwise("bitwise_right_shift", "shift_right", None, "-6, 1 -> tensor(-3)")
 
 
 def isclose(
@@ -88,7 +68,11 @@ def isclose(
     atol: float = 1e-8,
     equal_nan: bool = False,
 ) -> Tensor:
-    """Whether `|input - other| <= atol + rtol * |other|`."""
+    """Whether `|input - other| <= atol + rtol * |other|`.
+
+    >>> wt.isclose([1.0, 1.0], [1.000001, 1.1]).tolist()
+    [True, False]
+    """
     if rtol < 0 or atol < 0:
         raise error(ValueError, f"tolerances must not be negative, but are {rtol} and {atol}")
     a, b = promoted(input, other)
@@ -116,11 +100,20 @@ def allclose(
     atol: float = 1e-8,
     equal_nan: bool = False,
 ) -> bool:
+    """Whether `isclose` holds everywhere. The host waits for the answer.
+
+    >>> wt.allclose([1.0, 2.0], [1.000001, 2.0])
+    True
+    """
     return _all_true(isclose(input, other, rtol, atol, equal_nan)._value())
 
 
 def equal(input: TensorLike, other: TensorLike) -> bool:
-    """Whether the shapes and all the elements are equal."""
+    """Whether the shapes and all the elements are equal.
+
+    >>> wt.equal([1, 2], [[1, 2]])
+    False
+    """
     a, b = promoted(input, other)
     return a.shape == b.shape and _all_true(ew.eq(a, b))
 

@@ -36,7 +36,6 @@ from wgtensor.primitives.views import broadcast, concatenate, flat, iota, narrow
 if TYPE_CHECKING:
     from wgtensor.tensor import Tensor
 
-__all__ = ["masked_fill", "masked_scatter", "masked_select", "nonzero", "nonzero_static", "where"]
 
 ASCENDING = IndexRule(is_sorted=True)
 
@@ -61,7 +60,7 @@ def _total(running: Value) -> Value:
 
 
 def true_positions(mask: Value, size: int | None = None) -> Value:
-    """The row-major positions of the true elements. Without `size`, the host waits for their count."""
+    """The row-major positions of the true elements. Without `size`, the host waits for a count."""
     running = _running_count(mask)
     if size is None:
         size = int(to_host(_total(running), for_shape=True)[0])
@@ -88,6 +87,16 @@ def nonzero(input: TensorLike, *, as_tuple: bool = False) -> Any:
     mask = at_least_1d(mask) if as_tuple else mask
     rows = wrap(_coordinates(true_positions(mask), mask.shape, -1))
     return rows.unbind(1) if as_tuple else rows
+
+
+def argwhere(input: TensorLike) -> Tensor:
+    """`nonzero`, always as one tensor.
+
+    >>> wt.argwhere([0, 3, 4]).tolist()
+    [[1], [2]]
+    """
+    rows: Tensor = nonzero(input)
+    return rows
 
 
 def nonzero_static(input: TensorLike, *, size: int, fill_value: int = -1) -> Tensor:
@@ -131,7 +140,11 @@ def masked_fill(input: TensorLike, mask: TensorLike, value: TensorLike) -> Tenso
 
 
 def masked_select(input: TensorLike, mask: TensorLike) -> Tensor:
-    """The elements where the mask is true, in row-major order. The host waits for the count."""
+    """The elements where the mask is true, in row-major order. The host waits for the count.
+
+    >>> wt.masked_select([1, 2, 3], [True, False, True])
+    tensor([1, 3])
+    """
     x, chosen = value_of(input), mask_of(mask)
     shape = ew.broadcast_shapes(x.shape, chosen.shape)
     x, found = at_least_1d(broadcast(x, shape)), true_positions(broadcast(chosen, shape))
@@ -139,7 +152,13 @@ def masked_select(input: TensorLike, mask: TensorLike) -> Tensor:
 
 
 def masked_scatter(input: TensorLike, mask: TensorLike, source: TensorLike) -> Tensor:
-    """The source's elements, in order, where the mask is true. Too few is reported like an index error."""
+    """The source's elements, in order, where the mask is true.
+
+    A source that is too short is reported like an index error.
+
+    >>> wt.masked_scatter(wt.zeros(3), [True, False, True], [7.0, 8.0])
+    tensor([7., 0., 8.])
+    """
     x, chosen = value_of(input), mask_of(mask)
     values = flat(source_for(source, x.dtype))
     chosen = broadcast_into(chosen, ew.broadcast_shapes(x.shape, chosen.shape), "the mask")
@@ -155,6 +174,7 @@ def masked_scatter(input: TensorLike, mask: TensorLike, source: TensorLike) -> T
 class MaskMethods(TensorBase):
     __slots__ = ()
 
+    argwhere = argwhere
     masked_fill = masked_fill
     masked_fill_ = inplace(masked_fill)
     masked_scatter = masked_scatter
@@ -164,4 +184,5 @@ class MaskMethods(TensorBase):
     nonzero_static = nonzero_static
 
     def where(self, condition: TensorLike, other: TensorLike) -> Tensor:
+        """This tensor where the condition holds, else `other`."""
         return wrap(ew.where(mask_of(condition), *promoted(self, other)))

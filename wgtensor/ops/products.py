@@ -2,14 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from math import prod
 from typing import TYPE_CHECKING
 
 from wgtensor.cells.base import TensorBase, wrap
 from wgtensor.core.value import Value
-from wgtensor.dtypes import Scalar, bool_
+from wgtensor.dtypes import Scalar, bool_, float32
 from wgtensor.errors import error
-from wgtensor.ops.arguments import TensorLike, broadcast_into, promoted, source_for, value_of
+from wgtensor.ops.arguments import (
+    TensorLike,
+    axes_of,
+    broadcast_into,
+    int_of,
+    promoted,
+    source_for,
+    tensor_of,
+    value_of,
+)
 from wgtensor.ops.arithmetic import add, mul, reflected
+from wgtensor.ops.inplace import inplace
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives import matmul as primitive
 from wgtensor.primitives.reductions import reduce
@@ -17,8 +29,6 @@ from wgtensor.primitives.views import reshape, unsqueeze
 
 if TYPE_CHECKING:
     from wgtensor.tensor import Tensor
-
-__all__ = ["addmm", "bmm", "dot", "matmul", "mm", "mv", "outer"]
 
 
 def _product(input: TensorLike, other: TensorLike, ranks: tuple[int, int] | None = None) -> Value:
@@ -46,52 +56,150 @@ def _product(input: TensorLike, other: TensorLike, ranks: tuple[int, int] | None
 
 
 def matmul(input: TensorLike, other: TensorLike) -> Tensor:
-    """`input @ other`. Batch dims broadcast, and a vector counts as a row or a column."""
+    """`input @ other`. Batch dims broadcast, and a vector counts as a row or a column.
+
+    >>> wt.matmul([[1, 2], [3, 4]], [10, 1])
+    tensor([12, 34])
+    """
     return wrap(_product(input, other))
 
 
 def mm(input: TensorLike, mat2: TensorLike) -> Tensor:
+    """The product of two matrices.
+
+    >>> wt.mm([[1, 2]], [[3], [4]])
+    tensor([[11]])
+    """
     return wrap(_product(input, mat2, (2, 2)))
 
 
 def bmm(input: TensorLike, mat2: TensorLike) -> Tensor:
+    """The products of two batches of matrices.
+
+    >>> wt.bmm(wt.ones(5, 2, 3), wt.ones(5, 3, 4)).shape
+    (5, 2, 4)
+    """
     return wrap(_product(input, mat2, (3, 3)))
 
 
 def mv(input: TensorLike, vec: TensorLike) -> Tensor:
+    """The product of a matrix and a vector.
+
+    >>> wt.mv([[1, 2], [3, 4]], [10, 1])
+    tensor([12, 34])
+    """
     return wrap(_product(input, vec, (2, 1)))
 
 
 def dot(input: TensorLike, tensor: TensorLike) -> Tensor:
+    """The inner product of two vectors.
+
+    >>> wt.dot([1, 2], [10, 1])
+    tensor(12)
+    """
     return wrap(_product(input, tensor, (1, 1)))
 
 
 def outer(input: TensorLike, vec2: TensorLike) -> Tensor:
+    """The product of each element of one vector with each of another.
+
+    >>> wt.outer([1, 2], [10, 1]).tolist()
+    [[10, 1], [20, 2]]
+    """
     a, b = promoted(input, vec2)
     if len(a.shape) != 1 or len(b.shape) != 1:
         raise error(ValueError, f"needs two vectors, not shapes {a.shape} and {b.shape}")
     return wrap(ew.mul(unsqueeze(a, 1), b))
 
 
+def _accumulated(input: TensorLike, product: Tensor, beta: Scalar, alpha: Scalar) -> Tensor:
+    """`beta * input + alpha * product`, in the product's dtype."""
+    bias = broadcast_into(
+        source_for(input, product.dtype, "the input"), product._shape, "the input"
+    )
+    if product.dtype is not float32 and (isinstance(alpha, float) or isinstance(beta, float)):
+        raise error(TypeError, f"beta and alpha must be ints for int32, not {beta} and {alpha}")
+    if beta == 0:
+        return mul(product, alpha)
+    return add(wrap(bias) if beta == 1 else mul(wrap(bias), beta), product, alpha=alpha)
+
+
 def addmm(
     input: TensorLike, mat1: TensorLike, mat2: TensorLike, *, beta: Scalar = 1, alpha: Scalar = 1
 ) -> Tensor:
-    """`beta * input + alpha * (mat1 @ mat2)`. With `beta=0`, NaN in `input` has no effect."""
-    product = mm(mat1, mat2)
-    bias = wrap(broadcast_into(value_of(input), product._shape, "the input"))
-    if beta == 0:
-        return mul(product, alpha)
-    return add(bias if beta == 1 else mul(bias, beta), product, alpha=alpha)
+    """`beta * input + alpha * (mat1 @ mat2)`. With `beta=0`, NaN in `input` has no effect.
+
+    >>> wt.addmm([100], [[1, 2]], [[3], [4]])
+    tensor([[111]])
+    """
+    return _accumulated(input, mm(mat1, mat2), beta, alpha)
+
+
+def baddbmm(
+    input: TensorLike,
+    batch1: TensorLike,
+    batch2: TensorLike,
+    *,
+    beta: Scalar = 1,
+    alpha: Scalar = 1,
+) -> Tensor:
+    """Like `addmm`, for batches of matrices.
+
+    >>> wt.baddbmm([100], [[[1, 2]]], [[[3], [4]]])
+    tensor([[[111]]])
+    """
+    return _accumulated(input, bmm(batch1, batch2), beta, alpha)
+
+
+def tensordot(a: TensorLike, b: TensorLike, dims: int | Sequence[Sequence[int]] = 2) -> Tensor:
+    """Sum products over the last `dims` dims of `a` and the first of `b`, or over two lists.
+
+    >>> wt.tensordot(wt.ones(2, 3, 4), wt.ones(3, 4, 5)).shape
+    (2, 5)
+    """
+    x, y = tensor_of(a), tensor_of(b)
+    if not isinstance(dims, Sequence):
+        count = int_of(dims, "dims", low=0)
+        dims = range(-count, 0), range(count)
+    left, right = (axes_of(each, tensor.ndim) for each, tensor in zip(dims, (x, y), strict=True))
+    if [x._shape[axis] for axis in left] != [y._shape[axis] for axis in right]:
+        raise error(ValueError, f"dims {left} of {x._shape} do not match {right} of {y._shape}")
+    rows = [axis for axis in range(x.ndim) if axis not in left]
+    columns = [axis for axis in range(y.ndim) if axis not in right]
+    front, back = [x._shape[axis] for axis in rows], [y._shape[axis] for axis in columns]
+    inner = prod(x._shape[axis] for axis in left)
+    first = x.permute([*rows, *left]).reshape(prod(front), inner)
+    second = y.permute([*right, *columns]).reshape(inner, prod(back))
+    return mm(first, second).reshape(front + back)
+
+
+def cross(input: TensorLike, other: TensorLike, dim: int | None = None) -> Tensor:
+    """The cross product along `dim`, by default the first of size 3.
+
+    >>> wt.cross([1, 0, 0], [0, 1, 0])
+    tensor([0, 0, 1])
+    """
+    a = tensor_of(input)
+    b = wrap(source_for(other, a.dtype, "the second operand"))
+    if dim is None:
+        dim = a._shape.index(3) if 3 in a._shape else 0
+    if a.ndim != b.ndim or not a.ndim or (a.size(dim), b.size(dim)) != (3, 3):
+        raise error(ValueError, f"needs a dim of size 3 in both {a._shape} and {b._shape}")
+    return (a * b.roll(-1, dim) - a.roll(-1, dim) * b).roll(-1, dim)
 
 
 class ProductMethods(TensorBase):
     __slots__ = ()
 
+    __rmatmul__ = reflected(matmul)
     addmm = addmm
+    addmm_ = inplace(addmm)
+    baddbmm = baddbmm
+    baddbmm_ = inplace(baddbmm)
     bmm = bmm
+    cross = cross
     dot = dot
     matmul = __matmul__ = matmul
     mm = mm
     mv = mv
     outer = outer
-    __rmatmul__ = reflected(matmul)

@@ -5,25 +5,25 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from wgtensor.cells.base import TensorBase, require_rank, wrap
-from wgtensor.core.fused import fused
+from wgtensor.cells.base import wrap
 from wgtensor.core.value import Value
 from wgtensor.errors import error
-from wgtensor.kernels.layout import Layout, row_major, without
+from wgtensor.kernels.layout import Layout, row_major
 from wgtensor.ops.arguments import (
     Dims,
+    Sizes,
     TensorLike,
     axes_of,
-    axis_of,
     int_of,
     ints_of,
-    promoted,
+    position_in,
+    real_axis,
     shape_of,
     source_for,
     value_of,
 )
-from wgtensor.ops.inplace import inplace
-from wgtensor.ops.views import diagonal_of, position_in, real_axis, strided_layout
+from wgtensor.ops.diagonals import DiagonalMethods
+from wgtensor.ops.views import diagonal_of, strided_layout
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives import views
 from wgtensor.primitives.indexing import scatter
@@ -31,69 +31,26 @@ from wgtensor.primitives.indexing import scatter
 if TYPE_CHECKING:
     from wgtensor.tensor import Tensor
 
-__all__ = [
-    "as_strided_scatter",
-    "cat",
-    "concat",
-    "diagonal_scatter",
-    "flip",
-    "roll",
-    "select_scatter",
-    "slice_scatter",
-    "stack",
-    "tile",
-    "tril",
-    "triu",
-]
 
+def flip(input: TensorLike, dims: Sizes, *more: int) -> Tensor:
+    """A copy in reverse order along the dims.
 
-def _pieces(tensors: Sequence[TensorLike]) -> list[Value]:
-    if not isinstance(tensors, Sequence):
-        raise error(TypeError, f"needs a sequence of tensors, not {type(tensors).__name__}")
-    if not tensors:
-        raise error(ValueError, "needs at least one tensor")
-    return promoted(*tensors)
-
-
-def cat(tensors: Sequence[TensorLike], dim: int = 0) -> Tensor:
-    given = _pieces(tensors)
-    pieces = [piece for piece in given if piece.shape != (0,)]  # PyTorch lets these join anything.
-    if not pieces:
-        return wrap(given[0])
-    first = pieces[0].shape
-    if not first:
-        raise error(ValueError, "cannot join 0-d tensors; use stack")
-    axis = axis_of(dim, len(first))
-    for piece in pieces:
-        if len(piece.shape) != len(first) or without(piece.shape, axis) != without(first, axis):
-            raise error(ValueError, f"shapes {first} and {piece.shape} differ outside dim {axis}")
-    return wrap(views.concatenate(pieces, axis))
-
-
-def concat(tensors: Sequence[TensorLike], dim: int = 0) -> Tensor:
-    return cat(tensors, dim)
-
-
-def stack(tensors: Sequence[TensorLike], dim: int = 0) -> Tensor:
-    pieces = _pieces(tensors)
-    first = pieces[0].shape
-    require_rank(len(first) + 1)
-    axis = axis_of(dim, len(first) + 1)
-    for piece in pieces:
-        if piece.shape != first:
-            raise error(ValueError, f"shapes {first} and {piece.shape} differ")
-    return wrap(views.concatenate([views.unsqueeze(piece, axis) for piece in pieces], axis))
-
-
-def flip(input: TensorLike, *dims: int | Sequence[int]) -> Tensor:
+    >>> wt.flip([1, 2, 3], [0])
+    tensor([3, 2, 1])
+    """
     x = value_of(input)
     layout = row_major(x.shape)
-    for axis in axes_of(dims, len(x.shape)):
+    for axis in axes_of((dims, *more), len(x.shape)):
         layout = layout.flip(axis)
     return wrap(views.strided(x, layout))
 
 
 def roll(input: TensorLike, shifts: int | Sequence[int], dims: Dims = None) -> Tensor:
+    """Shift along the dims, or in row-major order, wrapping round at the end.
+
+    >>> wt.roll([1, 2, 3], 1)
+    tensor([3, 1, 2])
+    """
     x, steps = value_of(input), ints_of(shifts, "a shift")
     given = () if dims is None else ints_of(dims, "dim")
     rolled = x if given else views.flat(x)
@@ -105,9 +62,13 @@ def roll(input: TensorLike, shifts: int | Sequence[int], dims: Dims = None) -> T
     return wrap(views.reshape(rolled, x.shape))
 
 
-def tile(input: TensorLike, *dims: int | Sequence[int]) -> Tensor:
-    """Repeat the whole tensor along each dim."""
-    x, times = value_of(input), shape_of(dims)
+def tile(input: TensorLike, dims: Sizes, *more: int) -> Tensor:
+    """Repeat the whole tensor along each dim.
+
+    >>> wt.tile([1, 2], (2,))
+    tensor([1, 2, 1, 2])
+    """
+    x, times = value_of(input), shape_of((dims, *more))
     rank = max(len(times), len(x.shape))
     times, shape = ((1,) * (rank - len(each)) + each for each in (times, x.shape))
     result = shape_of([count * size for count, size in zip(times, shape, strict=True)])
@@ -115,25 +76,6 @@ def tile(input: TensorLike, *dims: int | Sequence[int]) -> Tensor:
     strides = [n for stride in row_major(shape).strides for n in (0, stride)]
     repeated = views.strided(x, Layout(tuple(sizes), tuple(strides)))
     return wrap(views.reshape(ew.apply("copy", repeated), result))
-
-
-@fused
-def _triangle(x: Value, direction: int, diagonal: int) -> Value:
-    if len(x.shape) < 2:
-        raise error(ValueError, f"needs at least 2 dims, not shape {x.shape}")
-    beyond = views.positions(Layout(x.shape[-2:], (-direction, direction)))
-    bound = max(-max(x.shape), min(max(x.shape), direction * int_of(diagonal, "diagonal")))
-    return ew.where(ew.le(beyond, bound), x, 0)
-
-
-def tril(input: TensorLike, diagonal: int = 0) -> Tensor:
-    """Keep what lies on or below a diagonal of the last two dims."""
-    return wrap(_triangle(value_of(input), 1, diagonal))
-
-
-def triu(input: TensorLike, diagonal: int = 0) -> Tensor:
-    """Keep what lies on or above a diagonal of the last two dims."""
-    return wrap(_triangle(value_of(input), -1, diagonal))
 
 
 def _embedded(x: Value, region: Layout, src: TensorLike) -> Tensor:
@@ -170,14 +112,22 @@ def slice_scatter(
     end: int | None = None,
     step: int = 1,
 ) -> Tensor:
-    """A copy of `input` with `src` in place of a slice."""
+    """A copy of `input` with `src` in place of a slice.
+
+    >>> wt.slice_scatter(wt.zeros(4), wt.ones(2), step=2)
+    tensor([1., 0., 1., 0.])
+    """
     x = value_of(input)
     region = sliced(row_major(x.shape), real_axis(dim, x.shape), slice(start, end, step))
     return _embedded(x, region, src)
 
 
 def select_scatter(input: TensorLike, src: TensorLike, dim: int, index: int) -> Tensor:
-    """A copy of `input` with `src` in place of `input.select(dim, index)`."""
+    """A copy of `input` with `src` in place of `input.select(dim, index)`.
+
+    >>> wt.select_scatter(wt.zeros(2, 2), wt.ones(2), 0, 1).tolist()
+    [[0.0, 0.0], [1.0, 1.0]]
+    """
     x = value_of(input)
     axis = real_axis(dim, x.shape)
     position = position_in(int_of(index, "index"), axis, x.shape[axis])
@@ -187,7 +137,11 @@ def select_scatter(input: TensorLike, src: TensorLike, dim: int, index: int) -> 
 def diagonal_scatter(
     input: TensorLike, src: TensorLike, offset: int = 0, dim1: int = 0, dim2: int = 1
 ) -> Tensor:
-    """A copy of `input` with `src` in place of a diagonal."""
+    """A copy of `input` with `src` in place of a diagonal.
+
+    >>> wt.diagonal_scatter(wt.zeros(2, 2), wt.ones(2)).tolist()
+    [[1.0, 0.0], [0.0, 1.0]]
+    """
     x = value_of(input)
     return _embedded(x, diagonal_of(row_major(x.shape), offset, dim1, dim2), src)
 
@@ -199,14 +153,18 @@ def as_strided_scatter(
     stride: Sequence[int],
     storage_offset: int | None = None,
 ) -> Tensor:
-    """A copy of `input` with `src` at strided row-major positions. The last write to one wins."""
+    """A copy of `input` with `src` at strided row-major positions. The last write to one wins.
+
+    >>> wt.as_strided_scatter(wt.zeros(4), wt.ones(2), (2,), (2,), 1)
+    tensor([0., 1., 0., 1.])
+    """
     x = value_of(input)
     return _embedded(
         x, strided_layout(size, stride, storage_offset or 0, row_major(x.shape).size), src
     )
 
 
-class RearrangeMethods(TensorBase):
+class RearrangeMethods(DiagonalMethods):
     __slots__ = ()
 
     as_strided_scatter = as_strided_scatter
@@ -216,12 +174,13 @@ class RearrangeMethods(TensorBase):
     select_scatter = select_scatter
     slice_scatter = slice_scatter
     tile = tile
-    tril = tril
-    tril_ = inplace(tril)
-    triu = triu
-    triu_ = inplace(triu)
 
-    def repeat(self, *repeats: int | Sequence[int]) -> Tensor:
-        if len(shape_of(repeats)) < len(self._shape):
+    def repeat(self, repeats: Sizes, *more: int) -> Tensor:
+        """Like `tile`, but it needs a count for every dim.
+
+        >>> wt.arange(2).repeat(1, 2).tolist()
+        [[0, 1, 0, 1]]
+        """
+        if len(shape_of((repeats, *more))) < len(self._shape):
             raise error(ValueError, f"needs a count for each dim of shape {self._shape}")
-        return tile(wrap(self._value()), *repeats)
+        return tile(wrap(self._value()), repeats, *more)

@@ -32,16 +32,6 @@ from wgtensor.primitives.views import broadcast, flat, place, reshape
 if TYPE_CHECKING:
     from wgtensor.tensor import Tensor
 
-__all__ = [
-    "index_add",
-    "index_copy",
-    "index_fill",
-    "index_reduce",
-    "put",
-    "scatter",
-    "scatter_add",
-    "scatter_reduce",
-]
 
 COMBINES = {"sum": "add", "prod": "mul", "mean": "add", "amax": "maximum", "amin": "minimum"}
 
@@ -156,7 +146,11 @@ def scatter_reduce(
     *,
     include_self: bool = True,
 ) -> Tensor:
-    """Like `scatter_add`, for "sum", "prod", "mean", "amax" or "amin"."""
+    """Like `scatter_add`, for "sum", "prod", "mean", "amax" or "amin".
+
+    >>> wt.scatter_reduce(wt.zeros(2), 0, [1, 1], [-4.0, -2.0], "amax", include_self=False)
+    tensor([ 0., -2.])
+    """
     one_of(reduce, "reduce", tuple(COMBINES))
     return _by_element(reduce, input, dim, index, src, include_self)
 
@@ -202,7 +196,11 @@ def index_add(
 
 
 def index_copy(input: TensorLike, dim: int, index: TensorLike, source: TensorLike) -> Tensor:
-    """Write each slice of `source` over the slice that its index names."""
+    """Write each slice of `source` over the slice that its index names.
+
+    >>> wt.index_copy(wt.zeros(3), 0, [2, 0], [7.0, 8.0])
+    tensor([8., 0., 7.])
+    """
     return _by_slice("assign", input, dim, index, _source(input, source))
 
 
@@ -215,13 +213,21 @@ def index_reduce(
     *,
     include_self: bool = True,
 ) -> Tensor:
-    """Like `index_add`, for "prod", "mean", "amax" or "amin"."""
+    """Like `index_add`, for "prod", "mean", "amax" or "amin".
+
+    >>> wt.index_reduce(wt.ones(2), 0, [1, 1], [3.0, 4.0], "prod")
+    tensor([ 1., 12.])
+    """
     one_of(reduce, "reduce", ("prod", "mean", "amax", "amin"))
     return _by_slice(reduce, input, dim, index, _source(input, source), include_self)
 
 
 def index_fill(input: TensorLike, dim: int, index: TensorLike, value: TensorLike) -> Tensor:
-    """Fill the slices that the index names. Negative indices count from the end."""
+    """Fill the slices that the index names. Negative indices count from the end.
+
+    >>> wt.index_fill(wt.zeros(3), 0, [-1], 7)
+    tensor([0., 0., 7.])
+    """
     fill = value_as(value, value_of(input).dtype)
     if fill.shape:
         raise error(ValueError, f"the value must be a scalar or 0-d, not of shape {fill.shape}")
@@ -231,7 +237,11 @@ def index_fill(input: TensorLike, dim: int, index: TensorLike, value: TensorLike
 def put(
     input: TensorLike, index: TensorLike, source: TensorLike, accumulate: bool = False
 ) -> Tensor:
-    """Write, or add, at row-major positions. Negative indices count from the end."""
+    """Write, or add, at row-major positions. Negative indices count from the end.
+
+    >>> wt.put(wt.zeros(2, 2), [1, -1], [7.0, 8.0]).tolist()
+    [[0.0, 7.0], [0.0, 8.0]]
+    """
     x, ids, values = value_of(input), flat(index_of(index)), flat(_source(input, source))
     if ids.shape != values.shape:
         raise error(ValueError, f"got {ids.shape[0]} indices for {values.shape[0]} values")

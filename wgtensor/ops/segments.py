@@ -10,19 +10,18 @@ from wgtensor.cells.host import to_host
 from wgtensor.core.fused import fused
 from wgtensor.core.primitive import bind
 from wgtensor.core.value import Value
-from wgtensor.dtypes import INT_MAX, INT_MIN, Scalar, bool_, identity, int32
+from wgtensor.dtypes import INT_MAX, INT_MIN, Scalar, bool_, identity
 from wgtensor.errors import called_op, error
 from wgtensor.gpu.faults import Site
 from wgtensor.kernels.array import constant
 from wgtensor.kernels.layout import replaced
 from wgtensor.ops.arguments import (
     TensorLike,
-    axis_of,
     float_of,
     index_of,
     int_of,
-    one_of,
     shape_of,
+    summable,
     value_of,
 )
 from wgtensor.ops.indices import along, rule_for
@@ -31,30 +30,14 @@ from wgtensor.ops.scatters import counts, divided
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.indexing import Check, gather, in_range, scatter
 from wgtensor.primitives.reductions import reduce
-from wgtensor.primitives.scans import scan
-from wgtensor.primitives.sorting import search
-from wgtensor.primitives.views import concatenate, iota, reshape
+from wgtensor.primitives.views import iota
 from wgtensor.transforms.history import detached
 
 if TYPE_CHECKING:
     from wgtensor.tensor import Tensor
 
-__all__ = [
-    "segment_argmax",
-    "segment_argmin",
-    "segment_log_softmax",
-    "segment_logsumexp",
-    "segment_max",
-    "segment_mean",
-    "segment_min",
-    "segment_prod",
-    "segment_reduce",
-    "segment_softmax",
-    "segment_sum",
-]
 
-
-class _Segments:
+class Segments:
     """Checked ids, shaped for the data."""
 
     def __init__(self, ids: Value, size: int, axis: int, is_sorted: bool) -> None:
@@ -85,7 +68,7 @@ def size_from_largest(ids: Value) -> int:
 
 def _segments(
     x: Value, segment_ids: TensorLike, num_segments: int | None, is_sorted: bool
-) -> _Segments:
+) -> Segments:
     ids = index_of(segment_ids)
     if not x.shape or ids.shape != x.shape[:1]:
         raise error(
@@ -104,14 +87,12 @@ def _segments(
     )
     bind(Check(too_large, INT_MIN, size), ids)
     if is_sorted:
-        unsorted = f"{op}: indices_are_sorted=True, but the ids are not sorted: {{value}} follows a larger one"
+        unsorted = (
+            f"{op}: indices_are_sorted=True, but the ids are not sorted: "
+            "{value} follows a larger one"
+        )
         bind(Check(Site(ValueError, unsorted), None, size), ids)
-    return _Segments(along(ids, 0, len(x.shape)), size, 0, is_sorted)
-
-
-def _numbers(data: TensorLike) -> Value:
-    x = value_of(data)
-    return ew.cast(x, int32) if x.dtype is bool_ else x
+    return Segments(along(ids, 0, len(x.shape)), size, 0, is_sorted)
 
 
 def segment_sum(
@@ -125,7 +106,7 @@ def segment_sum(
     >>> wt.segment_sum([3.0, 4.0, 5.0], [0, -1, 0], 2).tolist()
     [8.0, 0.0]
     """
-    x = _numbers(data)
+    x = summable(data, None)
     return wrap(_segments(x, segment_ids, num_segments, indices_are_sorted).reduce("add", x))
 
 
@@ -140,7 +121,7 @@ def segment_prod(
     >>> wt.segment_prod([-4, -2, -7], [0, 0, 2]).tolist()
     [8, 1, -7]
     """
-    x = _numbers(data)
+    x = summable(data, None)
     return wrap(_segments(x, segment_ids, num_segments, indices_are_sorted).reduce("mul", x))
 
 
@@ -159,7 +140,7 @@ def segment_mean(
     return wrap(_segments(x, segment_ids, num_segments, indices_are_sorted).mean(x))
 
 
-def _extreme(combine: str, x: Value, segments: _Segments, fill_value: Scalar | None) -> Tensor:
+def _extreme(combine: str, x: Value, segments: Segments, fill_value: Scalar | None) -> Tensor:
     result = segments.reduce(combine, x)
     return wrap(
         result if fill_value is None else ew.where(ew.eq(segments.counts(), 0), fill_value, result)
@@ -204,7 +185,7 @@ def segment_min(
     )
 
 
-def _first_extreme(combine: str, x: Value, segments: _Segments) -> Value:
+def _first_extreme(combine: str, x: Value, segments: Segments) -> Value:
     wins = ew.same(x, segments.spread(segments.reduce(combine, x)))
     first = segments.reduce("minimum", ew.where(wins, iota(x.shape, 0), INT_MAX))
     return ew.where(ew.eq(first, INT_MAX), -1, first)
@@ -245,12 +226,12 @@ def segment_argmin(
 
 
 @fused
-def _shifted(x: Value, shift: Value, ids: Value, segments: _Segments) -> Value:
+def _shifted(x: Value, shift: Value, ids: Value, segments: Segments) -> Value:
     """Each row less its segment's shift. Padding becomes -inf, and so weighs nothing."""
     return ew.where(in_range(ids, segments.size), ew.sub(x, segments.spread(shift)), -inf)
 
 
-def _exponentials(x: Value, segments: _Segments) -> tuple[Value, Value, Value, Value]:
+def _exponentials(x: Value, segments: Segments) -> tuple[Value, Value, Value, Value]:
     """The shifts, the shifted rows, their exponentials, and each segment's total of those."""
     shift = fused(finite_or_zero)(segments.reduce("maximum", detached(x)))
     shifted = _shifted(x, shift, segments.ids, segments)
@@ -313,98 +294,3 @@ def segment_log_softmax(
     segments = _segments(x, segment_ids, num_segments, indices_are_sorted)
     _, shifted, _, total = _exponentials(x, segments)
     return wrap(ew.sub(shifted, segments.spread(ew.log(_nonzero(total)))))
-
-
-def ends_from_lengths(lengths: Value, total: int | None) -> Value:
-    """The running totals of lengths along the last axis, which are checked on the way."""
-    op, last = called_op(), len(lengths.shape) - 1
-    bind(Check(Site(ValueError, f"{op}: a length of {{value}} is negative"), 0, INT_MAX), lengths)
-    ends = scan("add", lengths, last)
-    bind(
-        Check(Site(ValueError, f"{op}: the lengths add up to more than int32 holds"), 0, INT_MAX),
-        ends,
-    )
-    if total is not None:
-        mismatch = Site(
-            ValueError,
-            f"{op}: the lengths add up to {{value}}, which is not the size they must cover",
-        )
-        bind(Check(mismatch, total, total + 1), reduce("add", lengths, (last,)))
-    return ends
-
-
-def _ids_from_bounds(
-    x: Value, axis: int, lengths: TensorLike | None, offsets: TensorLike | None
-) -> tuple[Value, int]:
-    bounds, rows = index_of(offsets if lengths is None else lengths), x.shape[axis]
-    if (
-        bounds.shape[:-1] != x.shape[:axis]
-        or len(bounds.shape) != axis + 1
-        or (lengths is None and not bounds.shape[-1])
-    ):
-        raise error(
-            ValueError, f"bounds of shape {bounds.shape} do not suit axis {axis} of data {x.shape}"
-        )
-    if lengths is not None:
-        first = constant(0, int32, (*bounds.shape[:-1], 1))
-        bounds = concatenate([first, ends_from_lengths(bounds, rows)], axis)
-    else:
-        op = called_op()
-        bind(
-            Check(
-                Site(
-                    IndexError,
-                    f"{op}: offset {{value}} is out of range: offsets lie in [0, {{limit}})",
-                ),
-                0,
-                rows + 1,
-            ),
-            bounds,
-        )
-        bind(
-            Check(
-                Site(
-                    ValueError, f"{op}: the offsets are not sorted: {{value}} follows a larger one"
-                ),
-                None,
-                rows + 1,
-            ),
-            bounds,
-        )
-    size = bounds.shape[-1] - 1
-    # Rows before the first bound get -1, and rows past the last get `size`: both are dropped.
-    ids = ew.sub(search(bounds, iota(x.shape[: axis + 1], axis), right=True), 1)
-    return reshape(ids, ids.shape + (1,) * (len(x.shape) - axis - 1)), size
-
-
-def segment_reduce(
-    data: TensorLike,
-    reduce: str,
-    *,
-    lengths: TensorLike | None = None,
-    offsets: TensorLike | None = None,
-    axis: int = 0,
-    unsafe: bool = False,
-    initial: Scalar | None = None,
-) -> Tensor:
-    """Reduce consecutive runs of rows with "sum", "prod", "mean", "max" or "min".
-
-    The runs are given by `lengths` or by `offsets`, which are checked even if `unsafe` is true.
-
-    >>> wt.segment_reduce([1.0, 2.0, 3.0], "sum", lengths=[2, 0, 1]).tolist()
-    [3.0, 0.0, 3.0]
-    """
-    combines = {"sum": "add", "prod": "mul", "mean": "", "max": "maximum", "min": "minimum"}
-    one_of(reduce, "reduce", tuple(combines))
-    if (lengths is None) == (offsets is None):
-        raise error(ValueError, "needs either lengths or offsets")
-    x = _numbers(data) if reduce in ("sum", "prod") else value_of(data)
-    if not x.shape:
-        raise error(ValueError, "the data must have at least one dim")
-    axis = axis_of(axis, len(x.shape))
-    segments = _Segments(*_ids_from_bounds(x, axis, lengths, offsets), axis, is_sorted=True)
-    return wrap(
-        segments.mean(x, initial)
-        if reduce == "mean"
-        else segments.reduce(combines[reduce], x, initial)
-    )

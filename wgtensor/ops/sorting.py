@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from math import prod
 from typing import TYPE_CHECKING, Any
 
-from wgtensor.cells.base import TensorBase, wrap
+from wgtensor.cells.base import wrap
 from wgtensor.cells.host import to_host
 from wgtensor.core.primitive import bind
 from wgtensor.core.value import Value
-from wgtensor.dtypes import INT_MAX, float32, int32
+from wgtensor.dtypes import INT_MAX, float32, identity, int32
 from wgtensor.errors import called_op, error
 from wgtensor.gpu.faults import Site
 from wgtensor.kernels.array import constant
-from wgtensor.kernels.layout import Layout, inserted, replaced, row_major
+from wgtensor.kernels.layout import Layout, inserted, replaced, row_major, without
 from wgtensor.ops.arguments import (
     TensorLike,
     as_scalar,
@@ -23,28 +22,27 @@ from wgtensor.ops.arguments import (
     one_of,
     promoted,
     shape_of,
+    tensor_of,
     value_as,
     value_of,
 )
+from wgtensor.ops.extremes import Selected
 from wgtensor.ops.gathers import at_least_1d
 from wgtensor.ops.indices import along, check_index
-from wgtensor.ops.masks import ASCENDING, true_positions
-from wgtensor.ops.reductions import Selected
-from wgtensor.ops.scatters import counts
-from wgtensor.ops.segments import ends_from_lengths, size_from_largest
+from wgtensor.ops.masks import ASCENDING
+from wgtensor.ops.runs import ends_from_lengths
+from wgtensor.ops.segments import size_from_largest
+from wgtensor.ops.uniqueness import UniquenessMethods
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives import sorting
-from wgtensor.primitives.indexing import PLAIN, Check, gather, scatter
+from wgtensor.primitives.indexing import Check, gather, scatter
 from wgtensor.primitives.reductions import reduce
-from wgtensor.primitives.scans import scan
 from wgtensor.primitives.views import (
     broadcast,
     flat,
     iota,
-    move_axis,
     narrow,
     reshape,
-    roll,
     strided,
 )
 from wgtensor.transforms.history import detached
@@ -52,13 +50,15 @@ from wgtensor.transforms.history import detached
 if TYPE_CHECKING:
     from wgtensor.tensor import Tensor
 
-__all__ = ["argsort", "bincount", "repeat_interleave", "searchsorted", "sort", "topk", "unique"]
-
 
 def argsort(
     input: TensorLike, dim: int = -1, descending: bool = False, *, stable: bool = False
 ) -> Tensor:
-    """The order that sorts along a dim. It is always stable, and NaN counts as the largest."""
+    """The order that sorts along a dim. It is always stable, and NaN counts as the largest.
+
+    >>> wt.argsort([3, 1, 3, 2])
+    tensor([1, 3, 0, 2])
+    """
     x = detached(value_of(input))
     return wrap(
         reshape(sorting.argsort(at_least_1d(x), axis_of(dim, len(x.shape)), descending), x.shape)
@@ -77,7 +77,11 @@ def _first_sorted(x: Value, axis: int, descending: bool, count: int | None) -> S
 def sort(
     input: TensorLike, dim: int = -1, descending: bool = False, *, stable: bool = False
 ) -> Selected:
-    """The sorted values and their indices. It is always stable."""
+    """The sorted values and their indices. It is always stable.
+
+    >>> wt.sort([3, 1, 2], descending=True).values
+    tensor([3, 2, 1])
+    """
     x = value_of(input)
     return _first_sorted(x, axis_of(dim, len(x.shape)), descending, None)
 
@@ -85,12 +89,60 @@ def sort(
 def topk(
     input: TensorLike, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
 ) -> Selected:
-    """The `k` largest or smallest, always in order. Of equal values, the first come first."""
+    """The `k` largest or smallest, always in order. Of equal values, the first come first.
+
+    >>> wt.topk([3, 9, 1, 9], 2).indices
+    tensor([1, 3])
+    """
     x = value_of(input)
     axis, count = axis_of(dim, len(x.shape)), int_of(k, "k", low=0)
     if count > at_least_1d(x).shape[axis]:
         raise error(ValueError, f"k={count} is more than dim {axis} of shape {x.shape} has")
     return _first_sorted(x, axis, largest, count)
+
+
+def _ranked(x: Value, axis: int, rank: Value, keepdim: bool) -> Selected:
+    """The element at each given place in the sorted order."""
+    rows = at_least_1d(x)
+    index = gather(sorting.argsort(detached(rows), axis), rank, axis)
+    shape = index.shape if keepdim and x.shape else without(x.shape, axis)
+    return Selected(wrap(reshape(gather(rows, index, axis), shape)), wrap(reshape(index, shape)))
+
+
+def kthvalue(input: TensorLike, k: int, dim: int = -1, keepdim: bool = False) -> Selected:
+    """The `k`th smallest, counting from 1, and its index.
+
+    >>> wt.kthvalue([30, 10, 20], 2).values
+    tensor(20)
+    """
+    x = value_of(input)
+    axis, shape = axis_of(dim, len(x.shape)), at_least_1d(x).shape
+    if int_of(k, "k", low=1) > shape[axis]:
+        raise error(ValueError, f"k={k} is more than dim {axis} of shape {x.shape} has")
+    return _ranked(x, axis, constant(k - 1, int32, (1,) * len(shape)), keepdim)
+
+
+def median(input: TensorLike, dim: int | None = None, keepdim: bool = False) -> Any:
+    """The middle value, or the lower of two; with a dim, `(values, indices)`. NaN wins.
+
+    >>> wt.median([4, 1, 3, 2])
+    tensor(2)
+    """
+    x = value_of(input)
+    x, axis = (flat(x), 0) if dim is None else (x, axis_of(dim, len(x.shape)))
+    rows = at_least_1d(x)
+    size = rows.shape[axis]
+    if not size:
+        raise error(ValueError, f"cannot take the median of no elements, in shape {x.shape}")
+    numbers = reduce("add", ew.cast(ew.eq(rows, rows), int32), (axis,), keepdim=True)
+    middle = _ranked(x, axis, ew.where(ew.lt(numbers, size), numbers, (size - 1) // 2), keepdim)
+    if dim is not None:
+        return middle
+    # A maximum over the ties, so that they share the gradient.
+    value = middle.values._value()
+    return wrap(
+        reduce("maximum", ew.where(ew.same(x, value), x, identity("maximum", x.dtype)), (0,))
+    )
 
 
 def searchsorted(
@@ -102,7 +154,11 @@ def searchsorted(
     side: str | None = None,
     sorter: TensorLike | None = None,
 ) -> Tensor:
-    """Where each value would go in the sorted last dim: before its equals, or with `right` after."""
+    """Each value's place in the sorted last dim: before its equals, or with `right` after.
+
+    >>> wt.searchsorted([10, 20, 30], [20, 25])
+    tensor([1, 2])
+    """
     one_of(side, "side", (None, "left", "right"))
     if side == "left" and right:
         raise error(ValueError, "side='left' contradicts right=True")
@@ -125,8 +181,26 @@ def searchsorted(
     return wrap(reshape(found, needles.shape))
 
 
+def bucketize(
+    input: TensorLike, boundaries: TensorLike, *, out_int32: bool = False, right: bool = False
+) -> Tensor:
+    """The bucket of each value: `searchsorted` in a vector of boundaries.
+
+    >>> wt.bucketize([5, 25, 99], [10, 20, 30])
+    tensor([0, 2, 3])
+    """
+    edges = tensor_of(boundaries)
+    if edges.ndim != 1:
+        raise error(ValueError, f"the boundaries must be a vector, not of shape {edges._shape}")
+    return searchsorted(edges, input, right=right)
+
+
 def bincount(input: TensorLike, weights: TensorLike | None = None, minlength: int = 0) -> Tensor:
-    """How often each value occurs, or the total of its weights. The host waits for the largest."""
+    """How often each value occurs, or the total of its weights. The host waits for the largest.
+
+    >>> wt.bincount([2, 0, 2])
+    tensor([1, 0, 2])
+    """
     ids = index_of(input)
     added = constant(1, int32, ids.shape) if weights is None else value_as(weights, float32)
     if len(ids.shape) != 1 or added.shape != ids.shape:
@@ -140,55 +214,6 @@ def bincount(input: TensorLike, weights: TensorLike | None = None, minlength: in
     return wrap(scatter("add", constant(0, added.dtype, shape), ids, added, 0))
 
 
-def _row_order(rows: Value) -> Value:
-    """The order that sorts a matrix's rows. Each round joins pairs of columns into their ranks."""
-    count = rows.shape[0]
-    while rows.shape[1] > 1:
-        width = rows.shape[1]
-        pairs, odd = Layout((count, (width + 1) // 2), (width, 2)), width % 2
-        major = strided(rows, pairs)
-        # An odd last column pairs with itself.
-        columns = ew.minimum(ew.add(ew.mul(iota((1, pairs.shape[1]), 1), 2), 1), width - odd)
-        minor = gather(rows, columns, 1)
-        by_minor = sorting.argsort(minor, 0)
-        order = gather(by_minor, sorting.argsort(gather(major, by_minor, 0), 0), 0)
-        changes = [
-            ew.logical_not(ew.same(x, roll(x, 0, 1)))
-            for x in (gather(major, order, 0), gather(minor, order, 0))
-        ]
-        ranks = scan("add", ew.cast(ew.logical_or(*changes), int32), 0)
-        rows = scatter("unique", constant(0, int32, ranks.shape), order, ranks, 0)
-    return flat(sorting.argsort(rows, 0)) if rows.shape[1] else iota((count,), 0)
-
-
-def unique(
-    input: TensorLike,
-    sorted: bool = True,
-    return_inverse: bool = False,
-    return_counts: bool = False,
-    dim: int | None = None,
-) -> Any:
-    """The distinct values, or slices along `dim`, always in order. The host waits for their count."""
-    x = detached(value_of(input))
-    axis = 0 if dim is None else axis_of(dim, len(x.shape))
-    slices = flat(x) if dim is None else move_axis(at_least_1d(x), axis, 0)
-    count = slices.shape[0]
-    rows = reshape(slices, (count, prod(slices.shape[1:])))
-    order = _row_order(rows)
-    ordered = gather(rows, along(order, 0, 2), 0)
-    differs = reduce("maximum", ew.ne(ordered, roll(ordered, 0, 1)), (1,))
-    starts = ew.logical_or(differs, ew.eq(iota((count,), 0), 0))
-    firsts = gather(order, true_positions(starts), 0)
-    results = [move_axis(gather(slices, along(firsts, 0, len(slices.shape)), 0), 0, axis)]
-    groups = ew.sub(scan("add", ew.cast(starts, int32), 0), 1)
-    if return_inverse:
-        inverse = scatter("unique", constant(0, int32, (count,)), order, groups, 0)
-        results.append(reshape(inverse, x.shape) if dim is None else inverse)
-    if return_counts:
-        results.append(counts(groups, firsts.shape[0], 0, PLAIN))
-    return tuple(map(wrap, results)) if len(results) > 1 else wrap(results[0])
-
-
 def repeat_interleave(
     input: TensorLike,
     repeats: TensorLike | None = None,
@@ -196,7 +221,11 @@ def repeat_interleave(
     *,
     output_size: int | None = None,
 ) -> Tensor:
-    """Repeat each element. With a count each, the host waits for their total unless it is given."""
+    """Repeat each element. With a count each, the host waits unless `output_size` is given.
+
+    >>> wt.repeat_interleave([7, 8], [1, 3])
+    tensor([7, 8, 8, 8])
+    """
     if repeats is None:
         input, repeats = wrap(iota(at_least_1d(index_of(input)).shape[:1], 0)), input
     x = value_of(input)
@@ -224,12 +253,13 @@ def repeat_interleave(
     return wrap(gather(x, along(ids, axis, len(x.shape)), axis, ASCENDING))
 
 
-class SortingMethods(TensorBase):
+class SortingMethods(UniquenessMethods):
     __slots__ = ()
 
     argsort = argsort
     bincount = bincount
+    kthvalue = kthvalue
+    median = median
     repeat_interleave = repeat_interleave
     sort = sort
     topk = topk
-    unique = unique

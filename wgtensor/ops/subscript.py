@@ -6,7 +6,6 @@ over their axes, for one gather or one scatter.
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -23,6 +22,7 @@ from wgtensor.ops.arguments import (
     TensorLike,
     broadcast_into,
     index_or_mask_of,
+    position_in,
     source_for,
     tensor_of,
     value_as,
@@ -31,15 +31,12 @@ from wgtensor.ops.indices import along, check_index, rule_for
 from wgtensor.ops.inplace import inplace, is_donated
 from wgtensor.ops.masks import true_positions
 from wgtensor.ops.rearrange import sliced
-from wgtensor.ops.views import position_in
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.indexing import gather, scatter
 from wgtensor.primitives.views import flat, permute, reshape
 
 if TYPE_CHECKING:
     from wgtensor.tensor import Tensor
-
-__all__ = ["index_put"]
 
 
 class _Array(NamedTuple):
@@ -93,7 +90,8 @@ def _parse(x: Tensor, key: Any) -> tuple[Tensor, list[_Array]]:
                     if entry.dtype is bool_ and entry.shape != covered:
                         raise error(
                             IndexError,
-                            f"a mask of shape {entry.shape} does not match {covered}, from dim {dim}",
+                            f"a mask of shape {entry.shape} does not match {covered}, "
+                            f"from dim {dim}",
                         )
                     arrays.append(_Array(entry, range(axis, axis + kept), dim))
             axis, dim = axis + kept, dim + used
@@ -137,15 +135,11 @@ class _Selection:
                 check_index(index, size, array.dim, wraps=True)
         lone_mask = len(arrays) == 1 and arrays[0].value.dtype is bool_
         self.rule = rule_for(wraps=len(arrays) == 1, is_sorted=lone_mask)
-        joined = (
-            indices[0]
-            if len(arrays) == 1
-            else functools.reduce(
-                lambda outer, pair: ew.apply("join_index", outer, *pair),
-                zip(indices, sizes, strict=True),
-                constant(0, int32),
-            )
-        )
+        joined = indices[0]
+        if len(arrays) > 1:
+            joined = constant(0, int32)
+            for index, size in zip(indices, sizes, strict=True):
+                joined = ew.apply("join_index", joined, index, size)
         self.index = along(flat(joined), self.axis, len(others) + 1)
 
     def read(self, x: Value) -> Value:

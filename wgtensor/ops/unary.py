@@ -11,53 +11,12 @@ from wgtensor.core.value import Value
 from wgtensor.dtypes import bool_, float32
 from wgtensor.errors import error
 from wgtensor.ops.arguments import TensorLike, int_of, promoted, value_as, value_of
-from wgtensor.ops.inplace import inplace, named
+from wgtensor.ops.inplace import inplace, with_example
 from wgtensor.primitives import elementwise as ew
 
 if TYPE_CHECKING:
     from wgtensor.tensor import Tensor
 
-__all__ = [
-    "abs",
-    "acos",
-    "asin",
-    "atan",
-    "bitwise_not",
-    "ceil",
-    "cos",
-    "cosh",
-    "erf",
-    "erfc",
-    "exp",
-    "exp2",
-    "expm1",
-    "floor",
-    "frac",
-    "isfinite",
-    "isinf",
-    "isnan",
-    "log",
-    "log1p",
-    "log2",
-    "log10",
-    "logical_not",
-    "nan_to_num",
-    "neg",
-    "reciprocal",
-    "relu",
-    "round",
-    "rsqrt",
-    "sigmoid",
-    "sign",
-    "signbit",
-    "sin",
-    "sinh",
-    "sqrt",
-    "square",
-    "tan",
-    "tanh",
-    "trunc",
-]
 
 FLOAT_MAX = 3.4028234663852886e38
 
@@ -71,71 +30,84 @@ def _numeric(input: TensorLike) -> Value:
     return value
 
 
-def _of_floats(name: str, doc: str) -> Unary:
+def _of_floats(name: str, doc: str, example: str) -> Unary:
     def op(input: TensorLike) -> Tensor:
         return wrap(ew.apply(name, value_as(input, float32)))
 
-    return named(op, name, doc)
+    return with_example(op, name, doc, example)
 
 
-def _of_numbers(name: str, doc: str) -> Unary:
+def _of_numbers(name: str, doc: str, example: str) -> Unary:
     def op(input: TensorLike) -> Tensor:
         return wrap(ew.apply(name, _numeric(input)))
 
-    return named(op, name, doc)
+    return with_example(op, name, doc, example)
 
 
-def _rounding(name: str, doc: str) -> Unary:
+def _rounding(name: str, doc: str, example: str) -> Unary:
     def op(input: TensorLike) -> Tensor:
         value = _numeric(input)
         return wrap(ew.apply(name, value) if value.dtype is float32 else value)
 
-    return named(op, name, doc)
+    return with_example(op, name, doc, example)
 
 
-def _test(name: str, doc: str) -> Unary:
+def _test(name: str, doc: str, example: str) -> Unary:
     def op(input: TensorLike) -> Tensor:
         return wrap(ew.apply(name, value_as(input, float32), dtype=bool_))
 
-    return named(op, name, doc)
+    return with_example(op, name, doc, example)
 
 
-exp = _of_floats("exp", "e to the power of each element.")
-exp2 = _of_floats("exp2", "2 to the power of each element.")
-expm1 = _of_floats("expm1", "`exp(x) - 1`, accurate near 0.")
-log = _of_floats("log", "The natural logarithm.")
-log2 = _of_floats("log2", "The logarithm to base 2.")
-log10 = _of_floats("log10", "The logarithm to base 10.")
-log1p = _of_floats("log1p", "`log(1 + x)`, accurate near 0.")
-sqrt = _of_floats("sqrt", "The square root.")
-rsqrt = _of_floats("rsqrt", "`1 / sqrt(x)`.")
-sigmoid = _of_floats("sigmoid", "`1 / (1 + exp(-x))`.")
-tanh = _of_floats("tanh", "The hyperbolic tangent.")
-sinh = _of_floats("sinh", "The hyperbolic sine.")
-cosh = _of_floats("cosh", "The hyperbolic cosine.")
-erf = _of_floats("erf", "The error function.")
-erfc = _of_floats("erfc", "`1 - erf(x)`, accurate for large x.")
-sin = _of_floats("sin", "The sine.")
-cos = _of_floats("cos", "The cosine.")
-tan = _of_floats("tan", "The tangent.")
-asin = _of_floats("asin", "The inverse sine.")
-acos = _of_floats("acos", "The inverse cosine.")
-atan = _of_floats("atan", "The inverse tangent.")
-abs = _of_numbers("abs", "The absolute value.")
-neg = _of_numbers("neg", "`-x`.")
-sign = _of_numbers("sign", "-1, 0 or 1.")
-relu = _of_numbers("relu", "`max(x, 0)`.")
-floor = _rounding("floor", "Round down.")
-ceil = _rounding("ceil", "Round up.")
-trunc = _rounding("trunc", "Round towards 0.")
-isnan = _test("isnan", "Whether each element is NaN.")
-isinf = _test("isinf", "Whether each element is infinite.")
-isfinite = _test("isfinite", "Whether each element is neither NaN nor infinite.")
-signbit = _test("signbit", "Whether each element's sign is negative, as that of -0.0 is.")
+exp = _of_floats("exp", "e to the power of each element.", "[0.0, 1.0] -> tensor([1.    , 2.7183])")
+exp2 = _of_floats("exp2", "2 to the power of each element.", "[3.0, -1.0] -> tensor([8. , 0.5])")
+expm1 = _of_floats("expm1", "`exp(x) - 1`, accurate near 0.", "1.0 -> tensor(1.7183)")
+log = _of_floats("log", "The natural logarithm.", "[1.0, 2.0] -> tensor([0.    , 0.6931])")
+log2 = _of_floats("log2", "The logarithm to base 2.", "[8.0, 0.5] -> tensor([ 3., -1.])")
+log10 = _of_floats("log10", "The logarithm to base 10.", "[1.0, 2.0] -> tensor([0.   , 0.301])")
+log1p = _of_floats("log1p", "`log(1 + x)`, accurate near 0.", "1.0 -> tensor(0.6931)")
+sqrt = _of_floats("sqrt", "The square root.", "[4.0, 2.0] -> tensor([2.    , 1.4142])")
+rsqrt = _of_floats("rsqrt", "`1 / sqrt(x)`.", "[4.0, 2.0] -> tensor([0.5   , 0.7071])")
+sigmoid = _of_floats("sigmoid", "`1 / (1 + exp(-x))`.", "[0.0, 1.0] -> tensor([0.5   , 0.7311])")
+tanh = _of_floats("tanh", "The hyperbolic tangent.", "[-200.0, 1.0] -> tensor([-1.    ,  0.7616])")
+sinh = _of_floats("sinh", "The hyperbolic sine.", "1.0 -> tensor(1.1752)")
+cosh = _of_floats("cosh", "The hyperbolic cosine.", "1.0 -> tensor(1.5431)")
+erf = _of_floats("erf", "The error function.", "1.0 -> tensor(0.8427)")
+erfc = _of_floats("erfc", "`1 - erf(x)`, accurate for large x.", "1.0 -> tensor(0.1573)")
+sin = _of_floats("sin", "The sine.", "1.0 -> tensor(0.8415)")
+cos = _of_floats("cos", "The cosine.", "1.0 -> tensor(0.5403)")
+tan = _of_floats("tan", "The tangent.", "1.0 -> tensor(1.5574)")
+asin = _of_floats("asin", "The inverse sine.", "1.0 -> tensor(1.5708)")
+acos = _of_floats("acos", "The inverse cosine.", "-1.0 -> tensor(3.1416)")
+atan = _of_floats("atan", "The inverse tangent.", "1.0 -> tensor(0.7854)")
+abs = _of_numbers("abs", "The absolute value.", "[-3, 2] -> tensor([3, 2])")
+neg = _of_numbers("neg", "`-x`.", "[-3, 2] -> tensor([ 3, -2])")
+relu = _of_numbers("relu", "`max(x, 0)`.", "[-3, 2] -> tensor([0, 2])")
+floor = _rounding("floor", "Round down.", "[-1.5, 1.5] -> tensor([-2.,  1.])")
+ceil = _rounding("ceil", "Round up.", "[-1.5, 1.5] -> tensor([-1.,  2.])")
+trunc = _rounding("trunc", "Round towards 0.", "[-1.5, 1.5] -> tensor([-1.,  1.])")
+isnan = _test("isnan", "Whether each element is NaN.", "[wt.nan, wt.inf] -> tensor([ True, False])")
+isinf = _test(
+    "isinf", "Whether each element is infinite.", "[wt.nan, -wt.inf] -> tensor([False,  True])"
+)
+isfinite = _test(
+    "isfinite",
+    "Whether each element is neither NaN nor infinite.",
+    "[1.0, wt.inf] -> tensor([ True, False])",
+)
+signbit = _test(
+    "signbit",
+    "Whether each element's sign is negative, as that of -0.0 is.",
+    "[0.0, -0.0] -> tensor([False,  True])",
+)
 
 
 def round(input: TensorLike, *, decimals: int = 0) -> Tensor:
-    """Round to the nearest, and halves to the even neighbour."""
+    """Round to the nearest, and halves to the even neighbour.
+
+    >>> wt.round([0.5, 1.5, 2.6])
+    tensor([0., 2., 3.])
+    """
     value, scale = _numeric(input), 10.0 ** int_of(decimals, "decimals")
     if not decimals:
         return wrap(ew.apply("round", value) if value.dtype is float32 else value)
@@ -144,15 +116,51 @@ def round(input: TensorLike, *, decimals: int = 0) -> Tensor:
     return wrap(ew.div(ew.apply("round", ew.mul(value, scale)), scale))
 
 
+def sign(input: TensorLike) -> Tensor:
+    """-1, 0 or 1.
+
+    >>> wt.sign([-3, 0, 2])
+    tensor([-1,  0,  1])
+    """
+    value = value_of(input)
+    return wrap(value if value.dtype is bool_ else ew.apply("sign", value))
+
+
+def logit(input: TensorLike, eps: float | None = None) -> Tensor:
+    """The inverse of `sigmoid`. With `eps`, the input is first clamped to [eps, 1 - eps].
+
+    >>> wt.logit([0.5, 1.0]).tolist()
+    [0.0, inf]
+    """
+    chance = wrap(value_as(input, float32))
+    chance = chance if eps is None else chance.clamp(eps, 1 - eps)
+    return log(chance / (1 - chance))
+
+
 def frac(input: TensorLike) -> Tensor:
+    """The fractional part, with the input's sign.
+
+    >>> wt.frac([1.25, -1.25])
+    tensor([ 0.25, -0.25])
+    """
     return wrap(ew.apply("fmod", value_as(input, float32), 1))
 
 
 def reciprocal(input: TensorLike) -> Tensor:
+    """`1 / input`.
+
+    >>> wt.reciprocal([2, 4])
+    tensor([0.5 , 0.25])
+    """
     return wrap(ew.div(1, value_as(input, float32)))
 
 
 def square(input: TensorLike) -> Tensor:
+    """`input * input`.
+
+    >>> wt.square([-3, 2])
+    tensor([9, 4])
+    """
     value, _ = promoted(input, 0)
     return wrap(ew.mul(value, value))
 
@@ -163,6 +171,11 @@ def nan_to_num(
     posinf: float | None = None,
     neginf: float | None = None,
 ) -> Tensor:
+    """Replace NaN, and infinities, which by default become the largest finite numbers.
+
+    >>> wt.nan_to_num([wt.nan, wt.inf], posinf=9.0)
+    tensor([0., 9.])
+    """
     value = value_of(input)
     high, low = FLOAT_MAX if posinf is None else posinf, -FLOAT_MAX if neginf is None else neginf
     return wrap(_made_finite(value, nan or 0.0, high, low) if value.dtype is float32 else value)
@@ -175,10 +188,20 @@ def _made_finite(x: Value, nan: float, high: float, low: float) -> Value:
 
 
 def logical_not(input: TensorLike) -> Tensor:
+    """Whether each element is 0.
+
+    >>> wt.logical_not([0, 7]).tolist()
+    [True, False]
+    """
     return wrap(ew.logical_not(value_as(input, bool_)))
 
 
 def bitwise_not(input: TensorLike) -> Tensor:
+    """`~input`.
+
+    >>> wt.bitwise_not([0, 7])
+    tensor([-1, -8])
+    """
     value = value_of(input)
     if value.dtype is float32:
         raise error(TypeError, "needs int32 or bool, not float32")
@@ -188,6 +211,9 @@ def bitwise_not(input: TensorLike) -> Tensor:
 class UnaryMethods(TensorBase):
     __slots__ = ()
 
+    __abs__ = abs
+    __invert__ = bitwise_not
+    __neg__ = neg
     abs = abs
     abs_ = inplace(abs)
     acos = acos
@@ -209,9 +235,9 @@ class UnaryMethods(TensorBase):
     erfc = erfc
     erfc_ = inplace(erfc)
     exp = exp
-    exp_ = inplace(exp)
     exp2 = exp2
     exp2_ = inplace(exp2)
+    exp_ = inplace(exp)
     expm1 = expm1
     expm1_ = inplace(expm1)
     floor = floor
@@ -222,15 +248,17 @@ class UnaryMethods(TensorBase):
     isinf = isinf
     isnan = isnan
     log = log
-    log_ = inplace(log)
     log10 = log10
     log10_ = inplace(log10)
     log1p = log1p
     log1p_ = inplace(log1p)
     log2 = log2
     log2_ = inplace(log2)
+    log_ = inplace(log)
     logical_not = logical_not
     logical_not_ = inplace(logical_not)
+    logit = logit
+    logit_ = inplace(logit)
     nan_to_num = nan_to_num
     nan_to_num_ = inplace(nan_to_num)
     neg = neg
@@ -262,9 +290,6 @@ class UnaryMethods(TensorBase):
     tanh_ = inplace(tanh)
     trunc = trunc
     trunc_ = inplace(trunc)
-    __neg__ = neg
-    __abs__ = abs
-    __invert__ = bitwise_not
 
     def __pos__(self) -> Tensor:
         return wrap(self._value())

@@ -2,60 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from collections.abc import Sequence
 from math import prod
 from typing import TYPE_CHECKING, Any
 
-from wgtensor.cells.base import TensorBase, View, assemble, require_rank, wrap
+from wgtensor.cells.base import View, assemble, require_rank, wrap
 from wgtensor.dtypes import DType, bool_
 from wgtensor.errors import error
 from wgtensor.kernels.launch import require_countable
 from wgtensor.kernels.layout import Layout, Shape, inserted, replaced, without
 from wgtensor.ops.arguments import (
     Dims,
+    Sizes,
     TensorLike,
     axes_of,
     axis_of,
     int_of,
     ints_of,
+    real_axis,
     shape_of,
     tensor_of,
 )
+from wgtensor.ops.splitting import SplitMethods
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives import views
 from wgtensor.transforms.history import detached
 
 if TYPE_CHECKING:
     from wgtensor.tensor import Tensor
-
-__all__ = [
-    "as_strided",
-    "broadcast_shapes",
-    "broadcast_tensors",
-    "broadcast_to",
-    "chunk",
-    "diagonal",
-    "flatten",
-    "movedim",
-    "narrow",
-    "permute",
-    "reshape",
-    "select",
-    "split",
-    "squeeze",
-    "t",
-    "transpose",
-    "unbind",
-    "unflatten",
-    "unsqueeze",
-]
-
-
-def real_axis(dim: object, shape: Shape) -> int:
-    if not shape:
-        raise error(IndexError, f"a 0-d tensor has no dim {dim}")
-    return axis_of(dim, len(shape))
 
 
 def _inferred(sizes: Any, old: Shape) -> Shape:
@@ -74,13 +48,22 @@ def _reshaped(x: Tensor, shape: Shape) -> Tensor:
     return x._viewed(lambda layout: layout.reshape(shape) or layout)
 
 
-def reshape(input: TensorLike, *shape: int | Sequence[int]) -> Tensor:
-    """A view if the strides allow one, else a copy."""
+def reshape(input: TensorLike, shape: Sizes, *more: int) -> Tensor:
+    """A view if the strides allow one, else a copy.
+
+    >>> wt.reshape(wt.arange(6), (2, -1)).shape
+    (2, 3)
+    """
     x = tensor_of(input)
-    return _reshaped(x, _inferred(shape, x._shape))
+    return _reshaped(x, _inferred((shape, *more), x._shape))
 
 
 def flatten(input: TensorLike, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+    """Merge a run of dims into one, as `reshape` would.
+
+    >>> wt.flatten(wt.zeros(2, 3, 4), 1).shape
+    (2, 12)
+    """
     x = tensor_of(input)
     shape = x._shape
     start, end = axis_of(start_dim, len(shape)), axis_of(end_dim, len(shape))
@@ -89,32 +72,66 @@ def flatten(input: TensorLike, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     return _reshaped(x, (*shape[:start], prod(shape[start : end + 1]), *shape[end + 1 :]))
 
 
+def ravel(input: TensorLike) -> Tensor:
+    """All the elements as a contiguous vector: a view if the input is contiguous.
+
+    >>> wt.ravel([[1, 2], [3, 4]])
+    tensor([1, 2, 3, 4])
+    """
+    return flatten(tensor_of(input).contiguous())
+
+
 def unflatten(input: TensorLike, dim: int, sizes: Sequence[int]) -> Tensor:
+    """A view with one dim split into several.
+
+    >>> wt.unflatten(wt.zeros(2, 6), 1, (3, -1)).shape
+    (2, 3, 2)
+    """
     x = tensor_of(input)
     shape, axis = x._shape, real_axis(dim, x._shape)
     return _reshaped(x, (*shape[:axis], *_inferred(sizes, (shape[axis],)), *shape[axis + 1 :]))
 
 
 def squeeze(input: TensorLike, dim: Dims = None) -> Tensor:
+    """A view without the dims of size 1, or without those of them that are named.
+
+    >>> wt.squeeze(wt.zeros(1, 2, 1), 0).shape
+    (2, 1)
+    """
     x = tensor_of(input)
     axes = range(len(x._shape)) if dim is None else axes_of(dim, len(x._shape))
     return _reshaped(x, tuple(n for axis, n in enumerate(x._shape) if n != 1 or axis not in axes))
 
 
 def unsqueeze(input: TensorLike, dim: int) -> Tensor:
+    """A view with a new dim of size 1.
+
+    >>> wt.unsqueeze(wt.zeros(2), -1).shape
+    (2, 1)
+    """
     x = tensor_of(input)
     return _reshaped(x, inserted(x._shape, axis_of(dim, len(x._shape) + 1), 1))
 
 
-def permute(input: TensorLike, *dims: int | Sequence[int]) -> Tensor:
+def permute(input: TensorLike, dims: Sizes, *more: int) -> Tensor:
+    """A view with the dims in a new order.
+
+    >>> wt.permute(wt.zeros(2, 3, 4), (2, 0, 1)).shape
+    (4, 2, 3)
+    """
     x = tensor_of(input)
-    axes = axes_of(dims, len(x._shape))
+    axes = axes_of((dims, *more), len(x._shape))
     if len(axes) != len(x._shape):
         raise error(ValueError, f"dims {axes} are not a permutation for shape {x._shape}")
     return x._viewed(lambda layout: layout.permute(axes))
 
 
 def transpose(input: TensorLike, dim0: int, dim1: int) -> Tensor:
+    """A view with two dims swapped.
+
+    >>> wt.transpose(wt.zeros(2, 3, 4), 0, 2).shape
+    (4, 3, 2)
+    """
     x = tensor_of(input)
     rank = len(x._shape)
     first, second = axis_of(dim0, rank), axis_of(dim1, rank)
@@ -123,6 +140,11 @@ def transpose(input: TensorLike, dim0: int, dim1: int) -> Tensor:
 
 
 def t(input: TensorLike) -> Tensor:
+    """The transpose of a matrix, as a view.
+
+    >>> wt.t([[1, 2], [3, 4]]).tolist()
+    [[1, 3], [2, 4]]
+    """
     x = tensor_of(input)
     if len(x._shape) > 2:
         raise error(ValueError, f"needs at most 2 dims, not shape {x._shape}")
@@ -130,6 +152,11 @@ def t(input: TensorLike) -> Tensor:
 
 
 def movedim(input: TensorLike, source: Dims, destination: Dims) -> Tensor:
+    """A view with some dims moved, and the others kept in order.
+
+    >>> wt.movedim(wt.zeros(2, 3, 4), 0, -1).shape
+    (3, 4, 2)
+    """
     x = tensor_of(input)
     rank = len(x._shape)
     sources, places = axes_of(source, rank), axes_of(destination, rank)
@@ -141,9 +168,13 @@ def movedim(input: TensorLike, source: Dims, destination: Dims) -> Tensor:
     return permute(x, axes)
 
 
-def broadcast_to(input: TensorLike, *size: int | Sequence[int]) -> Tensor:
-    """A view that repeats the dims of size 1. A size of -1 keeps that dim as it is."""
-    x, sizes = tensor_of(input), ints_of(size, "a size")
+def broadcast_to(input: TensorLike, size: Sizes, *more: int) -> Tensor:
+    """A view that repeats the dims of size 1. A size of -1 keeps that dim as it is.
+
+    >>> wt.broadcast_to([1, 2], (2, -1)).tolist()
+    [[1, 2], [1, 2]]
+    """
+    x, sizes = tensor_of(input), ints_of((size, *more), "a size")
     added = len(sizes) - len(x._shape)
     pairs = list(zip(x._shape, sizes[added:], strict=False))
     shape = sizes[:added] + tuple(own if wanted == -1 else wanted for own, wanted in pairs)
@@ -154,65 +185,23 @@ def broadcast_to(input: TensorLike, *size: int | Sequence[int]) -> Tensor:
 
 
 def broadcast_shapes(*shapes: int | Sequence[int]) -> Shape:
+    """The shape that all of these broadcast to.
+
+    >>> wt.broadcast_shapes((2, 1), (3,))
+    (2, 3)
+    """
     return ew.broadcast_shapes((), *map(shape_of, shapes))
 
 
 def broadcast_tensors(*tensors: TensorLike) -> tuple[Tensor, ...]:
+    """Views of the tensors in their common shape.
+
+    >>> [x.shape for x in wt.broadcast_tensors(wt.zeros(2, 1), wt.zeros(3))]
+    [(2, 3), (2, 3)]
+    """
     given = [tensor_of(each) for each in tensors]
     shape = broadcast_shapes(*[each._shape for each in given])
     return tuple(broadcast_to(each, shape) for each in given)
-
-
-def position_in(index: int, axis: int, size: int) -> int:
-    if not -size <= index < size:
-        raise error(IndexError, f"index {index} is out of range for dim {axis} of size {size}")
-    return index % size
-
-
-def select(input: TensorLike, dim: int, index: int) -> Tensor:
-    x = tensor_of(input)
-    axis = real_axis(dim, x._shape)
-    position = position_in(int_of(index, "index"), axis, x._shape[axis])
-    return x._viewed(lambda layout: layout.select(axis, position))
-
-
-def narrow(input: TensorLike, dim: int, start: int, length: int) -> Tensor:
-    x = tensor_of(input)
-    axis = real_axis(dim, x._shape)
-    size, first, count = x._shape[axis], int_of(start, "start"), int_of(length, "length", low=0)
-    first += size if first < 0 else 0
-    if first < 0 or first + count > size:
-        raise error(IndexError, f"{count} elements from {start} pass dim {axis} of size {size}")
-    return x._viewed(lambda layout: layout.narrow(axis, first, count))
-
-
-def split(
-    tensor: TensorLike, split_size_or_sections: int | Sequence[int], dim: int = 0
-) -> tuple[Tensor, ...]:
-    x = tensor_of(tensor)
-    size = x._shape[real_axis(dim, x._shape)]
-    if isinstance(split_size_or_sections, Sequence):
-        lengths = [int_of(length, "a section", low=0) for length in split_size_or_sections]
-        if sum(lengths) != size:
-            raise error(ValueError, f"sections {lengths} do not add up to the size, {size}")
-    else:
-        step = int_of(split_size_or_sections, "the split size", low=min(1, size))
-        lengths = [min(step, size - start) for start in range(0, size, step or 1)] or [0]
-    starts = accumulate(lengths, initial=0)
-    return tuple(
-        narrow(x, dim, start, length) for start, length in zip(starts, lengths, strict=False)
-    )
-
-
-def chunk(input: TensorLike, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
-    x, count = tensor_of(input), int_of(chunks, "chunks", low=1)
-    size = x._shape[real_axis(dim, x._shape)]
-    return split(x, -(-size // count) if size else [0] * count, dim)
-
-
-def unbind(input: TensorLike, dim: int = 0) -> tuple[Tensor, ...]:
-    x = tensor_of(input)
-    return tuple(select(x, dim, position) for position in range(x._shape[real_axis(dim, x._shape)]))
 
 
 def diagonal_of(layout: Layout, offset: int, dim1: int, dim2: int) -> Layout:
@@ -230,6 +219,11 @@ def diagonal_of(layout: Layout, offset: int, dim1: int, dim2: int) -> Layout:
 
 
 def diagonal(input: TensorLike, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+    """A view of the diagonal of two dims, which becomes the last dim.
+
+    >>> wt.diagonal([[1, 2], [3, 4]])
+    tensor([1, 4])
+    """
     return tensor_of(input)._viewed(lambda layout: diagonal_of(layout, offset, dim1, dim2))
 
 
@@ -247,7 +241,11 @@ def strided_layout(size: Any, stride: Any, offset: int, available: int) -> Layou
 def as_strided(
     input: TensorLike, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
 ) -> Tensor:
-    """A read-only view of the base's elements, counted in row-major order."""
+    """A read-only view of the base's elements, counted in row-major order.
+
+    >>> wt.as_strided(wt.arange(4), (3, 2), (1, 1)).tolist()
+    [[0, 1], [1, 2], [2, 3]]
+    """
     x = tensor_of(input)
     offset = x._layout().offset if storage_offset is None else storage_offset
     cell = x._cell
@@ -267,29 +265,29 @@ def as_strided(
     return assemble(cell, View(layout, (), -1, read_only=True), layout.shape, x._dtype)
 
 
-class ViewMethods(TensorBase):
+class ViewMethods(SplitMethods):
     __slots__ = ()
 
     as_strided = as_strided
     broadcast_to = expand = broadcast_to
-    chunk = chunk
     diagonal = diagonal
     flatten = flatten
     movedim = movedim
-    narrow = narrow
     permute = permute
+    ravel = ravel
     reshape = reshape
-    select = select
-    split = split
     squeeze = squeeze
     t = t
     transpose = transpose
-    unbind = unbind
     unflatten = unflatten
     unsqueeze = unsqueeze
 
     def view(self, *shape: int | Sequence[int] | DType) -> Tensor:
-        """Like `reshape`, but never a copy. Given a dtype, a copy of the bits as that dtype."""
+        """Like `reshape`, but never a copy. Given a dtype, a copy of the bits as that dtype.
+
+        >>> wt.arange(6).view(2, -1).shape
+        (2, 3)
+        """
         if len(shape) == 1 and isinstance(shape[0], DType):
             if shape[0] is not self._dtype and bool_ in (shape[0], self._dtype):
                 raise error(TypeError, "only float32 and int32 can be viewed as each other")
@@ -301,23 +299,23 @@ class ViewMethods(TensorBase):
         return _reshaped(tensor_of(self), new)
 
     def view_as(self, other: Tensor) -> Tensor:
+        """`view`, in another tensor's shape."""
         return self.view(tensor_of(other)._shape)
 
     def reshape_as(self, other: Tensor) -> Tensor:
+        """`reshape`, to another tensor's shape."""
         return reshape(tensor_of(self), tensor_of(other)._shape)
 
     def expand_as(self, other: Tensor) -> Tensor:
+        """`expand`, to another tensor's shape."""
         return broadcast_to(tensor_of(self), tensor_of(other)._shape)
 
     @property
     def T(self) -> Tensor:
+        """A view with the dims in reverse order."""
         return permute(tensor_of(self), range(len(self._shape))[::-1])
 
     @property
     def mT(self) -> Tensor:
+        """A view with the last two dims swapped."""
         return transpose(tensor_of(self), -2, -1)
-
-    def __iter__(self) -> Iterator[Tensor]:
-        if not self._shape:
-            raise error(TypeError, "cannot iterate over a 0-d tensor")
-        return (select(tensor_of(self), 0, position) for position in range(self._shape[0]))

@@ -1,0 +1,226 @@
+"""Means, variances, norms and distances."""
+
+from __future__ import annotations
+
+from math import inf, prod
+from typing import TYPE_CHECKING
+
+from wgtensor.cells.base import TensorBase, wrap
+from wgtensor.core.fused import fused
+from wgtensor.core.value import Value
+from wgtensor.dtypes import DType
+from wgtensor.errors import error
+from wgtensor.ops.arguments import (
+    Dims,
+    TensorLike,
+    float_of,
+    floats_as,
+    one_of,
+    reduced_axes,
+    require_elements,
+)
+from wgtensor.primitives import elementwise as ew
+from wgtensor.primitives.reductions import reduce
+
+if TYPE_CHECKING:
+    from wgtensor.tensor import Tensor
+
+
+# For each `compute_mode` of `cdist`, the number of rows past which it uses a matrix product.
+_ROWS_FOR_PRODUCT = {
+    "use_mm_for_euclid_dist_if_necessary": 25,
+    "use_mm_for_euclid_dist": 0,
+    "donot_use_mm_for_euclid_dist": inf,
+}
+
+
+def _mean(x: Value, axes: tuple[int, ...], keepdim: bool, correction: float = 0) -> Value:
+    count = max(0, prod(x.shape[axis] for axis in axes) - correction)
+    return ew.div(reduce("add", x, axes, keepdim), count)
+
+
+def mean(
+    input: TensorLike, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
+    """The mean of float32 elements.
+
+    >>> wt.mean([[1.0, 2.0], [3.0, 4.0]], 1)
+    tensor([1.5, 3.5])
+    """
+    x = floats_as(input, dtype)
+    return wrap(_mean(x, reduced_axes(dim, x), keepdim))
+
+
+@fused
+def _variance(x: Value, axes: tuple[int, ...], keepdim: bool, correction: float) -> Value:
+    centred = ew.sub(x, _mean(x, axes, True))
+    return _mean(ew.mul(centred, centred), axes, keepdim, correction)
+
+
+def var(
+    input: TensorLike,
+    dim: Dims = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> Tensor:
+    """The variance, which divides by the count less `correction` (1 by default).
+
+    >>> wt.var([1.0, 3.0, 5.0])
+    tensor(4.)
+    """
+    if isinstance(dim, bool):
+        dim, unbiased = None, dim
+    if unbiased is not None and correction is not None:
+        raise error(ValueError, "takes unbiased or correction, not both")
+    x = float_of(input)
+    lost = int(unbiased is None or unbiased) if correction is None else correction
+    return wrap(_variance(x, reduced_axes(dim, x), keepdim, lost))
+
+
+def _root(x: Value, power: float = 2) -> Value:
+    """Its gradient at 0 is 0, not infinite."""
+    zero = ew.eq(x, 0)
+    safe = ew.where(zero, 1, x)
+    return ew.where(
+        zero, 0, ew.apply("sqrt", safe) if power == 2 else ew.apply("pow", safe, 1 / power)
+    )
+
+
+def std(
+    input: TensorLike,
+    dim: Dims = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> Tensor:
+    """The square root of `var`.
+
+    >>> wt.std([1.0, 3.0, 5.0])
+    tensor(2.)
+    """
+    return wrap(fused(_root)(var(input, dim, unbiased, keepdim, correction=correction)._value()))
+
+
+def norm(
+    input: TensorLike,
+    p: float | str | None = "fro",
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: DType | None = None,
+) -> Tensor:
+    """The vector p-norm over the dims.
+
+    >>> wt.norm([3.0, -4.0])
+    tensor(5.)
+    """
+    power = 2 if p is None or p == "fro" else p
+    if isinstance(power, str):
+        raise error(ValueError, f"p must be a number or 'fro', not {p!r}")
+    x = floats_as(input, dtype)
+    axes = reduced_axes(dim, x)
+    if power in (inf, -inf):
+        require_elements(x, axes)
+        return wrap(
+            reduce("maximum" if power > 0 else "minimum", ew.apply("abs", x), axes, keepdim)
+        )
+    return wrap(_norm(x, power, axes, keepdim))
+
+
+@fused
+def _norm(x: Value, power: float, axes: tuple[int, ...], keepdim: bool) -> Value:
+    if power == 2:
+        return _root(reduce("add", ew.mul(x, x), axes, keepdim))
+    size = ew.apply("abs", x)
+    if power in (0, 1):
+        return reduce("add", size if power else ew.apply("sign", size), axes, keepdim)
+    zero = ew.eq(x, 0)
+    terms = ew.where(zero, 0 if power > 0 else inf, ew.apply("pow", ew.where(zero, 1, size), power))
+    total = reduce("add", terms, axes, keepdim)
+    return _root(total, power) if power > 0 else ew.apply("pow", total, 1 / power)
+
+
+def var_mean(
+    input: TensorLike,
+    dim: Dims = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> tuple[Tensor, Tensor]:
+    """Both `var` and `mean`.
+
+    >>> wt.var_mean([1.0, 3.0, 5.0])
+    (tensor(4.), tensor(3.))
+    """
+    spread = var(input, dim, unbiased, keepdim, correction=correction)
+    return spread, mean(input, None if isinstance(dim, bool) else dim, keepdim)
+
+
+def std_mean(
+    input: TensorLike,
+    dim: Dims = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> tuple[Tensor, Tensor]:
+    """Both `std` and `mean`.
+
+    >>> wt.std_mean([1.0, 3.0, 5.0])
+    (tensor(2.), tensor(3.))
+    """
+    spread = std(input, dim, unbiased, keepdim, correction=correction)
+    return spread, mean(input, None if isinstance(dim, bool) else dim, keepdim)
+
+
+def nanmean(
+    input: TensorLike, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
+    """The mean of the elements that are not NaN.
+
+    >>> wt.nanmean([1.0, wt.nan, 2.0])
+    tensor(1.5)
+    """
+    x = wrap(floats_as(input, dtype))
+    return x.nansum(dim, keepdim) / (~x.isnan()).sum(dim, keepdim)
+
+
+def cdist(
+    x1: TensorLike,
+    x2: TensorLike,
+    p: float = 2.0,
+    compute_mode: str = "use_mm_for_euclid_dist_if_necessary",
+) -> Tensor:
+    """The p-norm distance from each row of `x1` to each row of `x2`. Batch dims broadcast.
+
+    As in PyTorch, `p=2` uses a matrix product past 25 rows, which is less exact for close rows.
+    Otherwise it stores the difference of every pair of rows.
+
+    >>> wt.cdist([[0.0, 0.0]], [[3.0, 4.0], [0.0, 1.0]])
+    tensor([[5., 1.]])
+    """
+    one_of(compute_mode, "compute_mode", tuple(_ROWS_FOR_PRODUCT))
+    a, b = wrap(float_of(x1)), wrap(float_of(x2))
+    if a.ndim < 2 or b.ndim < 2 or a._shape[-1] != b._shape[-1]:
+        raise error(ValueError, f"shapes {a._shape} and {b._shape} are not rows of one width")
+    if not p >= 0:
+        raise error(ValueError, f"p must not be negative, but is {p}")
+    if p == 2 and max(a._shape[-2], b._shape[-2]) > _ROWS_FOR_PRODUCT[compute_mode]:
+        lengths = a.square().sum(-1).unsqueeze(-1) + b.square().sum(-1).unsqueeze(-2)
+        return wrap(fused(_root)(lengths.sub(a @ b.mT, alpha=2).relu()._value()))
+    gaps = a.unsqueeze(-2) - b.unsqueeze(-3)
+    return norm(gaps, p, -1) if a._shape[-1] else gaps.sum(-1)
+
+
+class MomentMethods(TensorBase):
+    __slots__ = ()
+
+    mean = mean
+    nanmean = nanmean
+    norm = norm
+    std = std
+    var = var
