@@ -13,6 +13,8 @@ from wgtensor.dtypes import unsupported_dtype as _unsupported_dtype
 from wgtensor.einsum import einsum
 from wgtensor.errors import DeviceLostError, NoAdapterError, OutOfMemoryError
 from wgtensor.func import vmap
+from wgtensor.func.compiling import compile
+from wgtensor.func.user_kernel import kernel
 from wgtensor.gpu.device import adapter_info, adapters, counters, synchronize
 from wgtensor.gpu.profile import profile
 from wgtensor.serialization import load, save
@@ -40,6 +42,7 @@ __all__ = [
     "adapters",
     "autograd",
     "bool",
+    "compile",
     "compiler",
     "counters",
     "dtype",
@@ -52,6 +55,7 @@ __all__ = [
     "int32",
     "int64",
     "is_grad_enabled",
+    "kernel",
     "load",
     "long",
     "memory",

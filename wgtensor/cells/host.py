@@ -16,6 +16,7 @@ from wgtensor.kernels.array import Array
 from wgtensor.kernels.transfer import download, upload
 from wgtensor.transforms.batching import Batched
 from wgtensor.transforms.history import detached
+from wgtensor.transforms.tracing import escaped_error
 
 _KINDS = {"b": bool_, "i": int32, "u": int32, "f": float32}
 
@@ -64,6 +65,8 @@ def to_host(value: Value, for_shape: bool = False) -> npt.NDArray[Any]:
     if isinstance(data, Batched):
         data.level.require_alive()
         raise error(RuntimeError, f"{what} that vmap maps{hint or '; return it instead'}")
+    if not data.level.alive:
+        raise escaped_error()
     raise error(RuntimeError, f"{what} inside a compiled function, at {_users_line()}{hint}")
 
 

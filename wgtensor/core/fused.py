@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, ParamSpec
 
+from wgtensor.core.primitive import MAX_PENDING_NODES
 from wgtensor.core.value import Tracer, Value, state
 from wgtensor.gpu import device as devices
 from wgtensor.kernels.elementwise import compute
-from wgtensor.kernels.expression import Apply, Expr, Lookup, Position, arrays_read
+from wgtensor.kernels.expression import Apply, Expr, Lookup, Position, arrays_read, nodes
 
 P = ParamSpec("P")
 
@@ -35,17 +36,23 @@ def lazily() -> Iterator[None]:
 def realize_all(values: Sequence[Any]) -> list[Any]:
     """Compute the pending expressions among the values, those of one shape together."""
     groups: list[list[Expr]] = []
-    limit = devices.get().max_bindings
     for expr in {id(x): x for x in values if isinstance(x, (Apply, Lookup, Position))}.values():
         for group in groups:
             joined = [*group, expr]
-            if group[0].shape == expr.shape and len(arrays_read(joined)) + len(joined) <= limit:
+            if group[0].shape == expr.shape and _share_a_kernel(joined):
                 group.append(expr)
                 break
         else:
             groups.append([expr])
     done = {id(x): y for group in groups for x, y in zip(group, compute(group), strict=True)}
     return [done.get(id(value), value) for value in values]
+
+
+def _share_a_kernel(exprs: list[Expr]) -> bool:
+    """Worth it only if the last one has something in common with the others."""
+    size, limit = len(nodes(exprs)), devices.get().max_bindings
+    overlaps = size < len(nodes(exprs[:-1])) + len(nodes(exprs[-1:]))
+    return overlaps and size <= MAX_PENDING_NODES and len(arrays_read(exprs)) + len(exprs) <= limit
 
 
 def fused(function: Callable[P, Value]) -> Callable[P, Value]:

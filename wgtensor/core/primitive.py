@@ -17,7 +17,8 @@ MAX_PENDING_NODES = 96  # Larger expressions cost more to compile than they save
 class Primitive:
     """One operation with its shape, kernel, gradient and batching. Subclasses are dataclasses.
 
-    Gradients and batching are written with primitives, so they can be transformed in turn.
+    Gradients and batching are written with primitives, so they can be transformed in turn. The
+    `**_` in these signatures lets a subclass name its own arguments.
     """
 
     __slots__ = ()
@@ -25,11 +26,11 @@ class Primitive:
     is_cheap: ClassVar[bool] = False  # `run` gives an expression, which is free to repeat.
     has_effect: ClassVar[bool] = False  # It runs even if nothing uses its result.
 
-    def spec(self, *args: Any) -> Spec:
+    def spec(self, *args: Any, **_: Any) -> Spec:
         """The result's type, from the arguments' shapes and dtypes."""
         return Spec(args[0].shape, args[0].dtype)
 
-    def run(self, *args: Any) -> Expr:
+    def run(self, *args: Any, **_: Any) -> Expr:
         raise NotImplementedError
 
     def inlines(self, position: int) -> bool:
@@ -51,11 +52,11 @@ class Primitive:
         """The arguments, and `OUTPUT`, whose data `gradient` needs. The others arrive as specs."""
         return ()
 
-    def gradient(self, position: int, g: Value, out: Any, *args: Any) -> Any:
+    def gradient(self, position: int, g: Value, out: Any, *args: Any, **_: Any) -> Any:
         """The gradient of one float argument, given the result's gradient `g`; None for zero."""
         raise NotImplementedError
 
-    def batch(self, size: int, mapped: Sequence[bool], *args: Value) -> Value:
+    def batch(self, size: int, mapped: Sequence[bool], *args: Any, **_: Any) -> Value:
         """Run `size` calls as one. Mapped arguments, and the result, have a leading batch axis."""
         raise NotImplementedError
 

@@ -16,14 +16,6 @@ MAX_BIND_GROUPS = 16384
 UNIFORM_BYTES = 4096  # The most parameters that one dispatch can have.
 
 
-class ShaderError(ValueError):
-    """WGSL that did not compile. `code` is the text to which the message's line numbers refer."""
-
-    def __init__(self, message: str, code: str) -> None:
-        super().__init__(message)
-        self.code = code
-
-
 class Pipeline:
     """A compiled shader, with the names of its buffers and parameters in their order."""
 
@@ -112,7 +104,7 @@ class Pipelines:
         except wgpu.GPUError as failure:
             if "device is lost" in str(failure):
                 raise
-            raise ShaderError(str(failure), shader.code) from None
+            raise shaders.ShaderError(str(failure), shader.code) from None
         return Pipeline(str(variant.get("label", name)), shader, raw, layout)
 
     def _layout(self, buffers: list[dict[str, Any]]) -> Any:

@@ -27,6 +27,14 @@ _DEFINITION = re.compile(r"\bfn\s+(\w+)")
 _FUNCTION = re.compile(r"^fn (\w+)\((?:[^\n]*\}$|.*?^\}$)", re.MULTILINE | re.DOTALL)
 
 
+class ShaderError(ValueError):
+    """WGSL that did not compile. `code` is the text to which the message's line numbers refer."""
+
+    def __init__(self, message: str, code: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
 class Shader(NamedTuple):
     code: str
     buffers: tuple[str, ...]

@@ -19,7 +19,7 @@ from wgtensor.kernels.expression import Expr, halves, narrowed, permuted, with_i
 from wgtensor.kernels.launch import empty, launch, require_countable
 
 SPARSE_RATIO = 4  # With this many rows per index position, invocations follow the positions.
-RESERVED_BINDINGS = 6  # The base, the result, the grouping's three arrays, and the tree.
+RESERVED_BINDINGS = 5  # The base, the result, two of the grouping's arrays, and the tree.
 
 
 class Options(NamedTuple):

@@ -48,7 +48,7 @@ class Gather(Primitive):
     rule: IndexRule
     is_cheap = True
 
-    def spec(self, x: Typed, index: Typed) -> Spec:  # type: ignore[override]
+    def spec(self, x: Typed, index: Typed) -> Spec:
         return Spec(self._with_axis(x.shape, index.shape[self.axis]), x.dtype)
 
     def _with_axis(self, shape: tuple[int, ...], length: int) -> tuple[int, ...]:
@@ -60,19 +60,19 @@ class Gather(Primitive):
     def reserved_bindings(self) -> int:
         return 2
 
-    def run(self, x: Array, index: Expr) -> Expr:  # type: ignore[override]
+    def run(self, x: Array, index: Expr) -> Expr:
         axes = slice(self.axis, self.axis + self.span)
         return gather_kernel.gather(x, index, axes, self.rule.wraps, self.spec(x, index).shape)
 
     def saves(self, position: int) -> Container[int]:
         return (1,)
 
-    def gradient(self, position: int, g: Value, out: Any, x: Typed, index: Value) -> Value:  # type: ignore[override]
+    def gradient(self, position: int, g: Value, out: Any, x: Typed, index: Value) -> Value:
         rows = self._with_axis(x.shape, prod(x.shape[self.axis : self.axis + self.span]))
         total = scatter("add", constant(0, x.dtype, rows), index, g, self.axis, self.rule)
         return reshape(total, x.shape)
 
-    def batch(self, size: int, mapped: Sequence[bool], x: Value, index: Value) -> Value:  # type: ignore[override]
+    def batch(self, size: int, mapped: Sequence[bool], x: Value, index: Value) -> Value:
         (x,) = all_mapped(size, mapped[:1], [x])
         return gather(x, _batched_index(index, mapped[1]), self.axis + 1, self.rule, self.span)
 
@@ -96,7 +96,7 @@ class Scatter(Primitive):
     def reserved_bindings(self) -> int:
         return scatter_kernel.RESERVED_BINDINGS
 
-    def run(self, base: Array, index: Array, source: Expr) -> Expr:  # type: ignore[override]
+    def run(self, base: Array, index: Array, source: Expr) -> Expr:
         rule = self.rule
         options = scatter_kernel.Options(
             self.axis, self.combine, rule.wraps, rule.is_sorted, rule.atomic, self.donated
@@ -110,7 +110,7 @@ class Scatter(Primitive):
 
     def gradient(
         self, position: int, g: Value, out: Any, base: Any, index: Value, source: Any
-    ) -> Value:  # type: ignore[override]
+    ) -> Value:
         if self.combine == "add":
             return self._gather(g, index) if position else g
         if self.combine in ("assign", "unique"):
@@ -164,7 +164,7 @@ class Scatter(Primitive):
 
     def batch(
         self, size: int, mapped: Sequence[bool], base: Value, index: Value, source: Value
-    ) -> Value:  # type: ignore[override]
+    ) -> Value:
         base, source = all_mapped(size, mapped[::2], [base, source])
         shifted = replace(self, axis=self.axis + 1, donated=False)
         return bind(shifted, base, _batched_index(index, mapped[1]), source)
@@ -176,10 +176,10 @@ class Ranking(Primitive):
 
     rows: grouping.Rows
 
-    def run(self, index: Array) -> Expr:  # type: ignore[override]
+    def run(self, index: Array) -> Expr:
         return grouping.ranking(index, self.rows)
 
-    def batch(self, size: int, mapped: Sequence[bool], index: Value) -> Value:  # type: ignore[override]
+    def batch(self, size: int, mapped: Sequence[bool], index: Value) -> Value:
         return bind(self, index)
 
 
@@ -192,14 +192,14 @@ class Check(Primitive):
     limit: int
     has_effect = True
 
-    def run(self, index: Array) -> Expr:  # type: ignore[override]
+    def run(self, index: Array) -> Expr:
         if self.low is None:
             check.check_sorted(index, self.limit, self.site)
         else:
             check.check_range(index, self.low, self.limit, self.site)
         return index
 
-    def batch(self, size: int, mapped: Sequence[bool], index: Value) -> Value:  # type: ignore[override]
+    def batch(self, size: int, mapped: Sequence[bool], index: Value) -> Value:
         return bind(self, index)
 
 

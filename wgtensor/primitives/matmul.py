@@ -20,19 +20,19 @@ from wgtensor.primitives.views import broadcast, move_axis, reshape
 class MatMul(Primitive):
     """Its operands have the same batch axes."""
 
-    def spec(self, a: Typed, b: Typed) -> Spec:  # type: ignore[override]
+    def spec(self, a: Typed, b: Typed) -> Spec:
         return Spec((*a.shape[:-1], b.shape[-1]), a.dtype)
 
-    def run(self, a: Array, b: Array) -> Expr:  # type: ignore[override]
+    def run(self, a: Array, b: Array) -> Expr:
         return matmul_kernel.matmul(a, b)
 
     def saves(self, position: int) -> Container[int]:
         return (1 - position,)
 
-    def gradient(self, position: int, g: Value, out: Any, a: Any, b: Any) -> Value:  # type: ignore[override]
+    def gradient(self, position: int, g: Value, out: Any, a: Any, b: Any) -> Value:
         return matmul(transposed(a), g) if position else matmul(g, transposed(b))
 
-    def batch(self, size: int, mapped: Sequence[bool], a: Value, b: Value) -> Value:  # type: ignore[override]
+    def batch(self, size: int, mapped: Sequence[bool], a: Value, b: Value) -> Value:
         return matmul(a, b)
 
 

@@ -26,7 +26,7 @@ class Reduce(Primitive):
     combine: str
     axes: tuple[int, ...]
 
-    def spec(self, x: Typed) -> Spec:  # type: ignore[override]
+    def spec(self, x: Typed) -> Spec:
         return Spec(tuple(n for axis, n in enumerate(x.shape) if axis not in self.axes), x.dtype)
 
     def inlines(self, position: int) -> bool:
@@ -35,13 +35,13 @@ class Reduce(Primitive):
     def compares(self) -> Container[int]:
         return (0,) if self.combine in ("maximum", "minimum") else ()
 
-    def run(self, x: Expr) -> Expr:  # type: ignore[override]
+    def run(self, x: Expr) -> Expr:
         return reduce_kernel.reduce(self.combine, x, self.axes)
 
     def saves(self, position: int) -> Container[int]:
         return {"add": (), "mul": (0,)}.get(self.combine, (0, OUTPUT))
 
-    def gradient(self, position: int, g: Value, out: Any, x: Any) -> Value:  # type: ignore[override]
+    def gradient(self, position: int, g: Value, out: Any, x: Any) -> Value:
         kept = _kept_shape(x.shape, self.axes)
         g = reshape(g, kept)
         if self.combine == "add":
@@ -60,7 +60,7 @@ class Reduce(Primitive):
         others = product_of_others(rows, starts, len(kept))
         return permute(reshape(others, moved.shape), inverse(order))
 
-    def batch(self, size: int, mapped: Sequence[bool], x: Value) -> Value:  # type: ignore[override]
+    def batch(self, size: int, mapped: Sequence[bool], x: Value) -> Value:
         return reduce(self.combine, x, tuple(axis + 1 for axis in self.axes))
 
 
@@ -69,18 +69,18 @@ class Softmax(Primitive):
     axis: int
     log: bool
 
-    def run(self, x: Array) -> Expr:  # type: ignore[override]
+    def run(self, x: Array) -> Expr:
         return softmax_kernel.softmax(x, self.axis, self.log)
 
     def saves(self, position: int) -> Container[int]:
         return (OUTPUT,)
 
-    def gradient(self, position: int, g: Value, out: Value, x: Typed) -> Value:  # type: ignore[override]
+    def gradient(self, position: int, g: Value, out: Value, x: Typed) -> Value:
         if self.log:
             return sub(g, mul(exp(out), reduce("add", g, (self.axis,), keepdim=True)))
         return mul(out, sub(g, reduce("add", mul(g, out), (self.axis,), keepdim=True)))
 
-    def batch(self, size: int, mapped: Sequence[bool], x: Value) -> Value:  # type: ignore[override]
+    def batch(self, size: int, mapped: Sequence[bool], x: Value) -> Value:
         return softmax(x, self.axis + 1, self.log)
 
 

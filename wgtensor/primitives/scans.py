@@ -28,13 +28,13 @@ class Scan(Primitive):
     def reserved_bindings(self) -> int:
         return 2
 
-    def run(self, x: Expr) -> Expr:  # type: ignore[override]
+    def run(self, x: Expr) -> Expr:
         return scan_kernel.scan(self.combine, [x], self.axis, self.reverse)
 
-    def gradient(self, position: int, g: Value, out: Any, x: Typed) -> Value:  # type: ignore[override]
+    def gradient(self, position: int, g: Value, out: Any, x: Typed) -> Value:
         return scan("add", g, self.axis, not self.reverse)
 
-    def batch(self, size: int, mapped: Sequence[bool], x: Value) -> Value:  # type: ignore[override]
+    def batch(self, size: int, mapped: Sequence[bool], x: Value) -> Value:
         return scan(self.combine, x, self.axis + 1, self.reverse)
 
 
@@ -54,7 +54,7 @@ class Recurrence(Primitive):
     def saves(self, position: int) -> Container[int]:
         return (0, 2) if position else (0, 2, OUTPUT)
 
-    def gradient(self, position: int, g: Value, out: Any, a: Value, b: Any, starts: Value) -> Value:  # type: ignore[override]
+    def gradient(self, position: int, g: Value, out: Any, a: Value, b: Any, starts: Value) -> Value:
         axis, ahead = self.axis, 1 if self.reverse else -1
         adjoint = recurrence(
             roll(a, axis, ahead), g, roll(starts, axis, ahead), axis, not self.reverse

@@ -17,16 +17,16 @@ from wgtensor.primitives.views import all_mapped, move_axis
 class ArgSort(Primitive):
     descending: bool
 
-    def spec(self, x: Typed) -> Spec:  # type: ignore[override]
+    def spec(self, x: Typed) -> Spec:
         return Spec(x.shape, int32)
 
     def inlines(self, position: int) -> bool:
         return True
 
-    def run(self, x: Expr) -> Expr:  # type: ignore[override]
+    def run(self, x: Expr) -> Expr:
         return sort.argsort(x, self.descending)
 
-    def batch(self, size: int, mapped: Sequence[bool], x: Value) -> Value:  # type: ignore[override]
+    def batch(self, size: int, mapped: Sequence[bool], x: Value) -> Value:
         return bind(self, x)
 
 
@@ -36,7 +36,7 @@ class Search(Primitive):
 
     right: bool
 
-    def spec(self, haystack: Typed, needles: Typed) -> Spec:  # type: ignore[override]
+    def spec(self, haystack: Typed, needles: Typed) -> Spec:
         return Spec(needles.shape, int32)
 
     def inlines(self, position: int) -> bool:
@@ -45,7 +45,7 @@ class Search(Primitive):
     def reserved_bindings(self) -> int:
         return 2
 
-    def run(self, haystack: Expr, needles: Expr) -> Expr:  # type: ignore[override]
+    def run(self, haystack: Expr, needles: Expr) -> Expr:
         return sort.search(haystack, needles, self.right)
 
     def batch(self, size: int, mapped: Sequence[bool], *args: Value) -> Value:

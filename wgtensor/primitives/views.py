@@ -32,13 +32,13 @@ class Strided(Primitive):
     layout: Layout
     is_cheap = True
 
-    def spec(self, x: Typed) -> Spec:  # type: ignore[override]
+    def spec(self, x: Typed) -> Spec:
         return Spec(self.layout.shape, x.dtype)
 
     def inlines(self, position: int) -> bool:
         return True
 
-    def run(self, x: Expr) -> Expr:  # type: ignore[override]
+    def run(self, x: Expr) -> Expr:
         if isinstance(x, Array) and (direct := x.layout.compose(self.layout)):
             return x.seen_as(direct)
         try:
@@ -46,7 +46,7 @@ class Strided(Primitive):
         except NotAViewError:
             return elementwise.copy(x).seen_as(self.layout)
 
-    def gradient(self, position: int, g: Value, out: Any, x: Typed) -> Value | Patch:  # type: ignore[override]
+    def gradient(self, position: int, g: Value, out: Any, x: Typed) -> Value | Patch:
         from wgtensor.primitives import indexing, reductions  # They are built on this module.
 
         if 0 in g.shape:
@@ -60,7 +60,7 @@ class Strided(Primitive):
         total = constant(0, x.dtype, (prod(x.shape),))
         return reshape(indexing.scatter("add", total, flat(positions(region)), flat(g), 0), x.shape)
 
-    def batch(self, size: int, mapped: Sequence[bool], x: Value) -> Value:  # type: ignore[override]
+    def batch(self, size: int, mapped: Sequence[bool], x: Value) -> Value:
         return strided(x, _for_each_entry(self.layout, x.shape))
 
 
@@ -74,10 +74,10 @@ class Place(Primitive):
     def inlines(self, position: int) -> bool:
         return True
 
-    def run(self, base: Expr, source: Expr) -> Expr:  # type: ignore[override]
+    def run(self, base: Expr, source: Expr) -> Expr:
         return elementwise.place(base, self.region, source, self.donated)
 
-    def gradient(self, position: int, g: Value, out: Any, base: Typed, source: Typed) -> Value:  # type: ignore[override]
+    def gradient(self, position: int, g: Value, out: Any, base: Typed, source: Typed) -> Value:
         return strided(g, self.region) if position else place(g, self.region, zeros(source))
 
     def batch(self, size: int, mapped: Sequence[bool], *args: Value) -> Value:
@@ -114,10 +114,10 @@ class Positions(Primitive):
     layout: Layout
     is_cheap = True
 
-    def spec(self) -> Spec:  # type: ignore[override]
+    def spec(self) -> Spec:
         return Spec(self.layout.shape, int32)
 
-    def run(self) -> Expr:  # type: ignore[override]
+    def run(self) -> Expr:
         return Position(self.layout)
 
 

@@ -63,6 +63,7 @@ def sweep(
     targets: Collection[Node] | None,
     retain_graph: bool,
     create_graph: bool = False,
+    hook_targets: bool = True,
 ) -> dict[Node, Value]:
     """The gradients of the targets that the seeds reach; by default, of every node with an owner."""
     trace = state.trace
@@ -92,8 +93,9 @@ def sweep(
         if node not in totals:
             continue
         g = totals.pop(node).result()
-        for hook in list(node.hooks.values()) if node.hooks else ():
-            g = hook(g)
+        if node.hooks and (hook_targets or node not in targets):
+            for hook in list(node.hooks.values()):
+                g = hook(g)
         if node in targets:
             results[node] = g
         if node in wanted:

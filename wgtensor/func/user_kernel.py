@@ -1,0 +1,105 @@
+"""`wt.kernel`: a user's WGSL as a function on tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from math import prod
+from typing import Any
+
+from wgtensor.cells.base import wrap
+from wgtensor.core.primitive import bind
+from wgtensor.core.value import Spec, Value
+from wgtensor.dtypes import DType, as_dtype, bool_, int32
+from wgtensor.errors import error
+from wgtensor.kernels.user import Source
+from wgtensor.ops.arguments import int_of, promoted, shape_of, value_of
+from wgtensor.ops.inplace import named
+from wgtensor.primitives.elementwise import ne
+from wgtensor.primitives.user import Pick, UserKernel
+from wgtensor.tensor import Tensor
+
+_RESERVED = ("i", "threads", "params")
+
+
+def kernel(
+    body: str,
+    inputs: Sequence[str] = (),
+    outputs: Sequence[str] = ("out",),
+    scalars: Mapping[str, type | DType] | None = None,
+    *,
+    atomic: Sequence[str] = (),
+    header: str = "",
+    name: str = "kernel",
+) -> Callable[..., Any]:
+    """A function that runs the WGSL `body` once for each `i` below `threads`.
+
+    In the body, `x[j]` is a tensor's element in row-major order and `x_size` is its count. Out of
+    range, a read gives 0 and a write is dropped. Outputs start as zeros, and those in `atomic`
+    are int32, for `atomicAdd(&out[j], v)`. `header` may define functions and constants.
+
+    The function takes the inputs in order or by name, and the rest by name: the scalars, each
+    output's `(shape, dtype)` or a tensor to imitate, and `threads`, which defaults to the first
+    output's size. On lavapipe, keep one invocation below about 4,000 loop iterations.
+
+    >>> scale = wt.kernel("out[i] = alpha * x[i];", ["x"], ["out"], {"alpha": float})
+    >>> x = wt.tensor([1.0, 2.0])
+    >>> scale(x, alpha=3.0, out=x).tolist()
+    [3.0, 6.0]
+    """
+    if not all(isinstance(text, str) for text in (body, header, name)):
+        raise error(TypeError, "the body, the header and the name must be strings")
+    dtypes = {scalar: as_dtype(kind) for scalar, kind in (scalars or {}).items()}
+    source = Source(name, body, header, _names(inputs), _names(outputs), tuple(dtypes), _names(atomic))
+    expected = _checked_names(source)
+
+    def call(*args: Any, threads: int | None = None, **kwargs: Any) -> Any:
+        given = dict(zip(source.inputs, args, strict=False)) | kwargs
+        if len(given) != len(args) + len(kwargs) or given.keys() != set(expected):
+            raise error(TypeError, f"takes {expected}, but got {len(args)} in order and {list(kwargs)} by name")
+        operands = [value_of(given[each]) for each in source.inputs]
+        operands += [_scalar(each, given[each], dtype) for each, dtype in dtypes.items()]
+        specs = tuple(_output_spec(each, given[each], each in source.atomic) for each in source.outputs)
+        count = prod(specs[0].shape) if threads is None else int_of(threads, "threads", low=0)
+        together = bind(UserKernel(source, specs, count), *operands)
+        picked = [bind(Pick(name, number, spec), together) for number, spec in enumerate(specs)]
+        # The body writes a bool as a u32, which may be other than 0 or 1.
+        results = tuple(wrap(ne(x, False) if x.dtype is bool_ else x) for x in picked)
+        return results if len(results) > 1 else results[0]
+
+    return named(call, name or "kernel", f"The kernel {name!r}, which takes {expected}.")
+
+
+def _names(names: Sequence[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
+def _checked_names(source: Source) -> list[str]:
+    names = [*source.inputs, *source.scalars, *source.outputs]
+    for each in names:
+        if not (isinstance(each, str) and each.isidentifier()) or each in _RESERVED or each.startswith("wt_"):
+            raise error(ValueError, f"{each!r} is not a usable name; {_RESERVED} and 'wt_...' are taken")
+    if len(set(names)) < len(names) or not source.outputs:
+        raise error(ValueError, f"needs distinct names and at least one output, but got {names}")
+    if not set(source.atomic) <= set(source.outputs):
+        raise error(ValueError, f"atomic={list(source.atomic)} must name outputs")
+    return names
+
+
+def _scalar(name: str, given: Any, dtype: DType) -> Value:
+    (value,) = promoted(given, at_least=dtype)
+    if value.dtype is not dtype:
+        raise error(TypeError, f"the scalar {name} must be {dtype.name}, not {value.dtype.name}")
+    if value.shape:
+        raise error(ValueError, f"the scalar {name} must be a number or 0-d, not of shape {value.shape}")
+    return value
+
+
+def _output_spec(name: str, given: Any, is_atomic: bool) -> Spec:
+    if isinstance(given, Tensor):
+        given = given.shape, given.dtype
+    if not isinstance(given, (tuple, list)) or len(given) != 2 or isinstance(given[1], int):
+        raise error(TypeError, f"the output {name} must be (shape, dtype) or a tensor, not {given!r}")
+    spec = Spec(shape_of(given[0]), as_dtype(given[1]))
+    if is_atomic and spec.dtype is not int32:
+        raise error(TypeError, f"the atomic output {name} must be int32, not {spec.dtype.name}")
+    return spec

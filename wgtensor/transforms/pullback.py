@@ -1,0 +1,111 @@
+"""The backward pass of a compiled function, as a second graph and a node on the tape."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from wgtensor.core.fused import can_fuse
+from wgtensor.core.value import Value, floor_for, grad_floor
+from wgtensor.dtypes import float32
+from wgtensor.errors import error
+from wgtensor.kernels.array import Array, constant, from_bits
+from wgtensor.transforms.executable import Executable
+from wgtensor.transforms.fusion import compared
+from wgtensor.transforms.sweep import sweep
+from wgtensor.transforms.tape import JointNode, Node
+from wgtensor.transforms.tracing import Trace, Traced, ancestors, evaluate
+
+
+class Pullback:
+    """Traced while `trace` is still running, from the tracked outputs to the `sources`."""
+
+    def __init__(self, trace: Trace, outputs: Sequence[tuple[Value, Node]], sources: Sequence[Node]) -> None:
+        forward_count, forward_effects = trace.count, len(trace.effects)
+        self._cotangents = [Traced(trace, value) for value, _ in outputs]
+        seeds = [(node, g) for (_, node), g in zip(outputs, self._cotangents, strict=True)]
+        self._failure: tuple[type[Exception], tuple[Any, ...]] | None = None
+        found: dict[Node, Value] = {}
+        try:
+            with grad_floor(floor_for(False)):
+                found = sweep(seeds, set(sources), retain_graph=False, hook_targets=False)
+        except (RuntimeError, TypeError, ValueError) as failure:
+            self._failure = type(failure), failure.args  # It matters only if a backward pass comes.
+        self._grads = [found.get(source) for source in sources]
+        self._effects = trace.effects[forward_effects:]
+        del trace.effects[forward_effects:]
+        self._roots = [*[g for g in self._grads if g is not None], *self._effects]
+
+        # Cheap values are computed again rather than saved, so gathered rows are never stored.
+        graph = ancestors([*self._roots, *[value for value, _ in outputs]])
+        exact = compared(graph)
+        costly = {
+            node
+            for node in graph
+            if node.late is None
+            and node not in self._cotangents
+            and (
+                node.primitive is None
+                or (node.number < forward_count and (node in exact or not node.primitive.is_cheap))
+            )
+        }
+        self.residuals = [node for node in ancestors(self._roots, costly) if node in costly]
+        self._variants: dict[frozenset[int], tuple[Executable, set[Traced]]] = {}
+
+    def __call__(self, g: Mapping[int, Value], residuals: Sequence[Array], late: Sequence[int]) -> list[Value | None]:
+        if self._failure is not None:
+            raise self._failure[0](*self._failure[1])
+        present = frozenset(g)
+        if present not in self._variants:
+            zeros = self._zero_nodes(present)
+            grads = [x for x in self._grads if x is not None and x not in zeros]
+            self._variants[present] = Executable(grads, self._effects, [*self.residuals, *zeros]), zeros
+        executable, zeros = self._variants[present]
+        given: dict[Traced, Any] = {node: constant(0, float32, node.shape) for node in zeros}
+        given |= dict(zip(self.residuals, residuals, strict=True))
+        given |= {self._cotangents[number]: value for number, value in g.items()}
+        results: Sequence[Value]
+        if can_fuse(list(g.values())):
+            results = executable(given, lambda: late)
+        else:
+            given |= {node: from_bits(late[node.late or 0], node.dtype) for node in executable.late}
+            results = evaluate([*executable.outputs, *executable.effects], given)
+        remaining = iter(results)
+        return [None if x is None or x in zeros else next(remaining) for x in self._grads]
+
+    def _zero_nodes(self, present: frozenset[int]) -> set[Traced]:
+        """What only absent cotangents reach. Computed from zeros, it could turn an infinity into NaN."""
+        live: set[Value] = {self._cotangents[number] for number in present}
+        absent: set[Traced] = set(self._cotangents) - live
+        for node in ancestors(self._roots, set(self.residuals)) if absent else ():
+            if any(arg in live for arg in node.args):
+                live.add(node)
+            elif node.dtype is float32 and any(arg in absent for arg in node.args):
+                absent.add(node)
+        return absent
+
+
+class CompiledNode(JointNode):
+    __slots__ = ("late", "pullback", "residuals")
+
+    def __init__(
+        self, parents: tuple[Node | None, ...], pullback: Pullback, residuals: Sequence[Array], late: Sequence[int]
+    ) -> None:
+        super().__init__(parents)
+        self.pullback, self.late = pullback, late
+        self.residuals = [array.hold() for array in residuals]
+
+    def backward(self, g: dict[int, Value], wanted: Sequence[bool], create_graph: bool) -> Sequence[Any]:
+        if create_graph:
+            raise error(
+                RuntimeError,
+                "create_graph=True cannot pass through a compiled function; compile the code that "
+                "takes the derivatives, or use wt.func.grad",
+            )
+        return self.pullback(g, self.residuals, self.late)
+
+    def release(self) -> None:
+        self.released, self.residuals = bool(self.residuals), []
+
+    def __repr__(self) -> str:
+        return "<CompiledBackward>"
