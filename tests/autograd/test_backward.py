@@ -30,6 +30,8 @@ def test_only_leaves_that_ask_for_it_get_a_grad():
     product.sum().backward()
     assert constant.grad is unused.grad is product.grad is None
     assert (x.is_leaf, constant.is_leaf, product.is_leaf) == (True, True, False)
+    assert x.grad_fn is constant.grad_fn is None
+    assert product.grad_fn is not None
     assert not (x > 0).requires_grad
     assert not x.int().requires_grad
 

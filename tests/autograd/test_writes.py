@@ -100,6 +100,15 @@ class TestDetachedAlias:
         assert x.grad is None
 
 
+def test_detach_in_place_cuts_only_later_uses():
+    x = leaf([1, 2])
+    y = x * 3
+    early = y.sum()
+    assert y.detach_() is y
+    (early + (y * x).sum()).backward()
+    assert_equals(x.grad, [6, 9])
+
+
 def test_assigning_data_keeps_the_leaf():
     x = leaf([1, 2])
     x.data = floats([3, 4])

@@ -258,7 +258,7 @@ def test_exception_in_the_function_leaves_no_level_behind():
 
 # What each op gives for the rows [1, 2, 3] and [4, 5, 6] when only the second index, 1, is good.
 NEIGHBOURS = {
-    "getitem": (lambda x, i: x[i], [[0], [5]]),
+    "index": (lambda x, i: x[i], [[0], [5]]),
     "gather": (lambda x, i: x.gather(0, i), [[0], [5]]),
     "index_select": (lambda x, i: x.index_select(0, i), [[0], [5]]),
     "take": (wt.take, [[0], [5]]),

@@ -54,7 +54,7 @@ def leaf(values):
 
 def on_device(values):
     """A tensor whose values the host does not know, so indices in it are checked on the device."""
-    return wt.tensor(np.asarray(values) + 1) - 1
+    return ~wt.tensor(~np.asarray(values))
 
 
 @contextmanager

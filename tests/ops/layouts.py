@@ -14,6 +14,11 @@ class Held:
     view: Callable = lambda base: base
 
 
+def swap(x, a, b):
+    """Exchange two axes of an array or a tensor."""
+    return x.swapaxes(a, b) if isinstance(x, np.ndarray) else x.transpose(a, b)
+
+
 def contiguous(array):
     return Held(array)
 
@@ -21,7 +26,7 @@ def contiguous(array):
 def transposed(array):
     if array.ndim < 2:
         return Held(array)
-    return Held(array.swapaxes(0, -1).copy(), lambda base: base.swapaxes(0, -1))
+    return Held(array.swapaxes(0, -1).copy(), lambda base: swap(base, 0, -1))
 
 
 def offset(array):

@@ -8,9 +8,9 @@ from tests.ops.compare import assert_equals, floats
 from tests.ops.selections import WITH_OPERANDS, over
 from tests.ops.table import views
 
-READ_ONLY = {"expand", "expand_as", "broadcast_to", "as_strided"}
+READ_ONLY = {"expand", "expand_as", "broadcast_to", "broadcast_tensors", "as_strided"}
 # These return their input, or a view of it, when there is nothing to do.
-MAY_ALIAS = {"__getitem__", "__pos__", "float", "int", "bool"}
+MAY_ALIAS = {"__getitem__", "__pos__", "type_as", "float", "int", "bool"}
 
 
 def grid():
@@ -65,6 +65,7 @@ def test_strides_are_logical_whatever_a_write_did_to_the_buffer():
     assert base.is_contiguous()
     assert base.stride() == (4, 1)
     assert base.T[1:].stride() == (1, 4)
+    assert base[1:, 2:].storage_offset() == 6
     base.view(12)[5] = 8
     assert base[1, 1].item() == 8
 

@@ -8,13 +8,16 @@ from tests.ops.rows import method
 from tests.ops.selections import over
 from tests.ops.table import OPS
 
+# What messages call x[i] and x[i] = v.
+SUBSCRIPT_NAMES = {"__getitem__": "index:", "__setitem__": "index_put:"}
+
 
 def check_refusal(op, bad, spelling):
-    arrays = bad.draw()
+    arrays = bad.draw(op.dtypes[0])
     tensors = [wt.tensor(array) for array in arrays]
     with pytest.raises(bad.error) as raised:
         bad.call(spelling, tensors)
-    for word in (op.name.strip("_"), *bad.mentions):
+    for word in (SUBSCRIPT_NAMES.get(op.name, op.name.strip("_")), *bad.mentions):
         assert word in str(raised.value)
     assert_all_match(tensors, arrays, tolerance=0)
 

@@ -121,7 +121,8 @@ def test_ragged_list_and_rank_nine_are_refused():
 
 
 def test_asking_for_another_dtype_names_the_three():
-    for ask in (lambda: wt.tensor([1], dtype=np.complex64), lambda: wt.ones(1).to(np.complex64)):
+    x = wt.ones(1)
+    for ask in (lambda: wt.tensor([1], dtype=wt.float64), lambda: x.to(np.int8), x.double, x.half):
         with pytest.raises(TypeError) as raised:
             ask()
         assert all(name in str(raised.value) for name in ("float32", "int32", "bool"))
@@ -232,3 +233,24 @@ def test_empty_has_the_shape_and_dtype_asked_for():
     like = wt.ones(2, 3, dtype=wt.int32)
     for x in (wt.empty(2, 3, dtype=wt.int32), wt.empty_like(like), like.new_empty((2, 3))):
         assert_matches(x.fill_(4), np.full((2, 3), 4))
+
+
+def test_new_tensor_takes_the_dtype_of_its_model():
+    assert_matches(wt.ones(1).new_tensor([1, 2]), [1.0, 2.0])
+
+
+def test_questions_about_a_tensor():
+    x = wt.ones(2, 3)
+    assert isinstance(x.shape, wt.Size)
+    assert x.nelement() == wt.numel(x) == x.shape.numel() == 6
+    assert (wt.is_tensor(x), wt.is_tensor(GRID)) == (True, False)
+    assert (wt.is_floating_point(x), x.int().is_floating_point()) == (True, False)
+    assert wt.broadcast_shapes((3, 1), (4,), ()) == (3, 4)
+
+
+def test_equal_and_allclose_give_python_booleans():
+    x = floats([1, 2])
+    assert wt.equal(x, x.clone()) is wt.allclose(x, x + 1e-6) is True
+    assert x.equal(x + 1e-6) is x.equal(x[None]) is x.allclose(x + 1e-3) is False
+    nans = floats([np.nan])
+    assert (nans.equal(nans), nans.allclose(nans, equal_nan=True)) == (False, True)

@@ -1,5 +1,7 @@
 """The in-place form of every row that has one."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -48,6 +50,12 @@ def test_write_shows_in_the_base(op):
     for sample in op.samples[1:]:
         if fits(op, sample, op.dtypes[0]):
             check_write(op, sample, layouts.contiguous, op.dtypes[0])
+
+
+@over([op for op in IN_PLACE if op.aliases])
+def test_aliases(op):
+    for alias in op.aliases:
+        check_write(replace(op, name=alias), op.samples[0], layouts.contiguous, op.dtypes[0])
 
 
 @over([op for op in IN_PLACE if "int32" in op.dtypes])

@@ -12,7 +12,7 @@ F = wt.nn.functional
 
 # Each takes a vector and three indices.
 READS = {
-    "getitem": lambda x, i: x[i],
+    "index": lambda x, i: x[i],
     "take": wt.take,
     "take_along_dim": lambda x, i: x.take_along_dim(i, 0),
     "gather": lambda x, i: x.gather(0, i),
@@ -22,7 +22,7 @@ READS = {
 
 # Each writes 1 in place, into zeros, at three different indices.
 WRITES = {
-    "setitem": lambda x, i: x.__setitem__(i, wt.ones(3)),
+    "index_put (subscript)": lambda x, i: x.__setitem__(i, wt.ones(3)),
     "put": lambda x, i: x.put_(i, wt.ones(3)),
     "index_put": lambda x, i: x.index_put_((i,), wt.ones(3), accumulate=True),
     "index_fill": lambda x, i: x.index_fill_(0, i, 1),
@@ -34,7 +34,13 @@ WRITES = {
     "index_reduce": lambda x, i: x.index_reduce_(0, i, wt.ones(3), "amax"),
 }
 
-WRAPPING = {"getitem", "take", "take_along_dim", "setitem", "put", "index_put", "index_fill"}
+WRAPPING = {
+    "index",
+    "take",
+    "take_along_dim",
+    "index_fill",
+    *(name for name in WRITES if "put" in name),
+}
 OPS = READS | WRITES
 
 
@@ -48,9 +54,9 @@ def bad_indices(name):
 
 def assert_describes(raised, name, index):
     message = str(raised.value)
-    assert name in message
+    assert message.startswith(name.split()[0])
     assert f"index {index} " in message
-    assert "size 5" in message
+    assert message.endswith(("size 5", "5 elements"))
 
 
 @pytest.mark.parametrize("name", OPS)

@@ -24,6 +24,8 @@ DRAWS = {
     "bernoulli": lambda **options: wt.bernoulli(wt.full((50,), 0.5), **options),
     "multinomial": lambda **options: wt.multinomial(wt.ones(50), 20, **options),
     "multinomial with replacement": lambda **options: wt.ones(50).multinomial(20, True, **options),
+    "normal": lambda **options: wt.normal(wt.zeros(50), 2.0, **options),
+    "bernoulli_": lambda **options: wt.zeros(50).bernoulli_(0.5, **options),
     "uniform_": lambda **options: wt.zeros(50).uniform_(**options),
     "normal_": lambda **options: wt.zeros(50).normal_(**options),
 }
@@ -80,6 +82,12 @@ def test_in_place_draws_take_their_parameters_and_fill_only_their_view():
     assert_uniform((x[0].numpy() + 2) / 8)
     assert not x[1].any()
     assert_uniform(normal_cdf((x[2].numpy() - 3) / 0.5))
+
+
+def test_normal_takes_a_mean_and_a_deviation_for_each_element():
+    mean, deviation = np.linspace(-5, 5, COUNT), np.linspace(0.5, 3, COUNT)
+    values = wt.normal(floats(mean), floats(deviation)).numpy()
+    assert_uniform(normal_cdf((values - mean) / deviation))
 
 
 @pytest.mark.kernel
@@ -141,6 +149,7 @@ def test_shapes_and_dtypes():
     like = wt.zeros(2, 3)
     assert wt.rand_like(like).shape == wt.randn_like(like).shape == wt.rand((2, 3)).shape == (2, 3)
     assert wt.rand(()).shape == wt.randn(()).shape == wt.randint(3, ()).shape == ()
+    assert_equals(wt.randint_like(like, 4, 5), np.full((2, 3), 4))
     assert wt.randn(0, 3).numpy().shape == (0, 3)
     assert wt.randn(2, requires_grad=True).requires_grad
 
@@ -150,6 +159,7 @@ def test_seed_decides_the_whole_sequence(draw):
     sequences = []
     for seed in (7, 7, 8, 7 + 2**32):
         wt.manual_seed(seed)
+        assert wt.initial_seed() == seed
         sequences.append([bits(draw()), bits(draw())])
     assert sequences[0] == sequences[1]
     assert len({*sequences[1], *sequences[2], *sequences[3]}) == 6

@@ -227,3 +227,15 @@ def test_one_index_serves_ops_with_different_rules_for_negatives():
     assert_equals(wt.zeros(2).index_put((ids,), x, accumulate=True), [1, 10])
     with pytest.raises(IndexError, match="-1"):
         wt.zeros(2).index_add(0, ids, x).numpy()
+
+
+def test_sums_are_still_right_when_they_need_not_be_deterministic():
+    assert wt.are_deterministic_algorithms_enabled()
+    wt.use_deterministic_algorithms(False)
+    try:
+        assert not wt.are_deterministic_algorithms_enabled()
+        assert_equals(
+            wt.segment_sum(floats([1, nan, 2, 4]), on_device([2, -1, 0, 2]), 3), [2, 0, 5]
+        )
+    finally:
+        wt.use_deterministic_algorithms(True)

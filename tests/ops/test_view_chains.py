@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 import wgtensor as wt
 from tests.ops.compare import assert_equals, leaf
+from tests.ops.layouts import swap
 
 SHAPE = (2, 3, 4)
 MOST_DIMS = 5
@@ -28,7 +29,7 @@ def selected(x, a, b):
 
 
 def transposed(x, a, b):
-    return x.swapaxes(a % x.ndim, b % x.ndim) if x.ndim else x[...]
+    return swap(x, a % x.ndim, b % x.ndim) if x.ndim else x[...]
 
 
 def unsqueezed(x, a, _):

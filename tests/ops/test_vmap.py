@@ -185,7 +185,7 @@ def shape_setters(op):
         (sample, position)
         for sample in op.samples
         for position, operand in enumerate(sample.operands)
-        if operand.sets_shape and 0 not in operand.shape
+        if operand.sets_shape and not any(0 in each.shape for each in sample.operands)
     ]
 
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from wgtensor.tensor import Tensor
 
 from wgtensor.errors import error
+from wgtensor.tensor import Tensor
 
 _FLOAT_RTOL = 1.3e-6
 _FLOAT_ATOL = 1e-5

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from wgtensor.tensor import Tensor
 
 from wgtensor.autograd import enable_grad, grad
 from wgtensor.errors import error
+from wgtensor.tensor import Tensor
 from wgtensor.testing.closeness import describe_mismatch
 
 Jacobian = NDArray[np.float64]

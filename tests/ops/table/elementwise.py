@@ -68,12 +68,12 @@ def small_exponent(*shape):
     return data(*shape, low=0, high=3)
 
 
-def compare(name, reference, *aliases):
-    return binary(name, reference, dtypes=ALL, scalar=1, aliases=aliases)
+def compare(name, reference):
+    return binary(name, reference, dtypes=ALL, scalar=1)
 
 
 def bitwise(name, reference):
-    floats = Bad(TypeError, data(3), data(3), mentions=("float32",))
+    floats = Bad(TypeError, data(3, dtype="float32"), data(3), mentions=("float32",))
     return binary(name, reference, dtypes=INTEGERS, scalar=True, bad=[floats])
 
 
@@ -82,19 +82,23 @@ def sparse(*shape):
 
 
 OPS = [
-    unary("neg", np.negative, aliases=("negative",)),
-    unary("abs", np.abs, aliases=("absolute",)),
+    unary("neg", np.negative),
+    unary("abs", np.abs),
     unary("sign", np.sign),
     unary("floor", keeping_dtype(np.floor)),
     unary("ceil", keeping_dtype(np.ceil)),
     unary("round", keeping_dtype(np.round)),
     unary("trunc", keeping_dtype(np.trunc)),
+    unary("frac", lambda x: x - np.trunc(x), dtypes=FLOAT),
+    unary("nan_to_num", np.nan_to_num),
+    unary("signbit", np.signbit, in_place=False),
     unary("square", np.square),
     unary("relu", lambda x: np.maximum(x, 0)),
     unary("reciprocal", lambda x: 1 / x, nonzero),
     unary("sqrt", np.sqrt, positive),
     unary("rsqrt", lambda x: 1 / np.sqrt(x), positive),
     unary("exp", np.exp),
+    unary("exp2", np.exp2),
     unary("expm1", np.expm1),
     unary("log", np.log, positive),
     unary("log2", np.log2, positive),
@@ -103,6 +107,11 @@ OPS = [
     unary("sin", np.sin),
     unary("cos", np.cos),
     unary("tan", np.tan, fraction),
+    unary("asin", np.arcsin, fraction),
+    unary("acos", np.arccos, fraction),
+    unary("atan", np.arctan),
+    unary("sinh", np.sinh),
+    unary("cosh", np.cosh),
     unary("tanh", np.tanh),
     unary("sigmoid", lambda x: 1 / (1 + np.exp(-x))),
     unary("erf", erf),
@@ -111,7 +120,9 @@ OPS = [
     unary("isinf", np.isinf, dtypes=ALL, in_place=False),
     unary("isfinite", np.isfinite, dtypes=ALL, in_place=False),
     unary("logical_not", np.logical_not, sparse, ALL),
-    unary("bitwise_not", np.invert, dtypes=INTEGERS, bad=[Bad(TypeError, data(3))]),
+    unary(
+        "bitwise_not", np.invert, dtypes=INTEGERS, bad=[Bad(TypeError, data(3, dtype="float32"))]
+    ),
     binary(
         "add",
         lambda a, b, alpha=None: a + (b if alpha is None else alpha * b),
@@ -122,14 +133,12 @@ OPS = [
         "sub",
         lambda a, b, alpha=1: a - alpha * b,
         extra=[Sample(data(3, 4), data(3, 4), alpha=3)],
-        aliases=("subtract",),
     ),
     binary(
         "mul",
         np.multiply,
         dtypes=ALL,
         extra=[Sample(data(3, 4), data(3, 4, dtype="bool"))],
-        aliases=("multiply",),
     ),
     binary(
         "div",
@@ -140,7 +149,7 @@ OPS = [
             Sample(data(3, 4), nonzero(3, 4), rounding_mode="trunc"),
         ],
         bad=[Bad(ValueError, data(3), data(3), rounding_mode="up", mentions=("up",))],
-        aliases=("divide", "true_divide"),
+        aliases=("true_divide",),
     ),
     binary("floor_divide", np.floor_divide, right=nonzero),
     binary("remainder", np.remainder, right=nonzero),
@@ -149,6 +158,15 @@ OPS = [
     binary("maximum", np.maximum, dtypes=ALL, scalar=None, in_place=False),
     binary("minimum", np.minimum, dtypes=ALL, scalar=None, in_place=False),
     binary("logaddexp", np.logaddexp, dtypes=FLOAT, scalar=None, in_place=False),
+    binary("atan2", np.arctan2, nonzero, nonzero, scalar=None),
+    binary("copysign", np.copysign, nonzero, nonzero),
+    binary(
+        "isclose",
+        np.isclose,
+        scalar=None,
+        in_place=False,
+        extra=[Sample(data(3, 4), data(3, 4), rtol=0.6, atol=0.7)],
+    ),
     compare("eq", np.equal),
     compare("ne", np.not_equal),
     compare("lt", np.less),
@@ -161,6 +179,8 @@ OPS = [
     bitwise("bitwise_and", np.bitwise_and),
     bitwise("bitwise_or", np.bitwise_or),
     bitwise("bitwise_xor", np.bitwise_xor),
+    binary("bitwise_left_shift", np.left_shift, right=small_exponent, dtypes=("int32",)),
+    binary("bitwise_right_shift", np.right_shift, right=small_exponent, dtypes=("int32",)),
     ternary(
         "clamp",
         clamp,
@@ -182,6 +202,13 @@ OPS = [
         lambda x, a, b, value=1: x + value * a / b,
         nonzero,
         extra=[Sample(data(3, 4), data(3, 4), nonzero(3, 4), value=-2)],
+    ),
+    Op(
+        "type_as",
+        lambda x, other: x.astype(other.dtype),
+        [Sample(data(3, 4), data(2, dtype=dtype)) for dtype in ALL],
+        ALL,
+        home="method",
     ),
     unary("float", lambda x: x.astype(float), dtypes=ALL, in_place=False, home="method"),
     unary("bool", lambda x: x != 0, sparse, ALL, in_place=False, home="method"),

@@ -1,6 +1,7 @@
 """Reads by index, and x[...] in both directions."""
 
 import operator
+from dataclasses import replace
 
 import numpy as np
 
@@ -81,7 +82,7 @@ def subscripts(variant, cases, bad):
 
 
 def selector(*shape):
-    return mask(*shape, sets_shape=True)
+    return replace(mask(*shape, sets_shape=True), expandable=False)
 
 
 OPS = [

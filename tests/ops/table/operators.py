@@ -38,6 +38,8 @@ OPS = [
     *infix("pow", positive, positive),
     *(op for name in ("eq", "ne", "lt", "le", "gt", "ge") for op in infix(name)),
     *(op for name in ("and", "or", "xor") for op in infix(name, dtypes=INTEGERS, scalar=True)),
+    *infix("lshift", right=positive, dtypes=("int32",)),
+    *infix("rshift", right=positive, dtypes=("int32",)),
     prefix("neg"),
     prefix("pos"),
     prefix("abs"),

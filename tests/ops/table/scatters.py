@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 
@@ -148,11 +149,12 @@ def put_samples(**options):
 
 
 def index_put_samples(**options):
+    two_of_three = replace(mask(3, sets_shape=True), expandable=False)
     return [
         Sample(data(3, 2, 2), (wrapping(4, 1, size=3), wrapping(2, size=2)), data(2, 1), **options),
         Sample(data(3, 4), (wrapping(5, size=3),), data(5, 4), **options),
         Sample(data(3, 4), (wrapping(size=3), wrapping(size=4)), data(), **options),
-        Sample(data(3, 4), (mask(3, sets_shape=True),), data(2, 4), **options),
+        Sample(data(3, 4), (two_of_three,), data(2, 4), **options),
         Sample(data(3, 4), (index(0, below=3),), data(4), **options),
     ]
 

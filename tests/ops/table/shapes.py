@@ -102,6 +102,12 @@ OPS = [
         home="method",
     ),
     Op(
+        "tile",
+        np.tile,
+        [Sample(data(3, 2), (2,)), Sample(data(), (2, 3)), Sample(data(0, 3), (2, 2))],
+        ALL,
+    ),
+    Op(
         "flip",
         lambda x, dims: np.flip(x, dims if x.ndim else None),
         [Sample(data(2, 3, 4), (0, -1)), Sample(data(), (0,)), Sample(data(0, 3), (0, 1))],

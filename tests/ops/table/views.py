@@ -120,7 +120,6 @@ OPS = [
         transpose,
         [Sample(cube(), 0, -1), Sample(data(), 0, -1), Sample(data(0, 3), 0, 1)],
         [Bad(IndexError, data(3, 4), 0, 2)],
-        aliases=("swapaxes",),
     ),
     view(
         "t",
@@ -164,6 +163,13 @@ OPS = [
         np.broadcast_to,
         [Sample(data(3, 1), (2, 3, 4)), Sample(data(), (0,))],
         [Bad(ValueError, data(3, 4), (3, 5))],
+    ),
+    view(
+        "broadcast_tensors",
+        np.broadcast_arrays,
+        [Sample(data(3, 1), data(4)), Sample(data(), data(0, 3))],
+        [Bad(ValueError, data(3), data(4))],
+        home="function",
     ),
     view(
         "narrow",

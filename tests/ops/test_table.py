@@ -1,0 +1,49 @@
+"""The op table leaves nothing out."""
+
+import re
+from pathlib import Path
+
+import wgtensor as wt
+from tests.ops.table import OPS
+
+TESTS = Path(__file__).parents[1]
+
+# Public names that are no function of their operands' values, by the file that tests them.
+WITHOUT_A_ROW = {
+    "ops/test_random.py": """
+        Generator manual_seed initial_seed get_rng_state set_rng_state rand rand_like randn
+        randn_like randint randint_like randperm normal normal_ uniform_ bernoulli bernoulli_
+        multinomial
+    """,
+    "ops/test_host_data.py": """
+        tensor as_tensor from_numpy new_tensor empty empty_like new_empty numpy item tolist cpu to
+        device dtype double half shape Size size ndim dim numel nelement broadcast_shapes is_tensor
+        is_floating_point equal allclose
+    """,
+    "ops/test_aliasing.py": "is_contiguous stride storage_offset",
+    "ops/test_segments.py": "use_deterministic_algorithms are_deterministic_algorithms_enabled",
+    "autograd/test_backward.py": "backward grad grad_fn is_leaf register_hook retain_grad",
+    "autograd/test_writes.py": "data detach_ requires_grad requires_grad_",
+}
+
+
+def public_names():
+    return {*wt.ops.EXPORTED, *(name for name in dir(wt.Tensor) if not name.startswith("_"))}
+
+
+def test_every_exported_op_has_a_row():
+    covered = {name for names in WITHOUT_A_ROW.values() for name in names.split()}
+    for op in OPS:
+        for name in (op.name, *op.aliases):
+            covered |= {name, f"{name}_"} if op.in_place else {name}
+    assert sorted(public_names() - covered) == []
+
+
+def test_names_without_a_row_are_used_where_the_list_says():
+    for path, names in WITHOUT_A_ROW.items():
+        source = (TESTS / path).read_text()
+        assert [name for name in names.split() if not re.search(rf'[."]{name}\b', source)] == []
+
+
+def test_rows_have_distinct_names():
+    assert len({str(op) for op in OPS}) == len(OPS)
