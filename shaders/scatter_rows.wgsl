@@ -8,14 +8,12 @@
 {{ accessors }}
 var<storage, read> {{ "offsets" if dense else "keys" }}: array<u32>;
 {% if combine == "assign" %}
-alias Lanes = array<u32, {{ lanes }}>;
+var<storage, read> order: array<u32>;
 {% else %}
 {{ entry.combining(lanes) }}
 {{ segment_tree.access("read") }}
-{% endif %}
 {{ segment_tree.leaves() }}
 
-{% if combine != "assign" %}
 // The places of [low, high) outside its whole blocks, which are [inner_low, inner_high).
 struct Ends { low: u32, inner_low: u32, inner_high: u32, count: u32 }
 
@@ -76,7 +74,10 @@ fn run(thread: u32) {
     var result = {{ "sink_current" if in_place else "base" }}(row, column * {{ lanes }}u);
     if start < end {
 {% if combine == "assign" %}
-        result = load_leaf(end - 1u, column);
+        let last = order[end - 1u];
+        if last != 0xFFFFFFFFu {
+            result = source(last, column * {{ lanes }}u);
+        }
 {% else %}
         result = combine_lanes(result, segment_total(start, end, column));
 {% endif %}

@@ -68,7 +68,7 @@ __all__ = [
     "synchronize",
     "vmap",
 ]
-__all__ += ops.EXPORTED
+__all__ += ops.__all__
 
 _OTHER_DTYPES = {"float64", "double", "float16", "half", "bfloat16", "int16", "int8", "uint8"}
 

@@ -45,7 +45,9 @@ def called_op() -> str:
                 name = frame.f_code.co_qualname.partition(".")[0]
             elif function[0] not in "_<" or function.endswith("__"):
                 name = name if function in _ANONYMOUS else function
-            in_op = in_op or module.startswith("wgtensor.ops.")
+            in_op = in_op or (
+                module.startswith("wgtensor.ops.") and module != "wgtensor.ops.arguments"
+            )
         frame = frame.f_back
     return _OPERATORS.get(name, name.strip("_") if name.startswith("__") else name)
 

@@ -144,23 +144,22 @@ class _Rule:
             given[slot] = g and wrap(g)
         returned = self.function.backward(ctx, *given)
         returned = returned if isinstance(returned, (tuple, list)) else (returned,)
-        expected = len(ctx.needs_input_grad)
+        expected, name = len(ctx.needs_input_grad), self.function.__name__
         if len(returned) < expected or any(extra is not None for extra in returned[expected:]):
-            name = self.function.__name__
             raise error(
                 RuntimeError,
                 f"{name}.backward gave {len(returned)} gradients for {expected} inputs",
             )
         return [
-            None if returned[place] is None else _fitted(returned[place], shape)
+            None if returned[place] is None else _fitted(returned[place], shape, name)
             for place, shape in zip(self.places, shapes, strict=True)
         ]
 
 
-def _fitted(gradient: Any, shape: tuple[int, ...]) -> Value:
+def _fitted(gradient: Any, shape: tuple[int, ...], name: str) -> Value:
     """As in PyTorch, the gradient of an input that was broadcast is summed back to its shape."""
     if isinstance(gradient, Tensor) and (extra := gradient.ndim - len(shape)) >= 0:
         pairs = list(enumerate(zip((1,) * extra + shape, gradient.shape, strict=True)))
         if gradient.shape != shape and all(own in (1, given) for _, (own, given) in pairs):
             gradient = gradient.sum([axis for axis, (own, _) in pairs if own == 1]).reshape(shape)
-    return checked_gradient(gradient, shape)
+    return checked_gradient(gradient, shape, f"the gradient from {name}.backward")

@@ -10,7 +10,7 @@ from wgtensor.core.value import Value, grad_floor, state
 from wgtensor.dtypes import DType
 from wgtensor.errors import error
 from wgtensor.kernels.layout import Layout, Shape, row_major
-from wgtensor.primitives.views import place, strided
+from wgtensor.primitives.views import overwrite, place, strided
 from wgtensor.transforms.history import History, claim, join, split
 
 if TYPE_CHECKING:
@@ -118,6 +118,8 @@ class TensorBase:
         cell = self._cell
         if self._view is not None:
             value = place(cell.read(), self._view.layout, value, cell.may_donate())
+        if cell.history and state.floor <= state.rank and not split(value)[1]:
+            value = overwrite(cell.read(), value)
         cell.write(value)
 
 

@@ -202,11 +202,11 @@ def as_sequence(tensors: Any) -> list[Any]:
     return [tensors] if tensors is None or isinstance(tensors, TensorBase) else list(tensors)
 
 
-def checked_gradient(gradient: object, shape: tuple[int, ...]) -> Value:
+def checked_gradient(gradient: object, shape: tuple[int, ...], role: str = "the gradient") -> Value:
     if not isinstance(gradient, TensorBase):
-        raise error(TypeError, f"a gradient must be a tensor, not {type(gradient).__name__}")
+        raise error(TypeError, f"{role} must be a tensor, not {type(gradient).__name__}")
     if gradient._shape != shape:
-        raise error(ValueError, f"got a gradient of shape {gradient._shape} for shape {shape}")
+        raise error(ValueError, f"{role} has shape {gradient._shape}, but must have {shape}")
     return cast(gradient._value(), float32)
 
 

@@ -50,7 +50,7 @@ def from_host(data: object, dtype: DType | None = None, as_index: bool = False) 
 
 def _holds_huge_ints(data: object, array: npt.NDArray[Any]) -> bool:
     """NumPy gives Python ints that pass 64 bits a float or an object dtype."""
-    if not array.size or (array.dtype.kind == "f" and not np.abs(array).max() >= 2.0**63):
+    if not array.size or (array.dtype.kind == "f" and not float(np.abs(array).max()) >= 2.0**63):
         return False
     return all(isinstance(x, (int, np.integer)) for x in np.asarray(data, object).flat)
 

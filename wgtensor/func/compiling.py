@@ -95,7 +95,9 @@ class Compiled:
                 return entry.program
         return None
 
-    def _capture(self, key: Hashable, body: Callable[[list[Any]], Any], tensors: list[Tensor]) -> Program:
+    def _capture(
+        self, key: Hashable, body: Callable[[list[Any]], Any], tensors: list[Tensor]
+    ) -> Program:
         program = Program(body, tensors)
         self.captures += 1
         self._escapes = 0 if program.is_reusable else self._escapes + 1
@@ -151,7 +153,11 @@ def _named_values(function: Callable[..., Any]) -> Iterator[Any]:
 def _global_names(code: types.CodeType) -> tuple[str, ...]:
     import dis
 
-    names = [each.argval for each in dis.get_instructions(code) if each.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
+    names = [
+        each.argval
+        for each in dis.get_instructions(code)
+        if each.opname in ("LOAD_GLOBAL", "LOAD_NAME")
+    ]
     nested = [each for each in code.co_consts if isinstance(each, types.CodeType)]
     return tuple(dict.fromkeys(names + [name for each in nested for name in _global_names(each)]))
 

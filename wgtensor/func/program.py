@@ -48,7 +48,9 @@ class Program:
             self._guards, self._ports = capture.guards, capture.ports
             self._hidden = list(capture.hidden.values())
             self._late_reads = capture.late_reads
-            self._writes = [(h, self._output(capture, h.value)) for h in self._hidden if h.value is not h.input]
+            self._writes = [
+                (h, self._output(capture, h.value)) for h in self._hidden if h.value is not h.input
+            ]
             residuals = self._pullback.residuals if self._pullback else []
             self._executable = Executable([*self._values, *residuals], capture.effects)
         finally:
@@ -65,9 +67,15 @@ class Program:
             self._tracked[len(self._values) - 1] = node
         return _Output(len(self._values) - 1, is_leaf)
 
-    def _trace_body(self, capture: Capture, body: Callable[[list[Any]], Any], args: Sequence[Tensor]) -> None:
-        leaves, self._structure = flatten(body([capture.stand_in(itemgetter(n), x) for n, x in enumerate(args)]))
-        self._results = [self._output(capture, x._value()) if isinstance(x, Tensor) else x for x in leaves]
+    def _trace_body(
+        self, capture: Capture, body: Callable[[list[Any]], Any], args: Sequence[Tensor]
+    ) -> None:
+        leaves, self._structure = flatten(
+            body([capture.stand_in(itemgetter(n), x) for n, x in enumerate(args)])
+        )
+        self._results = [
+            self._output(capture, x._value()) if isinstance(x, Tensor) else x for x in leaves
+        ]
         self._port_writes: list[tuple[Fetch, _Output, bool]] = []
         for port, stand_in in capture.stand_ins.items():
             value, has_new_history = stand_in._value(), stand_in._cell.epoch > 0
@@ -76,7 +84,10 @@ class Program:
                 self._port_writes.append((port.fetch, output, has_new_history))
         self._grad_owners = [slot.owner for slot in capture.grads.values() if slot.is_known]
         self._grad_writes = [
-            (slot.owner, None if slot.tensor is None else self._output(capture, slot.tensor._value()))
+            (
+                slot.owner,
+                None if slot.tensor is None else self._output(capture, slot.tensor._value()),
+            )
             for slot in capture.grads.values()
             if slot.is_assigned
         ]
@@ -87,16 +98,23 @@ class Program:
         for number, node in self._tracked.items():
             reached = reachable([node], capture.first_serial)
             outer = [each for each in reached if each.serial < capture.first_serial]
-            if outer and not any(each.released for each in reached if each.serial > capture.first_serial):
+            if outer and not any(
+                each.released for each in reached if each.serial > capture.first_serial
+            ):
                 outputs[number] = self._values[number], node
                 sources |= dict.fromkeys(outer)
         self._tracked, self._sources, self._differentiable = {}, list(sources), list(outputs)
-        self._pullback = Pullback(capture, list(outputs.values()), self._sources) if outputs else None
+        self._pullback = (
+            Pullback(capture, list(outputs.values()), self._sources) if outputs else None
+        )
 
     def applies_to(self, args: Sequence[Tensor]) -> bool:
         for hidden in self._hidden:
             storage = hidden.storage()
-            if any(cell.epoch != epoch or cell.storage is not storage for cell, epoch in hidden.cells.items()):
+            if any(
+                cell.epoch != epoch or cell.storage is not storage
+                for cell, epoch in hidden.cells.items()
+            ):
                 return False
         return all(read() == value for read, value in self._guards) and all(
             signature(port.fetch(args)) == port.signature for port in self._ports

@@ -49,16 +49,23 @@ def kernel(
     if not all(isinstance(text, str) for text in (body, header, name)):
         raise error(TypeError, "the body, the header and the name must be strings")
     dtypes = {scalar: as_dtype(kind) for scalar, kind in (scalars or {}).items()}
-    source = Source(name, body, header, _names(inputs), _names(outputs), tuple(dtypes), _names(atomic))
+    source = Source(
+        name, body, header, _names(inputs), _names(outputs), tuple(dtypes), _names(atomic)
+    )
     expected = _checked_names(source)
 
     def call(*args: Any, threads: int | None = None, **kwargs: Any) -> Any:
         given = dict(zip(source.inputs, args, strict=False)) | kwargs
         if len(given) != len(args) + len(kwargs) or given.keys() != set(expected):
-            raise error(TypeError, f"takes {expected}, but got {len(args)} in order and {list(kwargs)} by name")
+            raise error(
+                TypeError,
+                f"takes {expected}, but got {len(args)} in order and {list(kwargs)} by name",
+            )
         operands = [value_of(given[each]) for each in source.inputs]
         operands += [_scalar(each, given[each], dtype) for each, dtype in dtypes.items()]
-        specs = tuple(_output_spec(each, given[each], each in source.atomic) for each in source.outputs)
+        specs = tuple(
+            _output_spec(each, given[each], each in source.atomic) for each in source.outputs
+        )
         count = prod(specs[0].shape) if threads is None else int_of(threads, "threads", low=0)
         together = bind(UserKernel(source, specs, count), *operands)
         picked = [bind(Pick(name, number, spec), together) for number, spec in enumerate(specs)]
@@ -76,8 +83,14 @@ def _names(names: Sequence[str]) -> tuple[str, ...]:
 def _checked_names(source: Source) -> list[str]:
     names = [*source.inputs, *source.scalars, *source.outputs]
     for each in names:
-        if not (isinstance(each, str) and each.isidentifier()) or each in _RESERVED or each.startswith("wt_"):
-            raise error(ValueError, f"{each!r} is not a usable name; {_RESERVED} and 'wt_...' are taken")
+        if (
+            not (isinstance(each, str) and each.isidentifier())
+            or each in _RESERVED
+            or each.startswith("wt_")
+        ):
+            raise error(
+                ValueError, f"{each!r} is not a usable name; {_RESERVED} and 'wt_...' are taken"
+            )
     if len(set(names)) < len(names) or not source.outputs:
         raise error(ValueError, f"needs distinct names and at least one output, but got {names}")
     if not set(source.atomic) <= set(source.outputs):
@@ -90,7 +103,9 @@ def _scalar(name: str, given: Any, dtype: DType) -> Value:
     if value.dtype is not dtype:
         raise error(TypeError, f"the scalar {name} must be {dtype.name}, not {value.dtype.name}")
     if value.shape:
-        raise error(ValueError, f"the scalar {name} must be a number or 0-d, not of shape {value.shape}")
+        raise error(
+            ValueError, f"the scalar {name} must be a number or 0-d, not of shape {value.shape}"
+        )
     return value
 
 
@@ -98,7 +113,9 @@ def _output_spec(name: str, given: Any, is_atomic: bool) -> Spec:
     if isinstance(given, Tensor):
         given = given.shape, given.dtype
     if not isinstance(given, (tuple, list)) or len(given) != 2 or isinstance(given[1], int):
-        raise error(TypeError, f"the output {name} must be (shape, dtype) or a tensor, not {given!r}")
+        raise error(
+            TypeError, f"the output {name} must be (shape, dtype) or a tensor, not {given!r}"
+        )
     spec = Spec(shape_of(given[0]), as_dtype(given[1]))
     if is_atomic and spec.dtype is not int32:
         raise error(TypeError, f"the atomic output {name} must be int32, not {spec.dtype.name}")

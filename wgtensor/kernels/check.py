@@ -18,18 +18,24 @@ from wgtensor.kernels.layout import row_major
 from wgtensor.kernels.transfer import HOST_SUMMARY, Summary
 
 
-def check_range(index: Array, low: int, limit: int, site: Site) -> None:
-    """Report a value outside `low <= value < limit`."""
+def check_range(index: Array, low: int, limit: int, site: Site, ignored: int | None) -> None:
+    """Report a value, other than `ignored`, outside `low <= value < limit`."""
     if 0 in index.shape:
         return
     index = index.seen_as(index.layout.unexpanded())
     summary = _summary(index)
     if summary is not None:
-        if low <= summary.low and summary.high < limit:
+        seen = (summary.high, summary.low, summary.top_negative)
+        outside = [value for value in seen if value is not None and not low <= value < limit]
+        bad = [value for value in outside if value != ignored]
+        if bad and _may_raise_now(index):
+            raise site.error(bad[0], limit)
+        if not outside or (not bad and low == 0 and outside[0] < 0):
             return
-        if _may_raise_now(index):
-            raise site.error(summary.high if summary.high >= limit else summary.low, limit)
-    _check_on_device(index, low, limit, site)
+    values: Expr = index
+    if ignored is not None:
+        values = with_ints("select_word", int32, with_ints("eq", bool_, index, ignored), low, index)
+    _check_on_device(values, low, limit, site)
 
 
 def check_sorted(ids: Array, size: int, site: Site) -> None:
@@ -52,7 +58,7 @@ def check_sorted(ids: Array, size: int, site: Site) -> None:
 def _summary(index: Array) -> Summary | None:
     if index.buffer is None:
         value = index.bits - 2**32 if index.bits >= 2**31 else index.bits
-        return Summary(value, value, None)
+        return Summary(value, value, value if value < 0 else None, None)
     summary: Summary | None = index.buffer.facts.get(HOST_SUMMARY)
     return summary
 

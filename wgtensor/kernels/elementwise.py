@@ -85,10 +85,11 @@ def take_over(base: Expr, others: Sequence[Expr]) -> Array | None:
 
 def place(base: Expr, region: Layout, source: Expr, donated: bool) -> Array:
     """`base` with `source` written over a region, given in base's row-major positions."""
-    if donated and isinstance(base, Array) and (layout := base.layout.compose(region)):
+    if donated and isinstance(base, Array) and base.buffer is not None:
+        layout = base.layout.compose(region)
         if isinstance(source, Array) and (source.buffer, source.layout) == (base.buffer, layout):
             return base  # The source is that very region, already updated in place.
-        if take_over(base, [source]):
+        if layout and take_over(base, [source]):
             fill([base.seen_as(layout)], [source])
             return base
     result = copy(base)

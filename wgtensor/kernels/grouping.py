@@ -10,11 +10,11 @@ from wgtensor.kernels.array import Array
 from wgtensor.kernels.elementwise import compute, copy
 from wgtensor.kernels.expression import Apply, Expr, Position, positions, with_ints
 from wgtensor.kernels.facts import fact, is_known
-from wgtensor.kernels.layout import Layout, row_major
+from wgtensor.kernels.layout import Layout, Shape, row_major
 from wgtensor.kernels.scan import scan
 from wgtensor.kernels.sort import search, sort_keys
 
-SKIPPED = -1  # In `order`: the position holds padding, or an id that is out of place.
+SKIPPED = -1  # In `order`: the position is dropped.
 
 
 class Rows(NamedTuple):
@@ -27,11 +27,10 @@ class Rows(NamedTuple):
 
 def row_numbers(index: Expr, rows: Rows, dropped: int) -> Expr:
     """Each position's row among all batch entries' rows, or `dropped` if it has none."""
-    batch = index.shape[:-1]
-    first_rows = Layout(index.shape, (*row_major((*batch, rows.size)).strides[:-1], 0))
+    first_rows = _entry_starts(index.shape, rows.size)
     if rows.wraps:
         index = with_ints("wrap_index", int32, index, rows.size)
-    return with_ints("row_number", int32, index, rows.size, Position(first_rows), dropped)
+    return with_ints("row_number", int32, index, rows.size, first_rows, dropped)
 
 
 def is_grouped(index: Array, rows: Rows) -> bool:
@@ -64,15 +63,42 @@ def ranking(index: Array, rows: Rows) -> Array:
     return fact(index, (rows, "ranking"), build)[0]
 
 
+def has_skips(index: Array, rows: Rows) -> bool:
+    """Whether dropped positions lie among the others, marked `SKIPPED`, rather than at the end."""
+    return rows.is_sorted or prod(index.shape[:-1]) > 1
+
+
 def _group(index: Array, rows: Rows) -> tuple[Array, ...]:
     flat = row_major((prod(index.shape),))
-    total = prod(index.shape[:-1]) * rows.size
-    if not rows.is_sorted:
-        keys = row_numbers(index, rows, dropped=total)
-        return sort_keys(copy(keys).seen_as(flat), max(1, total.bit_length()))
-    # Padding may lie anywhere, so it joins the row before it, marked to be skipped.
+    if not has_skips(index, rows):
+        keys = row_numbers(index, rows, dropped=rows.size)
+        results = sort_keys(keys, max(1, rows.size.bit_length()))
+    else:
+        results = _group_sorted(index, rows) if rows.is_sorted else _group_each_entry(index, rows)
+    return tuple(result.seen_as(flat) for result in results)
+
+
+def _entry_starts(shape: Shape, length: int) -> Position:
+    return Position(Layout(shape, (*row_major((*shape[:-1], length)).strides[:-1], 0)))
+
+
+def _group_each_entry(index: Array, rows: Rows) -> tuple[Array, Array]:
+    """Short keys and short rows sort in fewer passes. Dropped positions go first, in row 0."""
+    ids = with_ints("wrap_index", int32, index, rows.size) if rows.wraps else index
+    ranks, order = sort_keys(
+        with_ints("row_number", int32, ids, rows.size, 1, 0), rows.size.bit_length()
+    )
+    own_rows = with_ints("relu", int32, with_ints("sub", int32, ranks, 1))
+    keys = Apply("add", int32, own_rows, _entry_starts(index.shape, rows.size))
+    places = Apply("add", int32, order, _entry_starts(index.shape, index.shape[-1]))
+    both = compute([keys, with_ints("select_word", int32, ranks, places, SKIPPED)])
+    return both[0], both[1]
+
+
+def _group_sorted(index: Array, rows: Rows) -> tuple[Array, Array]:
+    """Padding may lie anywhere, so it joins the row before it."""
+    flat = row_major((prod(index.shape),))
     own = copy(row_numbers(index, rows, dropped=-1)).seen_as(flat)
-    running = scan("maximum", [with_ints("maximum", int32, own, 0)], 0)
+    running = scan("maximum", [with_ints("relu", int32, own)], 0)
     in_place = Apply("eq", bool_, own, running)
-    order = with_ints("select_word", int32, in_place, Position(flat), SKIPPED)
-    return running, compute([order])[0]
+    return running, copy(with_ints("select_word", int32, in_place, Position(flat), SKIPPED))

@@ -146,7 +146,7 @@ class _Job:
             "combine": self.combine,
             "type": dtype.wgsl,
             "lanes": lanes,
-            "skips": self.rows.is_sorted,
+            "skips": grouping.has_skips(self.index, self.rows),
             "fanout": tuning.SEGMENT_FANOUT,
         }
         if not assigns:
@@ -164,7 +164,8 @@ class _Job:
         """Combine every aligned block of sorted positions that lies within one row."""
         fanout, levels = tuning.SEGMENT_FANOUT, []
         blocks = self.count // fanout
-        while blocks:
+        longest = self.count if self.rows.is_sorted else self.index.shape[-1]
+        while fanout ** (len(levels) + 1) <= longest:
             levels.append(blocks)
             blocks //= fanout
         arguments["tree"] = empty((max(1, sum(levels)), self.width), int32).buffer

@@ -54,16 +54,26 @@ def run(
         # One spare element takes the writes that are out of range.
         padded = copy(from_bits(0, dtype, (entries * prod(shape) + 1,)))
         arguments[f"wt_out{number}"] = padded.buffer
-        arguments[f"out{number}_size"], arguments[f"out{number}_spare"] = prod(shape), entries * prod(shape)
+        arguments[f"out{number}_size"], arguments[f"out{number}_spare"] = (
+            prod(shape),
+            entries * prod(shape),
+        )
         results.append(padded.seen_as(row_major(batch + shape)))
-    needed, limit = len(outputs) + sum(x.buffer is not None for x in operands), devices.get().max_bindings
+    needed, limit = (
+        len(outputs) + sum(x.buffer is not None for x in operands),
+        devices.get().max_bindings,
+    )
     if needed > limit:
-        raise error(ValueError, f"{needed} tensors pass the adapter's limit of {limit} for one kernel")
+        raise error(
+            ValueError, f"{needed} tensors pass the adapter's limit of {limit} for one kernel"
+        )
     variant: dict[str, Any] = {
         "label": source.name,
         "accessors": "\n".join(accessors),
         "source": _rewritten(source),
-        "operand_types": tuple(_type(x.dtype, n < len(source.inputs)) for n, x in enumerate(operands)),
+        "operand_types": tuple(
+            _type(x.dtype, n < len(source.inputs)) for n, x in enumerate(operands)
+        ),
         "output_types": tuple(_type(dtype, True) for _, dtype in outputs),
     }
     try:
@@ -82,7 +92,9 @@ def _type(dtype: DType, is_tensor: bool) -> str:
 def _rewritten(source: Source) -> Source:
     """`x[j]` becomes a guarded access. Lines stay where they are, so that errors can name them."""
     openings = {name: (f"wt_read{n}(u32(", "))") for n, name in enumerate(source.inputs)}
-    openings |= {name: (f"wt_out{n}[wt_place{n}(u32(", "))]") for n, name in enumerate(source.outputs)}
+    openings |= {
+        name: (f"wt_out{n}[wt_place{n}(u32(", "))]") for n, name in enumerate(source.outputs)
+    }
     closings: list[str] = []
 
     def replace(match: re.Match[str]) -> str:
@@ -104,11 +116,15 @@ def _explained(failure: ShaderError, source: Source) -> str:
     problem = summary[1] if summary else message.strip()
     notes = "".join(f"\n  {note}" for note in re.findall(r"^\s*= ([^\n]*)", message, re.MULTILINE))
     # A validation error marks the whole function first, and the line at fault last.
-    marked = [int(n) for n in re.findall(r"^\s*(\d+) │[^\n]*\n\s*[│·][ │]*[\^-]+", message, re.MULTILINE)]
+    marked = [
+        int(n) for n in re.findall(r"^\s*(\d+) │[^\n]*\n\s*[│·][ │]*[\^-]+", message, re.MULTILINE)
+    ]
     for number in [*reversed(marked), *map(int, _LOCATION.findall(message))]:
         for part in ("body", "header"):
             own = getattr(source, part).split("\n")
-            start = next(n for n, line in enumerate(lines, 1) if line.strip() == f"// The user's {part}.")
+            start = next(
+                n for n, line in enumerate(lines, 1) if line.strip() == f"// The user's {part}."
+            )
             line = number - start
             if part == "body" and line == len(own) + 1:  # The error shows at the closing brace.
                 line = len(source.body.rstrip().split("\n"))

@@ -261,4 +261,3 @@ __all__ = [
     "use_deterministic_algorithms", "var", "var_mean", "vstack", "where", "xlogy", "zeros",
     "zeros_like",
 ]  # fmt: skip
-EXPORTED = __all__

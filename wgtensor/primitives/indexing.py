@@ -190,13 +190,14 @@ class Check(Primitive):
     site: Site
     low: int | None
     limit: int
+    ignored: int | None = None  # A value that passes, though it is out of range.
     has_effect = True
 
     def run(self, index: Array) -> Expr:
         if self.low is None:
             check.check_sorted(index, self.limit, self.site)
         else:
-            check.check_range(index, self.low, self.limit, self.site)
+            check.check_range(index, self.low, self.limit, self.site, self.ignored)
         return index
 
     def batch(self, size: int, mapped: Sequence[bool], index: Value) -> Value:

@@ -60,7 +60,8 @@ class Pick(Primitive):
 
     def gradient(self, position: int, g: Value, out: Any, outputs: Typed) -> Value:
         raise error(
-            RuntimeError, f"the kernel {self.name!r} has no gradient; give it one with wt.autograd.Function"
+            RuntimeError,
+            f"the kernel {self.name!r} has no gradient; give it one with wt.autograd.Function",
         )
 
     def batch(self, size: int, mapped: Sequence[bool], outputs: Value) -> Value:

@@ -75,6 +75,8 @@ class Place(Primitive):
         return True
 
     def run(self, base: Expr, source: Expr) -> Expr:
+        if self.region.size == prod(base.shape) and self.region.is_contiguous():
+            return Strided(row_major(base.shape)).run(source)
         return elementwise.place(base, self.region, source, self.donated)
 
     def gradient(self, position: int, g: Value, out: Any, base: Typed, source: Typed) -> Value:
@@ -154,11 +156,14 @@ def strided(x: Value, layout: Layout) -> Value:
 
 
 def place(base: Value, region: Layout, source: Value, donated: bool = False) -> Value:
-    if 0 in region.shape:
-        donated = False
-    elif region.size == prod(base.shape) and region.is_contiguous():
+    if region.size == prod(base.shape) and region.is_contiguous():
         return reshape(source, base.shape)
-    return bind(Place(region, donated), base, source)
+    return bind(Place(region, donated and 0 not in region.shape), base, source)
+
+
+def overwrite(old: Value, new: Value) -> Value:
+    """`new`, in a form through which `old` still gets a gradient, of zeros."""
+    return bind(Place(row_major(old.shape)), old, new)
 
 
 def concatenate(pieces: Sequence[Value], axis: int) -> Value:

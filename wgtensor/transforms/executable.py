@@ -21,17 +21,23 @@ MAX_PLANS = 4  # Each holds its own scratch buffers.
 class Executable:
     """`stops` are nodes to take as inputs, though the graph could compute them."""
 
-    def __init__(self, outputs: Sequence[Value], effects: Sequence[Traced], stops: Sequence[Traced] = ()) -> None:
+    def __init__(
+        self, outputs: Sequence[Value], effects: Sequence[Traced], stops: Sequence[Traced] = ()
+    ) -> None:
         self.outputs, self.effects = outputs, effects
         stopping = set(stops)
         sources = [
-            node for node in ancestors([*outputs, *effects], stopping) if node.primitive is None or node in stopping
+            node
+            for node in ancestors([*outputs, *effects], stopping)
+            if node.primitive is None or node in stopping
         ]
         self.inputs = [node for node in sources if node.late is None]
         self.late = [node for node in sources if node.late is not None]
         self._plans: dict[tuple[Hashable, ...], _Plan] = {}
 
-    def __call__(self, given: Mapping[Traced, Array], read_late: Callable[[], Sequence[int]]) -> list[Array]:
+    def __call__(
+        self, given: Mapping[Traced, Array], read_late: Callable[[], Sequence[int]]
+    ) -> list[Array]:
         """`read_late` may have effects, so it is called only once nothing can fail for lack of memory."""
         arrays = [in_memory(given[node]) for node in self.inputs]
         with devices.get().lock:
@@ -39,7 +45,10 @@ class Executable:
             if key not in self._plans and self._plans:
                 # Slices at ever new offsets would each need a plan, so those that moved are copied.
                 first = next(iter(self._plans))
-                arrays = [x if own == old else packed(x) for x, own, old in zip(arrays, key, first, strict=True)]
+                arrays = [
+                    x if own == old else packed(x)
+                    for x, own, old in zip(arrays, key, first, strict=True)
+                ]
                 key = tuple(map(_placement, arrays))
             if key not in self._plans:
                 if len(self._plans) >= MAX_PLANS:
@@ -69,7 +78,9 @@ class _Plan:
             results = run_fused(executable.outputs, executable.effects, given, recording)
             self._outputs = [copy(x) if isinstance(x.bits, LateWord) else x for x in results]
         self._facts = recording.input_facts
-        supplied = recording.inputs | {x.buffer for each in self._facts for x in each.placeholders if x.buffer}
+        supplied = recording.inputs | {
+            x.buffer for each in self._facts for x in each.placeholders if x.buffer
+        }
         buffers = dict.fromkeys(output.buffer for output in self._outputs)
         self._fresh = [b for b in buffers if isinstance(b, Placeholder) and b not in supplied]
         self._replay = Replay(recording, {*supplied, *self._fresh})

@@ -51,7 +51,9 @@ def _to_store(graph: Sequence[Traced]) -> set[Value]:
     return stored
 
 
-def _kernels_using(graph: Sequence[Traced], outputs: Sequence[Value], stored: set[Value]) -> dict[Value, set[object]]:
+def _kernels_using(
+    graph: Sequence[Traced], outputs: Sequence[Value], stored: set[Value]
+) -> dict[Value, set[object]]:
     """For each value, the kernels that would compute it inline. The outputs count as one."""
     users: dict[Value, set[object]] = {output: {None} for output in outputs}
     for node in reversed(graph):
@@ -72,7 +74,10 @@ def _worth_repeating(expr: Expr) -> bool:
 
 
 def run_fused(
-    outputs: Sequence[Value], effects: Sequence[Traced], given: Mapping[Traced, Array], recording: Recording
+    outputs: Sequence[Value],
+    effects: Sequence[Traced],
+    given: Mapping[Traced, Array],
+    recording: Recording,
 ) -> list[Array]:
     """Launch the kernels for the outputs and the effects. Nothing else in the graph runs."""
     graph = [node for node in ancestors([*outputs, *effects], given) if node not in given]
@@ -89,6 +94,8 @@ def run_fused(
         else:
             expr = run_lazily(primitive, args)
         shared = len(users.get(node, ())) > 1 and not isinstance(expr, Array)
-        values[node] = realize(expr) if node in stored or (shared and not _worth_repeating(expr)) else expr
+        values[node] = (
+            realize(expr) if node in stored or (shared and not _worth_repeating(expr)) else expr
+        )
     recording.op = "compile: elementwise"
     return realize_all([values.get(output, output) for output in outputs])

@@ -20,7 +20,9 @@ from wgtensor.transforms.tracing import Trace, Traced, ancestors, evaluate
 class Pullback:
     """Traced while `trace` is still running, from the tracked outputs to the `sources`."""
 
-    def __init__(self, trace: Trace, outputs: Sequence[tuple[Value, Node]], sources: Sequence[Node]) -> None:
+    def __init__(
+        self, trace: Trace, outputs: Sequence[tuple[Value, Node]], sources: Sequence[Node]
+    ) -> None:
         forward_count, forward_effects = trace.count, len(trace.effects)
         self._cotangents = [Traced(trace, value) for value, _ in outputs]
         seeds = [(node, g) for (_, node), g in zip(outputs, self._cotangents, strict=True)]
@@ -52,14 +54,19 @@ class Pullback:
         self.residuals = [node for node in ancestors(self._roots, costly) if node in costly]
         self._variants: dict[frozenset[int], tuple[Executable, set[Traced]]] = {}
 
-    def __call__(self, g: Mapping[int, Value], residuals: Sequence[Array], late: Sequence[int]) -> list[Value | None]:
+    def __call__(
+        self, g: Mapping[int, Value], residuals: Sequence[Array], late: Sequence[int]
+    ) -> list[Value | None]:
         if self._failure is not None:
             raise self._failure[0](*self._failure[1])
         present = frozenset(g)
         if present not in self._variants:
             zeros = self._zero_nodes(present)
             grads = [x for x in self._grads if x is not None and x not in zeros]
-            self._variants[present] = Executable(grads, self._effects, [*self.residuals, *zeros]), zeros
+            self._variants[present] = (
+                Executable(grads, self._effects, [*self.residuals, *zeros]),
+                zeros,
+            )
         executable, zeros = self._variants[present]
         given: dict[Traced, Any] = {node: constant(0, float32, node.shape) for node in zeros}
         given |= dict(zip(self.residuals, residuals, strict=True))
@@ -89,13 +96,19 @@ class CompiledNode(JointNode):
     __slots__ = ("late", "pullback", "residuals")
 
     def __init__(
-        self, parents: tuple[Node | None, ...], pullback: Pullback, residuals: Sequence[Array], late: Sequence[int]
+        self,
+        parents: tuple[Node | None, ...],
+        pullback: Pullback,
+        residuals: Sequence[Array],
+        late: Sequence[int],
     ) -> None:
         super().__init__(parents)
         self.pullback, self.late = pullback, late
         self.residuals = [array.hold() for array in residuals]
 
-    def backward(self, g: dict[int, Value], wanted: Sequence[bool], create_graph: bool) -> Sequence[Any]:
+    def backward(
+        self, g: dict[int, Value], wanted: Sequence[bool], create_graph: bool
+    ) -> Sequence[Any]:
         if create_graph:
             raise error(
                 RuntimeError,

@@ -17,7 +17,11 @@ class Traced(Tracer):
     __slots__ = ("args", "late", "number", "primitive")
 
     def __init__(
-        self, trace: Trace, spec: Typed, primitive: Primitive | None = None, args: Sequence[Value] = ()
+        self,
+        trace: Trace,
+        spec: Typed,
+        primitive: Primitive | None = None,
+        args: Sequence[Value] = (),
     ) -> None:
         self.level = trace
         self.shape, self.dtype = spec.shape, spec.dtype
@@ -38,7 +42,9 @@ class Trace(Level):
         self._known: dict[Hashable, Traced] = {}
 
     def process(self, primitive: Primitive, args: Sequence[Value]) -> Value:
-        if state.trace is not self or any(isinstance(x, Traced) and x.level is not self for x in args):
+        if state.trace is not self or any(
+            isinstance(x, Traced) and x.level is not self for x in args
+        ):
             raise escaped_error()
         # Repeated work is found here, so it never enters the graph.
         key = (primitive, *[_identity(arg) for arg in args])
@@ -50,7 +56,9 @@ class Trace(Level):
                 self.effects.append(node)
         return node
 
-    def late(self, read: Callable[[], Sequence[int]], count: int, dtype: DType) -> tuple[Traced, ...]:
+    def late(
+        self, read: Callable[[], Sequence[int]], count: int, dtype: DType
+    ) -> tuple[Traced, ...]:
         self.late_reads.append(read)
         words = tuple(Traced(self, Spec((), dtype)) for _ in range(count))
         for word in words:
@@ -66,7 +74,8 @@ class Trace(Level):
 
 def escaped_error() -> RuntimeError:
     return error(
-        RuntimeError, "a tensor from inside a compiled function was used outside it; return it instead"
+        RuntimeError,
+        "a tensor from inside a compiled function was used outside it; return it instead",
     )
 
 

@@ -1,0 +1,44 @@
+// The frame round a user's kernel. One invocation runs the body for one `i` of one batch entry.
+// Its subscripts were rewritten to these functions: out of range, a read gives 0 and a write goes
+// to a spare element, so no entry can reach another's data.
+{% import "entry.wgsl" as entry with context %}
+{{ accessors }}
+var<private> wt_entry: u32;
+
+{% for type in operand_types %}
+fn wt_read{{ loop.index0 }}(at: u32) -> {{ type }} {
+    let valid = at < params.in{{ loop.index0 }}_size;
+    let word = select(0u, wt_in{{ loop.index0 }}(wt_entry, select(0u, at, valid))[0], valid);
+    return {{ "word != 0u" if type == "bool" else "bitcast<%s>(word)" % type }};
+}
+{% endfor %}
+{% for type in output_types %}
+var<storage, read_write> wt_out{{ loop.index0 }}: array<{{ "atomic<%s>" % type if source.outputs[loop.index0] in source.atomic else type }}>;
+fn wt_place{{ loop.index0 }}(at: u32) -> u32 {
+    let size = params.out{{ loop.index0 }}_size;
+    return select(params.out{{ loop.index0 }}_spare, wt_entry * size + at, at < size);
+}
+{% endfor %}
+
+// The user's header.
+{{ source.header }}
+
+fn wt_body(i: u32) {
+{% for name in source.inputs %}
+    let {{ name }}_size = params.in{{ loop.index0 }}_size;
+{% endfor %}
+{% for name in source.outputs %}
+    let {{ name }}_size = params.out{{ loop.index0 }}_size;
+{% endfor %}
+{% for name in source.scalars %}
+    let {{ name }} = wt_read{{ source.inputs | length + loop.index0 }}(0u);
+{% endfor %}
+// The user's body.
+{{ source.body }}
+}
+
+fn run(thread: u32) {
+    wt_entry = thread / params.threads_each;
+    wt_body(thread - wt_entry * params.threads_each);
+}
+{{ entry.per_thread() }}
