@@ -28,7 +28,6 @@ from wgtensor.ops.conversion import Size, clone, detach, device, is_floating_poi
 from wgtensor.ops.creation import (
     FloatTensor,
     LongTensor,
-    arange,
     as_tensor,
     empty,
     empty_like,
@@ -37,7 +36,6 @@ from wgtensor.ops.creation import (
     from_numpy,
     full,
     full_like,
-    linspace,
     ones,
     ones_like,
     tensor,
@@ -108,6 +106,7 @@ from wgtensor.ops.random import (
     randn_like,
     randperm,
 )
+from wgtensor.ops.ranges import arange, linspace
 from wgtensor.ops.rearrange import (
     as_strided_scatter,
     diagonal_scatter,

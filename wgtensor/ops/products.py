@@ -162,8 +162,12 @@ def tensordot(a: TensorLike, b: TensorLike, dims: int | Sequence[Sequence[int]] 
         count = int_of(dims, "dims", low=0)
         dims = range(-count, 0), range(count)
     left, right = (axes_of(each, tensor.ndim) for each, tensor in zip(dims, (x, y), strict=True))
-    if [x._shape[axis] for axis in left] != [y._shape[axis] for axis in right]:
+    pairs = [(x._shape[i], y._shape[j]) for i, j in zip(left, right, strict=False)]
+    if len(left) != len(right) or any(m != n and 1 not in (m, n) for m, n in pairs):
         raise error(ValueError, f"dims {left} of {x._shape} do not match {right} of {y._shape}")
+    for i, j in zip(left, right, strict=True):  # A dim of size 1 meets the other's sum.
+        if x._shape[i] != y._shape[j]:
+            x, y = x.sum(i, keepdim=True), y.sum(j, keepdim=True)
     rows = [axis for axis in range(x.ndim) if axis not in left]
     columns = [axis for axis in range(y.ndim) if axis not in right]
     front, back = [x._shape[axis] for axis in rows], [y._shape[axis] for axis in columns]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from math import inf
 from typing import TYPE_CHECKING
 
 from wgtensor.cells.base import wrap
@@ -104,11 +105,21 @@ def finite_or_zero(x: Value) -> Value:
     return ew.where(ew.apply("isfinite", x, dtype=bool_), x, 0)
 
 
+def one_for_zero(total: Value) -> Value:
+    """A total of 0 comes from terms that are all -inf, which must not give NaN."""
+    return ew.where(ew.eq(total, 0), 1, total)
+
+
+def shifted_log(total: Value, shift: Value) -> Value:
+    """`log(total) + shift`, whose gradient is 0 where the total is."""
+    return ew.where(ew.eq(total, 0), -inf, ew.add(ew.log(one_for_zero(total)), shift))
+
+
 @fused
 def _logsumexp(x: Value, axes: tuple[int, ...], keepdim: bool) -> Value:
     shift = finite_or_zero(reduce("maximum", detached(x), axes, keepdim=True))
     total = reduce("add", ew.exp(ew.sub(x, shift)), axes, keepdim)
-    return ew.add(ew.log(total), reshape(shift, total.shape))
+    return shifted_log(total, reshape(shift, total.shape))
 
 
 def logsumexp(input: TensorLike, dim: Dims, keepdim: bool = False) -> Tensor:

@@ -25,7 +25,7 @@ from wgtensor.ops.arguments import (
     value_of,
 )
 from wgtensor.ops.indices import along, rule_for
-from wgtensor.ops.reductions import finite_or_zero
+from wgtensor.ops.reductions import finite_or_zero, one_for_zero, shifted_log
 from wgtensor.ops.scatters import counts, divided
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.indexing import Check, gather, in_range, scatter
@@ -239,11 +239,6 @@ def _exponentials(x: Value, segments: Segments) -> tuple[Value, Value, Value, Va
     return shift, shifted, weights, segments.reduce("add", weights)
 
 
-def _nonzero(total: Value) -> Value:
-    """A total of 0 comes from rows that are all -inf, which must not give NaN."""
-    return ew.where(ew.eq(total, 0), 1, total)
-
-
 def segment_logsumexp(
     data: TensorLike,
     segment_ids: TensorLike,
@@ -259,7 +254,7 @@ def segment_logsumexp(
     shift, _, _, total = _exponentials(
         x, _segments(x, segment_ids, num_segments, indices_are_sorted)
     )
-    return wrap(ew.where(ew.eq(total, 0), -inf, ew.add(ew.log(_nonzero(total)), shift)))
+    return wrap(shifted_log(total, shift))
 
 
 def segment_softmax(
@@ -276,7 +271,7 @@ def segment_softmax(
     x = float_of(data)
     segments = _segments(x, segment_ids, num_segments, indices_are_sorted)
     _, _, weights, total = _exponentials(x, segments)
-    return wrap(ew.div(weights, _nonzero(segments.spread(total))))
+    return wrap(ew.div(weights, one_for_zero(segments.spread(total))))
 
 
 def segment_log_softmax(
@@ -293,4 +288,4 @@ def segment_log_softmax(
     x = float_of(data)
     segments = _segments(x, segment_ids, num_segments, indices_are_sorted)
     _, shifted, _, total = _exponentials(x, segments)
-    return wrap(ew.sub(shifted, segments.spread(ew.log(_nonzero(total)))))
+    return wrap(ew.sub(shifted, segments.spread(ew.log(one_for_zero(total)))))

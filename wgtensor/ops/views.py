@@ -269,7 +269,7 @@ class ViewMethods(SplitMethods):
     __slots__ = ()
 
     as_strided = as_strided
-    broadcast_to = expand = broadcast_to
+    broadcast_to = broadcast_to
     diagonal = diagonal
     flatten = flatten
     movedim = movedim
@@ -305,6 +305,14 @@ class ViewMethods(SplitMethods):
     def reshape_as(self, other: Tensor) -> Tensor:
         """`reshape`, to another tensor's shape."""
         return reshape(tensor_of(self), tensor_of(other)._shape)
+
+    def expand(self, size: Sizes, *more: int) -> Tensor:
+        """A view that repeats the dims of size 1. A size of -1 keeps that dim as it is.
+
+        >>> wt.arange(2).expand(2, -1).tolist()
+        [[0, 1], [0, 1]]
+        """
+        return broadcast_to(tensor_of(self), size, *more)
 
     def expand_as(self, other: Tensor) -> Tensor:
         """`expand`, to another tensor's shape."""

@@ -1,0 +1,119 @@
+"""Making evenly spaced numbers."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+from wgtensor.cells.base import TensorBase
+from wgtensor.core.fused import fused
+from wgtensor.core.value import Value
+from wgtensor.dtypes import INT_MIN, DType, Scalar, float32, int32, to_bits
+from wgtensor.errors import error
+from wgtensor.kernels.layout import Layout
+from wgtensor.ops.arguments import (
+    as_scalar,
+    int_of,
+    shape_of,
+)
+from wgtensor.ops.conversion import Device
+from wgtensor.ops.creation import chosen, leaf
+from wgtensor.primitives import elementwise as ew
+from wgtensor.primitives.views import iota, positions
+
+if TYPE_CHECKING:
+    from wgtensor.tensor import Tensor
+
+
+def _number(x: object, name: str) -> Scalar:
+    number = x.item() if isinstance(x, TensorBase._tensor_class) else as_scalar(x)
+    if number is None:
+        raise error(TypeError, f"{name} must be a number, not {type(x).__name__}")
+    if not math.isfinite(number):
+        raise error(ValueError, f"{name} must be finite, not {number}")
+    return number
+
+
+def arange(
+    start: Scalar = 0,
+    end: Scalar | None = None,
+    step: Scalar = 1,
+    *,
+    dtype: DType | None = None,
+    device: Device = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """The numbers from `start` up to, but without, `end`.
+
+    >>> wt.arange(1, 8, 3)
+    tensor([1, 4, 7])
+    """
+    if end is None:
+        start, end = 0, start
+    start, end, step = _number(start, "start"), _number(end, "end"), _number(step, "step")
+    if not step or (end - start) * step < 0:
+        raise error(ValueError, f"a step of {step} does not lead from {start} to {end}")
+    if isinstance(start, int) and isinstance(end, int) and isinstance(step, int):
+        (count,) = shape_of(-((start - end) // step))
+        if dtype is not float32 or max(abs(start), abs(end)) < 2**31:
+            for extreme in (start, start + (count - 1) * step) if count else ():
+                to_bits(extreme, int32)
+            counted = positions(Layout((count,), (step,), start))
+            return leaf(ew.cast(counted, chosen(dtype, int32)), device, requires_grad)
+    (count,) = shape_of(math.ceil((end - start) / step))
+    if dtype is int32:  # As in PyTorch, the count comes first, and then the numbers are cut.
+        if not int(step):
+            raise error(ValueError, f"a step of {step} is 0 as an int32")
+        start, step = int(start), int(step)
+        return arange(start, start + count * step, step, device=device, requires_grad=requires_grad)
+    return leaf(_ramp(start, step, count, chosen(dtype, float32)), device, requires_grad)
+
+
+@fused
+def _ramp(start: float, step: float, count: int, dtype: DType) -> Value:
+    return ew.cast(ew.add(ew.mul(ew.cast(iota((count,), 0), float32), step), start), dtype)
+
+
+def linspace(
+    start: Scalar,
+    end: Scalar,
+    steps: int,
+    *,
+    dtype: DType | None = None,
+    device: Device = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """`steps` evenly spaced numbers, both ends included.
+
+    >>> wt.linspace(0, 1, 3)
+    tensor([0. , 0.5, 1. ])
+    """
+    (count,) = shape_of(int_of(steps, "steps", low=0))
+    start, end = _number(start, "start"), _number(end, "end")
+    exact = dtype is int32
+    value = _spaced_ints(int(start), int(end), count) if exact else _spaced(start, end, count)
+    return leaf(ew.cast(value, chosen(dtype, float32)), device, requires_grad)
+
+
+@fused
+def _spaced(start: float, end: float, count: int) -> Value:
+    """Each half counts from its own end, so that both ends are exact."""
+    step, at = (end - start) / max(1, count - 1), iota((count,), 0)
+    rising = _ramp(start, step, count, float32)
+    falling = ew.sub(end, ew.mul(ew.cast(ew.sub(count - 1, at), float32), step))
+    return ew.where(ew.lt(at, max(1, count // 2)), rising, falling)
+
+
+@fused
+def _spaced_ints(start: int, end: int, count: int) -> Value:
+    """`start + at * (end - start) / gaps`, rounded towards 0, in wrapping int32 arithmetic."""
+    gaps, at = max(1, count - 1), iota((count,), 0)
+    to_bits(end, int32)
+    whole, part = divmod(end - start, gaps)
+    # `at * part` may wrap, so a float guesses its quotient and the small remainder corrects that.
+    guess = _ramp(0, part / gaps, count, int32)
+    left = ew.sub(ew.mul(at, part), ew.mul(guess, gaps))
+    carried = ew.add(guess, ew.apply("floor_divide", left, gaps))
+    floor = ew.add(ew.add(ew.mul(at, (whole - INT_MIN) % 2**32 + INT_MIN), start), carried)
+    rounds_up = ew.logical_and(ew.lt(floor, 0), ew.ne(ew.apply("fmod", left, gaps), 0))
+    return ew.add(floor, ew.cast(rounds_up, int32))
