@@ -141,7 +141,7 @@ class _Rule:
         )
         given: list[Tensor | None] = [None] * self.count
         for slot, g in zip(self.slots, grads, strict=True):
-            given[slot] = g and wrap(g)
+            given[slot] = None if g is None else wrap(g)
         returned = self.function.backward(ctx, *given)
         returned = returned if isinstance(returned, (tuple, list)) else (returned,)
         expected, name = len(ctx.needs_input_grad), self.function.__name__

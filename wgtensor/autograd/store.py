@@ -26,7 +26,7 @@ class GradientStore:
         self._entries: dict[int, tuple[Tensor, Tensor]] = {}  # Holding the key keeps its id unique.
 
     def accumulate(self, tensor: Tensor, gradient: Tensor) -> None:
-        """The first gradient shares its buffer with the entry. Later ones are summed into a new one."""
+        """The entry shares the first gradient's buffer. Later ones are summed into a new one."""
         value, before = _checked(tensor, gradient), self.get(tensor)
         total = value if before is None else add(before._value(), value)
         self._entries[id(tensor)] = tensor, wrap(total)

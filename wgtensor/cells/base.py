@@ -109,7 +109,7 @@ class TensorBase:
         if self._cell.is_leaf and state.floor <= 1:
             raise error(
                 RuntimeError,
-                "cannot write in place to a leaf that requires grad, or to its view, outside no_grad",
+                "cannot write to a leaf that requires grad, or to its view, outside no_grad",
             )
 
     def _assign(self, value: Value) -> None:

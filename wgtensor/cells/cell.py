@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class Storage:
-    """Data without history. A tensor and its `detach()` share one, so each sees the other's writes."""
+    """Data without history. A tensor and its `detach()` share one, and so share writes."""
 
     __slots__ = ("__weakref__", "birth", "data", "trace")
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, ClassVar
 
 from wgtensor.core.value import Spec, Tracer, Value, state
@@ -37,7 +37,7 @@ class Primitive:
         """Whether `run` takes a pending expression there. Otherwise it gets an array."""
         return False
 
-    def compares(self) -> Container[int]:
+    def compares(self) -> Collection[int]:
         """The arguments that `gradient` compares with the result, to find the winners.
 
         A compiler must store these. Computed again in another kernel, they could round otherwise.
@@ -48,7 +48,7 @@ class Primitive:
         """The buffers that its kernel binds besides those of the expressions it inlines."""
         return 1
 
-    def saves(self, position: int) -> Container[int]:
+    def saves(self, position: int) -> Collection[int]:
         """The arguments, and `OUTPUT`, whose data `gradient` needs. The others arrive as specs."""
         return ()
 

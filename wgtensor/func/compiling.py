@@ -120,7 +120,7 @@ def _warn(problem: str) -> None:
     warnings.warn(f"compile: the function {problem}", RuntimeWarning, stacklevel=3)
 
 
-def _constant(value: Any) -> Hashable:
+def _constant(value: Any) -> object:
     if isinstance(value, (float, np.floating, slice)):
         return type(value), repr(value)  # Tells -0.0 from 0.0, and lets NaN equal NaN.
     try:
@@ -131,7 +131,7 @@ def _constant(value: Any) -> Hashable:
 
 
 def _named_state(function: Callable[..., Any]) -> list[_Identity]:
-    """The tensors, modules and optimizers that the function names, so that rebinding one recaptures."""
+    """The tensors, modules and optimizers that the function names. Rebinding one recaptures."""
     return [
         _Identity(leaf)
         for leaf in flatten(list(_named_values(function)))[0]

@@ -112,7 +112,7 @@ def jvp(
 def _partial(
     func: Function, argnums: Argnums, args: Sequence[Any], kwargs: dict[str, Any]
 ) -> tuple[Function, Any]:
-    """`func` as a function of one argument, which holds those that `argnums` picks; and that argument."""
+    """`func` as a function of one argument, made of those that `argnums` picks; and that one."""
     numbers = (argnums,) if isinstance(argnums, int) else tuple(argnums)
     if not numbers or any(not -len(args) <= number < len(args) for number in numbers):
         raise error(ValueError, f"argnums={argnums} does not suit {len(args)} positional arguments")

@@ -93,8 +93,9 @@ class Program:
         ]
 
     def _trace_pullback(self, capture: Capture) -> None:
-        """Outputs whose graph the function has already swept, such as a step's loss, get no history."""
-        outputs, sources = {}, {}
+        """Outputs whose graph is already swept, such as a training step's loss, get no history."""
+        outputs: dict[int, tuple[Value, Node]] = {}
+        sources: dict[Node, None] = {}
         for number, node in self._tracked.items():
             reached = reachable([node], capture.first_serial)
             outer = [each for each in reached if each.serial < capture.first_serial]
@@ -121,7 +122,7 @@ class Program:
         )
 
     def has_aliased_writes(self, args: Sequence[Tensor]) -> bool:
-        """Whether something that it reassigns reaches it twice, which the capture saw as two tensors."""
+        """Whether a tensor that it writes reaches it twice. The capture saw two tensors there."""
         written: list[object] = [hidden.storage() for hidden, _ in self._writes]
         written += [fetch(args)._cell.storage for fetch, _, _ in self._port_writes]
         written += [owner(args) for owner, _ in self._grad_writes]

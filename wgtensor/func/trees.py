@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from wgtensor.errors import error
@@ -12,7 +12,7 @@ class Structure(NamedTuple):
     """A container without its leaves. A leaf's structure is None."""
 
     kind: type
-    keys: tuple[Hashable, ...] | None
+    keys: tuple[Any, ...] | None
     children: tuple[Structure | None, ...]
 
 

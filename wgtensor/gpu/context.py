@@ -124,7 +124,8 @@ class Device:
     ) -> None:
         with self.lock:
             try:
-                timestamps = self.timer and self.timer.next_pair(op or called_op(), pipeline.name)
+                timer = self.timer
+                timestamps = timer.next_pair(op or called_op(), pipeline.name) if timer else None
                 bind_group = bind_group or self.pipelines.bind_group(pipeline, bindings)
                 command = Command(pipeline, bind_group, params, grid, timestamps)
                 self.stream.enqueue(command, [binding.block for binding in bindings])

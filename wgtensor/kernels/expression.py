@@ -58,39 +58,31 @@ class Lookup(_Pending):
 
 
 Expr = Array | Position | Apply | Lookup
+Change = Callable[[Layout], Layout | None]
 
 
 class NotAViewError(Exception):
     """Strides cannot express the change for some part of the expression."""
 
 
-def relayout(expr: Expr, change: Callable[[Layout], Layout | None]) -> Expr:
+def relayout(expr: Expr, change: Change) -> Expr:
     """A view of an expression is the same expression over views."""
-    done: dict[int, Expr] = {}
+    return _relaid(expr, change, {})
 
-    def changed(layout: Layout) -> Layout:
-        result = change(layout)
-        if result is None:
+
+def _relaid(node: Expr, change: Change, done: dict[int, Expr]) -> Expr:
+    if id(node) not in done:
+        if isinstance(node, Apply):
+            operands = [_relaid(operand, change, done) for operand in node.operands]
+            done[id(node)] = Apply(node.function, node.dtype, *operands)
+        elif (layout := change((node.table if isinstance(node, Lookup) else node).layout)) is None:
             raise NotAViewError
-        return result
-
-    def visit(node: Expr) -> Expr:
-        if isinstance(node, Array):
-            return node.seen_as(changed(node.layout))
-        if isinstance(node, Position):
-            return Position(changed(node.layout))
-        if id(node) not in done:
-            if isinstance(node, Apply):
-                done[id(node)] = Apply(node.function, node.dtype, *map(visit, node.operands))
-            else:
-                table = node.table.seen_as(changed(node.table.layout))
-                done[id(node)] = Lookup(table, visit(node.index), node.axis)
-        return done[id(node)]
-
-    try:
-        return visit(expr)
-    finally:
-        del visit  # It refers to itself, and the cycle would keep buffers from the pool.
+        elif isinstance(node, Lookup):
+            index = _relaid(node.index, change, done)
+            done[id(node)] = Lookup(node.table.seen_as(layout), index, node.axis)
+        else:
+            done[id(node)] = node.seen_as(layout) if isinstance(node, Array) else Position(layout)
+    return done[id(node)]
 
 
 def permuted(expr: Expr, axes: Sequence[int]) -> Expr:

@@ -162,7 +162,8 @@ class _Job:
 
     def _build_tree(self, variant: dict[str, Any], arguments: dict[str, Any]) -> None:
         """Combine every aligned block of sorted positions that lies within one row."""
-        fanout, levels = tuning.SEGMENT_FANOUT, []
+        fanout = tuning.SEGMENT_FANOUT
+        levels: list[int] = []  # The blocks in each.
         blocks = self.count // fanout
         longest = self.count if self.rows.is_sorted else self.index.shape[-1]
         while fanout ** (len(levels) + 1) <= longest:

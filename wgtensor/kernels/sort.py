@@ -55,7 +55,7 @@ def argsort(values: Expr, descending: bool) -> Array:
 
 
 def search(haystack: Expr, needles: Expr, right: bool) -> Array:
-    """For each needle, how many values of its sorted row are below it, or with `right` not above."""
+    """For each needle, the count of its sorted row's values below it; with `right`, up to it."""
     result = empty(needles.shape, int32)
     if 0 in needles.shape:
         return result

@@ -129,5 +129,6 @@ def _explained(failure: ShaderError, source: Source) -> str:
             if part == "body" and line == len(own) + 1:  # The error shows at the closing brace.
                 line = len(source.body.rstrip().split("\n"))
             if 1 <= line <= len(own):
-                return f"{source.name}: WGSL error in line {line} of the {part}: {problem}\n    {own[line - 1].strip()}{notes}"
+                place = f"{source.name}: WGSL error in line {line} of the {part}"
+                return f"{place}: {problem}\n    {own[line - 1].strip()}{notes}"
     return f"{source.name}: WGSL error: {problem}{notes}"

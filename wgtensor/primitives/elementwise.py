@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,7 +38,7 @@ class Elementwise(Primitive):
     def run(self, *args: Expr) -> Expr:
         return Apply(self.function, self.dtype, *args)
 
-    def saves(self, position: int) -> Container[int]:
+    def saves(self, position: int) -> Collection[int]:
         return _inputs_of(GRADIENTS[self.function][position])
 
     def gradient(self, position: int, g: Value, out: Any, *args: Any) -> Value:
@@ -50,7 +50,7 @@ class Elementwise(Primitive):
 
 
 def broadcast_shapes(*shapes: Shape) -> Shape:
-    result = list(max(shapes, key=len))
+    result = [1] * max(map(len, shapes))
     for shape in shapes:
         for axis, size in enumerate(shape, len(result) - len(shape)):
             if result[axis] == 1:

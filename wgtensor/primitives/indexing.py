@@ -7,7 +7,7 @@ once, so that a backward pass does not report it again.
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
@@ -64,7 +64,7 @@ class Gather(Primitive):
         axes = slice(self.axis, self.axis + self.span)
         return gather_kernel.gather(x, index, axes, self.rule.wraps, self.spec(x, index).shape)
 
-    def saves(self, position: int) -> Container[int]:
+    def saves(self, position: int) -> Collection[int]:
         return (1,)
 
     def gradient(self, position: int, g: Value, out: Any, x: Typed, index: Value) -> Value:
@@ -90,7 +90,7 @@ class Scatter(Primitive):
     def inlines(self, position: int) -> bool:
         return position == 2
 
-    def compares(self) -> Container[int]:
+    def compares(self) -> Collection[int]:
         return (0, 2) if self.combine in ("maximum", "minimum") else ()
 
     def reserved_bindings(self) -> int:
@@ -103,7 +103,7 @@ class Scatter(Primitive):
         )
         return scatter_kernel.scatter(base, index, source, options)
 
-    def saves(self, position: int) -> Container[int]:
+    def saves(self, position: int) -> Collection[int]:
         if self.combine in ("add", "assign", "unique"):
             return (1,)
         return (0, 1, 2) if self.combine == "mul" else (0, 1, 2, OUTPUT)

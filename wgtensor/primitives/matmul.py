@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -26,7 +26,7 @@ class MatMul(Primitive):
     def run(self, a: Array, b: Array) -> Expr:
         return matmul_kernel.matmul(a, b)
 
-    def saves(self, position: int) -> Container[int]:
+    def saves(self, position: int) -> Collection[int]:
         return (1 - position,)
 
     def gradient(self, position: int, g: Value, out: Any, a: Any, b: Any) -> Value:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -32,13 +32,13 @@ class Reduce(Primitive):
     def inlines(self, position: int) -> bool:
         return True
 
-    def compares(self) -> Container[int]:
+    def compares(self) -> Collection[int]:
         return (0,) if self.combine in ("maximum", "minimum") else ()
 
     def run(self, x: Expr) -> Expr:
         return reduce_kernel.reduce(self.combine, x, self.axes)
 
-    def saves(self, position: int) -> Container[int]:
+    def saves(self, position: int) -> Collection[int]:
         return {"add": (), "mul": (0,)}.get(self.combine, (0, OUTPUT))
 
     def gradient(self, position: int, g: Value, out: Any, x: Any) -> Value:
@@ -72,7 +72,7 @@ class Softmax(Primitive):
     def run(self, x: Array) -> Expr:
         return softmax_kernel.softmax(x, self.axis, self.log)
 
-    def saves(self, position: int) -> Container[int]:
+    def saves(self, position: int) -> Collection[int]:
         return (OUTPUT,)
 
     def gradient(self, position: int, g: Value, out: Value, x: Typed) -> Value:
@@ -84,7 +84,7 @@ class Softmax(Primitive):
         return softmax(x, self.axis + 1, self.log)
 
 
-def _kept_shape(shape: Shape, axes: Container[int]) -> Shape:
+def _kept_shape(shape: Shape, axes: Collection[int]) -> Shape:
     return tuple(1 if axis in axes else size for axis, size in enumerate(shape))
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -51,7 +51,7 @@ class Recurrence(Primitive):
     def run(self, *args: Expr) -> Expr:
         return scan_kernel.scan("recurrence", args, self.axis, self.reverse)
 
-    def saves(self, position: int) -> Container[int]:
+    def saves(self, position: int) -> Collection[int]:
         return (0, 2) if position else (0, 2, OUTPUT)
 
     def gradient(self, position: int, g: Value, out: Any, a: Value, b: Any, starts: Value) -> Value:

@@ -38,7 +38,7 @@ class Executable:
     def __call__(
         self, given: Mapping[Traced, Array], read_late: Callable[[], Sequence[int]]
     ) -> list[Array]:
-        """`read_late` may have effects, so it is called only once nothing can fail for lack of memory."""
+        """`read_late` may have effects, so it is called only after every allocation."""
         arrays = [in_memory(given[node]) for node in self.inputs]
         with devices.get().lock:
             key = tuple(map(_placement, arrays))

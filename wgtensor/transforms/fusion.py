@@ -1,4 +1,4 @@
-"""Decides which of a graph's values to store, and runs the rest inside the kernels that use them."""
+"""Decides which of a graph's values to store, and inlines the rest into their consumers."""
 
 from __future__ import annotations
 

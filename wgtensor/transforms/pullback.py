@@ -81,7 +81,7 @@ class Pullback:
         return [None if x is None or x in zeros else next(remaining) for x in self._grads]
 
     def _zero_nodes(self, present: frozenset[int]) -> set[Traced]:
-        """What only absent cotangents reach. Computed from zeros, it could turn an infinity into NaN."""
+        """What only absent cotangents reach. Computing it could multiply 0 by an infinity."""
         live: set[Value] = {self._cotangents[number] for number in present}
         absent: set[Traced] = set(self._cotangents) - live
         for node in ancestors(self._roots, set(self.residuals)) if absent else ():

@@ -65,7 +65,7 @@ def sweep(
     create_graph: bool = False,
     hook_targets: bool = True,
 ) -> dict[Node, Value]:
-    """The gradients of the targets that the seeds reach; by default, of every node with an owner."""
+    """The gradients of the targets that the seeds reach; by default, of all owned nodes."""
     trace = state.trace
     first_serial = 0 if trace is None else trace.first_serial
     order = reachable([node for node, _ in seeds], first_serial)

@@ -47,8 +47,8 @@ class Trace(Level):
         ):
             raise escaped_error()
         # Repeated work is found here, so it never enters the graph.
-        key = (primitive, *[_identity(arg) for arg in args])
-        node = self._known.get(key)
+        key: Hashable = (primitive, *[_identity(arg) for arg in args])
+        node: Traced | None = self._known.get(key)
         if node is None:
             held = [arg.hold() for arg in args]
             node = self._known[key] = Traced(self, primitive.spec(*args), primitive, held)
