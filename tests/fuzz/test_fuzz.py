@@ -1,0 +1,64 @@
+"""A short run of the fuzzer, and proof that it can find a fault."""
+
+from types import SimpleNamespace
+
+import pytest
+
+import wgtensor as wt
+from tests.fuzz.formulas import FORMULAS
+from tests.fuzz.programs import generate
+from tests.fuzz.runner import failure_of, report, shrink
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_random_program_matches_the_reference(seed):
+    text = report(seed)
+    assert text is None, text
+
+
+def test_a_seed_always_gives_the_same_program():
+    assert generate(3) == generate(3) != generate(4)
+
+
+@pytest.mark.slow
+def test_programs_use_every_op_and_transform():
+    # A mistake in the reference would silently reject every statement that uses an op.
+    text = "\n".join(statement for seed in range(60) for statement in generate(seed))
+    ops = [name for name in FORMULAS if name != "getitem"]
+    assert [op for op in ops if f".{op}(" not in text and f".{op}_(" not in text] == []
+    features = ["@wt.compile", "wt.vmap(", "wt.func.grad(", ".backward(", "del ", ".detach()"]
+    assert [feature for feature in features if feature not in text] == []
+
+
+PROGRAM = [
+    "x = wt.tensor(floats(1, (3,)), requires_grad=True)",
+    "unused = x.sin()",
+    "y = wt.where(wt.tensor(bools(2, (3,))), x, x.neg())",
+    "y.backward(wt.tensor(floats(3, (3,))), retain_graph=False)",
+    "check(unused)",
+    "check(y)",
+    "check(x)",
+]
+
+
+def with_where(where):
+    return SimpleNamespace(tensor=wt.tensor, where=where)
+
+
+def test_a_wrong_value_is_found_and_shrunk():
+    broken = with_where(lambda mask, a, b: wt.where(mask, b, a))
+    statements, failure = shrink(PROGRAM, failure_of(PROGRAM, broken), broken)
+    assert failure.kind == "value"
+    assert statements == [PROGRAM[0], PROGRAM[2], "check(y)"]
+
+
+def test_a_wrong_gradient_is_found():
+    broken = with_where(lambda mask, a, b: wt.where(mask, a, b) + 0.1 * (a - a.detach()))
+    assert failure_of(PROGRAM, broken).kind == "grad"
+
+
+def test_a_leak_is_found():
+    kept = []
+    broken = with_where(lambda *args: kept.append(args) or wt.where(*args))
+    assert failure_of(PROGRAM, broken).kind == "leak"
+    assert failure_of(PROGRAM) is None
