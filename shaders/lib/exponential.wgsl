@@ -69,19 +69,23 @@ fn sinh_f32(x: f32) -> f32 {
     return copysign_f32(select(scaled_exp(size, -1), 0.5 * (grown + grown / (grown + 1.0)), le_f32(size, 10.0)), x);
 }
 
+fn squared(x: f32) -> f32 { return x * x; }
+
+// x to the power of the low three bits of `count`.
+fn small_power(x: f32, count: u32) -> f32 {
+    let low = select(1.0, x, (count & 1u) != 0u) * select(1.0, x * x, (count & 2u) != 0u);
+    return low * select(1.0, squared(x * x), (count & 4u) != 0u);
+}
+
 fn pow_f32(base: f32, exponent: f32) -> f32 {
     let size = abs_f32(base);
     let whole = eq_f32(trunc_f32(exponent), exponent);
     let count = u32(to_int32_f32(abs_f32(exponent)));
     // Small whole exponents multiply, so that 3 ** 2 is exactly 9.
-    var product = 1.0;
-    var square = size;
-    for (var rest = select(0u, count, count <= 64u); rest > 0u; rest >>= 1u) {
-        product = select(product, product * square, (rest & 1u) != 0u);
-        square *= square;
-    }
+    let eighth = squared(squared(squared(size)));
+    let product = small_power(size, count) * small_power(eighth, count >> 3u);
     let repeated = select(product, 1.0 / product, signbit_f32(exponent));
-    var result = select(exp2_f32(exponent * log2_f32(size)), repeated, whole & (count <= 64u));
+    var result = select(exp2_f32(exponent * log2_f32(size)), repeated, whole & (count < 64u));
     result = select(result, 1.0, eq_f32(size, 1.0) & (!isnan_f32(exponent) | !signbit_f32(base)));
     let odd = whole & (count < 0x1000000u) & ((count & 1u) == 1u);
     result = select(result, neg_f32(result), odd & signbit_f32(base));

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from wgtensor.core.value import Spec, Tracer, Value, state
 from wgtensor.gpu import device as devices
 from wgtensor.kernels.elementwise import realize
-from wgtensor.kernels.expression import Expr, arrays_read, nodes
+from wgtensor.kernels.expression import Expr, arrays_read, has_loop, nodes
 
 OUTPUT = -1  # In `Primitive.saves`, beside the arguments' positions.
 MAX_PENDING_NODES = 96  # Larger expressions cost more to compile than they save.
@@ -78,6 +78,8 @@ def bind(primitive: Primitive, *args: Value) -> Value:
 def run_lazily(primitive: Primitive, args: Sequence[Expr]) -> Expr:
     """Run a primitive on pending expressions, computing only those that it cannot inline."""
     args = [arg if primitive.inlines(n) else realize(arg) for n, arg in enumerate(args)]
+    if not primitive.is_cheap:
+        args = [realize(arg) if has_loop(arg) else arg for arg in args]
     inlined = [n for n in range(len(args)) if primitive.inlines(n)]
     room = devices.get().max_bindings - primitive.reserved_bindings()
     for position in sorted(inlined, key=lambda n: -len(nodes([args[n]]))):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 import weakref
@@ -123,6 +124,8 @@ class Pool:
     def _new_block(self, size: int) -> Block:
         budget = self.limits.total_bytes
         if self._active + self._cached + size > budget:
+            if self._active + size > budget >= size:
+                gc.collect()  # Tensors in unreachable cycles still count as active.
             self.empty_cache()
             if self._active + size > budget:
                 raise error(
@@ -146,8 +149,9 @@ class Pool:
 
     def _keep_or_free(self, block: Block) -> None:
         bucket = self._buckets[block.size]
-        cached_bytes, per_bucket, _ = self.limits
-        if len(bucket) < per_bucket and self._cached + block.size <= cached_bytes:
+        cached_bytes, per_bucket, total_bytes = self.limits
+        room = min(cached_bytes, total_bytes - self._active) - self._cached
+        if len(bucket) < per_bucket and block.size <= room:
             bucket.append(block)
             self._cached += block.size
         else:

@@ -55,10 +55,16 @@ def check_sorted(ids: Array, size: int, site: Site) -> None:
     _check_on_device(with_ints("select_word", int32, misplaced, ids, -1), INT_MIN, 0, site)
 
 
+def host_total(values: Array) -> int | None:
+    """The sum of the integers, if the host knows it and an error about it may be raised now."""
+    summary = _summary(values)
+    return summary.total if summary is not None and _may_raise_now(values) else None
+
+
 def _summary(index: Array) -> Summary | None:
     if index.buffer is None:
         value = index.bits - 2**32 if index.bits >= 2**31 else index.bits
-        return Summary(value, value, value if value < 0 else None, None)
+        return Summary(value, value, value * index.layout.size, value if value < 0 else None, None)
     summary: Summary | None = index.buffer.facts.get(HOST_SUMMARY)
     return summary
 

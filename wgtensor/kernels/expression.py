@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Self
 
-from wgtensor.dtypes import DType, int32
+from wgtensor.dtypes import DType, float32, int32
 from wgtensor.kernels.array import Array, constant
 from wgtensor.kernels.layout import Layout, row_major
+
+_LOOPING = {("fmod", float32), ("remainder", float32), ("floor_divide", float32), ("pow", int32)}
 
 
 class _Pending:
@@ -129,6 +131,11 @@ def _collect(node: Expr, found: dict[int, Expr]) -> None:
         elif isinstance(node, Lookup):
             _collect(node.index, found)
         found[id(node)] = node
+
+
+def has_loop(expr: Expr) -> bool:
+    """Such work must not run inside a kernel's own loop, where it could pass lavapipe's cap."""
+    return any(isinstance(n, Apply) and (n.function, n.dtype) in _LOOPING for n in nodes([expr]))
 
 
 def arrays_read(exprs: Iterable[Expr]) -> list[Array]:

@@ -21,6 +21,7 @@ class Summary(NamedTuple):
 
     low: int
     high: int
+    total: int
     top_negative: int | None
     descent: int | None  # The first value that is not negative and is below an earlier one.
 
@@ -34,9 +35,9 @@ def upload(data: npt.NDArray[Any], dtype: DType) -> Array:
     if dtype is int32:
         descent = _first_descent(flat[:256]) if flat.size > 256 else None
         descent = _first_descent(flat) if descent is None else descent
-        low = int(flat.min())
+        low, total = int(flat.min()), int(flat.sum(dtype=np.int64))
         top_negative = int(flat.view(np.uint32).max()) - 2**32 if low < 0 else None
-        buffer.facts[HOST_SUMMARY] = Summary(low, int(flat.max()), top_negative, descent)
+        buffer.facts[HOST_SUMMARY] = Summary(low, int(flat.max()), total, top_negative, descent)
     return Array(buffer, dtype, row_major(data.shape))
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from math import prod
 from typing import Any, NamedTuple
 
@@ -90,10 +91,10 @@ class Place(Primitive):
 @dataclass(slots=True, unsafe_hash=True)
 class Concatenate(Primitive):
     axis: int
+    starts: tuple[int, ...]  # Of each piece, and then the end.
 
     def spec(self, *pieces: Typed) -> Spec:
-        length = sum(piece.shape[self.axis] for piece in pieces)
-        return Spec(replaced(pieces[0].shape, self.axis, length), pieces[0].dtype)
+        return Spec(replaced(pieces[0].shape, self.axis, self.starts[-1]), pieces[0].dtype)
 
     def inlines(self, position: int) -> bool:
         return position < 4  # Weighing more pieces against the binding limit is not worth it.
@@ -102,8 +103,7 @@ class Concatenate(Primitive):
         return elementwise.concatenate(pieces, self.axis, self.spec(*pieces).shape)
 
     def gradient(self, position: int, g: Value, out: Any, *pieces: Typed) -> Value:
-        start = sum(piece.shape[self.axis] for piece in pieces[:position])
-        return narrow(g, self.axis, start, pieces[position].shape[self.axis])
+        return narrow(g, self.axis, self.starts[position], pieces[position].shape[self.axis])
 
     def batch(self, size: int, mapped: Sequence[bool], *pieces: Value) -> Value:
         return concatenate(all_mapped(size, mapped, pieces), self.axis + 1)
@@ -167,7 +167,8 @@ def overwrite(old: Value, new: Value) -> Value:
 
 
 def concatenate(pieces: Sequence[Value], axis: int) -> Value:
-    return pieces[0] if len(pieces) == 1 else bind(Concatenate(axis), *pieces)
+    starts = tuple(accumulate((piece.shape[axis] for piece in pieces), initial=0))
+    return pieces[0] if len(pieces) == 1 else bind(Concatenate(axis, starts), *pieces)
 
 
 def positions(layout: Layout) -> Value:
