@@ -58,6 +58,13 @@ def test_gradient_follows_the_value_a_tensor_had_when_it_was_used():
     assert_equals(x.grad, [8, 33])
 
 
+@pytest.mark.parametrize("overwrite", [wt.Tensor.zero_, lambda y: y.copy_(wt.ones(2))])
+def test_tensor_that_was_wholly_overwritten_sends_back_zeros(overwrite):
+    x = leaf([1, 2])
+    overwrite(x * 2).sum().backward()
+    assert_equals(x.grad, [0, 0])
+
+
 def test_write_makes_a_constant_and_its_earlier_views_differentiable():
     base, value = wt.zeros(2, 2), leaf([3, 4])
     column = base[:, 1]

@@ -8,7 +8,15 @@ from tests.ops.compare import assert_equals, floats
 from tests.ops.selections import WITH_OPERANDS, over
 from tests.ops.table import views
 
-READ_ONLY = {"expand", "expand_as", "broadcast_to", "broadcast_tensors", "as_strided"}
+READ_ONLY = {
+    "expand",
+    "expand_as",
+    "broadcast_to",
+    "broadcast_tensors",
+    "as_strided",
+    "unfold",
+    "meshgrid",
+}
 # These return their input, or a view of it, when there is nothing to do.
 MAY_ALIAS = {"__getitem__", "__pos__", "type_as", "float", "int", "bool"}
 
@@ -117,6 +125,13 @@ def test_result_is_not_changed_by_a_later_write_to_its_operand():
     x[1] = 20
     for tensor, values in zip(unchanged, expected):
         assert_equals(tensor, values)
+
+
+def test_write_to_part_of_a_tensor_that_was_filled():
+    x = grid()
+    x[...] = 1
+    x[1:] = 2
+    assert_equals(x[:, 0], [1, 2, 2])
 
 
 def test_source_index_and_target_may_all_be_one_tensor():

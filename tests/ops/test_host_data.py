@@ -200,6 +200,7 @@ def test_lists_and_arrays_work_as_operands_on_either_side():
 def test_device_arguments_of_ported_code_are_accepted():
     x = floats([1, 2])
     assert_equals(x.cpu(), [1, 2])
+    assert_equals(x.cuda(), [1, 2])
     assert_equals(x.to(x.device), [1, 2])
     assert_equals(wt.ones(2, device=x.device) + wt.tensor([1, 2], device=x.device), [2, 3])
     assert x.to(wt.int32).dtype is x.to(x.device, wt.int32).dtype is wt.int32
@@ -239,9 +240,24 @@ def test_new_tensor_takes_the_dtype_of_its_model():
     assert_matches(wt.ones(1).new_tensor([1, 2]), [1.0, 2.0])
 
 
+def test_older_spellings_of_a_dtype():
+    assert_matches(wt.FloatTensor([1, 2]), [1.0, 2.0])
+    assert_matches(wt.LongTensor([2**24 + 1]), [2**24 + 1])
+    assert_matches(floats([1.5]).type(wt.long), [1])
+
+
+def test_limits_and_constants():
+    assert wt.get_default_dtype() is wt.float32
+    for name in ("eps", "min", "max", "tiny"):
+        assert getattr(wt.finfo(wt.float32), name) == getattr(np.finfo(np.float32), name)
+    assert (wt.iinfo(wt.long).min, wt.iinfo(wt.long).max) == (-(2**31), 2**31 - 1)
+    np.testing.assert_equal([wt.e, wt.pi, wt.inf, wt.nan], [np.e, np.pi, np.inf, np.nan])
+
+
 def test_questions_about_a_tensor():
     x = wt.ones(2, 3)
     assert isinstance(x.shape, wt.Size)
+    assert x.element_size() == 4
     assert x.nelement() == wt.numel(x) == x.shape.numel() == 6
     assert (wt.is_tensor(x), wt.is_tensor(GRID)) == (True, False)
     assert (wt.is_floating_point(x), x.int().is_floating_point()) == (True, False)

@@ -52,6 +52,20 @@ def test_write_shows_in_the_base(op):
             check_write(op, sample, layouts.contiguous, op.dtypes[0])
 
 
+@over(IN_PLACE)
+def test_target_that_was_copied_from_a_view(op):
+    """The copy may keep the view's buffer and strides, and may be their only holder."""
+    sample = op.samples[0]
+    for layout in layouts.LAYOUTS:
+        held = layouts.hold(sample, layout, op.dtypes[0])
+        arrays = layouts.views(held, [each.base for each in held])
+        target, *rest = map(wt.tensor, arrays)
+        target.copy_(held[0].view(wt.tensor(held[0].base)))
+        with noting(op, sample, layout):
+            write(op, sample, [target, *rest])
+            assert_matches(target, op.expect(sample, arrays)[0].astype(arrays[0].dtype))
+
+
 @over([op for op in IN_PLACE if op.aliases])
 def test_aliases(op):
     for alias in op.aliases:

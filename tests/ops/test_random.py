@@ -81,6 +81,7 @@ def test_in_place_draws_take_their_parameters_and_fill_only_their_view():
     x[2].normal_(3, 0.5)
     assert_uniform((x[0].numpy() + 2) / 8)
     assert not x[1].any()
+    assert_uniform(np.exp(-4 * x[1].exponential_(4).numpy()))
     assert_uniform(normal_cdf((x[2].numpy() - 3) / 0.5))
 
 

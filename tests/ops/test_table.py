@@ -13,12 +13,13 @@ WITHOUT_A_ROW = {
     "ops/test_random.py": """
         Generator manual_seed initial_seed get_rng_state set_rng_state rand rand_like randn
         randn_like randint randint_like randperm normal normal_ uniform_ bernoulli bernoulli_
-        multinomial
+        multinomial exponential_
     """,
     "ops/test_host_data.py": """
         tensor as_tensor from_numpy new_tensor empty empty_like new_empty numpy item tolist cpu to
         device dtype double half shape Size size ndim dim numel nelement broadcast_shapes is_tensor
-        is_floating_point equal allclose
+        is_floating_point equal allclose FloatTensor LongTensor cuda type element_size finfo iinfo
+        get_default_dtype e inf nan pi
     """,
     "ops/test_aliasing.py": "is_contiguous stride storage_offset",
     "ops/test_segments.py": "use_deterministic_algorithms are_deterministic_algorithms_enabled",
@@ -28,7 +29,7 @@ WITHOUT_A_ROW = {
 
 
 def public_names():
-    return {*wt.ops.EXPORTED, *(name for name in dir(wt.Tensor) if not name.startswith("_"))}
+    return {*wt.ops.__all__, *(name for name in dir(wt.Tensor) if not name.startswith("_"))}
 
 
 def test_every_exported_op_has_a_row():

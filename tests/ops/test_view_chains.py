@@ -86,12 +86,28 @@ def copy_rows_by_index(x, a, b):
         x[[a % len(x), (a + 1) % len(x)]] = x[[b % len(x), 0]]
 
 
+def repeat_first_row(x, *_):
+    if x.ndim and len(x):
+        x[...] = before_the_write(x[:1])
+
+
+def add_rows_by_index(x, a, b):
+    if x.ndim == 0 or len(x) < 2:
+        return
+    rows = [a % len(x), b % len(x)]
+    if isinstance(x, np.ndarray):
+        np.add.at(x, rows, x[:2].copy())
+    else:
+        x.index_add_(0, rows, x[:2])
+
+
 def fill_by_mask(x, a, _):
     x[np.arange(np.prod(x.shape, dtype=int)).reshape(x.shape) % 3 == a % 3] = 7
 
 
 VIEWS = [sliced, selected, transposed, unsqueezed, reshaped, diagonal, copied]
 WRITES = [fill, shift, negate, add_own_mirror_image, roll_rows, copy_rows_by_index, fill_by_mask]
+WRITES += [repeat_first_row, add_rows_by_index]
 
 programs = st.lists(
     st.tuples(st.sampled_from(VIEWS + WRITES), st.integers(1, 3), choices, choices),

@@ -96,4 +96,14 @@ OPS = [
         bad=[Bad(ValueError, -1)],
         home="function",
     ),
+    *(
+        Op(
+            name,
+            lambda row, col, offset=0, name=name: np.stack(getattr(np, name)(row, offset, col)),
+            [Sample(3, 4), Sample(4, 3, 1), Sample(4, 3, -2), Sample(0, 3)],
+            bad=[Bad(ValueError, -1, 3)],
+            home="function",
+        )
+        for name in ("tril_indices", "triu_indices")
+    ),
 ]

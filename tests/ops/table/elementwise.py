@@ -16,6 +16,15 @@ def fraction(*shape):
     return data(*shape, low=-0.9, high=0.9)
 
 
+def probability(*shape):
+    return data(*shape, low=0.1, high=0.9)
+
+
+def logit(p, eps=0):
+    p = np.clip(p, eps, 1 - eps)
+    return np.log(p / (1 - p))
+
+
 def unary(name, reference, operand=data, dtypes=NUMBERS, in_place=True, extra=(), **row):
     samples = [Sample(operand(3, 4)), Sample(operand()), Sample(operand(0, 3)), *extra]
     return Op(name, reference, samples, dtypes, in_place=in_place, **row)
@@ -114,6 +123,7 @@ OPS = [
     unary("cosh", np.cosh),
     unary("tanh", np.tanh),
     unary("sigmoid", lambda x: 1 / (1 + np.exp(-x))),
+    unary("logit", logit, probability, FLOAT, extra=[Sample(probability(3, 4), eps=0.3)]),
     unary("erf", erf),
     unary("erfc", erfc),
     unary("isnan", np.isnan, dtypes=ALL, in_place=False),
@@ -158,6 +168,7 @@ OPS = [
     binary("maximum", np.maximum, dtypes=ALL, scalar=None, in_place=False),
     binary("minimum", np.minimum, dtypes=ALL, scalar=None, in_place=False),
     binary("logaddexp", np.logaddexp, dtypes=FLOAT, scalar=None, in_place=False),
+    binary("xlogy", lambda x, y: x * np.log(y), right=positive),
     binary("atan2", np.arctan2, nonzero, nonzero, scalar=None),
     binary("copysign", np.copysign, nonzero, nonzero),
     binary(

@@ -14,6 +14,14 @@ def product(name, reference, shapes, mismatched, **row):
     return Op(name, reference, samples, NUMBERS, bad, **row)
 
 
+def add_product(x, a, b, beta=1, alpha=1):
+    return beta * x + alpha * (a @ b)
+
+
+def distances(a, b, p=2):
+    return (np.abs(a[..., :, None, :] - b[..., None, :, :]) ** p).sum(-1) ** (1 / p)
+
+
 OPS = [
     product(
         "matmul",
@@ -38,7 +46,7 @@ OPS = [
     product("outer", np.outer, [((3,), (4,)), ((0,), (4,))], [((3, 4), (4,))]),
     Op(
         "addmm",
-        lambda x, a, b, beta=1, alpha=1: beta * x + alpha * (a @ b),
+        add_product,
         [
             Sample(data(3, 2), data(3, 4), data(4, 2)),
             Sample(data(2), data(3, 4), data(4, 2), beta=-2, alpha=3),
@@ -46,5 +54,48 @@ OPS = [
         ],
         NUMBERS,
         [Bad(ValueError, data(3), data(3, 4), data(4, 2))],
+        in_place=True,
+    ),
+    Op(
+        "baddbmm",
+        add_product,
+        [
+            Sample(data(2, 3, 2), data(2, 3, 4), data(2, 4, 2)),
+            Sample(data(2), data(2, 3, 4), data(2, 4, 2), beta=-2, alpha=3),
+        ],
+        NUMBERS,
+        [Bad(ValueError, data(2), data(3, 4), data(4, 2))],
+        in_place=True,
+    ),
+    Op(
+        "tensordot",
+        np.tensordot,
+        [
+            Sample(data(2, 3, 4), data(4, 2), ([2, 0], [0, 1])),
+            Sample(data(2, 3, 4), data(3, 4)),
+            Sample(data(3), data(), 0),
+            Sample(data(3, 0), data(0, 2), 1),
+        ],
+        NUMBERS,
+        [Bad(ValueError, data(3, 4), data(3, 4), 1)],
+        home="function",
+    ),
+    Op(
+        "cross",
+        lambda a, b, dim: np.cross(a, b, axis=dim),
+        [Sample(data(3, 4), data(3, 4), 0), Sample(data(0, 3), data(0, 3), -1)],
+        NUMBERS,
+        [Bad(ValueError, data(3, 4), data(3, 4), 1)],
+    ),
+    Op(
+        "cdist",
+        distances,
+        [
+            Sample(data(3, 4), data(2, 4)),
+            Sample(data(2, 3, 4), data(2, 4), p=1),
+            Sample(data(0, 4), data(2, 4)),
+        ],
+        bad=[Bad(ValueError, data(3, 4), data(3, 2))],
+        home="function",
     ),
 ]

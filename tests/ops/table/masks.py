@@ -138,6 +138,7 @@ OPS = [
         ],
         ALL,
     ),
+    Op("argwhere", np.argwhere, [Sample(sparse(3, 4)), Sample(sparse(0, 3))], ALL),
     Op(
         "nonzero_static",
         nonzero_static,

@@ -58,6 +58,25 @@ SORTS = [
 ]
 BAD_DIM = [Bad(IndexError, data(3, 4), dim=2)]
 
+
+def unique_consecutive(x, return_inverse=False, return_counts=False):
+    flat = x.ravel()
+    starts = np.append(True, flat[1:] != flat[:-1])[: flat.size]
+    runs = np.cumsum(starts) - 1
+    inverse, counts = runs.reshape(x.shape), np.bincount(runs)
+    return flat[starts], *[inverse][:return_inverse], *[counts][:return_counts]
+
+
+def kthvalue(x, k, dim=-1, keepdim=False):
+    return tuple(out.take([k - 1] if keepdim else k - 1, dim) for out in sort(x, dim))
+
+
+def median(x, dim=None):
+    if dim is None:
+        return median(x.ravel(), 0)[0]
+    return kthvalue(x, (x.shape[dim] + 1) // 2, dim)
+
+
 OPS = [
     Op("sort", sort, SORTS, ALL, BAD_DIM),
     Op("argsort", argsort, SORTS, ALL, BAD_DIM),
@@ -121,5 +140,54 @@ OPS = [
         ],
         ALL,
         differentiable=False,
+    ),
+    Op(
+        "unique_consecutive",
+        unique_consecutive,
+        [
+            Sample(repeating(3, 4), return_inverse=True, return_counts=True),
+            Sample(repeating(9)),
+            Sample(repeating(0), return_counts=True),
+        ],
+        ALL,
+        differentiable=False,
+    ),
+    Op(
+        "kthvalue",
+        kthvalue,
+        [Sample(data(2, 3, 4), 2, 1), Sample(data(3, 4), 4, keepdim=True), Sample(data(0, 3), 1)],
+        NUMBERS,
+        [Bad((ValueError, IndexError), data(3), 4, mentions=("4",))],
+    ),
+    Op(
+        "median",
+        median,
+        [Sample(data(2, 3, 4), 1), Sample(data(3, 4), -1), Sample(data(3, 4)), Sample(data())],
+        NUMBERS,
+        BAD_DIM,
+    ),
+    Op(
+        "bucketize",
+        lambda values, boundaries, right=False: searchsorted(boundaries, values, right),
+        [
+            Sample(data(3, 4), ascending(5)),
+            Sample(data(3, 4), ascending(5), right=True),
+            Sample(data(), ascending(0)),
+        ],
+        NUMBERS,
+        [Bad(ValueError, data(2, 4), ascending(2, 5))],
+        home="function",
+    ),
+    Op(
+        "isin",
+        np.isin,
+        [
+            Sample(data(3, 4), data(2, 2)),
+            Sample(data(3, 4), data(3), invert=True),
+            Sample(data(3, 4), 1),
+            Sample(data(), data(0)),
+        ],
+        ("int32", "float32"),
+        home="function",
     ),
 ]

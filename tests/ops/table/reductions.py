@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.ops.rows import ALL, FLOAT, NUMBERS, Bad, Op, Sample, data, factors
+from tests.ops.rows import ALL, FLOAT, NUMBERS, Bad, Op, Operand, Sample, data, factors
 
 BAD_DIM = Bad(IndexError, data(3, 4), dim=2, mentions=("2",))
 NOTHING_TO_PICK = Bad(ValueError, data(0, 3), dim=0)
@@ -108,6 +108,41 @@ def half_zeros(*shape):
 
 WITH_ZEROS = [Sample(factors(5, zeros=zeros), dim=0) for zeros in (1, 2, 3)]
 
+
+def with_a_nan(*shape):
+    def draw(rng, dtype):
+        values = data(*shape).draw(rng, dtype)
+        values.flat[rng.permutation(values.size)[:1]] = np.nan
+        return values
+
+    return Operand("with_a_nan", shape, draw, expandable=False)
+
+
+def with_mean(name, function):
+    def reference(x, dim=None, keepdim=False, correction=1):
+        return function(x, dim, keepdims=keepdim, ddof=correction), x.mean(dim, keepdims=keepdim)
+
+    samples = [
+        Sample(data(2, 3, 4), dim=1),
+        Sample(data(3, 4)),
+        Sample(data(3, 4), dim=-1, keepdim=True, correction=0),
+    ]
+    return Op(name, reference, samples, bad=[BAD_DIM, NOT_FLOAT], home="function")
+
+
+def running_extreme(name, pick):
+    """As in PyTorch, the position is that of the latest tie."""
+
+    def reference(x, dim):
+        rows = np.atleast_1d(x)
+        values = pick.accumulate(rows, dim)
+        positions = np.maximum.accumulate(np.indices(rows.shape)[dim] * (rows == values), dim)
+        return values.reshape(x.shape), positions.reshape(x.shape)
+
+    samples = [Sample(data(2, 3, 4), 1), Sample(data(5), -1), Sample(data(), 0), Sample(data(0), 0)]
+    return Op(name, reference, samples, ALL, [BAD_DIM])
+
+
 OPS = [
     reduction("sum", np.sum, dtypes=ALL, bad=[Bad(ValueError, data(3, 4), dim=(1, -1))]),
     reduction("mean", np.mean, dtypes=FLOAT, empty=False, bad=[NOT_FLOAT]),
@@ -157,4 +192,40 @@ OPS = [
     along("log_softmax", lambda x, axis: np.log(softmax(x, axis)), bad=[NOT_FLOAT]),
     along("cumsum", np.cumsum, dtypes=ALL, in_place=True),
     along("cumprod", np.cumprod, factors, ALL, WITH_ZEROS, in_place=True),
+    reduction("nansum", np.nansum, with_a_nan, FLOAT),
+    Op(
+        "nanmean",
+        reducing(np.nanmean),
+        [Sample(with_a_nan(2, 3, 4), dim=1), Sample(with_a_nan(3, 4)), Sample(data())],
+        bad=[BAD_DIM],
+    ),
+    Op(
+        "aminmax",
+        lambda x, **options: (reducing(np.min)(x, **options), reducing(np.max)(x, **options)),
+        [Sample(data(2, 3, 4), dim=1, keepdim=True), Sample(data(3, 4)), Sample(data())],
+        ALL,
+        [BAD_DIM, NOTHING_TO_PICK],
+    ),
+    with_mean("var_mean", np.var),
+    with_mean("std_mean", np.std),
+    running_extreme("cummax", np.maximum),
+    running_extreme("cummin", np.minimum),
+    Op(
+        "diff",
+        lambda x, n=1, dim=-1, **ends: np.diff(x, n, dim, **ends),
+        [
+            Sample(data(2, 3, 4), dim=1),
+            Sample(data(3, 4), 2, prepend=data(3, 1), append=data(3, 2)),
+            Sample(data(0, 3)),
+        ],
+        ALL,
+        [BAD_DIM],
+    ),
+    Op(
+        "trace",
+        np.trace,
+        [Sample(data(3, 4)), Sample(data(0, 3))],
+        NUMBERS,
+        [Bad(ValueError, data(3))],
+    ),
 ]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tests.ops.rows import ALL, Bad, Op, Sample, data, index
-from tests.ops.table.views import as_strided, diagonal
+from tests.ops.table.views import as_strided, diagonal, slice_along
 
 
 def embedded(view):
@@ -17,8 +17,16 @@ def embedded(view):
     return reference
 
 
-def slice_along(x, dim=0, start=None, end=None, step=1):
-    return x.take(np.arange(x.shape[dim])[start:end:step], dim)
+def diag_embed(x, offset=0, dim1=-2, dim2=-1):
+    side = x.shape[-1] + abs(offset)
+    squares = np.zeros((*x.shape[:-1], side, side), x.dtype)
+    return np.moveaxis(embedded(diagonal)(squares, x, offset, -2, -1), (-2, -1), (dim1, dim2))
+
+
+def joined(name, *shape_lists):
+    samples = [Sample([data(*shape) for shape in shapes]) for shapes in shape_lists]
+    bad = [Bad(ValueError, [data(3, 4), data(2, 5)])]
+    return Op(name, getattr(np, name), samples, ALL, bad, home="function")
 
 
 def triangle(name, reference):
@@ -62,6 +70,13 @@ OPS = [
         [Sample(data(3, 4), data()), Sample(data(3, 4), 1), Sample(data(0, 3), 1)],
         [Bad(ValueError, data(3, 4), data(4))],
     ),
+    Op("fill", filled, [Sample(data(3, 4), 1), Sample(data(), data())], ALL, home="function"),
+    overwrite(
+        "fill_diagonal_",
+        lambda x, value: np.where(np.eye(*x.shape, dtype=bool), filled(x, value), x),
+        [Sample(data(3, 4), 1), Sample(data(0, 3), 1)],
+        [Bad(ValueError, data(3), 1)],
+    ),
     overwrite("zero_", filled, [Sample(data(3, 4)), Sample(data())]),
     Op(
         "cat",
@@ -79,7 +94,7 @@ OPS = [
             Bad(IndexError, [data(3, 4), data(3, 4)], 2),
         ],
         home="function",
-        aliases=("concat",),
+        aliases=("concat", "concatenate"),
     ),
     Op(
         "stack",
@@ -92,6 +107,23 @@ OPS = [
         ALL,
         [Bad(ValueError, [data(3, 4), data(4, 3)]), Bad(IndexError, [data(3), data(3)], 2)],
         home="function",
+    ),
+    joined("hstack", [(3, 2), (3, 1)], [(3,), ()]),
+    joined("vstack", [(2, 4), (4,)], [(), ()]),
+    joined("column_stack", [(3, 2), (3,)], [(), ()]),
+    Op(
+        "diag",
+        np.diag,
+        [Sample(data(3), 1), Sample(data(3, 4), -1), Sample(data(0))],
+        ALL,
+        [Bad(ValueError, data(2, 3, 4))],
+    ),
+    Op(
+        "diag_embed",
+        diag_embed,
+        [Sample(data(2, 3)), Sample(data(2, 3), -1, 2, 0), Sample(data(0, 3))],
+        ALL,
+        [Bad(ValueError, data(3), 0, 1, 1)],
     ),
     Op(
         "repeat",

@@ -1,6 +1,7 @@
 """Ops that give a view of their input."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from tests.ops.rows import ALL, Bad, Op, Sample, data
 
@@ -35,6 +36,10 @@ def expand(x, *size):
 
 def narrow(x, dim, start, length):
     return x.take(np.arange(start, start + length), dim)
+
+
+def slice_along(x, dim=0, start=None, end=None, step=1):
+    return x.take(np.arange(x.shape[dim])[start:end:step], dim)
 
 
 def split(x, size, dim=0):
@@ -195,6 +200,27 @@ OPS = [
         [Sample(cube(), 2, 1), Sample(cube(), 3, -1), Sample(data(0, 3), 2, 1)],
         [Bad(ValueError, cube(), 0)],
     ),
+    view(
+        "tensor_split",
+        np.array_split,
+        [Sample(cube(), 3, 2), Sample(cube(), [1, 1, 2], -2), Sample(data(0, 3), 2)],
+        [Bad(ValueError, cube(), 0)],
+    ),
+    view(
+        "unfold",
+        lambda x, dim, size, step: slice_along(sliding_window_view(x, size, dim), dim, step=step),
+        [Sample(data(3, 5), 1, 3, 2), Sample(data(3, 4), 0, 1, 2), Sample(data(0, 3), 1, 2, 1)],
+        [Bad(ValueError, data(3), 0, 4, 1), Bad(ValueError, data(3), 0, 1, 0)],
+        home="method",
+    ),
+    view(
+        "meshgrid",
+        np.meshgrid,
+        [Sample(data(3), data(4), indexing="ij"), Sample(data(3), data(), data(2), indexing="xy")],
+        [Bad(ValueError, data(3, 4), data(3), indexing="ij")],
+        home="function",
+    ),
+    view("ravel", np.ravel, [Sample(cube()), Sample(data()), Sample(data(0, 3))]),
     view(
         "unbind",
         lambda x, dim=0: tuple(np.moveaxis(x, dim, 0)),
