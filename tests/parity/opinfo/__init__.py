@@ -1,0 +1,1 @@
+"""Runs PyTorch's OpInfo samples on both libraries and compares the results."""
