@@ -1,0 +1,45 @@
+"""Per-sample clipping, the particle simulation, and every demo's --help."""
+
+import importlib
+import re
+
+import numpy as np
+import pytest
+
+import particle_in_cell
+import per_sample_clipping
+import wgtensor as wt
+from tests.demos.processes import ROOT
+
+DEMOS = [path.stem for path in (ROOT / "demos").glob("*.py") if "__main__" in path.read_text()]
+
+
+@pytest.mark.parametrize("name", sorted(DEMOS))
+def test_help(name, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        importlib.import_module(name).main(["--help"])
+    assert "--seed" in capsys.readouterr().out
+
+
+def test_clipping_each_sample_resists_corrupt_ratings(capsys, tmp_path):
+    per_sample_clipping.main(["--plot", str(tmp_path / "p.png")])
+    batch, per_sample = map(float, re.findall(r"test error ([\d.]+)", capsys.readouterr().out))
+    assert per_sample < 0.2
+    assert batch > 1
+    assert (tmp_path / "p.png").exists()
+
+
+def test_the_deposit_shares_each_charge_between_two_points():
+    cells = particle_in_cell.CELLS
+    density = particle_in_cell.density(wt.tensor([2.25, cells - 0.5, cells, 2.0]))
+    expected = np.zeros(cells)
+    expected[[0, 2, 3, -1]] = 1.5, 1.75, 0.25, 0.5
+    np.testing.assert_allclose(density.numpy() * 4 / cells, expected, atol=1e-6)
+
+
+def test_the_instability_grows_as_theory_says(capsys, tmp_path):
+    particle_in_cell.main(["--particles", "16384", "--plot", str(tmp_path / "p.png")])
+    output = capsys.readouterr().out
+    assert float(re.search(r"Growth rate ([\d.]+)", output)[1]) == pytest.approx(8**-0.5, rel=0.05)
+    assert float(re.search(r"within ([\d.]+)%", output)[1]) < 2
+    assert (tmp_path / "p.png").exists()
