@@ -1,0 +1,103 @@
+"""Two MPI ranks on this machine, against one process."""
+
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import wgtensor as wt
+from tests.demos.processes import run_python
+from wgtensor import distributed, nn
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="PyPI has no MPI for Windows")
+
+SAMPLES = 11
+
+
+def train(seed, rows, after_init=None, after_backward=None):
+    rng = np.random.default_rng(0)
+    tokens, labels = rng.integers(0, 9, (2, 10, SAMPLES))
+    wt.manual_seed(seed)
+    model = nn.Sequential(nn.Embedding(9, 8), nn.Tanh(), nn.Linear(8, 9))
+    model.register_buffer("origin", wt.tensor(seed))
+    if after_init:
+        after_init(model)
+    optimizer = wt.optim.Adam(model.parameters(), lr=0.05)
+    for x, y in zip(tokens[:, rows], labels[:, rows]):
+        store = wt.autograd.gradients(nn.functional.cross_entropy(model(x), y))
+        if after_backward:
+            after_backward(model.parameters(), grads=store, weight=len(x))
+        optimizer.step(grads=store)
+    return model.state_dict()
+
+
+def failure_of(call):
+    try:
+        call()
+    except Exception as failure:
+        return f"{type(failure).__name__}: {failure}"
+
+
+def one_rank():
+    distributed.init()
+    rank, average = distributed.get_rank(), distributed.average_gradients
+    rows = slice(0, 7) if rank == 0 else slice(7, SAMPLES)
+    report = {"model": train(rank, rows, distributed.broadcast_parameters, average)}
+
+    both, second_only, neither = leaves = [wt.zeros((), requires_grad=True) for _ in range(3)]
+    (both * 3 + second_only * 8 if rank else both * 1).backward()
+    average(leaves)
+    report["uneven"] = [both.grad.item(), second_only.grad.item(), neither.grad]
+
+    report["shapes"] = failure_of(lambda: average([wt.zeros(2 + rank)]))
+    wt.ones(2)[wt.tensor([1]) + rank]
+    report["index"] = failure_of(lambda: average(leaves))
+    average([both], weight=rank)
+    report["after"] = both.grad.item()
+    wt.save(report, f"rank{rank}")
+
+
+@pytest.fixture(scope="module")
+def reports(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ranks")
+    run_python(__file__, cwd=folder, ranks=2)
+    return [wt.load(folder / f"rank{rank}") for rank in range(2)]
+
+
+def test_two_ranks_match_one_process_on_the_whole_batch(reports):
+    for name, expected in train(0, slice(None)).items():
+        first, second = (report["model"][name].numpy() for report in reports)
+        np.testing.assert_array_equal(first, second)
+        np.testing.assert_allclose(first, expected, rtol=0, atol=1e-5, equal_nan=False)
+
+
+def test_a_gradient_that_a_rank_lacks_counts_as_zero(reports):
+    assert [report["uneven"] for report in reports] == [[2, 4, None]] * 2
+
+
+def test_an_error_on_one_rank_is_raised_on_all_and_the_next_call_works(reports):
+    for report in reports:
+        assert "rank 1 has tensors ['float32[3]'], rank 0 has ['float32[2]']" in report["shapes"]
+        assert report["after"] == 2
+    assert reports[0]["index"].startswith(
+        "RuntimeError: average_gradients: rank 1 failed with Index"
+    )
+    assert reports[1]["index"].startswith("IndexError")
+
+
+def test_a_crash_on_one_rank_ends_the_job(tmp_path):
+    script = "from wgtensor.distributed import *; init(); 1 / get_rank(); barrier()"
+    result = run_python("-c", script, cwd=tmp_path, ranks=2, check=False)
+    assert result.returncode != 0
+    assert "ZeroDivisionError" in result.stderr
+
+
+def test_local_ranks_are_dealt_the_best_kind_of_adapter():
+    kinds = [("discrete", "Vulkan")] * 2 + [("discrete", "OpenGL"), ("software", "Vulkan")]
+    adapters = [SimpleNamespace(kind=kind, backend=backend) for kind, backend in kinds]
+    assert [distributed._adapter_position(adapters, rank) for rank in range(4)] == [0, 1, 0, 1]
+
+
+if __name__ == "__main__":
+    one_rank()
