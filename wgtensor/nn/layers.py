@@ -11,6 +11,7 @@ from wgtensor.nn import functional, init
 from wgtensor.nn.functional.arguments import probability
 from wgtensor.nn.module import Module
 from wgtensor.nn.parameter import Parameter
+from wgtensor.ops.arguments import shape_of
 from wgtensor.tensor import Tensor
 
 
@@ -75,9 +76,7 @@ class LayerNorm(Module):
         dtype: Any = None,
     ) -> None:
         super().__init__()
-        many = isinstance(normalized_shape, Sequence)
-        shape = tuple(normalized_shape) if many else (normalized_shape,)  # type: ignore[arg-type]
-        self.normalized_shape: tuple[Any, ...] = shape
+        self.normalized_shape = shape_of(normalized_shape)
         self.eps = eps
         self.elementwise_affine = elementwise_affine
         for name, wanted in (("weight", elementwise_affine), ("bias", elementwise_affine and bias)):

@@ -35,7 +35,9 @@ class LRScheduler:
         if last_epoch != -1 and any("initial_lr" not in group for group in groups):
             raise error(ValueError, "to resume at last_epoch, load the optimizer's state first")
         self.optimizer = optimizer
-        self.base_lrs = [group.setdefault("initial_lr", group["lr"]) for group in groups]
+        for group in groups:
+            group.setdefault("initial_lr", group["lr"])
+        self.base_lrs: list[float] = [group["initial_lr"] for group in groups]
         self.last_epoch = last_epoch + 1
         self._set(self._first_lr())
 

@@ -116,7 +116,7 @@ def _decode(name: str, entry: dict[str, Any]) -> np.ndarray[Any, Any]:
     kind, data, shape = entry["dtype"], entry["data"], entry["shape"]
     if kind == "BF16":
         # NumPy has no bfloat16, which is the upper half of a float32.
-        return (np.frombuffer(data, "<u2").astype("<u4") << 16).view("<f4").reshape(shape)
+        kind, data = "F32", np.frombuffer(data, "<u2").astype("<u4") << 16
     if kind not in NUMPY_TYPES:
         raise error(TypeError, f"{name!r} has the dtype {kind}, which cannot be loaded")
     return np.frombuffer(data, "<" + NUMPY_TYPES[kind]).reshape(shape)

@@ -50,8 +50,7 @@ def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     0.84134
     """
     one_of(approximate, "approximate", ("none", "tanh"))
-    result: Tensor = (_exact_gelu if approximate == "none" else _tanh_gelu)(floats(input))
-    return result
+    return (_exact_gelu if approximate == "none" else _tanh_gelu)(floats(input))
 
 
 @compiler.fuse

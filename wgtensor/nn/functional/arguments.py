@@ -29,10 +29,12 @@ def indices(value: Any, name: str = "input") -> Tensor:
     return tensor
 
 
-def within(tensor: Tensor, allowed: range, kind: type[Exception], message: str) -> None:
+def within(
+    tensor: Tensor, allowed: range, kind: type[Exception], message: str, ignored: int | None = None
+) -> None:
     """Check integers as indices are checked, with no read. `message` may mention `{value}`."""
     site = Site(kind, f"{called_op()}: {message}")
-    bind(Check(site, allowed.start, allowed.stop), tensor._value())
+    bind(Check(site, allowed.start, allowed.stop, ignored=ignored), tensor._value())
 
 
 def ascending(tensor: Tensor, limit: int, message: str) -> None:

@@ -15,6 +15,7 @@ from wgtensor.nn.functional.arguments import (
     has_shape,
     indices,
     probability,
+    within,
 )
 from wgtensor.ops.arguments import one_of
 from wgtensor.tensor import Tensor
@@ -94,6 +95,8 @@ def _class_loss(
     smoothing: float,
 ) -> Tensor:
     has_shape("target", target := indices(target, "target"), log_probs.shape[:-1])
+    unknown = "index {value} is out of range for {limit} classes"
+    within(target, range(log_probs.shape[-1]), IndexError, unknown, ignore_index)
     ignored = target == ignore_index
     classes = target.masked_fill(ignored, 0)
     losses = -log_probs.gather(-1, classes.unsqueeze(-1)).squeeze(-1)
