@@ -8,7 +8,7 @@ BIN := $(abspath $(VENV))/bin
 # MPI's launcher and the linters are found through PATH.
 export PATH := $(BIN):$(PATH)
 
-.PHONY: help demo test parity matrix lint bench fuzz bits adapter clean
+.PHONY: help demo test parity matrix lint bench fuzz bits adapter git clean
 .NOTPARALLEL:
 
 help:
@@ -18,7 +18,7 @@ help:
 demo: $(VENV)/.has-demos adapter ## train a graph network on digits
 	$(BIN)/python demos/node_classification.py $(ARGS)
 
-test: $(VENV)/.has-test adapter ## run the tests and doctests
+test: $(VENV)/.has-test adapter git ## run the tests and doctests
 	$(BIN)/python -m pytest -n $(WORKERS) --ignore=tests/parity $(ARGS)
 
 parity: $(VENV)/.has-parity adapter ## compare with PyTorch
@@ -48,6 +48,10 @@ clean: ## remove the environment, the unpacked drivers and the caches
 
 adapter:
 	@$(BIN)/python -m scripts.drivers
+
+# One test installs the package from a git URL.
+git:
+	@command -v git >/dev/null || $(BIN)/python -m scripts.apt git
 
 $(VENV)/.created:
 	$(PYTHON) -m scripts.make_venv $(VENV)

@@ -1,8 +1,12 @@
-"""Installing and unpacking Debian or Ubuntu packages. Uses the standard library only."""
+"""Installing and unpacking Debian or Ubuntu packages. Uses the standard library only.
+
+`python -m scripts.apt PACKAGE` installs one.
+"""
 
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -65,3 +69,10 @@ def _apt_as_root(*arguments):
             raise InstallError(f"`apt-get {' '.join(arguments)}` needs root, and sudo is missing")
         command.insert(0, "sudo")
     run(command)
+
+
+if __name__ == "__main__":
+    try:
+        install([sys.argv[1]], f"{sys.argv[1]} is missing.")
+    except InstallError as problem:
+        sys.exit(f"Cannot install {sys.argv[1]}: {problem}.")
