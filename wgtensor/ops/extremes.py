@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 from wgtensor.cells.base import TensorBase, wrap
 from wgtensor.core.fused import fused
@@ -125,6 +125,10 @@ def _max_or_min(combine: str, input: TensorLike, dim: Any, keepdim: bool) -> Any
     return Selected(wrap(reshape(gather(rows, index, axis), shape)), wrap(reshape(index, shape)))
 
 
+@overload
+def max(input: TensorLike, dim: Tensor | None = None, keepdim: bool = False) -> Tensor: ...
+@overload
+def max(input: TensorLike, dim: int, keepdim: bool = False) -> Selected: ...
 def max(input: TensorLike, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
     """The maximum; with a dim, `(values, indices)`; with a second tensor, `maximum`.
 
@@ -134,6 +138,10 @@ def max(input: TensorLike, dim: int | Tensor | None = None, keepdim: bool = Fals
     return _max_or_min("maximum", input, dim, keepdim)
 
 
+@overload
+def min(input: TensorLike, dim: Tensor | None = None, keepdim: bool = False) -> Tensor: ...
+@overload
+def min(input: TensorLike, dim: int, keepdim: bool = False) -> Selected: ...
 def min(input: TensorLike, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
     """The minimum; with a dim, `(values, indices)`; with a second tensor, `minimum`.
 

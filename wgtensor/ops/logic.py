@@ -174,10 +174,10 @@ class LogicMethods(TensorBase):
     __rrshift__ = reflected(bitwise_right_shift)
     __irshift__ = bitwise_right_shift_
 
-    def __eq__(self, other: Any) -> Any:
+    def __eq__(self, other: Any) -> Tensor:  # type: ignore[override]
         return eq(self, other) if _is_comparable(other) else NotImplemented
 
-    def __ne__(self, other: Any) -> Any:
+    def __ne__(self, other: Any) -> Tensor:  # type: ignore[override]
         return ne(self, other) if _is_comparable(other) else NotImplemented
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from wgtensor.cells.base import TensorBase, wrap
 from wgtensor.cells.host import to_host
@@ -77,6 +77,10 @@ def _coordinates(found: Value, shape: Shape, fill: int) -> Value:
     return concatenate(columns, 1) if columns else constant(0, int32, (found.shape[0], 0))
 
 
+@overload
+def nonzero(input: TensorLike, *, as_tuple: Literal[False] = False) -> Tensor: ...
+@overload
+def nonzero(input: TensorLike, *, as_tuple: Literal[True]) -> tuple[Tensor, ...]: ...
 def nonzero(input: TensorLike, *, as_tuple: bool = False) -> Any:
     """The coordinates of the elements that are not 0, one row each. The host waits for the count.
 
@@ -95,8 +99,7 @@ def argwhere(input: TensorLike) -> Tensor:
     >>> wt.argwhere([0, 3, 4]).tolist()
     [[1], [2]]
     """
-    rows: Tensor = nonzero(input)
-    return rows
+    return nonzero(input)
 
 
 def nonzero_static(input: TensorLike, *, size: int, fill_value: int = -1) -> Tensor:
@@ -111,6 +114,10 @@ def nonzero_static(input: TensorLike, *, size: int, fill_value: int = -1) -> Ten
     )
 
 
+@overload
+def where(condition: TensorLike) -> tuple[Tensor, ...]: ...
+@overload
+def where(condition: TensorLike, input: TensorLike, other: TensorLike) -> Tensor: ...
 def where(
     condition: TensorLike, input: TensorLike | None = None, other: TensorLike | None = None
 ) -> Any:

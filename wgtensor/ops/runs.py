@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 
 from wgtensor.cells.base import wrap
 from wgtensor.core.primitive import bind
-from wgtensor.core.value import Value
+from wgtensor.core.value import Value, state
 from wgtensor.dtypes import INT_MAX, Scalar, int32
 from wgtensor.errors import called_op, error
 from wgtensor.gpu.faults import Site
-from wgtensor.kernels.array import constant
+from wgtensor.kernels.array import Array, constant
+from wgtensor.kernels.check import host_total
 from wgtensor.ops.arguments import (
     TensorLike,
     axis_of,
@@ -36,16 +37,18 @@ def ends_from_lengths(lengths: Value, total: int | None) -> Value:
     op, last = called_op(), len(lengths.shape) - 1
     bind(Check(Site(ValueError, f"{op}: a length of {{value}} is negative"), 0, INT_MAX), lengths)
     ends = scan("add", lengths, last)
-    bind(
-        Check(Site(ValueError, f"{op}: the lengths add up to more than int32 holds"), 0, INT_MAX),
-        ends,
-    )
-    if total is not None:
-        mismatch = Site(
-            ValueError,
-            f"{op}: the lengths add up to {{value}}, which is not the size they must cover",
-        )
-        bind(Check(mismatch, total, total + 1), reduce("add", lengths, (last,)))
+    overflow = Site(ValueError, f"{op}: the lengths add up to more than int32 holds")
+    bind(Check(overflow, 0, INT_MAX), ends)
+    if total is None:
+        return ends
+    # A capture must keep the check, because later calls may bring other lengths.
+    is_final = not last and state.trace is None
+    known = host_total(lengths) if is_final and isinstance(lengths, Array) else None
+    if known is None:
+        problem = f"{op}: the lengths add up to {{value}}, which is not the size they must cover"
+        bind(Check(Site(ValueError, problem), total, total + 1), reduce("add", lengths, (last,)))
+    elif known != total:
+        raise error(ValueError, f"the lengths add up to {known}, not {total}")
     return ends
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 from wgtensor.cells.base import wrap
 from wgtensor.cells.host import to_host
@@ -122,6 +122,10 @@ def kthvalue(input: TensorLike, k: int, dim: int = -1, keepdim: bool = False) ->
     return _ranked(x, axis, constant(k - 1, int32, (1,) * len(shape)), keepdim)
 
 
+@overload
+def median(input: TensorLike) -> Tensor: ...
+@overload
+def median(input: TensorLike, dim: int, keepdim: bool = False) -> Selected: ...
 def median(input: TensorLike, dim: int | None = None, keepdim: bool = False) -> Any:
     """The middle value, or the lower of two; with a dim, `(values, indices)`. NaN wins.
 
