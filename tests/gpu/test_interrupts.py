@@ -1,0 +1,157 @@
+"""Ctrl-C raises `KeyboardInterrupt`, tears no tensor, and leaves the device usable."""
+
+import gc
+import itertools
+import os
+import signal
+import sys
+import threading
+
+import numpy as np
+import pytest
+
+import wgtensor as wt
+from tests.gpu.support import in_new_process, posix_only
+from wgtensor.gpu import device, stream
+
+pytestmark = posix_only
+
+
+def interrupted_at(point, work):
+    """Run `work`, with SIGINT at the `point`th place where Python would handle a signal.
+
+    Those are the start of a Python function and the return from a built-in one. Gives whether
+    `work` had that many.
+    """
+    places = itertools.count()
+
+    def hook(frame, event, _):
+        if event in ("call", "c_return") and next(places) == point:
+            sys.setprofile(None)
+            signal.raise_signal(signal.SIGINT)
+
+    try:
+        sys.setprofile(hook)
+        work()
+    except KeyboardInterrupt:
+        return True
+    finally:
+        sys.setprofile(None)
+    return next(places) > point  # Python drops an exception that is raised inside a finalizer.
+
+
+def interrupt_everywhere(make, stride=1):
+    """`make()` gives some work, and a check that must hold wherever that work is interrupted."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    sys.unraisablehook = lambda _: None
+    gc.disable()  # It would move the places from one run to the next.
+    make()[0]()
+    for point in itertools.count(0, stride):
+        work, check = make()
+        was_interrupted = interrupted_at(point, work)
+        try:
+            check()
+            assert wt.is_grad_enabled() and not wt.compiler.is_compiling()
+            assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        except BaseException as failure:
+            failure.add_note(f"after an interrupt at place {point}")
+            raise
+        if not was_interrupted:
+            break
+    assert point > 100
+    print(f"{point // stride} interrupts")
+    other_thread = threading.Thread(target=wt.synchronize, daemon=True)
+    other_thread.start()
+    other_thread.join(60)
+    assert not other_thread.is_alive(), "the device's lock is still held"
+
+
+@in_new_process()
+def test_anywhere_in_a_read():
+    def make():
+        x = wt.tensor([1, 2, 3])
+        x[:2].add_(10)  # In place on the device, so a batch that ran twice would show.
+
+        def check():
+            assert x.tolist() == [11, 12, 3]
+
+        return x.tolist, check
+
+    interrupt_everywhere(make)
+
+
+@in_new_process()
+def test_anywhere_in_an_upload_a_sort_and_a_write():
+    ids = np.arange(100) % 3
+
+    def make():
+        x, ones = wt.zeros(4), wt.ones(100)
+        index, earlier = wt.tensor(ids), ones * 2
+
+        def check():
+            assert x.tolist() in ([0, 0, 0, 0], [34, 33, 33, 0])
+            assert wt.segment_sum(earlier, index, 4).tolist() == [68, 66, 66, 0]
+
+        return lambda: x.index_add_(0, index, wt.tensor(np.ones(100))), check
+
+    interrupt_everywhere(make, stride=5)
+
+
+@in_new_process()
+def test_anywhere_in_a_backward_pass_under_transforms():
+    def loss(w):
+        return wt.vmap(lambda row: (row * row).sum())(w).sum()
+
+    def make():
+        w = wt.tensor([[1.0], [2.0]], requires_grad=True)
+
+        def check():
+            assert w.grad is None or w.grad.tolist() == [[2], [4]]
+            assert wt.autograd.grad(loss(w), w)[0].tolist() == [[2], [4]]
+
+        return lambda: loss(w).backward(), check
+
+    interrupt_everywhere(make, stride=5)
+
+
+@pytest.mark.parametrize("captured", [False, True])
+@in_new_process()
+def test_anywhere_in_a_compiled_call(captured):
+    def make():
+        x, y = wt.zeros(2), wt.zeros(3)
+        step = wt.compile(lambda: (x.add_(1), y.add_(1)))
+        if captured:
+            step()
+
+        def check():
+            before = x[0].item()
+            assert y[0].item() == before, "only some of the call's effects happened"
+            step()
+            assert (x[0].item(), y[0].item()) == (before + 1, before + 1)
+
+        return step, check
+
+    interrupt_everywhere(make, stride=1 if captured else 7)
+
+
+@in_new_process()
+def test_while_a_read_waits_for_the_device():
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    x, waiting = wt.eye(256), stream.Stream._await_last.__code__
+    main = threading.get_ident()
+
+    def press_ctrl_c():
+        while True:
+            frame = sys._current_frames()[main]
+            while frame is not None and frame.f_code is not waiting:
+                frame = frame.f_back
+            if frame is not None:
+                return os.kill(os.getpid(), signal.SIGINT)
+
+    threading.Thread(target=press_ctrl_c, daemon=True).start()
+    with pytest.raises(KeyboardInterrupt):
+        while True:
+            for _ in range(20):
+                x = x @ x
+            x.numpy()
+    assert np.array_equal(x.numpy(), np.eye(256)) and device.get().failure is None

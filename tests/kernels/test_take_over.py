@@ -1,0 +1,177 @@
+"""A small write into a large tensor reuses its buffer, but only when nobody could notice."""
+
+import pytest
+
+import wgtensor as wt
+from tests.gpu.support import assert_equal, bits, counted, random_floats, random_ids
+
+ROWS, WIDTH = 20_000, 4
+BASE, IDS, VALUES = random_floats(ROWS, WIDTH), random_ids(30, 100) * 600, random_floats(100, WIDTH)
+
+
+def wide(index):
+    return index[:, None].expand(100, WIDTH)
+
+
+WRITES = {
+    "x[index] = v": lambda x, index, v: x.__setitem__(index, v),
+    "x[index] = 0": lambda x, index, v: x.__setitem__(index, 0.0),
+    "x[index] += v": lambda x, index, v: x.__setitem__(index, x[index].add_(v)),
+    "x[index, 1] = v": lambda x, index, v: x.__setitem__((index, 1), v[:, 0]),
+    "x[5:105] = v": lambda x, index, v: x.__setitem__(slice(5, 105), v),
+    "x[5:105].add_": lambda x, index, v: x[5:105].add_(v),
+    "x[1:].index_add_": lambda x, index, v: x[1:].index_add_(0, index, v),
+    "index_add_": lambda x, index, v: x.index_add_(0, index, v),
+    "index_copy_": lambda x, index, v: x.index_copy_(0, index, v),
+    "index_fill_": lambda x, index, v: x.index_fill_(0, index, 7.0),
+    "index_put_": lambda x, index, v: x.index_put_((index,), v, accumulate=True),
+    "index_reduce_": lambda x, index, v: x.index_reduce_(0, index, v, "amax"),
+    "scatter_": lambda x, index, v: x.scatter_(0, wide(index), v),
+    "scatter_add_": lambda x, index, v: x.scatter_add_(0, wide(index), v),
+    "put_": lambda x, index, v: x.put_(index, v[:, 0]),
+}
+
+
+def write(x, name="index_add_"):
+    WRITES[name](x, wt.tensor(IDS), wt.tensor(VALUES))
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("name", WRITES)
+def test_unshared_buffer_is_reused_with_the_same_bits(name):
+    alone, shared = wt.tensor(BASE), wt.tensor(BASE)
+    sharer = shared.clone()
+    with counted() as taking:
+        write(alone, name)
+    with counted() as copying:
+        write(shared, name)
+    assert taking.peak_bytes < BASE.nbytes / 10 and copying.peak_bytes >= BASE.nbytes
+    assert bits(alone) == bits(shared) != BASE.tobytes()
+    assert_equal(sharer, BASE)
+
+
+def test_views_do_not_prevent_it_and_see_the_write():
+    x = wt.tensor(BASE)
+    column, detached = x[:, 1], x.detach()
+    with counted() as cost:
+        write(x)
+    assert cost.peak_bytes < BASE.nbytes / 10
+    assert bits(x) == bits(detached) != BASE.tobytes()
+    assert_equal(column, x.numpy()[:, 1])
+
+
+def test_it_resumes_once_the_other_holder_is_gone():
+    x = wt.tensor(BASE)
+    snapshot = x.clone()
+    del snapshot
+    with counted() as cost:
+        write(x)
+    assert cost.peak_bytes < BASE.nbytes / 10
+
+
+def saved_for_backward(x, multiply=wt.mul):
+    weight = wt.ones(ROWS, WIDTH, requires_grad=True)
+    loss = multiply(weight, x).sum()
+    return lambda: wt.autograd.grad(loss, weight)[0]
+
+
+class Multiply(wt.autograd.Function):
+    @staticmethod
+    def forward(ctx, weight, x):
+        ctx.save_for_backward(x)
+        return weight * x
+
+    @staticmethod
+    def backward(ctx, g):
+        return g * ctx.saved_tensors[0], None
+
+
+def in_a_vjp(x):
+    _, pull = wt.func.vjp(lambda weight: weight * x, wt.ones(ROWS, WIDTH))
+    return lambda: pull(wt.ones(ROWS, WIDTH))[0]
+
+
+def in_a_store(x):
+    store, key = wt.GradientStore(), wt.zeros(ROWS, WIDTH, requires_grad=True)
+    store.accumulate(key, x)
+    return lambda: store[key]
+
+
+def as_a_gradient(x):
+    leaf = wt.zeros(ROWS, WIDTH, requires_grad=True)
+    (leaf + 0).backward(x)
+    return lambda: leaf.grad
+
+
+def copied_by(copy):
+    return lambda x: copy(x).clone
+
+
+HOLDERS = {
+    "clone": copied_by(wt.clone),
+    "copy_": copied_by(lambda x: wt.empty(ROWS, WIDTH).copy_(x)),
+    "wt.tensor": copied_by(wt.tensor),
+    "two flips": copied_by(lambda x: x.flip(0).flip(0)),
+    "clone of a view": copied_by(lambda x: x.T.clone().T),
+    "cat of one": copied_by(lambda x: wt.cat([x])),
+    "compiled result": copied_by(wt.compile(wt.clone)),
+    "vmap result": copied_by(wt.vmap(wt.clone)),
+    "saved value": saved_for_backward,
+    "saved view": lambda x: saved_for_backward(x.T.T),
+    "saved by a Function": lambda x: saved_for_backward(x, Multiply.apply),
+    "saved by compile": lambda x: saved_for_backward(x, wt.compile(wt.mul)),
+    "saved under vmap": lambda x: saved_for_backward(x, wt.vmap(wt.mul)),
+    "vjp": in_a_vjp,
+    "store": in_a_store,
+    ".grad": as_a_gradient,
+}
+
+
+@pytest.mark.parametrize("name", ["index_add_", "x[5:105] = v"])
+@pytest.mark.parametrize("holder", HOLDERS)
+def test_no_holder_sees_the_write(holder, name):
+    x = wt.tensor(BASE)
+    old_value = HOLDERS[holder](x)
+    write(x, name)
+    assert bits(x) != BASE.tobytes()
+    assert_equal(old_value(), BASE)
+
+
+def test_saved_index_is_not_overwritten():
+    x, index = wt.ones(3, requires_grad=True), wt.tensor([0, 0, 2] + [1] * 500)
+    picked = x[index]
+    index[[0, 1]] = wt.tensor([2, 2])
+    picked.sum().backward()
+    assert x.grad.tolist() == [2, 500, 1]
+
+
+def test_base_that_the_write_itself_saves_is_not_overwritten():
+    leaf, factor = wt.tensor(BASE, requires_grad=True), wt.tensor([[2.0] * 4], requires_grad=True)
+    x = leaf * 1
+    x.index_reduce_(0, [9], factor, "prod")
+    x.sum().backward()
+    assert_equal(factor.grad, BASE[9:10])
+
+
+def test_source_and_index_inside_the_target_are_read_first():
+    x = wt.arange(1000)
+    x[x[1:4]] = x[2:5]
+    assert x[:6].tolist() == [0, 2, 3, 4, 4, 5]
+    x[1:4] = x[0:3]
+    assert x[:6].tolist() == [0, 0, 2, 3, 4, 5]
+
+
+def test_earlier_queued_reads_see_the_old_values():
+    x = wt.tensor(BASE)
+    doubled = x * 2
+    write(x)
+    assert_equal(doubled, BASE * 2)
+
+
+def test_refused_write_changes_nothing():
+    x = wt.tensor(BASE)
+    with pytest.raises(IndexError):
+        x.index_add_(0, [0, ROWS], wt.ones(2, WIDTH))
+    with pytest.raises(ValueError):
+        x[[0, 1]] = wt.ones(3, WIDTH)
+    assert_equal(x, BASE)
