@@ -7,6 +7,8 @@ ARGS ?=
 BIN := $(abspath $(VENV))/bin
 # MPI's launcher and the linters are found through PATH.
 export PATH := $(BIN):$(PATH)
+# Many tests start a process, and each would compile the whole package again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: help demo test parity matrix lint bench fuzz bits adapter git clean
 .NOTPARALLEL:

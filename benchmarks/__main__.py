@@ -9,6 +9,7 @@ import fnmatch
 import importlib.metadata
 import os
 import sys
+import tempfile
 
 import wgtensor as wt
 from benchmarks import libraries, report
@@ -23,7 +24,7 @@ def parse_options():
     add = parser.add_argument
     add("--only", action="append", metavar="NAME", help="a case, or a pattern; may be repeated")
     add("--skip", action="append", default=[], metavar="WHO", help="a contender, e.g. tinygrad")
-    add("--rounds", type=int, default=9, help="samples per contender; 0 only checks (default 9)")
+    add("--rounds", type=int, default=7, help="samples per contender; 0 only checks (default 7)")
     add("--markdown", action="store_true", help="print the tables as Markdown")
     options = parser.parse_args()
 
@@ -45,6 +46,8 @@ def describe_setup():
 
 def main():
     options = parse_options()
+    # Without it, Mesa prints an error each time that a peer looks for an adapter.
+    os.environ.setdefault("XDG_RUNTIME_DIR", tempfile.gettempdir())
     print(f"\n{describe_setup()}", flush=True)
 
     results = {}

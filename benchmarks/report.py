@@ -59,14 +59,15 @@ def _geometric_mean(results):
 
 def _judge(value, at_most):
     if at_most is None:
-        return [_ratio(value), "", ""]
+        return [_fraction(value) if value < 0.1 else _digits(value), "", ""]
+    show = _fraction if at_most < 0.5 else _digits
     if value is None:
-        return ["", _ratio(at_most), "not measured"]
-    return [_ratio(value), _ratio(at_most), "met" if value <= at_most else "MISSED"]
+        return ["", show(at_most), "not measured"]
+    return [show(value), show(at_most), "met" if value <= at_most else "MISSED"]
 
 
-def _ratio(value):
-    return f"1/{_digits(1 / value)}" if value < 0.4 else _digits(value)
+def _fraction(value):
+    return f"1/{_digits(1 / value)}"
 
 
 def _digits(value):

@@ -1,6 +1,7 @@
 """Costs that should not depend on the amount of data."""
 
 import functools
+import os
 import subprocess
 import sys
 
@@ -74,12 +75,15 @@ def process_start():
     if libraries.torches():
         imports[TORCH_CPU] = "from torch import tensor"
 
+    # pip compiles the peers' bytecode as it installs them; a checkout needs to write its own.
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+
     def contender(first_line):
         # os._exit leaves the shutdown, which comes after the first result, out of the time.
         script = f"{first_line}\nprint(*(tensor([1.0, 2.0]) + 1).tolist(), flush=True)\n"
         command = [sys.executable, "-c", script + "import os; os._exit(0)"]
         return Contender(
-            run=lambda: subprocess.run(command, capture_output=True, text=True, check=True).stdout,
+            run=lambda: subprocess.check_output(command, env=environment, text=True),
             wait=lambda: None,
             read=lambda printed: [np.array(printed.split(), np.float32)],
             expected=[np.array([2.0, 3.0])],
