@@ -5,7 +5,8 @@ from collections.abc import Generator, Iterator
 
 import pytest
 
-import wgtensor as wt
+from wgtensor import memory
+from wgtensor.errors import NoAdapterError
 from wgtensor.gpu import device
 
 _FAILED = pytest.StashKey[bool]()
@@ -28,8 +29,8 @@ def pytest_sessionstart(session: pytest.Session) -> None:
     if not required:
         return
     try:
-        adapter = str(wt.adapter_info())
-    except wt.NoAdapterError as missing:
+        adapter = str(device.adapter_info())
+    except NoAdapterError as missing:
         raise pytest.UsageError(f"--require-adapter: {missing}") from missing
     for text in required:
         if text.lower() not in adapter.lower():
@@ -37,7 +38,7 @@ def pytest_sessionstart(session: pytest.Session) -> None:
 
 
 def pytest_report_header(config: pytest.Config) -> list[str]:
-    return [f"wgtensor adapter: {wt.adapter_info()}"] if _required(config) else []
+    return [f"wgtensor adapter: {device.adapter_info()}"] if _required(config) else []
 
 
 @pytest.hookimpl(wrapper=True)
@@ -55,8 +56,8 @@ def _settled_bytes() -> int:
     if not device.is_open():
         return 0
     gc.collect()
-    wt.synchronize()
-    return wt.memory.stats().active_bytes
+    device.synchronize()
+    return memory.stats().active_bytes
 
 
 @pytest.fixture
