@@ -57,7 +57,13 @@ def einsum(*args: Any) -> Tensor:
         first, second = min(pairs, key=lambda pair: _count(kept_by(pair), sizes))
         terms[first] = _contract(terms[first], terms[second], kept_by((first, second)), sizes)
         del terms[second]
-    return _arranged(_sum_except(terms[0], output), output)
+    result = _arranged(_sum_except(terms[0], output), output)
+    # Only a lone operand that is not summed gives a view.
+    return (
+        result
+        if len(operands) == 1 and result.ndim == len(terms[0].labels)
+        else result.contiguous()
+    )
 
 
 def _equation_and_operands(args: Sequence[Any]) -> tuple[str, Sequence[Any]]:

@@ -44,6 +44,12 @@ def test_other_ways_to_call():
     assert wt.einsum("...->", x).item() == 10
 
 
+def test_a_computed_result_is_row_major():
+    x = wt.ones(2, 3, 4)
+    assert wt.einsum("ijk,ijl->lki", x, x).is_contiguous()
+    assert wt.einsum("ijk->ki", x).is_contiguous()
+
+
 def test_a_chain_is_ordered_to_avoid_a_large_intermediate():
     tall, wide, vector = wt.randn(2000, 2), wt.randn(2, 2000), wt.randn(2000)
     wt.memory.reset_peak()

@@ -123,7 +123,11 @@ class Optimizer:
         state = self.state.get(parameter, {})
         if missing := [name for name in names if name not in state]:
             with compiler.outside():
-                state = {**state, **{name: ops.zeros(parameter.shape) for name in missing}}
+                state = {
+                    "step": 0,
+                    **state,
+                    **{name: ops.zeros(parameter.shape) for name in missing},
+                }
         return state
 
     def _watch(self) -> None:
