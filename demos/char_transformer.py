@@ -8,7 +8,6 @@ import hashlib
 import os
 
 import numpy as np
-from tqdm import tqdm
 
 import common
 import wgtensor as wt
@@ -92,7 +91,9 @@ def train(model, tokens, args, saved, rank, ranks, identity):
 
     end = min(args.steps, args.stop_after or args.steps)
     steps = range(len(losses) + 1, end + 1)
-    progress = tqdm(steps, initial=len(losses), total=args.steps, unit="step", disable=rank > 0)
+    progress = common.progress(
+        steps, initial=len(losses), total=args.steps, unit="step", disable=rank > 0
+    )
     for step in progress:
         loss = compute_gradients()
         if ranks > 1:

@@ -6,6 +6,8 @@ import sys
 import unicodedata
 from pathlib import Path
 
+from tqdm import tqdm
+
 import wgtensor as wt
 
 BYTE_ORDER_MARKS = {
@@ -87,6 +89,11 @@ def read_text(path, encoding=None):
 def composed(text):
     """Join accents to their letters, so that text that looks the same compares equal."""
     return unicodedata.normalize("NFC", text)
+
+
+def progress(steps, **options):
+    """Show a progress bar. Into a log, it writes only every few seconds."""
+    return tqdm(steps, mininterval=0.1 if sys.stderr.isatty() else 5, leave=False, **options)
 
 
 def new_figure(panels, size=(5.0, 3.8)):

@@ -5,7 +5,6 @@ download. The models are GCN (Kipf and Welling, 2017) and GAT (Velickovic et al.
 """
 
 import numpy as np
-from tqdm import trange
 
 import common
 import graphs
@@ -27,11 +26,11 @@ class DeviceGraph:
         self.sources, self.targets = map(wt.tensor, graph.edges)
         degrees = wt.segment_sum(wt.ones(len(self.targets)), self.targets, self.node_count)
         self.edge_weights = (degrees[self.sources] * degrees[self.targets]).rsqrt()
-        self.splits = {
-            name: (wt.tensor(nodes), wt.tensor(graph.labels[nodes]))
-            for name in ("train", "validation", "test")
-            for nodes in [getattr(graph, name)[graph.labels[getattr(graph, name)] >= 0]]
-        }
+        self.splits = {}
+        for name in ("train", "validation", "test"):
+            nodes = getattr(graph, name)
+            nodes = nodes[graph.labels[nodes] != graphs.NO_LABEL]
+            self.splits[name] = wt.tensor(nodes), wt.tensor(graph.labels[nodes])
 
     def project(self, weight, dropout):
         """Return `dropout(features) @ weight`, touching only the features that are not zero."""
@@ -129,7 +128,8 @@ def train(model_class, graph, seed, epochs, eager=False):
     if not eager:
         step, evaluate = wt.compile(step), wt.compile(evaluate)
     curves, best_epoch, best_weights = [], 0, None
-    for epoch in (progress := trange(epochs, desc=f"seed {seed}", unit="epoch", leave=False)):
+    progress = common.progress(range(epochs), desc=f"seed {seed}", unit="epoch")
+    for epoch in progress:
         model.train()
         step()
         model.eval()

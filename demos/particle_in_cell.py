@@ -8,7 +8,6 @@ Time is in units of the inverse plasma frequency, and velocity in units of the b
 import math
 
 import numpy as np
-from tqdm import trange
 
 import common
 import wgtensor as wt
@@ -118,7 +117,7 @@ def main(argv=None):
     wt.manual_seed(args.seed)
     position, velocity = two_beams(args.particles // 2)
     energies = []
-    for _ in trange(args.steps, unit="step", leave=False):
+    for _ in common.progress(range(args.steps), unit="step"):
         position, velocity, energy = advance(position, velocity)
         energies.append(energy.tolist())
     field_energy, kinetic_energy = np.transpose(energies)

@@ -6,7 +6,6 @@ The ratings are synthetic.
 """
 
 import numpy as np
-from tqdm import trange
 
 import common
 import wgtensor as wt
@@ -92,7 +91,7 @@ def train(method, training, test, args):
         with wt.no_grad():
             return F.mse_loss(model(*test[:2]), test[2]).sqrt()
 
-    return model, [step().item() for _ in trange(args.steps, desc=method, leave=False)]
+    return model, [step().item() for _ in common.progress(range(args.steps), desc=method)]
 
 
 def main(argv=None):

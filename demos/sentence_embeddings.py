@@ -8,7 +8,6 @@ import textwrap
 from pathlib import Path
 
 import numpy as np
-from tqdm import trange
 
 import common
 import wgtensor as wt
@@ -128,7 +127,7 @@ def load(model):
 @wt.no_grad()
 def embed(encoder, tokenizer, sentences, batch=16):
     vectors = []
-    for start in trange(0, len(sentences), batch, unit="batch", leave=False):
+    for start in common.progress(range(0, len(sentences), batch), unit="batch"):
         encodings = tokenizer.encode_batch(sentences[start : start + batch])
         if cut := sum(bool(encoding.overflowing) for encoding in encodings):
             print(f"Note: {cut} sentence(s) cut to {tokenizer.truncation['max_length']} tokens")
