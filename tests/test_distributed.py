@@ -68,6 +68,7 @@ def reports(tmp_path_factory):
 def test_two_ranks_match_one_process_on_the_whole_batch(reports):
     for name, expected in train(0, slice(None)).items():
         first, second = (report["model"][name].numpy() for report in reports)
+        print(f"{name}: largest difference {np.abs(first - expected.numpy()).max():.1e}")
         np.testing.assert_array_equal(first, second)
         np.testing.assert_allclose(first, expected, rtol=0, atol=1e-5, equal_nan=False)
 
