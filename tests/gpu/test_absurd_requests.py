@@ -29,8 +29,8 @@ TOO_LARGE = {
     "pad": lambda x, ids: wt.nn.functional.pad(x, (0, HUGE)),
     "add": lambda x, ids: wt.add(x[:1].expand(10**6, 1), x[:1].expand(10**6)),
     "matmul": lambda x, ids: wt.matmul(x.expand(10**6, 3), x.expand(10**6, 3).T),
-    "sum": lambda x, ids: x.expand(HUGE, 3).sum(),
-    "index_select": lambda x, ids: x.expand(HUGE, 3).index_select(1, ids),
+    "expand": lambda x, ids: x.expand(HUGE, 3).sum(),
+    "index_select": lambda x, ids: x[:2].expand(10**9, 2).index_select(1, ids),
 }
 RANK_NINE = {
     "zeros": lambda x, ids: wt.zeros((1,) * 9),

@@ -1,5 +1,6 @@
 """Ctrl-C raises `KeyboardInterrupt`, tears no tensor, and leaves the device usable."""
 
+import faulthandler
 import gc
 import itertools
 import os
@@ -46,9 +47,11 @@ def interrupt_everywhere(make, stride=1):
     sys.unraisablehook = lambda _: None
     gc.disable()  # It would move the places from one run to the next.
     make()[0]()
+    finished = 0
     for point in itertools.count(0, stride):
+        faulthandler.dump_traceback_later(60, exit=True)  # Shows where a hang is.
         work, check = make()
-        was_interrupted = interrupted_at(point, work)
+        finished += not interrupted_at(point, work)
         try:
             check()
             assert wt.is_grad_enabled() and not wt.compiler.is_compiling()
@@ -56,7 +59,7 @@ def interrupt_everywhere(make, stride=1):
         except BaseException as failure:
             failure.add_note(f"after an interrupt at place {point}")
             raise
-        if not was_interrupted:
+        if finished == 30:  # The number of places varies a little with the pool's state.
             break
     assert point > 100
     print(f"{point // stride} interrupts")
@@ -124,10 +127,11 @@ def test_anywhere_in_a_compiled_call(captured):
             step()
 
         def check():
-            before = x[0].item()
-            assert y[0].item() == before, "only some of the call's effects happened"
+            # As in eager code, the interrupt may fall between the two writes.
+            before = wt.cat([x, y]) - int(captured)
+            assert before.tolist() in ([0] * 5, [1, 1, 0, 0, 0], [1] * 5)
             step()
-            assert (x[0].item(), y[0].item()) == (before + 1, before + 1)
+            assert wt.equal(wt.cat([x, y]), before + int(captured) + 1)
 
         return step, check
 

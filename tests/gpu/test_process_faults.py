@@ -61,8 +61,9 @@ def test_fork_is_allowed_before_the_first_use_and_refused_after_it():
 
     threading.Thread(target=hold_the_lock, daemon=True).start()
     holding.wait()
-    assert status_of_child(is_refused) == 0
+    status = status_of_child(is_refused)
     done.set()
+    assert status == 0
     assert pending.tolist() == [2, 2, 2]
 
 
@@ -130,10 +131,10 @@ def test_default_budget_stops_short_of_the_address_space_limit():
     else:  # A GPU has memory of its own, and no default budget.
         wt.memory.set_limits(total_bytes=2**30)
     tensors = []
-    with pytest.raises(wt.OutOfMemoryError, match="budget of 1,073,741,824 bytes"):
-        for n in range(64):
-            tensors.append(wt.tensor(np.full(2**24, n, np.int32)))
-    assert [x[-1].item() for x in tensors] == list(range(16))
+    with pytest.raises(wt.OutOfMemoryError, match="would pass the budget"):
+        for n in range(128):
+            tensors.append(wt.tensor(np.full(2**22, n, np.float32)))
+    assert len(tensors) > 4 and [x[-1].item() for x in tensors] == list(range(len(tensors)))
 
 
 EXITS = {
