@@ -108,10 +108,9 @@ def nonzero_static(input: TensorLike, *, size: int, fill_value: int = -1) -> Ten
     >>> wt.nonzero_static(wt.tensor([0, 3, 0]), size=2).tolist()
     [[1], [-1]]
     """
-    mask, (rows,) = value_as(input, bool_), shape_of(int_of(size, "size", low=0))
-    return wrap(
-        _coordinates(true_positions(mask, rows), mask.shape, int_of(fill_value, "fill_value"))
-    )
+    x, fill = value_of(input), int_of(fill_value, "fill_value")
+    rows, _ = shape_of((int_of(size, "size", low=0), max(1, len(x.shape))))
+    return wrap(_coordinates(true_positions(ew.cast(x, bool_), rows), x.shape, fill))
 
 
 @overload

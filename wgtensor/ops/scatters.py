@@ -6,7 +6,7 @@ from math import prod
 from typing import TYPE_CHECKING
 
 from wgtensor.cells.base import TensorBase, wrap
-from wgtensor.core.value import Value
+from wgtensor.core.value import Tracer, Value
 from wgtensor.dtypes import Scalar, bool_, float32, identity, int32
 from wgtensor.errors import error
 from wgtensor.kernels.array import constant
@@ -62,8 +62,12 @@ def _reduced(
     combine, rule = COMBINES.get(how, how), rule_for(wraps)
     if how == "mean" and base.dtype is bool_:
         raise error(TypeError, "a mean needs float32 or int32, not bool")
-    # The other gradients need the base as it was, and a mean can still fail after its scatter.
-    donated = donated and how in ("assign", "sum") and include_self
+    # The gradients of products and extremes need the base as it was. A mean, or a reduction
+    # without the base, takes several steps, and a later one could still fail.
+    tracked = isinstance(base, Tracer) or isinstance(source, Tracer)
+    donated = (
+        donated and include_self and how != "mean" and (how in ("assign", "sum") or not tracked)
+    )
     if not include_self:
         neutral = constant(identity(combine, base.dtype), base.dtype, source.shape)
         base = indexing.scatter("assign", base, index, neutral, axis, rule)

@@ -205,6 +205,7 @@ def bincount(input: TensorLike, weights: TensorLike | None = None, minlength: in
     >>> wt.bincount([2, 0, 2])
     tensor([1, 0, 2])
     """
+    (least,) = shape_of(int_of(minlength, "minlength", low=0))
     ids = index_of(input)
     added = constant(1, int32, ids.shape) if weights is None else value_as(weights, float32)
     if len(ids.shape) != 1 or added.shape != ids.shape:
@@ -214,7 +215,7 @@ def bincount(input: TensorLike, weights: TensorLike | None = None, minlength: in
     bind(
         Check(Site(ValueError, f"{called_op()}: the value {{value}} is negative"), 0, INT_MAX), ids
     )
-    shape = shape_of(max(int_of(minlength, "minlength", low=0), size_from_largest(ids)))
+    shape = shape_of(max(least, size_from_largest(ids)))
     return wrap(scatter("add", constant(0, added.dtype, shape), ids, added, 0))
 
 
