@@ -206,10 +206,16 @@ def vmap(function, in_dims, out_dims):
 
 def compile(function):
     def compiled(*args):
-        cells = [x.cell for x in args]
-        alone = [cell for cell in cells if cells.count(cell) == 1]
-        with _setting(compiling_since=next(tape.clock), arguments=alone):
-            return function(*args)
+        named = [function.__globals__.get(name) for name in function.__code__.co_names]
+        cells = [x.cell for x in (*args, *named) if isinstance(x, Tensor)]
+        alone, start = [x.cell for x in args if cells.count(x.cell) == 1], next(tape.clock)
+        with _setting(compiling_since=start, arguments=alone):
+            result = function(*args)
+        outputs = alone + ([] if result is None else [result.cell])
+        nodes = [cell.node for cell in outputs if cell.node and cell.node.birth > start]
+        for node in nodes:
+            node.siblings = nodes
+        return result
 
     return compiled
 

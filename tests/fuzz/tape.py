@@ -22,6 +22,7 @@ class Node:
         self.parents = [(node, pull) for node, pull in parents if node is not None]
         self.owner = owner
         self.freed = False
+        self.siblings = []  # Other outputs of one compiled call, whose graphs are freed together.
         self.birth = next(clock)
 
 
@@ -63,11 +64,14 @@ def sweep(root, upstream, retain_graph, since=0):
             order.append(node)
 
     visit(root)
+    for node in order:  # It grows on the way.
+        for sibling in node.siblings:
+            visit(sibling)
     gradients = {root: upstream}
     for node in reversed(order):
-        for parent, pull in node.parents:
+        for parent, pull in node.parents if node in gradients else ():
             gradients[parent] = gradients.get(parent, 0) + pull(gradients[node])
         node.freed = bool(node.parents) and not retain_graph
     return {
-        node.owner: np.asarray(gradients[node], float) for node in order if node.owner is not None
+        node.owner: np.asarray(g, float) for node, g in gradients.items() if node.owner is not None
     }
