@@ -155,6 +155,18 @@ def test_write_shows_through_an_alias_among_the_inputs(alias):
     assert x.tolist() == [1, 1]
 
 
+@pytest.mark.filterwarnings("ignore:compile. the function runs eagerly")
+def test_gradient_of_an_argument_is_seen_through_its_outside_name():
+    model = wt.nn.Linear(1, 1, bias=False)
+
+    @wt.compile
+    def step(weight):
+        (weight * 3).sum().backward()
+        return model.weight.grad * 2
+
+    assert [step(model.weight).item() for _ in range(2)] == [6, 12]
+
+
 def test_threads_share_a_compiled_function():
     f = wt.compile(lambda x, ids: wt.segment_sum((x @ x.T).softmax(1) + wt.rand(()), ids, 3))
 
