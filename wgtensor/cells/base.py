@@ -11,7 +11,7 @@ from wgtensor.dtypes import DType
 from wgtensor.errors import error
 from wgtensor.kernels.layout import Layout, Shape, row_major
 from wgtensor.primitives.views import overwrite, place, strided
-from wgtensor.transforms.history import History, claim, join, split
+from wgtensor.transforms.history import History, claim, extends, join, split
 
 if TYPE_CHECKING:
     from wgtensor.tensor import Tensor
@@ -118,7 +118,7 @@ class TensorBase:
         cell = self._cell
         if self._view is not None:
             value = place(cell.read(), self._view.layout, value, cell.may_donate())
-        if cell.history and state.floor <= state.rank and not split(value)[1]:
+        if cell.history and state.floor <= state.rank and not extends(value, cell.history):
             value = overwrite(cell.read(), value)
         cell.write(value)
 

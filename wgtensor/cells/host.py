@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from wgtensor.cells.base import require_rank
 from wgtensor.core.value import Tracer, Value
 from wgtensor.dtypes import INT_MAX, INT_MIN, DType, bool_, float32, int32, unsupported_dtype
 from wgtensor.errors import error
@@ -37,6 +38,7 @@ def from_host(data: object, dtype: DType | None = None, as_index: bool = False) 
     if dtype is None:
         untyped = as_index and not array.size and not isinstance(data, np.ndarray)
         dtype = int32 if untyped else _KINDS[kind]
+    require_rank(array.ndim)
     devices.get().require_room(4 * array.size)
     if dtype is int32 and array.size and not np.can_cast(array.dtype, np.int32):
         for extreme in np.asarray([array.min(), array.max()]).tolist():

@@ -223,7 +223,7 @@ def jacfwd(func: Function, argnums: Argnums = 0, has_aux: bool = False) -> Funct
         of_picked, picked = _partial(func, argnums, args, kwargs)
         output, push, aux = _linearize(of_picked, (picked,), has_aux)
         columns = [
-            [block.permute(*range(leaf.ndim, block.ndim), *range(leaf.ndim)) for block in row]
+            [block.permute((*range(leaf.ndim, block.ndim), *range(leaf.ndim))) for block in row]
             for row, leaf in zip(_blocks(push, (picked,), None), flatten(picked)[0], strict=True)
         ]
         result = _nested(list(zip(*columns, strict=True)), output, picked)

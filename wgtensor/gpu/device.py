@@ -120,6 +120,9 @@ def _close(device: Device) -> None:
 def _after_fork() -> None:
     global _forked
     _forked = _driver_loaded
+    if _forked and hasattr(libc := ctypes.CDLL(None), "on_exit"):
+        # Mesa's exit handlers crash in a child. This one runs before them, and keeps the status.
+        libc.on_exit(libc._exit, None)
     if _device is not None:
         _device.failure = RuntimeError(_FORKED)
         _device.lock = threading.RLock()

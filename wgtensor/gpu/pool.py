@@ -48,7 +48,11 @@ def _host_memory() -> int:
     import resource
 
     bounds = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
-    bounds.append(resource.getrlimit(resource.RLIMIT_AS)[0])
+    address_space, usage = resource.getrlimit(resource.RLIMIT_AS)[0], Path("/proc/self/statm")
+    if address_space > 0 and usage.is_file():  # The driver alone can have mapped over 1 GB.
+        mapped = int(usage.read_text().split()[0]) * os.sysconf("SC_PAGE_SIZE")
+        address_space = max(1, address_space - mapped)
+    bounds.append(address_space)
     container = Path("/sys/fs/cgroup/memory.max")
     if container.is_file() and (text := container.read_text().strip()).isdigit():
         bounds.append(int(text))

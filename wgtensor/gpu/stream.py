@@ -19,6 +19,7 @@ BATCH_DISPATCHES = 256
 MAX_SUBMITS_IN_FLIGHT = 8
 MAX_BYTES_IN_FLIGHT = 2**27  # Uploaded or freed memory that the driver holds until work ends.
 STAGING_BYTES = 2**24  # Larger reads come in pieces.
+INTERRUPT_SECONDS = 0.05  # The longest that a wait puts off Ctrl-C.
 UNIFORM_ALIGNMENT = 256
 UNIFORM_RING_BYTES = 2**17
 
@@ -116,8 +117,13 @@ class Stream:
             self._await_last()
 
     def _await_last(self) -> None:
+        promise, done = self._awaited[-1], False
         try:
-            self._awaited[-1].sync_wait()
+            # Ctrl-C inside the wait could leave its lock held, and wgpu's poll thread stuck on it.
+            while not done:
+                with _uninterrupted():
+                    if done := promise._thread_event.wait(INTERRUPT_SECONDS):
+                        promise.sync_wait()
         except RuntimeError as failure:
             raise wgpu.GPUError(str(failure)) from None
         self._awaited.clear()

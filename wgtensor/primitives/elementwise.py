@@ -116,6 +116,12 @@ def _pow_exponent(g: Value, a: Value, b: Value, out: Value) -> Value:
     return mul(g, mul(out, log(where(flat, 1, a))))
 
 
+def _squared_radius(a: Value, b: Value) -> Value:
+    """1 at the origin, where the angle's gradient is then 0, as in PyTorch."""
+    squared = add(_square(a), _square(b))
+    return where(eq(squared, 0), 1, squared)
+
+
 def _gaussian(g: Value, a: Value) -> Value:
     return mul(g, mul(exp(neg(_square(a))), 2 / math.sqrt(math.pi)))
 
@@ -174,8 +180,8 @@ GRADIENTS: dict[str, tuple[Callable[..., Value], ...]] = {
     "acos": (lambda g, a: neg(mul(g, apply("rsqrt", mul(sub(1, a), add(a, 1))))),),
     "atan": (lambda g, a: div(g, add(_square(a), 1)),),
     "atan2": (
-        lambda g, a, b: div(mul(g, b), add(_square(a), _square(b))),
-        lambda g, a, b: neg(div(mul(g, a), add(_square(a), _square(b)))),
+        lambda g, a, b: div(mul(g, b), _squared_radius(a, b)),
+        lambda g, a, b: neg(div(mul(g, a), _squared_radius(a, b))),
     ),
     **dict.fromkeys(("sign", "floor", "ceil", "round", "trunc"), (_zero,)),
     **dict.fromkeys(("floor_divide", "trunc_divide"), (_zero, _zero)),

@@ -39,6 +39,12 @@ def claim(history: History) -> History:
     return claimed
 
 
+def extends(value: Value, history: History) -> bool:
+    """Whether, on every tape, the value comes from that history in one step."""
+    own = dict(split(value)[1])
+    return all(level in own and node in own[level].parents for level, node in history)
+
+
 def detached(value: Value) -> Value:
     return split(value)[0]
 
