@@ -107,7 +107,7 @@ def test_integer_operand_outside_int32_is_refused():
     assert_equals(floats([0]) + 2**31, [2**31])
 
 
-@pytest.mark.parametrize("values", [[1j], ["one"], None, np.array([object()])], ids=repr)
+@pytest.mark.parametrize("values", [[1j], ["one"], None, np.array([{}])], ids=repr)
 def test_other_host_types_are_refused(values):
     with pytest.raises(TypeError):
         wt.tensor(values)

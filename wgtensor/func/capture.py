@@ -71,6 +71,7 @@ class Capture(Trace):
         self.stand_ins: dict[Port, Tensor] = {}
         self.hidden: dict[Storage, Hidden] = {}
         self.grads: dict[int, GradSlot] = {}
+        self.is_aliased = False  # An argument's `.grad` was also reached by another name.
 
     def stand_in(self, fetch: Fetch, tensor: Tensor | None) -> Tensor | None:
         """What the function sees in the place of `tensor`."""
@@ -115,7 +116,9 @@ class Capture(Trace):
 
     def _slot(self, tensor: Tensor) -> GradSlot | None:
         if id(tensor) not in self.grads and tensor._cell.trace is not self:
-            self.grads[id(tensor)] = GradSlot(lambda _: tensor, tensor)
+            twins = [slot for slot in self.grads.values() if slot.original is tensor]
+            self.is_aliased |= bool(twins)
+            self.grads[id(tensor)] = twins[0] if twins else GradSlot(lambda _: tensor, tensor)
         return self.grads.get(id(tensor))
 
     def read_grad(self, tensor: Tensor) -> Tensor | None:

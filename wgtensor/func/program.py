@@ -44,7 +44,7 @@ class Program:
             if capture.storages:
                 gc.collect()  # A cycle must not pass for an escape.
             self._escaped = [(each, self._output(capture, each.data)) for each in capture.storages]
-            self.is_reusable = not self._escaped
+            self.is_reusable, self._is_aliased = not self._escaped, capture.is_aliased
             self._guards, self._ports = capture.guards, capture.ports
             self._hidden = list(capture.hidden.values())
             self._late_reads = capture.late_reads
@@ -126,8 +126,8 @@ class Program:
         written: list[object] = [hidden.storage() for hidden, _ in self._writes]
         written += [fetch(args)._cell.storage for fetch, _, _ in self._port_writes]
         written += [owner(args) for owner, _ in self._grad_writes]
-        if not written:
-            return False
+        if self._is_aliased or not written:
+            return self._is_aliased
         seen: list[object] = [hidden.storage() for hidden in self._hidden]
         seen += [port.fetch(args)._cell.storage for port in self._ports if port.input]
         seen += [owner(args) for owner in self._grad_owners]

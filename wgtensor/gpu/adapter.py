@@ -6,7 +6,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 from wgtensor.errors import NoAdapterError
@@ -35,12 +35,16 @@ def describe(adapter: Any) -> AdapterInfo:
 
 def find_adapters() -> list[Any]:
     """Every wgpu adapter, the best first."""
-    import wgpu.backends.wgpu_native  # Slow to import, so not before a device is needed.
+    import wgpu  # Slow to import, so not before a device is needed.
+    from wgpu.backends.wgpu_native.extras import set_instance_extras
 
     def preference(adapter: Any) -> tuple[int, bool]:
         info = describe(adapter)
         return _PREFERENCE.index(info.kind), info.backend == "OpenGL"
 
+    # wgpu would compile two shaders at start-up to validate indirect calls, which we never make.
+    with suppress(RuntimeError):  # The process already has its instance.
+        set_instance_extras(flags=["DiscardHalLabels"])
     with _runtime_directory():
         return sorted(wgpu.gpu.enumerate_adapters_sync(), key=preference)
 

@@ -17,7 +17,7 @@ from wgtensor.gpu.buffer import ALIGNMENT, Binding, Block, Buffer, Window
 from wgtensor.gpu.grid import grid_of
 from wgtensor.gpu.pipelines import Pipeline, Pipelines
 from wgtensor.gpu.pool import Pool, default_limits
-from wgtensor.gpu.stream import STAGING_BYTES, Command, Span, Stream, Words
+from wgtensor.gpu.stream import STAGING_BYTES, Span, Stream, Words
 from wgtensor.gpu.timing import Timer
 
 OPTIONAL_FEATURES = ("immediates", "shader-float32-atomic", "shader-int64", "timestamp-query")
@@ -127,8 +127,7 @@ class Device:
                 timer = self.timer
                 timestamps = timer.next_pair(op or called_op(), pipeline.name) if timer else None
                 bind_group = bind_group or self.pipelines.bind_group(pipeline, bindings)
-                command = Command(pipeline, bind_group, params, grid, timestamps)
-                self.stream.enqueue(command, [binding.block for binding in bindings])
+                self.stream.enqueue((pipeline, bind_group, params, grid, timestamps), bindings)
             except wgpu.GPUError as cause:
                 raise self._lost(cause) from None
             self.dispatches += 1
@@ -199,9 +198,9 @@ class Device:
             grid = grid_of(-(-threads // 64))
             values = {"threads": threads, "grid_width": grid[0]}
             params = pipeline.pack(*[values[name] for name in pipeline.params])
-            command = Command(pipeline, self.bind_group(pipeline, [window]), params, grid, None)
+            command = pipeline, self.bind_group(pipeline, [window]), params, grid, None
             try:
-                self.stream.enqueue(command, [buffer.block])
+                self.stream.enqueue(command, [window])
             except wgpu.GPUError as cause:
                 raise self._lost(cause) from None
 

@@ -12,7 +12,7 @@ import numpy as np
 import numpy.typing as npt
 import wgpu
 
-from wgtensor.gpu.buffer import Block
+from wgtensor.gpu.buffer import Binding, Block
 from wgtensor.gpu.pipelines import UNIFORM_BYTES, Pipeline
 
 BATCH_DISPATCHES = 256
@@ -24,14 +24,8 @@ UNIFORM_ALIGNMENT = 256
 UNIFORM_RING_BYTES = 2**17
 
 Words = npt.NDArray[np.uint32]
-
-
-class Command(NamedTuple):
-    pipeline: Pipeline
-    bind_group: Any
-    params: bytes
-    grid: tuple[int, int]
-    timestamps: dict[str, Any] | None
+# A pipeline, its bind group, the parameters, the grid, and where to write timestamps.
+Command = tuple[Pipeline, Any, bytes, tuple[int, int], dict[str, Any] | None]
 
 
 class Span(NamedTuple):
@@ -61,17 +55,17 @@ class Stream:
         self.batch = 0
         self.submits = 0
 
-    def enqueue(self, command: Command, blocks: Sequence[Block]) -> None:
+    def enqueue(self, command: Command, bindings: Sequence[Binding]) -> None:
         if (
             len(self._commands) >= BATCH_DISPATCHES
             or self._uniform_bytes > UNIFORM_RING_BYTES - 2 * UNIFORM_BYTES
             or self._bytes_in_flight > MAX_BYTES_IN_FLIGHT
         ):
             self._submit_and_throttle()
-        for block in blocks:
-            block.batch = self.batch
-        if not command.pipeline.immediate:
-            self._uniform_bytes += len(command.params) + UNIFORM_ALIGNMENT
+        for binding in bindings:
+            binding.block.batch = self.batch
+        if not command[0].immediate:
+            self._uniform_bytes += len(command[2]) + UNIFORM_ALIGNMENT
         self._commands.append(command)
 
     def write(self, block: Block, words: Words) -> None:
@@ -155,7 +149,7 @@ class Stream:
     def _encode(self, encoder: Any) -> None:
         uniforms = bytearray()
         compute: Any = None
-        current = None
+        current, immediates = None, b""
         timed = False
         for pipeline, bind_group, params, grid, timestamps in self._commands:
             if compute is None or timed or timestamps:  # A timed dispatch has a pass of its own.
@@ -165,10 +159,12 @@ class Stream:
                 current, timed = None, timestamps is not None
             if pipeline is not current:
                 compute.set_pipeline(pipeline.raw)
-                current = pipeline
+                current, immediates = pipeline, b""
             compute.set_bind_group(0, bind_group)
             if pipeline.immediate:
-                compute.set_immediates(0, params, 0, len(params))
+                if params != immediates:
+                    compute.set_immediates(0, params, 0, len(params))
+                    immediates = params
             else:
                 compute.set_bind_group(1, self._uniform_group, [len(uniforms)])
                 uniforms += params + bytes(-len(params) % UNIFORM_ALIGNMENT)

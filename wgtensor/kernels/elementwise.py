@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
+from wgtensor.dtypes import DType
+from wgtensor.gpu import device as devices
+from wgtensor.gpu.recording import Dispatch, LateWord, Placeholder, Recording
 from wgtensor.kernels import tuning
 from wgtensor.kernels.access import Access, lanes_for
 from wgtensor.kernels.array import Array
-from wgtensor.kernels.expression import Expr, arrays_read, halves, narrowed
-from wgtensor.kernels.launch import empty, launch
+from wgtensor.kernels.expression import Apply, Expr, arrays_read, halves, narrowed
+from wgtensor.kernels.launch import empty, launch, recording_into, state
 from wgtensor.kernels.layout import Layout
 
 
@@ -52,7 +56,58 @@ def compute(exprs: Sequence[Expr]) -> list[Array]:
 
 
 def copy(expr: Expr) -> Array:
+    if type(expr) is Apply and state.recording is None and (result := _run_prepared(expr)):
+        return result
     return compute([expr])[0]
+
+
+class _Prepared(NamedTuple):
+    """The dispatch for one function of given layouts, with operand numbers in place of operands."""
+
+    dispatch: Dispatch
+    order: list[int]  # For each binding, its operand; the result comes after the operands.
+    params: bytes | None  # None where a constant operand is among the words.
+
+
+def _run_prepared(expr: Apply) -> Array | None:
+    """The hot path of eager mode: one function of arrays, planned once for their layouts."""
+    key: list[Any] = [expr.function, expr.dtype]
+    operands: list[Any] = list(expr.operands)
+    for operand in operands:
+        if type(operand) is not Array or (operand.buffer is not None and operand.buffer.oversized):
+            return None
+        key.append((operand.dtype, operand.layout, operand.buffer is None))
+    prepared = _prepare(*key)
+    if prepared is None:
+        return None
+    (pipeline, _, words, grid, _), order, params = prepared
+    result = empty(expr.shape, expr.dtype)
+    if params is None:
+        params = pipeline.pack(*[operands[w].bits if type(w) is LateWord else w for w in words])
+    operands.append(result)
+    devices.get().dispatch(pipeline, [operands[number].buffer for number in order], params, grid)
+    return result
+
+
+@functools.lru_cache(maxsize=1024)
+def _prepare(
+    function: str, dtype: DType, *operands: tuple[DType, Layout, bool]
+) -> _Prepared | None:
+    if not 0 < 4 * operands[0][1].size <= devices.get().max_binding:
+        return None
+    arrays = [
+        Array(None if is_constant else Placeholder(0), own, layout, LateWord(number))
+        for number, (own, layout, is_constant) in enumerate(operands)
+    ]
+    recording = Recording()
+    with recording_into(recording):
+        arrays += compute([Apply(function, dtype, *arrays)])
+    (dispatch,), buffers = recording.dispatches, [array.buffer for array in arrays]
+    is_fixed = not any(type(word) is LateWord for word in dispatch.words)
+    order = [
+        next(n for n, own in enumerate(buffers) if own is bound) for bound in dispatch.bindings
+    ]
+    return _Prepared(dispatch, order, dispatch.pipeline.pack(*dispatch.words) if is_fixed else None)
 
 
 def realize(expr: Expr) -> Array:

@@ -66,9 +66,15 @@ def promoted(*operands: object, at_least: DType = bool_) -> list[Value]:
     items: list[Any] = []
     dtype = at_least
     for operand in operands:
-        item = None if isinstance(operand, TensorBase) else as_scalar(operand)
-        items.append(value_of(operand) if item is None else item)
-        own = items[-1].dtype if item is None else scalar_dtype(item)
+        if isinstance(operand, TensorBase):
+            items.append(operand._value())
+            own = operand._dtype
+        elif (scalar := as_scalar(operand)) is not None:
+            items.append(scalar)
+            own = scalar_dtype(scalar)
+        else:
+            items.append(from_host(operand))
+            own = items[-1].dtype
         dtype = own if own.order > dtype.order else dtype
     return [constant(x, dtype) if isinstance(x, (int, float)) else cast(x, dtype) for x in items]
 
