@@ -161,6 +161,22 @@ def test_source_and_index_inside_the_target_are_read_first():
     assert x[:6].tolist() == [0, 0, 2, 3, 4, 5]
 
 
+@pytest.mark.parametrize("name", ["x[index] = v", "index_add_", "x[5:105] = v"])
+def test_write_to_one_copy_of_a_repeated_value_reaches_no_other(name):
+    # The result is not mapped, so its two entries may share their memory.
+    both, alone = wt.vmap(lambda _: wt.tensor(BASE))(wt.zeros(2)), wt.tensor(BASE)
+    write(both[1], name)
+    write(alone, name)
+    assert_equal(both, [BASE, alone.numpy()])
+
+
+def test_write_to_one_row_of_a_sums_gradient_reaches_no_other():
+    x = wt.zeros(2, 3, requires_grad=True)
+    x.sum(0).backward(wt.tensor([1.0, 2.0, 3.0]) + 0)
+    x.grad[1:, [0]] = 9
+    assert x.grad.tolist() == [[1, 2, 3], [9, 2, 3]]
+
+
 def test_earlier_queued_reads_see_the_old_values():
     x = wt.tensor(BASE)
     doubled = x * 2
