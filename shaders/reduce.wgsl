@@ -6,6 +6,10 @@
 {{ entry.combining(lanes) }}
 {{ accessors }}
 
+{% macro paired(first, count) -%}
+{{ "total[%d]" % first if count == 1 else "combine(%s, %s)" % (paired(first, count // 2), paired(first + count // 2, count // 2)) }}
+{%- endmacro %}
+
 fn run(thread: u32) {
 {% if along_lanes %}
     let kept = thread / params.chunks;
@@ -23,8 +27,8 @@ fn run(thread: u32) {
 {% endif %}
         total = combine_lanes(total, source(kept, step * {{ lanes if along_lanes else 1 }}u));
     }
-{% if along_lanes and lanes == 4 %}
-    sink(thread, array(combine(combine(total[0], total[1]), combine(total[2], total[3]))));
+{% if along_lanes %}
+    sink(thread, array({{ paired(0, lanes) }}));
 {% else %}
     sink(thread * {{ lanes }}u, total);
 {% endif %}

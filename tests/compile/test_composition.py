@@ -97,3 +97,11 @@ def test_what_cannot_cross_the_boundary_is_refused():
     assert x.grad is None
     with pytest.raises(RuntimeError, match="create_graph"):
         wt.autograd.grad(wt.compile(wt.sin)(x), x, create_graph=True)
+
+
+def test_an_unused_result_leaves_a_zero_gradient_zero_and_an_absent_one_absent():
+    x, y = (wt.ones(2, requires_grad=True) for _ in range(2))
+    used, _ = wt.compile(lambda x, y: (x.floor(), x * y))(x, y)
+    used.sum().backward()
+    assert x.grad.tolist() == [0, 0]
+    assert y.grad is None

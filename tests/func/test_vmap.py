@@ -283,3 +283,9 @@ def test_bad_index_in_one_entry_never_reaches_its_neighbour(name):
         with pytest.raises(IndexError, match=rf"{name}.* -4 .*3"):
             wt.synchronize()
         assert_equals(out, expected[::-1])
+
+
+def test_overwriting_a_mapped_tensor_keeps_a_zero_gradient():
+    x = wt.ones(3, 2, requires_grad=True)
+    wt.vmap(lambda row: (row * 2).fill_(5.0))(x).sum().backward()
+    assert x.grad.tolist() == [[0, 0]] * 3

@@ -16,7 +16,7 @@ from wgtensor.compiler import outside
 from wgtensor.core.value import Value
 from wgtensor.errors import error
 from wgtensor.tensor import Tensor
-from wgtensor.transforms.tape import AMBIENT, Node, Tracked, serials
+from wgtensor.transforms.tape import AMBIENT, Node, Tracked
 from wgtensor.transforms.tracing import Trace, Traced, escaped_error
 
 Fetch = Callable[[Sequence[Tensor]], Any]  # From a call's tensor arguments, a tensor or None.
@@ -64,7 +64,6 @@ class GradSlot:
 class Capture(Trace):
     def __init__(self) -> None:
         super().__init__()
-        self.first_serial = next(serials)  # Older nodes of the tape are from outside.
         self.storages: weakref.WeakSet[Storage] = weakref.WeakSet()  # Those made inside.
         self.guards: list[tuple[Callable[[], Any], Any]] = []
         self.ports: list[Port] = []

@@ -36,7 +36,10 @@ def reduce(combine: str, expr: Expr, axes: tuple[int, ...]) -> Array:
         return concatenate(parts, split, kept_shape)
 
     outputs, count = prod(kept_shape), prod(shape[axis] for axis in axes)
-    lanes = (1 if shape[last] % 4 else 4) if along_lanes else lanes_for(4, source)
+    widest = tuned.row_lanes if source.plan.has_lookup else 4  # Gathered rows share an index load.
+    lanes = lanes_for(widest, source)
+    if along_lanes:
+        lanes = next(count for count in (widest, 4, 1) if shape[last] % count == 0)
     steps = count // lanes if along_lanes else count
     chunks = -(-steps // tuned.reduce_chunk)
     partials = empty((outputs, chunks) if along_lanes else (chunks, outputs), dtype)

@@ -85,7 +85,7 @@ class Place(Primitive):
 
     def batch(self, size: int, mapped: Sequence[bool], *args: Value) -> Value:
         base, source = all_mapped(size, mapped, args)
-        return place(base, _for_each_entry(self.region, base.shape), source)
+        return bind(Place(_for_each_entry(self.region, base.shape)), base, source)
 
 
 @dataclass(slots=True, unsafe_hash=True)

@@ -12,7 +12,7 @@ from wgtensor.errors import error
 from wgtensor.kernels.array import Array, constant, from_bits
 from wgtensor.transforms.executable import Executable
 from wgtensor.transforms.fusion import compared
-from wgtensor.transforms.sweep import sweep
+from wgtensor.transforms.sweep import reachable, sweep
 from wgtensor.transforms.tape import JointNode, Node
 from wgtensor.transforms.tracing import Trace, Traced, ancestors, evaluate
 
@@ -26,6 +26,11 @@ class Pullback:
         forward_count, forward_effects = trace.count, len(trace.effects)
         self._cotangents = [Traced(trace, value) for value, _ in outputs]
         seeds = [(node, g) for (_, node), g in zip(outputs, self._cotangents, strict=True)]
+        graphs = [set(reachable([node], trace.first_serial)) for _, node in outputs]
+        # For each source, the outputs that depend on it.
+        self._users = [
+            {n for n, graph in enumerate(graphs) if source in graph} for source in sources
+        ]
         self._failure: tuple[type[Exception], tuple[Any, ...]] | None = None
         found: dict[Node, Value] = {}
         try:
@@ -78,7 +83,8 @@ class Pullback:
             given |= {node: from_bits(late[node.late or 0], node.dtype) for node in executable.late}
             results = evaluate([*executable.outputs, *executable.effects], given)
         remaining = iter(results)
-        return [None if x is None or x in zeros else next(remaining) for x in self._grads]
+        found = [x and (given[x] if x in zeros else next(remaining)) for x in self._grads]
+        return [x if users & present else None for x, users in zip(found, self._users, strict=True)]
 
     def _zero_nodes(self, present: frozenset[int]) -> set[Traced]:
         """What only absent cotangents reach. Computing it could multiply 0 by an infinity."""

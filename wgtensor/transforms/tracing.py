@@ -9,6 +9,7 @@ from wgtensor.core.value import TRACE_RANK, Level, Spec, Tracer, Typed, Value, s
 from wgtensor.dtypes import DType
 from wgtensor.errors import error
 from wgtensor.kernels.array import Array
+from wgtensor.transforms.tape import serials
 
 
 class Traced(Tracer):
@@ -35,6 +36,7 @@ class Traced(Tracer):
 class Trace(Level):
     def __init__(self) -> None:
         super().__init__(TRACE_RANK)
+        self.first_serial = next(serials)  # Older nodes of the tape are from outside.
         self.count = 0
         self.effects: list[Traced] = []
         self.late_reads: list[Callable[[], Sequence[int]]] = []
