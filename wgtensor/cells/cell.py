@@ -84,7 +84,10 @@ class Cell:
 
     def may_donate(self) -> bool:
         """Whether a write, which is sure to be accepted, may take over the buffer."""
-        return state.trace is None and not state.levels and type(self.storage.data) is Array
+        data = self.storage.data
+        if state.trace is not None or state.levels or type(data) is not Array:
+            return False
+        return not data.layout.may_overlap()  # As in a gradient that is one row, broadcast.
 
 
 class MappedCell(Cell):
