@@ -10,7 +10,7 @@ from tests.fuzz.programs import generate
 from tests.fuzz.runner import failure_of, report, shrink
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(30))
 def test_a_random_program_matches_the_reference(seed):
     text = report(seed)
     assert text is None, text
