@@ -289,3 +289,12 @@ def test_overwriting_a_mapped_tensor_keeps_a_zero_gradient():
     x = wt.ones(3, 2, requires_grad=True)
     wt.vmap(lambda row: (row * 2).fill_(5.0))(x).sum().backward()
     assert x.grad.tolist() == [[0, 0]] * 3
+
+
+@pytest.mark.parametrize("flatten", [lambda x: x.reshape(-1), lambda x: x.contiguous()])
+def test_a_strided_entry_is_copied_where_a_loop_would_copy_it(flatten):
+    x = wt.zeros(2, 3, 2)
+    wt.vmap(lambda entry: flatten(entry).add_(1), in_dims=1)(x)
+    assert x.sum().item() == 0
+    wt.vmap(lambda entry: flatten(entry).add_(1), in_dims=0)(x)
+    assert x.sum().item() == 12

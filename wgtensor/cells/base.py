@@ -22,7 +22,7 @@ MAX_RANK = 8
 class View:
     """Which of a cell's elements a tensor shows. It never holds a buffer."""
 
-    __slots__ = ("epoch", "floor", "history", "layout", "read_only")
+    __slots__ = ("epoch", "floor", "history", "layout", "outer", "read_only")
 
     def __init__(self, layout: Layout, history: History, epoch: int, read_only: bool) -> None:
         self.layout = layout  # Over the cell's value in row-major order.
@@ -30,6 +30,8 @@ class View:
         self.epoch = epoch
         self.floor = state.floor
         self.read_only = read_only
+        # Under vmap, the layout that it would have in a loop over the caller's tensor.
+        self.outer: Layout | None = None
 
 
 class TensorBase:
@@ -83,15 +85,22 @@ class TensorBase:
             cell = cell.detached()
         elif self._history():
             history = claim(split(strided(self._value(), step(row_major(self._shape))))[1])
-        read_only = read_only or (self._view is not None and self._view.read_only)
-        return assemble(
-            cell, View(layout, history, cell.epoch, read_only), layout.shape, self._dtype
-        )
+        own = self._view
+        view = View(layout, history, cell.epoch, read_only or (own is not None and own.read_only))
+        if own is not None and own.outer and (outer := step(own.outer)).shape == layout.shape:
+            view.outer = outer
+        return assemble(cell, view, layout.shape, self._dtype)
+
+    def _layouts(self) -> list[Layout]:
+        """`reshape` and `contiguous` copy unless all of these allow a view."""
+        outer = self._view and self._view.outer
+        return [self._layout(), outer] if outer else [self._layout()]
 
     def _detached(self) -> Tensor:
-        cell, view = self._cell.detached(), self._view
-        if view is not None:
-            view = View(view.layout, (), cell.epoch, view.read_only)
+        cell, view = self._cell.detached(), None
+        if self._view is not None:
+            view = View(self._view.layout, (), cell.epoch, self._view.read_only)
+            view.outer = self._view.outer
         return assemble(cell, view, self._shape, self._dtype)
 
     def _require_writable(self) -> None:

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from wgtensor.cells.base import assemble, wrap
+from wgtensor.cells.base import View, assemble, wrap
 from wgtensor.cells.cell import MappedCell
 from wgtensor.core.value import Value, entered
 from wgtensor.errors import error
 from wgtensor.func.trees import Structure, flatten, per_leaf, unflatten
-from wgtensor.kernels.layout import without
+from wgtensor.kernels.layout import row_major
 from wgtensor.ops.arguments import axis_of, int_of, one_of, tensor_of
 from wgtensor.ops.inplace import named
 from wgtensor.primitives.views import concatenate, move_axis
@@ -98,7 +98,11 @@ def _entry(leaf: Any, axis: int | None, start: int, level: Batching) -> Any:
     if axis is None:
         return leaf
     outer = leaf if level.size == leaf.shape[axis] else leaf.narrow(axis, start, level.size)
-    return assemble(MappedCell(outer, axis, level), None, without(leaf._shape, axis), leaf.dtype)
+    layout, view = outer._layouts()[-1].select(axis, 0), None
+    if not layout.is_contiguous():
+        view = View(row_major(layout.shape), (), epoch=-1, read_only=False)
+        view.outer = layout
+    return assemble(MappedCell(outer, axis, level), view, layout.shape, leaf.dtype)
 
 
 def _out_dims(out_dims: Any, structure: Structure | None) -> list[Any]:

@@ -7,8 +7,6 @@ import copy
 from math import prod
 from typing import TYPE_CHECKING, Any, Self, overload
 
-import numpy as np
-
 from wgtensor.cells.base import TensorBase, wrap
 from wgtensor.cells.gradients import GradientMethods
 from wgtensor.cells.host import to_host
@@ -25,18 +23,12 @@ from wgtensor.ops.arguments import (
     value_of,
 )
 from wgtensor.primitives.elementwise import apply, cast
-from wgtensor.primitives.views import concatenate, narrow
-from wgtensor.transforms.batching import Batched
 from wgtensor.transforms.history import detached
 
 if TYPE_CHECKING:
     import numpy.typing as npt
 
     from wgtensor.tensor import Tensor
-
-
-REPR_EDGE = 3
-REPR_THRESHOLD = 1000
 
 
 class Size(tuple[int, ...]):
@@ -199,7 +191,7 @@ class ConversionMethods(GradientMethods):
 
     def is_contiguous(self) -> builtins.bool:
         """Whether the logical strides are row-major."""
-        return self._layout().is_contiguous()
+        return all(layout.is_contiguous() for layout in self._layouts())
 
     def contiguous(self) -> Tensor:
         """This tensor if it is contiguous, else a row-major copy."""
@@ -303,23 +295,6 @@ class ConversionMethods(GradientMethods):
             raise error(TypeError, "a 0-d tensor has no length")
         return self._shape[0]
 
-    def __format__(self, spec: str) -> str:
-        return format(self.item(), spec) if not self._shape else format(repr(self), spec)
-
-    def __repr__(self) -> str:
-        value = self._value()
-        if not isinstance(detached(value), Batched):
-            parts = [_formatted(value)]
-        else:
-            parts = ["<mapped>"]
-        if parts[0] in ("<mapped>", "[]") and self._shape != (0,):
-            parts.append(f"size={self._shape}")
-        if parts[0] in ("<mapped>", "[]") and self._dtype is not float32:
-            parts.append(f"dtype={self._dtype}")
-        if self.requires_grad:
-            parts.append("requires_grad=True" if self.is_leaf else f"grad_fn={self.grad_fn}")
-        return f"tensor({', '.join(parts)})"
-
     def __reduce__(self) -> tuple[Any, ...]:
         arguments = type(self), self.numpy(), self.requires_grad
         return _rebuild, arguments, getattr(self, "__dict__", None) or None
@@ -360,23 +335,3 @@ class ConversionMethods(GradientMethods):
     def half(self) -> Tensor:
         """Raises `TypeError`: there is no float16."""
         raise unsupported_dtype("float16")
-
-
-def _formatted(value: Value) -> str:
-    """Of a large tensor, only the edges that are printed are read."""
-    value, summarised = detached(value), prod(value.shape) > REPR_THRESHOLD
-    for axis, size in enumerate(value.shape if summarised else ()):
-        if size > 2 * REPR_EDGE:
-            edges = (
-                narrow(value, axis, 0, REPR_EDGE + 1),
-                narrow(value, axis, size - REPR_EDGE, REPR_EDGE),
-            )
-            value = concatenate(edges, axis)
-    return np.array2string(
-        to_host(value),
-        precision=4,
-        separator=", ",
-        prefix="tensor(",
-        threshold=0 if summarised else REPR_THRESHOLD,
-        edgeitems=REPR_EDGE,
-    )

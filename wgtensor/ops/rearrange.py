@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from wgtensor.cells.base import wrap
+from wgtensor.cells.base import TensorBase, wrap
 from wgtensor.core.value import Value
 from wgtensor.errors import error
 from wgtensor.kernels.layout import Layout, row_major
@@ -22,7 +22,6 @@ from wgtensor.ops.arguments import (
     source_for,
     value_of,
 )
-from wgtensor.ops.diagonals import DiagonalMethods
 from wgtensor.ops.views import diagonal_of, strided_layout
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives import views
@@ -164,7 +163,7 @@ def as_strided_scatter(
     )
 
 
-class RearrangeMethods(DiagonalMethods):
+class RearrangeMethods(TensorBase):
     __slots__ = ()
 
     as_strided_scatter = as_strided_scatter

@@ -5,7 +5,7 @@ from __future__ import annotations
 from math import inf
 from typing import TYPE_CHECKING
 
-from wgtensor.cells.base import wrap
+from wgtensor.cells.base import TensorBase, wrap
 from wgtensor.core.fused import fused
 from wgtensor.core.value import Value
 from wgtensor.dtypes import DType, bool_, float32
@@ -19,9 +19,6 @@ from wgtensor.ops.arguments import (
     value_as,
     value_of,
 )
-from wgtensor.ops.extremes import ExtremeMethods
-from wgtensor.ops.moments import MomentMethods
-from wgtensor.ops.running import RunningMethods
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives import reductions
 from wgtensor.primitives.reductions import reduce
@@ -152,7 +149,7 @@ def log_softmax(input: TensorLike, dim: int, dtype: DType | None = None) -> Tens
     return wrap(reshape(reductions.softmax(*rows_along(x, dim), log=True), x.shape))
 
 
-class ReductionMethods(ExtremeMethods, MomentMethods, RunningMethods):
+class ReductionMethods(TensorBase):
     __slots__ = ()
 
     all = all

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, overload
 
-from wgtensor.cells.base import wrap
+from wgtensor.cells.base import TensorBase, wrap
 from wgtensor.cells.host import to_host
 from wgtensor.core.primitive import bind
 from wgtensor.core.value import Value
@@ -32,7 +32,6 @@ from wgtensor.ops.indices import along, check_index
 from wgtensor.ops.masks import ASCENDING
 from wgtensor.ops.runs import ends_from_lengths
 from wgtensor.ops.segments import size_from_largest
-from wgtensor.ops.uniqueness import UniquenessMethods
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives import sorting
 from wgtensor.primitives.indexing import Check, gather, scatter
@@ -258,7 +257,7 @@ def repeat_interleave(
     return wrap(gather(x, along(ids, axis, len(x.shape)), axis, ASCENDING))
 
 
-class SortingMethods(UniquenessMethods):
+class SortingMethods(TensorBase):
     __slots__ = ()
 
     argsort = argsort

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from math import prod
 from typing import TYPE_CHECKING, Any
 
-from wgtensor.cells.base import View, assemble, require_rank, wrap
+from wgtensor.cells.base import TensorBase, View, assemble, require_rank, wrap
 from wgtensor.dtypes import DType, bool_
 from wgtensor.errors import error
 from wgtensor.kernels.launch import require_countable
@@ -23,7 +23,6 @@ from wgtensor.ops.arguments import (
     shape_of,
     tensor_of,
 )
-from wgtensor.ops.splitting import SplitMethods
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives import views
 from wgtensor.transforms.history import detached
@@ -43,7 +42,7 @@ def _inferred(sizes: Any, old: Shape) -> Shape:
 
 
 def _reshaped(x: Tensor, shape: Shape) -> Tensor:
-    if x._layout().reshape(shape) is None:
+    if any(layout.reshape(shape) is None for layout in x._layouts()):
         return wrap(views.reshape(x._value(), shape))
     return x._viewed(lambda layout: layout.reshape(shape) or layout)
 
@@ -265,7 +264,7 @@ def as_strided(
     return assemble(cell, View(layout, (), -1, read_only=True), layout.shape, x._dtype)
 
 
-class ViewMethods(SplitMethods):
+class ViewMethods(TensorBase):
     __slots__ = ()
 
     as_strided = as_strided
@@ -296,7 +295,7 @@ class ViewMethods(SplitMethods):
         if self._layout().reshape(new) is None:
             strides = self._layout().strides
             raise error(ValueError, f"shape {new} is no view of strides {strides}; use reshape")
-        return _reshaped(tensor_of(self), new)
+        return self._viewed(lambda layout: layout.reshape(new) or layout)
 
     def view_as(self, other: Tensor) -> Tensor:
         """`view`, in another tensor's shape."""
