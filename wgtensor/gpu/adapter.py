@@ -6,10 +6,11 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from wgtensor.errors import NoAdapterError
+from wgtensor.gpu import native
 
 _KINDS = {"DiscreteGPU": "discrete", "IntegratedGPU": "integrated", "CPU": "software"}
 _PREFERENCE = ("discrete", "integrated", "unknown", "software")
@@ -35,18 +36,13 @@ def describe(adapter: Any) -> AdapterInfo:
 
 def find_adapters() -> list[Any]:
     """Every wgpu adapter, the best first."""
-    import wgpu  # Slow to import, so not before a device is needed.
-    from wgpu.backends.wgpu_native.extras import set_instance_extras
 
     def preference(adapter: Any) -> tuple[int, bool]:
         info = describe(adapter)
         return _PREFERENCE.index(info.kind), info.backend == "OpenGL"
 
-    # wgpu would compile two shaders at start-up to validate indirect calls, which we never make.
-    with suppress(RuntimeError):  # The process already has its instance.
-        set_instance_extras(flags=["DiscardHalLabels"])
     with _runtime_directory():
-        return sorted(wgpu.gpu.enumerate_adapters_sync(), key=preference)
+        return sorted(native.load().enumerate_adapters_sync(), key=preference)
 
 
 def choose_adapter() -> Any:
