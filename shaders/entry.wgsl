@@ -11,6 +11,20 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
 }
 {% endmacro %}
 
+{# Like `per_thread`, below `params.work`, but deals the workgroups out in 16 stripes. lavapipe gives
+   each core one run of the grid, and skewed work, such as a power law's, lies at one end of it. #}
+{% macro per_thread_striped() %}
+@compute @workgroup_size({{ workgroup }})
+fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) member: u32) {
+    let group = id.y * params.grid_width + id.x;
+    let stripe = group / params.stripe_groups;
+    let thread = ((group - stripe * params.stripe_groups) * 16u + stripe) * {{ workgroup }}u + member;
+    if stripe < 16u && thread < params.work {
+        run(thread);
+    }
+}
+{% endmacro %}
+
 {# Calls `run(group, member)` in whole workgroups, so that `run` may use barriers. #}
 {% macro per_group() %}
 @compute @workgroup_size({{ workgroup }})

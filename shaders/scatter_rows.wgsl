@@ -84,4 +84,4 @@ fn run(thread: u32) {
     }
     sink(row, column * {{ lanes }}u, result);
 }
-{{ entry.per_thread() }}
+{{ entry.per_thread_striped() }}

@@ -33,4 +33,4 @@ fn run(thread: u32) {
     tree[at * {{ lanes // 4 }}u + {{ quad }}u] = pack(vec4({% for n in range(4) %}total[{{ 4 * quad + n }}], {% endfor %}));
 {% endfor %}
 }
-{{ entry.per_thread() }}
+{{ entry.per_thread_striped() }}

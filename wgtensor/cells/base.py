@@ -9,6 +9,7 @@ from wgtensor.cells.cell import Cell, Storage
 from wgtensor.core.value import Value, grad_floor, state
 from wgtensor.dtypes import DType
 from wgtensor.errors import error
+from wgtensor.kernels.array import Array
 from wgtensor.kernels.layout import Layout, Shape, row_major
 from wgtensor.primitives.views import overwrite, place, strided
 from wgtensor.transforms.history import History, claim, extends, join, split
@@ -144,8 +145,10 @@ def assemble(cell: Cell, view: View | None, shape: Shape, dtype: DType) -> Tenso
 
 
 def cell_of(value: Value) -> Cell:
+    if type(value) is Array:
+        return Cell(Storage(value))
     data, history = split(value)
-    return Cell(Storage(data), history and claim(history))
+    return Cell(Storage(data), claim(history))
 
 
 def wrap(value: Value) -> Tensor:

@@ -67,6 +67,8 @@ class _Prepared(NamedTuple):
     dispatch: Dispatch
     order: list[int]  # For each binding, its operand; the result comes after the operands.
     params: bytes | None  # None where a constant operand is among the words.
+    layout: Layout  # Of the result.
+    nbytes: int
 
 
 def _run_prepared(expr: Apply) -> Array | None:
@@ -80,12 +82,13 @@ def _run_prepared(expr: Apply) -> Array | None:
     prepared = _prepare(*key)
     if prepared is None:
         return None
-    (pipeline, _, words, grid, _), order, params = prepared
-    result = empty(expr.shape, expr.dtype)
+    (pipeline, _, words, grid, _), order, params, layout, nbytes = prepared
+    device = devices.get()
+    result = Array(device.allocate(nbytes), expr.dtype, layout)
     if params is None:
         params = pipeline.pack(*[operands[w].bits if type(w) is LateWord else w for w in words])
     operands.append(result)
-    devices.get().dispatch(pipeline, [operands[number].buffer for number in order], params, grid)
+    device.dispatch(pipeline, [operands[number].buffer for number in order], params, grid)
     return result
 
 
@@ -107,7 +110,11 @@ def _prepare(
     order = [
         next(n for n, own in enumerate(buffers) if own is bound) for bound in dispatch.bindings
     ]
-    return _Prepared(dispatch, order, dispatch.pipeline.pack(*dispatch.words) if is_fixed else None)
+    params, layout = (
+        dispatch.pipeline.pack(*dispatch.words) if is_fixed else None,
+        arrays[-1].layout,
+    )
+    return _Prepared(dispatch, order, params, layout, 4 * layout.size)
 
 
 def realize(expr: Expr) -> Array:

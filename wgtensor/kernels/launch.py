@@ -18,6 +18,8 @@ from wgtensor.kernels import tuning
 from wgtensor.kernels.array import Array, from_bits
 from wgtensor.kernels.layout import Layout, Shape, row_major
 
+STRIPES = 16  # As in shaders/entry.wgsl.
+
 
 class _State(threading.local):
     recording: Recording | None = None
@@ -93,3 +95,12 @@ def launch(
         device.dispatch(pipeline, bindings, pipeline.pack(*words), grid)
     else:
         recording.dispatches.append(Dispatch(pipeline, bindings, words, grid, recording.op))
+
+
+def launch_striped(
+    shader: str, work: int, variant: dict[str, Hashable], arguments: dict[str, Any]
+) -> None:
+    """`launch`, for a shader whose entry point is `per_thread_striped`."""
+    row = STRIPES * tuning.current().workgroup
+    arguments["work"], arguments["stripe_groups"] = work, -(-work // row)
+    launch(shader, arguments["stripe_groups"] * row, variant, arguments)

@@ -16,7 +16,7 @@ from wgtensor.kernels.access import Access, lanes_for
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.elementwise import copy, realize, take_over
 from wgtensor.kernels.expression import Expr, halves, narrowed, permuted, with_ints
-from wgtensor.kernels.launch import empty, launch, require_countable
+from wgtensor.kernels.launch import empty, launch, launch_striped, require_countable
 
 SPARSE_RATIO = 4  # With this many rows per index position, invocations follow the positions.
 RESERVED_BINDINGS = 5  # The base, the result, two of the grouping's arrays, and the tree.
@@ -158,7 +158,7 @@ class _Job:
         code += [access.reader(arguments, lanes) for access in before]
         variant |= {"accessors": "\n".join(code), "dense": self.is_dense, "in_place": base is None}
         threads = (self.row_count if self.is_dense else self.count) * columns
-        launch("scatter_rows", threads, variant, arguments)
+        launch_striped("scatter_rows", threads, variant, arguments)
 
     def _build_tree(self, variant: dict[str, Any], arguments: dict[str, Any]) -> None:
         """Combine every aligned block of sorted positions that lies within one row."""
@@ -177,5 +177,5 @@ class _Job:
             leaves = variant | {"leaves": level == 0}
             if level:
                 leaves |= {"accessors": "", "skips": False}
-            launch("scatter_tree", blocks * arguments["columns"], leaves, arguments | place)
+            launch_striped("scatter_tree", blocks * arguments["columns"], leaves, arguments | place)
             start += blocks

@@ -63,6 +63,15 @@ def source_for(x: object, dtype: DType, name: str = "the source") -> Value:
 
 def promoted(*operands: object, at_least: DType = bool_) -> list[Value]:
     """The operands in their common dtype."""
+    if len(operands) == 2:  # The hot path of eager mode: two tensors that already agree.
+        a, b = operands
+        if (
+            isinstance(a, TensorBase)
+            and isinstance(b, TensorBase)
+            and a._dtype is b._dtype
+            and a._dtype.order >= at_least.order
+        ):
+            return [a._value(), b._value()]
     items: list[Any] = []
     dtype = at_least
     for operand in operands:

@@ -9,16 +9,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from wgtensor.core.primitive import OUTPUT, Primitive, bind
-from wgtensor.core.value import Spec, Typed, Value
+from wgtensor.core.value import Spec, Tracer, Typed, Value
 from wgtensor.dtypes import DType, Scalar, bool_
 from wgtensor.errors import error
-from wgtensor.kernels.array import constant
+from wgtensor.kernels.array import Array, constant
 from wgtensor.kernels.expression import Apply, Expr
 from wgtensor.kernels.launch import require_countable
 from wgtensor.kernels.layout import Shape
 from wgtensor.primitives.views import all_mapped, broadcast, zeros
 
 Operand = Value | Scalar
+_VALUES = (Array, Tracer)
 
 
 @dataclass(slots=True, unsafe_hash=True)
@@ -64,6 +65,13 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
 
 def apply(function: str, *operands: Operand, dtype: DType | None = None) -> Value:
     """Broadcast and apply. Scalars, and by default the result, take the last value's dtype."""
+    last = operands[-1]
+    if isinstance(last, _VALUES):
+        for operand in operands:
+            if not isinstance(operand, _VALUES) or operand.shape != last.shape:
+                break
+        else:  # The usual case, and the hot path of eager mode.
+            return bind(Elementwise(function, dtype or last.dtype), *operands)  # type: ignore[arg-type]
     values = [x for x in operands if not isinstance(x, (int, float))]
     like, shape = values[-1].dtype, values[-1].shape
     for value in values:
