@@ -195,3 +195,40 @@ def test_backward_through_nested_vmap_uses_the_rule():
     assert_equals(outer, 2 * np.outer([1, 2, 3], [10, -20]))
     assert_equals(a.grad, [20, 20, 20])
     assert_equals(b.grad, [-12, -12])
+
+
+def test_a_dirty_input_is_returned_itself_with_the_functions_gradient():
+    class Double(wt.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.mark_dirty(x)
+            return x.mul_(2)
+
+        @staticmethod
+        def backward(ctx, grad):
+            return 10 * grad
+
+    x = wt.tensor([1.0, 2.0], requires_grad=True)
+    y = x * 3
+    assert Double.apply(y) is y
+    y.sum().backward()
+    assert (y.tolist(), x.grad.tolist()) == ([6, 12], [30, 30])
+
+
+@pytest.mark.parametrize("materialize", [True, False])
+def test_an_unused_output_gets_zeros_unless_the_function_asks_for_none(materialize):
+    seen = []
+
+    class Pair(wt.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.set_materialize_grads(materialize)
+            return x * 1, x * 2
+
+        @staticmethod
+        def backward(ctx, first, second):
+            seen.append(None if second is None else second.tolist())
+            return first
+
+    Pair.apply(wt.ones(2, requires_grad=True))[0].sum().backward()
+    assert seen == [[0, 0] if materialize else None]

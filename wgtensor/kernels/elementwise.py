@@ -110,11 +110,8 @@ def _prepare(
     order = [
         next(n for n, own in enumerate(buffers) if own is bound) for bound in dispatch.bindings
     ]
-    params, layout = (
-        dispatch.pipeline.pack(*dispatch.words) if is_fixed else None,
-        arrays[-1].layout,
-    )
-    return _Prepared(dispatch, order, params, layout, 4 * layout.size)
+    params = dispatch.pipeline.pack(*dispatch.words) if is_fixed else None
+    return _Prepared(dispatch, order, params, arrays[-1].layout, 4 * arrays[-1].layout.size)
 
 
 def realize(expr: Expr) -> Array:
