@@ -159,6 +159,7 @@ def apply(name, *args, **kwargs):
     inputs = [each.numpy() for each in tensors]
     require(not any(np.isnan(each).any() for each in inputs))
     result = function(inputs)
+    require(result.dtype != object)  # An operand was None, which NumPy accepts in `where`.
     require(result.size <= LARGEST_SIZE and result.ndim <= 4)
     require((np.abs(result) <= LARGEST_VALUE).all())
     if not _mode.grad or result.dtype.kind != "f":
@@ -199,6 +200,8 @@ def vmap(function, in_dims, out_dims):
             entries = [x if dim is None else x[(slice(None),) * dim + (entry,)] for x, dim in pairs]
             with _setting(mapping_since=next(tape.clock), mapped=writable):
                 results.append(function(*entries))
+        # In a loop, one entry's tracked write gives the later entries a history that vmap lacks.
+        require(len({each.node() is None for each in results}) <= 1)
         return apply("stack", results, out_dims)
 
     return mapped
