@@ -25,12 +25,14 @@ class Rows(NamedTuple):
     is_sorted: bool = False
 
 
+def _wrapped(index: Expr, rows: Rows) -> Expr:
+    return with_ints("wrap_index", int32, index, rows.size) if rows.wraps else index
+
+
 def row_numbers(index: Expr, rows: Rows, dropped: int) -> Expr:
     """Each position's row among all batch entries' rows, or `dropped` if it has none."""
     first_rows = _entry_starts(index.shape, rows.size)
-    if rows.wraps:
-        index = with_ints("wrap_index", int32, index, rows.size)
-    return with_ints("row_number", int32, index, rows.size, first_rows, dropped)
+    return with_ints("row_number", int32, _wrapped(index, rows), rows.size, first_rows, dropped)
 
 
 def is_grouped(index: Array, rows: Rows) -> bool:
@@ -56,7 +58,7 @@ def ranking(index: Array, rows: Rows) -> Array:
     """The stable argsort of each batch entry's ids, with those that have no row last."""
 
     def build(index: Array) -> tuple[Array, ...]:
-        ids = with_ints("wrap_index", int32, index, rows.size) if rows.wraps else index
+        ids = _wrapped(index, rows)
         keys = with_ints("row_number", int32, ids, rows.size, 0, rows.size)
         return (sort_keys(keys, max(1, rows.size.bit_length()))[1],)
 
@@ -84,7 +86,7 @@ def _entry_starts(shape: Shape, length: int) -> Position:
 
 def _group_each_entry(index: Array, rows: Rows) -> tuple[Array, Array]:
     """Short keys and short rows sort in fewer passes. Dropped positions go first, in row 0."""
-    ids = with_ints("wrap_index", int32, index, rows.size) if rows.wraps else index
+    ids = _wrapped(index, rows)
     ranks, order = sort_keys(
         with_ints("row_number", int32, ids, rows.size, 1, 0), rows.size.bit_length()
     )
