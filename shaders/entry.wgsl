@@ -55,9 +55,9 @@ fn pack(words: vec4<u32>) -> Quad { return words; }
 {% endif %}
 {% endmacro %}
 
-{# `combine` on raw words, and `combine_lanes` on `Lanes`, an array of them. #}
+{# `combine` on raw words, and `combine_lanes` on an array of them. The array's type is written out,
+   because naga takes an alias of an array for a type of its own, which strict compilers refuse. #}
 {% macro combining(lanes) %}
-alias Lanes = array<u32, {{ lanes }}>;
 fn combine(a: u32, b: u32) -> u32 {
 {% if type == "bool" %}
     return u32({{ combine }}_bool(a != 0u, b != 0u));
@@ -65,10 +65,10 @@ fn combine(a: u32, b: u32) -> u32 {
     return bitcast<u32>({{ combine }}_{{ type }}(bitcast<{{ type }}>(a), bitcast<{{ type }}>(b)));
 {% endif %}
 }
-fn combine_lanes(a: Lanes, b: Lanes) -> Lanes {
-    return Lanes({% for n in range(lanes) %}combine(a[{{ n }}], b[{{ n }}]), {% endfor %});
+fn combine_lanes(a: array<u32, {{ lanes }}>, b: array<u32, {{ lanes }}>) -> array<u32, {{ lanes }}> {
+    return array<u32, {{ lanes }}>({% for n in range(lanes) %}combine(a[{{ n }}], b[{{ n }}]), {% endfor %});
 }
-fn in_all_lanes(word: u32) -> Lanes {
-    return Lanes({{ "word, " * lanes }});
+fn in_all_lanes(word: u32) -> array<u32, {{ lanes }}> {
+    return array<u32, {{ lanes }}>({{ "word, " * lanes }});
 }
 {% endmacro %}

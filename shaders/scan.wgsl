@@ -28,7 +28,7 @@ fn word_of(state: State) -> u32 { return bitcast<u32>(state.b); }
 {% else %}
 {{ entry.combining(1) }}
 alias State = u32;
-fn state_of(words: Lanes) -> State { return words[0]; }
+fn state_of(words: array<u32, 1>) -> State { return words[0]; }
 fn join(first: State, second: State) -> State { return combine(first, second); }
 fn word_of(state: State) -> u32 { return state; }
 {% endif %}
