@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import signal
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +11,7 @@ import wgpu
 
 from wgtensor.gpu.buffer import Binding, Block
 from wgtensor.gpu.pipelines import UNIFORM_BYTES, Pipeline
+from wgtensor.interrupts import uninterrupted
 
 BATCH_DISPATCHES = 256
 MAX_SUBMITS_IN_FLIGHT = 8
@@ -90,7 +88,7 @@ class Stream:
         if staging is None or staging.size < nbytes:
             staging = self._device.create_buffer(size=max(nbytes, 4096), usage="MAP_READ|COPY_DST")
         self._submit(spans, staging)
-        with _uninterrupted():
+        with uninterrupted():
             self._awaited.append(staging.map_async("READ_NOSYNC", 0, nbytes))
         self._await_last()
         words = np.frombuffer(staging.read_mapped(0, nbytes, copy=True), np.uint32)
@@ -106,7 +104,7 @@ class Stream:
 
     def wait_for_submitted(self) -> None:
         if self._submits_in_flight:
-            with _uninterrupted():
+            with uninterrupted():
                 self._awaited.append(self._device.queue.on_submitted_work_done_async())
             self._await_last()
 
@@ -115,7 +113,7 @@ class Stream:
         try:
             # Ctrl-C inside the wait could leave its lock held, and wgpu's poll thread stuck on it.
             while not done:
-                with _uninterrupted():
+                with uninterrupted():
                     if done := promise._thread_event.wait(INTERRUPT_SECONDS):
                         promise.sync_wait()
         except RuntimeError as failure:
@@ -132,7 +130,7 @@ class Stream:
             self.wait_for_submitted()
 
     def _submit(self, spans: Sequence[Span] = (), staging: Any = None) -> None:
-        with _uninterrupted():
+        with uninterrupted():
             encoder = self._device.create_command_encoder()
             self._encode(encoder)
             position = 0
@@ -173,21 +171,3 @@ class Stream:
             compute.end()
         if uniforms:
             self._device.queue.write_buffer(self._uniforms, 0, uniforms)
-
-
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Put off Ctrl-C, which could otherwise drop a batch or submit it twice."""
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    handler = signal.getsignal(signal.SIGINT) if in_main_thread else None
-    if not callable(handler):
-        yield
-        return
-    received: list[Any] = []
-    try:
-        signal.signal(signal.SIGINT, lambda *arguments: received.append(arguments))
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
-        if received:
-            handler(*received[0])
