@@ -1,4 +1,11 @@
-"""Means, variances, norms and distances."""
+"""Means, variances, norms and distances.
+
+A float32 mean is off by a few units in its last place. For data far from zero, such as timestamps,
+that can be as large as the spread itself, so `x - mean(x)` is not good enough. The mean is kept in
+two parts instead: a *pivot*, which is a float32 near it, and the small mean of `x - pivot`.
+Subtracting nearby floats is exact, so taking off one part after the other loses nothing. The result
+does not depend on which pivot is used, so no gradient flows through it.
+"""
 
 from __future__ import annotations
 
@@ -10,6 +17,7 @@ from wgtensor.core.fused import fused
 from wgtensor.core.value import Value
 from wgtensor.dtypes import DType
 from wgtensor.errors import error
+from wgtensor.kernels.array import constant
 from wgtensor.ops.arguments import (
     Dims,
     TensorLike,
@@ -19,8 +27,11 @@ from wgtensor.ops.arguments import (
     reduced_axes,
     require_elements,
 )
+from wgtensor.ops.reductions import finite_or_zero
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.reductions import reduce
+from wgtensor.primitives.views import narrow, reshape
+from wgtensor.transforms.history import detached
 
 if TYPE_CHECKING:
     from wgtensor.tensor import Tensor
@@ -51,10 +62,59 @@ def mean(
     return wrap(_mean(x, reduced_axes(dim, x), keepdim))
 
 
+def _deviation(x: Value, pivot: Value) -> Value:
+    """`x - pivot`, which a shader compiler may not merge with the arithmetic that follows."""
+    return ew.apply("deviation", x, pivot)
+
+
 @fused
-def _variance(x: Value, axes: tuple[int, ...], keepdim: bool, correction: float) -> Value:
-    centred = ew.sub(x, _mean(x, axes, True))
-    return _mean(ew.mul(centred, centred), axes, keepdim, correction)
+def _pivot(x: Value, axes: tuple[int, ...]) -> Value:
+    """A rough mean. It is measured from the first element, so it is exact for constant data."""
+    count = prod(x.shape[axis] for axis in axes)
+    if not count:
+        return constant(0, x.dtype, (1,) * len(x.shape))
+    first = x
+    for axis in axes:
+        first = narrow(first, axis, 0, 1)
+    offset = reduce("add", ew.mul(_deviation(x, first), 1 / count), axes, keepdim=True)
+    return finite_or_zero(ew.add(first, offset))
+
+
+@fused
+def _centred(x: Value, pivot: Value, axes: tuple[int, ...]) -> Value:
+    shifted = _deviation(x, pivot)
+    return ew.sub(shifted, _mean(shifted, axes, True))
+
+
+def centred(x: Value, axes: tuple[int, ...]) -> Value:
+    """`x` less its mean over the axes, however far from zero that mean is."""
+    return _centred(x, _pivot(detached(x), axes), axes)
+
+
+@fused
+def _variance(
+    x: Value, pivot: Value, axes: tuple[int, ...], keepdim: bool, correction: float
+) -> Value:
+    gaps = _centred(x, pivot, axes)
+    return _mean(ew.mul(gaps, gaps), axes, keepdim, correction)
+
+
+@fused
+def _mean_around(x: Value, pivot: Value, axes: tuple[int, ...]) -> Value:
+    return ew.add(pivot, _mean(_deviation(x, pivot), axes, True))
+
+
+def _variance_arguments(
+    input: TensorLike, dim: Dims, unbiased: bool | None, correction: float | None
+) -> tuple[Value, tuple[int, ...], float]:
+    """The data, the axes and the correction. As in PyTorch, `unbiased` may be in `dim`'s place."""
+    if isinstance(dim, bool):
+        dim, unbiased = None, dim
+    if unbiased is not None and correction is not None:
+        raise error(ValueError, "takes unbiased or correction, not both")
+    x = float_of(input)
+    lost = int(unbiased is None or unbiased) if correction is None else correction
+    return x, reduced_axes(dim, x), lost
 
 
 def var(
@@ -70,13 +130,8 @@ def var(
     >>> wt.var([1.0, 3.0, 5.0])
     tensor(4.)
     """
-    if isinstance(dim, bool):
-        dim, unbiased = None, dim
-    if unbiased is not None and correction is not None:
-        raise error(ValueError, "takes unbiased or correction, not both")
-    x = float_of(input)
-    lost = int(unbiased is None or unbiased) if correction is None else correction
-    return wrap(_variance(x, reduced_axes(dim, x), keepdim, lost))
+    x, axes, lost = _variance_arguments(input, dim, unbiased, correction)
+    return wrap(_variance(x, _pivot(detached(x), axes), axes, keepdim, lost))
 
 
 def _root(x: Value, power: float = 2) -> Value:
@@ -156,8 +211,10 @@ def var_mean(
     >>> wt.var_mean([1.0, 3.0, 5.0])
     (tensor(4.), tensor(3.))
     """
-    spread = var(input, dim, unbiased, keepdim, correction=correction)
-    return spread, mean(input, None if isinstance(dim, bool) else dim, keepdim)
+    x, axes, lost = _variance_arguments(input, dim, unbiased, correction)
+    pivot = _pivot(detached(x), axes)
+    variance = _variance(x, pivot, axes, keepdim, lost)
+    return wrap(variance), wrap(reshape(_mean_around(x, pivot, axes), variance.shape))
 
 
 def std_mean(
@@ -173,8 +230,8 @@ def std_mean(
     >>> wt.std_mean([1.0, 3.0, 5.0])
     (tensor(2.), tensor(3.))
     """
-    spread = std(input, dim, unbiased, keepdim, correction=correction)
-    return spread, mean(input, None if isinstance(dim, bool) else dim, keepdim)
+    variance, average = var_mean(input, dim, unbiased, keepdim, correction=correction)
+    return wrap(fused(_root)(variance._value())), average
 
 
 def nanmean(
@@ -187,6 +244,18 @@ def nanmean(
     """
     x = wrap(floats_as(input, dtype))
     return x.nansum(dim, keepdim) / (~x.isnan()).sum(dim, keepdim)
+
+
+@fused
+def _corner_nearest_zero(rows: Value) -> Value:
+    """The point of the rows' bounding box that is nearest to zero.
+
+    Moving the origin there shortens every row, which is what `|a|² + |b|² - 2ab` needs. Moving it
+    to the mean would not: one outlier could then make all the other rows long.
+    """
+    axes = (len(rows.shape) - 2,)
+    low, high = (reduce(combine, rows, axes, keepdim=True) for combine in ("minimum", "maximum"))
+    return finite_or_zero(ew.minimum(ew.maximum(low, 0), high))
 
 
 def cdist(
@@ -210,6 +279,8 @@ def cdist(
     if not p >= 0:
         raise error(ValueError, f"p must not be negative, but is {p}")
     if p == 2 and max(a._shape[-2], b._shape[-2]) > _ROWS_FOR_PRODUCT[compute_mode]:
+        origin = _corner_nearest_zero(detached(b._value()))
+        a, b = (wrap(_deviation(rows._value(), origin)) for rows in (a, b))
         lengths = a.square().sum(-1).unsqueeze(-1) + b.square().sum(-1).unsqueeze(-2)
         return wrap(fused(_root)(lengths.sub(a @ b.mT, alpha=2).relu()._value()))
     gaps = a.unsqueeze(-2) - b.unsqueeze(-3)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from wgtensor import ops
+from wgtensor.cells.base import wrap
 from wgtensor.errors import error
 from wgtensor.nn.functional.arguments import (
     broadcasts_to,
@@ -13,6 +14,7 @@ from wgtensor.nn.functional.arguments import (
     probability,
     result_for,
 )
+from wgtensor.ops.moments import centred
 from wgtensor.tensor import Tensor
 
 
@@ -63,9 +65,9 @@ def layer_norm(
     x, shape = floats(input), tuple(normalized_shape)
     if not shape or tuple(x.shape[-len(shape) :]) != shape:
         raise error(ValueError, f"input of shape {tuple(x.shape)} must end in {shape}")
-    dims = tuple(range(-len(shape), 0))
-    centred = x - x.mean(dims, keepdim=True)
-    output = centred * ((centred * centred).mean(dims, keepdim=True) + eps).rsqrt()
+    axes = tuple(range(x.ndim - len(shape), x.ndim))
+    gaps = wrap(centred(x._value(), axes))
+    output = gaps * ((gaps * gaps).mean(axes, keepdim=True) + eps).rsqrt()
     if weight is not None:
         has_shape("weight", weight := floats(weight, "weight"), shape)
         output = output * weight
