@@ -26,6 +26,14 @@ fn random_uniform_i32(key_low: i32, key_high: i32, counter: i32) -> f32 {
     return unit_interval(threefry(key_low, key_high, counter).x);
 }
 
+// The same draw, but below 2^-12 it goes on with further random bits and is never 0. Otherwise an
+// event of any smaller probability would still happen once in 2^24 draws.
+fn random_fine_uniform_i32(key_low: i32, key_high: i32, counter: i32) -> f32 {
+    let words = threefry(key_low, key_high, counter);
+    let fine = (f32(words.x) + (f32(words.y >> 9u) + 0.5) / 8388608.0) / 4294967296.0;
+    return select(unit_interval(words.x), fine, words.x < 0x100000u);
+}
+
 // The Box-Muller transform.
 fn random_normal_i32(key_low: i32, key_high: i32, counter: i32) -> f32 {
     let words = threefry(key_low, key_high, counter);

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 from wgtensor import ops
 from wgtensor.autograd import no_grad
 from wgtensor.errors import error
+from wgtensor.nn.truncated_normal import quantiles
+from wgtensor.ops.bounds import FLOAT_MAX, finite_number
 from wgtensor.tensor import Tensor
 
 if TYPE_CHECKING:
@@ -88,7 +90,7 @@ def eye_(tensor: Tensor) -> Tensor:
 def uniform_(
     tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Generator | None = None
 ) -> Tensor:
-    """Fill with uniform samples between `a` and `b`.
+    """Fill with samples that are uniform on [a, b).
 
     >>> wt.nn.init.uniform_(wt.empty(100), 2, 3).min().item() >= 2
     True
@@ -122,24 +124,14 @@ def trunc_normal_(
     >>> wt.nn.init.trunc_normal_(wt.empty(100), a=-0.5, b=0.5).abs().max().item() <= 0.5
     True
     """
+    mean, std, a, b = finite_number(mean, "mean"), finite_number(std, "std"), float(a), float(b)
     if not (std > 0 and a < b):
         raise error(ValueError, f"expected std > 0 and a < b, got std={std}, a={a} and b={b}")
-    spread = std * math.sqrt(2)
-    low, high = (math.erf((edge - mean) / spread) for edge in (a, b))
+    if a >= FLOAT_MAX or b <= -FLOAT_MAX:
+        raise error(ValueError, f"the range from {a} to {b} lies beyond float32's")
     with no_grad():
-        levels = low + (high - low) * ops.rand(tensor.shape, generator=generator)
-        return tensor.copy_((mean + spread * _inverse_erf(levels)).clamp(a, b))
-
-
-def _inverse_erf(y: Tensor) -> Tensor:
-    """Winitzki's closed form, good to 0.2%, refined by Newton's method on erfc."""
-    tail = (1 - y.abs()).clamp(min=2.0**-25)
-    log_term = (tail * (2 - tail)).log()
-    middle = 2 / (math.pi * 0.147) + log_term / 2
-    x = ((middle * middle - log_term / 0.147).sqrt() - middle).clamp(min=0.0).sqrt()
-    for _ in range(2):
-        x = x + (x.erfc() - tail) * (x * x).exp() * (math.sqrt(math.pi) / 2)
-    return ops.where(y < 0, -x, x)
+        levels = ops.rand(tensor.shape, generator=generator, dtype=tensor.dtype)
+        return tensor.copy_(quantiles(levels, mean, std, a, b))
 
 
 def xavier_uniform_(

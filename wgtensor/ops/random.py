@@ -3,24 +3,36 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import inf
 from typing import TYPE_CHECKING, Any, Self
 
 from wgtensor.cells.base import TensorBase, wrap
+from wgtensor.core.fused import fused
 from wgtensor.core.primitive import bind
 from wgtensor.core.value import Value
-from wgtensor.dtypes import INT_MAX, INT_MIN, DType, float32, int32
+from wgtensor.dtypes import INT_MAX, INT_MIN, DType, bool_, float32, int32
 from wgtensor.errors import called_op, error
 from wgtensor.gpu.faults import Site
 from wgtensor.kernels.layout import Shape
 from wgtensor.ops.arguments import (
     Sizes,
     TensorLike,
+    as_scalar,
     broadcast_into,
     float_of,
     int_of,
     promoted,
     shape_of,
     tensor_of,
+)
+from wgtensor.ops.bounds import (
+    FLOAT_MAX,
+    FLOAT_TINY,
+    finite_number,
+    float32_at_least,
+    float32_at_most,
+    float32_before,
+    nearest_float32,
 )
 from wgtensor.ops.conversion import Device
 from wgtensor.ops.creation import chosen, leaf
@@ -36,6 +48,8 @@ from wgtensor.transforms.history import detached
 if TYPE_CHECKING:
     from wgtensor.tensor import Tensor
 
+_EXACT_INTEGERS = 2**24  # float32 holds every integer up to this one.
+
 
 def _floats(
     kind: str, shape: Shape, generator: Generator | None, dtype: DType | None = None
@@ -43,6 +57,17 @@ def _floats(
     if chosen(dtype, float32) is not float32:
         raise error(TypeError, f"draws float32, not {dtype}")
     return draw(f"random_{kind}", float32, shape, generator)
+
+
+def _require(holds: Value, problem: str) -> None:
+    """Check a tensor of parameters as indices are checked: on the device, with no wait."""
+    bind(Check(Site(ValueError, f"{called_op()}: {problem}"), 1, 2), ew.cast(holds, int32))
+
+
+@fused
+def _between(x: Value, low: float, high: float) -> Value:
+    """False for NaN."""
+    return ew.logical_and(ew.le(low, x), ew.le(x, high))
 
 
 def rand(
@@ -103,10 +128,18 @@ def randint(
         raise error(ValueError, f"low must be below high, but they are {low} and {top}")
     if low < INT_MIN or top > INT_MAX + 1:
         raise error(OverflowError, f"the range from {low} to {top} does not fit int32")
+    dtype = chosen(dtype, int32)
+    least, most = float32_at_least(low), float32_at_most(top - 1)
+    if dtype is bool_ and (low < 0 or top > 2):
+        raise error(OverflowError, f"the range from {low} to {top} does not fit bool")
+    if dtype is float32 and least > most:
+        raise error(ValueError, f"the range from {low} to {top} holds no float32")
     width = (top - low - INT_MIN) % 2**32 + INT_MIN
     value = draw("random_below", int32, shape_of(size), generator, width)
-    value = ew.add(value, low) if low else value
-    return leaf(ew.cast(value, chosen(dtype, int32)), device, requires_grad)
+    value = ew.cast(ew.add(value, low) if low else value, dtype)
+    if dtype is float32 and max(-low, top) > _EXACT_INTEGERS:  # Rounding could leave the range.
+        value = ew.minimum(ew.maximum(value, least), most)
+    return leaf(value, device, requires_grad)
 
 
 def rand_like(input: TensorLike, *, dtype: DType | None = None, **options: Any) -> Tensor:
@@ -158,16 +191,21 @@ def normal(
 ) -> Tensor:
     """Normal draws around `mean`. No gradient flows to `mean` or `std`.
 
+    A tensor `std` with a negative or NaN element is reported like an index error.
+
     >>> wt.normal(wt.tensor([1.0, 5.0]), 0.0)
     tensor([1., 5.])
     """
-    if isinstance(std, (int, float)) and std < 0:
-        raise error(ValueError, f"std must not be negative, but is {std}")
+    number = as_scalar(std)
+    if number is not None and not number >= 0:
+        raise error(ValueError, f"std must not be negative or NaN, but is {std}")
     centre, spread = map(detached, promoted(mean, std, at_least=float32))
     shape = ew.broadcast_shapes(centre.shape, spread.shape) if size is None else shape_of(size)
-    centre, spread = broadcast_into(centre, shape, "mean"), broadcast_into(spread, shape, "std")
+    shift, scale = broadcast_into(centre, shape, "mean"), broadcast_into(spread, shape, "std")
     noise = _floats("normal", shape, generator, dtype)
-    return leaf(ew.add(centre, ew.mul(spread, noise)), device, requires_grad)
+    if number is None:
+        _require(ew.le(0, spread), "std must not be negative or NaN")
+    return leaf(ew.add(shift, ew.mul(scale, noise)), device, requires_grad)
 
 
 def bernoulli(
@@ -175,15 +213,21 @@ def bernoulli(
 ) -> Tensor:
     """1 with the probability `p`, which defaults to the input itself; else 0.
 
+    A tensor of probabilities with an element outside [0, 1] is reported like an index error.
+
     >>> wt.bernoulli(wt.tensor([0.0, 1.0]))
     tensor([0., 1.])
     """
-    if isinstance(p, (int, float)) and not 0 <= p <= 1:
+    number = as_scalar(p)
+    if number is not None and not 0 <= number <= 1:
         raise error(ValueError, f"p must be between 0 and 1, not {p}")
     like = tensor_of(input)
-    chance = float_of(like) if p is None else promoted(p, at_least=float32)[0]
-    chance = broadcast_into(chance, like._shape, "p")
-    return wrap(ew.cast(ew.lt(_floats("uniform", like._shape, generator), chance), like._dtype))
+    given = detached(float_of(like) if p is None else promoted(p, at_least=float32)[0])
+    chance = broadcast_into(given, like._shape, "p")
+    levels = _floats("fine_uniform", like._shape, generator)
+    if number is None:
+        _require(_between(given, 0, 1), "probabilities must be between 0 and 1")
+    return wrap(ew.cast(ew.lt(levels, chance), like._dtype))
 
 
 def randperm(
@@ -194,10 +238,22 @@ def randperm(
     >>> wt.randperm(4).sort().values
     tensor([0, 1, 2, 3])
     """
-    shape = shape_of(int_of(n, "n", low=0))
+    shape, dtype = shape_of(int_of(n, "n", low=0)), chosen(dtype, int32)
+    if shape[0] - 1 > {bool_: 1, int32: INT_MAX, float32: _EXACT_INTEGERS}[dtype]:
+        raise error(OverflowError, f"{dtype.name} cannot hold every integer below {n}")
     # Ties between 32-bit keys keep their order, so a second shuffle removes that bias.
     first, second = (argsort(draw("random_below", int32, shape, generator, 0), 0) for _ in range(2))
-    return leaf(ew.cast(gather(first, second, 0), chosen(dtype, int32)), device, False)
+    return leaf(ew.cast(gather(first, second, 0), dtype), device, False)
+
+
+@fused
+def _rescaled(weights: Value, largest: Value) -> Value:
+    """The weights, rescaled in rows whose total could overflow or be flushed to zero.
+
+    It divides through logarithms, which read denormal numbers correctly on every driver.
+    """
+    is_ordinary = _between(largest, 2.0**-100, FLOAT_MAX / (2 * weights.shape[-1]))
+    return ew.where(is_ordinary, weights, ew.exp(ew.sub(ew.log(weights), ew.log(largest))))
 
 
 def multinomial(
@@ -218,24 +274,46 @@ def multinomial(
     axis, size = len(weights.shape) - 1, weights.shape[-1]
     if not replacement and count > size:
         raise error(ValueError, f"cannot draw {count} of {size} without replacement")
+    if replacement and size > _EXACT_INTEGERS:  # One float32 draw could not reach them all.
+        raise error(ValueError, f"draws with replacement from at most 2**24 weights, not {size}")
     positive = ew.lt(0, weights)
-    usable = ew.logical_and(ew.le(0, weights), ew.lt(weights, float("inf")))
-    valid = ew.logical_and(reduce("minimum", usable, (axis,)), reduce("maximum", positive, (axis,)))
-    problem = f"{called_op()}: weights must be finite, not negative, and not all zero"
-    bind(Check(Site(ValueError, problem), 1, 2), ew.cast(valid, int32))
+    checked = ew.where(_between(weights, 0, FLOAT_MAX), weights, inf)
+    largest = reduce("maximum", checked, (axis,), keepdim=True)
+    is_valid = ew.logical_and(ew.lt(0, largest), ew.lt(largest, inf))
+    _require(is_valid, "weights must be finite, not negative, and not all zero")
     if not replacement:
-        # The first arrivals of exponential clocks whose rates are the weights.
-        waits = ew.neg(ew.apply("log1p", ew.neg(_floats("uniform", weights.shape, generator))))
-        times = ew.where(positive, ew.sub(ew.log(waits), ew.log(weights)), float("inf"))
+        if count > 1:
+            enough = ew.le(count, reduce("add", ew.cast(positive, int32), (axis,)))
+            _require(enough, "without replacement, each sample needs a weight above zero")
+        # The first arrivals of exponential clocks whose rates are the weights. A wait of 0 would
+        # win whatever its weight, so these draws are the fine ones.
+        waits = ew.neg(ew.apply("log1p", ew.neg(_floats("fine_uniform", weights.shape, generator))))
+        times = ew.where(positive, ew.sub(ew.log(waits), ew.log(weights)), inf)
         return wrap(ew.apply("copy", narrow(argsort(times, axis), axis, 0, count)))
     # A chunked sum can waver by a rounding, which must not give a zero weight any width.
-    running = scan("maximum", ew.where(positive, scan("add", weights, axis), 0), axis)
+    totals = scan("add", _rescaled(weights, largest), axis)
+    running = scan("maximum", ew.where(positive, totals, 0), axis)
     total = narrow(running, axis, size - 1, 1)
     targets = ew.mul(_floats("uniform", (*weights.shape[:-1], count), generator), total)
     last = reduce(
         "maximum", ew.where(positive, iota(weights.shape, axis), 0), (axis,), keepdim=True
     )
     return wrap(ew.minimum(search(running, targets, right=True), last))
+
+
+@fused
+def _placed_in_range(offsets: Value, low: float, high: float) -> Value:
+    """`low + offsets`, kept within [low, high).
+
+    Rounding to nearest gives each end half the share of the values between. So the draws that
+    round up to `high` go to `low`, which evens that out.
+    """
+    most = float32_before(nearest_float32(high))
+    least = float32_at_least(low)
+    if least > most:  # The range is empty, or narrower than float32's steps.
+        least = most = least if least < high else nearest_float32(low)
+    draws = ew.add(offsets, low)
+    return ew.where(_between(draws, least, most), draws, least)
 
 
 class RandomMethods(TensorBase):
@@ -247,17 +325,21 @@ class RandomMethods(TensorBase):
     def uniform_(
         self, a: float = 0.0, b: float = 1.0, *, generator: Generator | None = None
     ) -> Self:
-        """Fill with draws that are uniform between `a` and `b`.
+        """Fill with draws that are uniform on [a, b).
 
         >>> bool((wt.empty(100).uniform_(2, 3) >= 2).all())
         True
         """
+        a, b = finite_number(a, "a"), finite_number(b, "b")
         if a > b:
             raise error(ValueError, f"the range from {a} to {b} is empty")
         self._require_writable()
-        self._assign(
-            ew.add(ew.mul(_floats("uniform", self._shape, generator, self._dtype), b - a), a)
-        )
+        levels = _floats("uniform", self._shape, generator, self._dtype)
+        if b - a <= FLOAT_MAX:
+            self._assign(_placed_in_range(ew.mul(levels, b - a), a, b))
+        else:  # The width overflows, but half of it does not.
+            halves = _placed_in_range(ew.mul(levels, min((b - a) / 2, FLOAT_MAX)), a / 2, b / 2)
+            self._assign(ew.mul(halves, 2))
         return self
 
     def normal_(
@@ -291,8 +373,13 @@ class RandomMethods(TensorBase):
         """
         if not lambd > 0:
             raise error(ValueError, f"lambd must be positive, not {lambd}")
+        if lambd < FLOAT_TINY:
+            raise error(ValueError, f"lambd={lambd} gives draws too large for float32")
         self._require_writable()
         # Half of the uniform draw's smallest step stands in for 0, whose logarithm callers take.
         uniform = ew.maximum(_floats("uniform", self._shape, generator, self._dtype), 2.0**-25)
-        self._assign(ew.div(ew.apply("log1p", ew.neg(uniform)), -lambd))
+        draws = ew.div(ew.apply("log1p", ew.neg(uniform)), -float(lambd))
+        if 2.0**100 < lambd < inf:  # The smallest draws underflow.
+            draws = ew.where(ew.le(draws, 0), FLOAT_TINY, draws)
+        self._assign(draws)
         return self
