@@ -32,6 +32,8 @@ if TYPE_CHECKING:
 def cumsum(input: TensorLike, dim: int, *, dtype: DType | None = None) -> Tensor:
     """The running sum along a dim. Integers wrap at 32 bits.
 
+    A float sum of non-negative values can step down by a rounding error, as on CUDA.
+
     >>> wt.cumsum([1, 2, 3], 0)
     tensor([1, 3, 6])
     """
