@@ -44,6 +44,17 @@ def test_no_gradients_have_norm_zero():
     assert clip_grad_norm_([], 1.0).item() == 0
 
 
+@pytest.mark.parametrize("clip", [clip_grad_norm_, clip_grad_value_])
+def test_a_used_up_generator_warns_at_the_callers_line(clip, recwarn):
+    parameters = wt.nn.Linear(1, 1).parameters()
+    clip(parameters, 1.0)
+    clip([], 1.0)
+    assert not recwarn
+    with pytest.warns(UserWarning, match=f"{clip.__name__}: the iterator .* is empty") as caught:
+        clip(parameters, 1.0)
+    assert caught[0].filename == __file__
+
+
 def test_errors_change_nothing():
     w = wt.zeros(2, requires_grad=True)
     w.grad = wt.tensor([math.inf, 1.0])

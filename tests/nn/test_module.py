@@ -178,6 +178,45 @@ def test_a_load_that_fails_while_writing_is_undone():
     assert values(layer) == before
 
 
+def test_names_that_all_miss_warn():
+    layer = nn.Linear(2, 1)
+    state = layer.state_dict(prefix="module.")
+    with pytest.warns(UserWarning, match="no key matches.* 'module.weight', the module 'weight'"):
+        layer.load_state_dict(state, strict=False)
+    with pytest.warns(UserWarning, match="swapped: the module has none of the names"):
+        layer.swapped(state)
+
+
+class Counting(nn.Linear):
+    calls = 0
+
+    def get_extra_state(self):
+        return {"calls": self.calls}
+
+    def set_extra_state(self, state):
+        self.calls = int(state["calls"])
+
+
+@pytest.mark.parametrize("assign", [False, True])
+def test_extra_state_loads_wholly_or_not_at_all(assign):
+    source, net = (nn.Sequential(Counting(1, 1), Counting(1, 1)) for _ in range(2))
+    source[0].calls, source[1].calls = 3, 4
+    state, before = source.state_dict(), repr(net.state_dict())
+    assert list(state)[:3] == ["0.weight", "0.bias", "0._extra_state"]
+    with pytest.raises(ValueError, match="many"):
+        net.load_state_dict({**state, "1._extra_state": {"calls": "many"}}, assign=assign)
+    assert repr(net.state_dict()) == before
+    net.load_state_dict(state, assign=assign)
+    assert repr(net.state_dict()) == repr(state)
+
+
+def test_a_state_without_the_extra_state_loads_with_a_warning():
+    layer, state = Counting(1, 1), nn.Linear(1, 1).state_dict()
+    with pytest.warns(UserWarning, match=r"lacks \['_extra_state'\]"):
+        layer.load_state_dict(state)
+    assert layer.bias.item() == state["bias"].item()
+
+
 def test_a_load_that_is_not_strict_reports_the_keys():
     layer = nn.Linear(2, 1)
     keys = layer.load_state_dict({"bias": np.array([7.0]), "other": 1}, strict=False)

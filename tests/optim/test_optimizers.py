@@ -196,6 +196,93 @@ def test_a_state_that_does_not_fit_changes_nothing(other, message):
     np.testing.assert_allclose(follow(optimizer, weight, GRADIENTS[3:]), adam(0.1), rtol=1e-5)
 
 
+def begun(kind, options=None):
+    weight, optimizer = start(kind, options or {})
+    follow(optimizer, weight, GRADIENTS[:2])
+    return optimizer
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda s: s["state"][0].pop("exp_avg_sq"), r"parameter 0 lacks \['exp_avg_sq'\]"),
+        (lambda s: s["state"][0].update(step=-1), "parameter 0 has the step count -1"),
+        (lambda s: s["state"][0].update(exp_avg="text"), "'exp_avg' must be a tensor, not str"),
+        (lambda s: s.update(state={"0": s["state"][0]}), "entry '0' is for none of its param"),
+        (lambda s: s["param_groups"][0].update(lr=-1), "lr must not be negative"),
+    ],
+)
+def test_a_damaged_state_changes_nothing(spoil, message):
+    optimizer, state = begun(optim.Adam), begun(optim.Adam, {"eps": 0.5}).state_dict()
+    before = repr(optimizer.state_dict())
+    spoil(state)
+    with pytest.raises((TypeError, ValueError), match=message):
+        optimizer.load_state_dict(state)
+    assert repr(optimizer.state_dict()) == before
+
+
+@pytest.mark.parametrize("absent", [(), ("decoupled_weight_decay", "maximize")])
+def test_adamw_stays_decoupled_whatever_it_loads(absent):
+    state = start(optim.Adam, {"weight_decay": 0.3})[1].state_dict()
+    for name in absent:
+        del state["param_groups"][0][name]
+    weight, optimizer = start(optim.AdamW, {})
+    optimizer.load_state_dict(state)
+    np.testing.assert_allclose(follow(optimizer, weight, GRADIENTS), adamw(0.3, lr=0.1), rtol=1e-5)
+
+
+def test_loading_keeps_what_the_state_does_not_mention():
+    state = begun(optim.AdamW).state_dict()
+    del state["param_groups"][0]["decoupled_weight_decay"]
+    optimizer = optim.Adam([{"params": wt.zeros(4), "name": "head"}], decoupled_weight_decay=True)
+    optimizer.load_state_dict(state)
+    [group] = optimizer.param_groups
+    assert (group["name"], group["decoupled_weight_decay"], group["lr"]) == ("head", True, 0.1)
+
+
+def test_state_that_belongs_to_no_parameter_is_kept():
+    first, second = begun(optim.SGD), begun(optim.SGD)
+    first.state["restarts"] = 3
+    first.step()
+    second.load_state_dict(first.state_dict())
+    assert second.state["restarts"] == 3
+
+
+@pytest.mark.parametrize("wrap", [lambda step: step, wt.compile], ids=["eager", "compiled"])
+def test_momentum_switched_on_late_takes_its_first_gradient_whole(wrap):
+    weight = nn.Parameter(wt.zeros(()))
+    optimizer = optim.SGD([weight], lr=1.0, dampening=0.5)
+    step = wrap(lambda: optimizer.step(grads=wt.autograd.gradients(weight * 1)))
+    step()
+    optimizer.param_groups[0]["momentum"] = 0.25
+    step(), step()
+    assert weight.item() == -(1 + 1 + 0.75)
+
+
+def test_a_step_whose_last_write_fails_changes_nothing():
+    weights = [wt.zeros(2), wt.zeros(1).expand(2)]
+    for weight in weights:
+        weight.grad = wt.ones(2)
+    with pytest.raises(RuntimeError, match="expand"):
+        (optimizer := optim.Adam(weights)).step()
+    assert (weights[0].tolist(), optimizer.state) == ([0, 0], {})
+
+
+@pytest.mark.parametrize(
+    ("group", "message"),
+    [
+        (lambda w: {"params": iter([])}, "the iterator of parameters is empty"),
+        (lambda w: {"params": w, "weight_deacy": 0}, "did you mean 'weight_decay'"),
+        (lambda w: {"params": w, "learning_rate": 1}, "did you mean 'lr'"),
+    ],
+)
+def test_a_group_that_would_do_nothing_warns(group, message, recwarn):
+    optimizer = optim.Adam([{"params": wt.zeros(1), "name": "a", "lr_scale": 2, "initial_lr": 1}])
+    assert not recwarn
+    with pytest.warns(UserWarning, match=message):
+        optimizer.add_param_group(group(wt.zeros(1)))
+
+
 @pytest.mark.parametrize(
     ("call", "kind", "message"),
     [

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Generic, TypeVar, overload
 
 from wgtensor.errors import error
+from wgtensor.nn import pytorch
 from wgtensor.nn.module import Module
 from wgtensor.nn.parameter import Parameter
 from wgtensor.tensor import Tensor
@@ -38,7 +39,7 @@ class _List(Module, Generic[Item]):
 
     def _checked(self, item: Any) -> Any:
         if item is not None and not isinstance(item, self._kind):
-            kind, found = self._kind.__name__, type(item).__name__
+            kind, found = self._kind.__name__, pytorch.type_name(item)
             raise error(TypeError, f"{type(self).__name__} holds {kind}s, not {found}")
         return item
 

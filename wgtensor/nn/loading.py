@@ -1,8 +1,11 @@
-"""`Module.load_state_dict`, which changes either every tensor or none."""
+"""`Module.load_state_dict`, and what optimizers share with it: all of a state loads, or none."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import copy
+import numbers
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -10,11 +13,16 @@ import numpy as np
 from wgtensor import ops
 from wgtensor.autograd import no_grad
 from wgtensor.errors import error
+from wgtensor.interrupts import uninterrupted
+from wgtensor.nn import pytorch
 from wgtensor.nn.parameter import Parameter
+from wgtensor.nn.utils import warn
 from wgtensor.tensor import Tensor
 
 if TYPE_CHECKING:
     from wgtensor.nn.module import Module
+
+EXTRA_STATE = "_extra_state"
 
 
 class IncompatibleKeys(NamedTuple):
@@ -34,7 +42,15 @@ def load_into(
         [name for name in targets if name not in state],
         [name for name in state if name not in targets],
     )
-    sources = {name: _snapshot(name, state[name]) for name in targets if name in state}
+    found = [name for name in targets if name in state]
+    extras = {
+        name: restored(name, state[name], like=targets[name]) for name in found if _is_extra(name)
+    }
+    sources = {name: snapshot(name, state[name]) for name in found if name not in extras}
+    for name, source in sources.items():
+        # PyTorch accepts this too: its early versions had no 0-d tensors.
+        if source.shape == (1,) and targets[name].shape == ():
+            sources[name] = source[0]
 
     problems = [
         f"{name!r} has shape {tuple(source.shape)} in the state "
@@ -42,32 +58,79 @@ def load_into(
         for name, source in sources.items()
         if source.shape != targets[name].shape
     ]
-    if strict and keys.missing_keys:
+    # Files from version 0.1.0 hold no extra state, so its absence is only worth a warning.
+    lacking = [name for name in keys.missing_keys if not _is_extra(name)]
+    if strict and lacking:
         problems.append(f"missing keys {keys.missing_keys}")
     if strict and keys.unexpected_keys:
         problems.append(f"unexpected keys {keys.unexpected_keys}")
     if problems:
         raise error(ValueError, f"cannot load {type(module).__name__}: {'; '.join(problems)}")
+    if strict and keys.missing_keys:
+        warn(f"the state lacks {keys.missing_keys}, which stay as they are")
+    if keys.missing_keys and keys.unexpected_keys and not found:
+        first = f"the state has {keys.unexpected_keys[0]!r}, the module {keys.missing_keys[0]!r}"
+        warn(f"no key matches, so nothing is loaded: {first}")
 
-    pairs = {name: (targets[name], new.to(targets[name].dtype)) for name, new in sources.items()}
-    if assign:
-        for name, (old, new) in pairs.items():
-            path, _, attribute = name.rpartition(".")
-            value = Parameter(new, old.requires_grad) if isinstance(old, Parameter) else new
-            setattr(module.get_submodule(path), attribute, value)
-    else:
-        _copy_all(list(pairs.values()))
+    values = {name: new.to(targets[name].dtype) for name, new in sources.items()}
+    # An exception undoes the changes so far. The copies come last, and undo themselves.
+    with uninterrupted(), ExitStack() as undo:
+        for name, extra in extras.items():
+            owner = module.get_submodule(name.rpartition(".")[0])
+            undo.callback(owner.set_extra_state, copy.deepcopy(targets[name]))
+            owner.set_extra_state(extra)
+        if assign:
+            for name, new in values.items():
+                path, _, attribute = name.rpartition(".")
+                owner, old = module.get_submodule(path), targets[name]
+                value = Parameter(new, old.requires_grad) if isinstance(old, Parameter) else new
+                setattr(owner, attribute, value)
+                undo.callback(setattr, owner, attribute, old)
+        else:
+            copy_all((targets[name], new) for name, new in values.items())
+        undo.pop_all()
     return keys
 
 
-def _snapshot(name: str, value: object) -> Tensor:
+def _is_extra(name: str) -> bool:
+    return name.rpartition(".")[2] == EXTRA_STATE
+
+
+def snapshot(name: str, value: object) -> Tensor:
     """Take the value now: it may be a view of a tensor that is about to be overwritten."""
+    if pytorch.is_tensor(value):
+        value = pytorch.to_numpy(name, value)
     if not isinstance(value, Tensor | np.ndarray):
         raise error(TypeError, f"{name!r} must be a tensor, not {type(value).__name__}")
-    return ops.as_tensor(value).detach().clone()
+    try:
+        return ops.as_tensor(value).detach().clone()
+    except OverflowError:
+        raise error(OverflowError, f"{name!r} holds integers beyond int32") from None
 
 
-def _copy_all(pairs: list[tuple[Tensor, Tensor]]) -> None:
+def restored(name: str, value: Any, like: Any = None) -> Any:
+    """A deep copy of a saved value, with PyTorch's tensors as ours.
+
+    `like` is the value that it replaces. Where that has a number, a tensor becomes a number too,
+    since PyTorch lets options such as `lr` be tensors.
+    """
+    if isinstance(value, Tensor) or pytorch.is_tensor(value):
+        if isinstance(like, numbers.Real) and value.numel() == 1:
+            return value.item()
+        return snapshot(name, value)
+    if type(value) in (list, tuple):
+        models = dict(enumerate(like)) if isinstance(like, list | tuple) else {}
+        return type(value)(restored(name, item, models.get(i)) for i, item in enumerate(value))
+    if isinstance(value, dict):
+        models, twin = like if isinstance(like, dict) else {}, copy.copy(value)
+        for key, item in value.items():
+            twin[key] = restored(str(key), item, models.get(key))
+        return twin
+    return copy.deepcopy(value)
+
+
+def copy_all(pairs: Iterable[tuple[Tensor, Tensor]]) -> None:
+    """Copy each source into its target, or none if one fails. Call it with Ctrl-C put off."""
     written: list[tuple[Tensor, Tensor]] = []
     with no_grad():
         try:

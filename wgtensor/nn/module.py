@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from wgtensor import compiler, ops
 from wgtensor.dtypes import float32
 from wgtensor.errors import error
-from wgtensor.nn import swapping
+from wgtensor.nn import pytorch, swapping
 from wgtensor.nn.hooks import Hook, HookHandle
-from wgtensor.nn.loading import IncompatibleKeys, load_into
+from wgtensor.nn.loading import EXTRA_STATE, IncompatibleKeys, load_into
 from wgtensor.nn.parameter import Parameter
 from wgtensor.nn.utils import clear_gradients
 from wgtensor.tensor import Tensor
@@ -102,6 +102,9 @@ class Module:
             self._store("_modules", name, value, Module)
         elif name in self.__dict__.get("_buffers", ()):
             self._store("_buffers", name, value, Tensor)
+        elif pytorch.is_trainable(value):
+            found = f"{name!r} is {pytorch.type_name(value)}, which would be neither trained"
+            raise error(TypeError, f"{found} nor saved; use wgtensor.nn, or hide it in a list")
         elif "_version" not in self.__dict__:
             self.__dict__[name] = value
         elif isinstance(value, Tensor) and not hasattr(type(self), name):
@@ -126,7 +129,7 @@ class Module:
         if table not in self.__dict__:
             raise AttributeError(f"call Module.__init__() before assigning {name!r}")
         if value is not None and not isinstance(value, kind):
-            found = type(value).__name__
+            found = pytorch.type_name(value)
             raise error(TypeError, f"{name!r} must be a {kind.__name__} or None, not {found}")
         entries = self.__dict__[table]
         if name not in entries:
@@ -256,15 +259,25 @@ class Module:
         """Return the buffer with this dotted name."""
         return _pick(self.named_buffers(remove_duplicate=False), target, "buffer")
 
-    def state_dict(self, *, prefix: str = "", keep_vars: bool = False) -> dict[str, Tensor]:
+    def state_dict(self, *, prefix: str = "", keep_vars: bool = False) -> dict[str, Any]:
         """Return detached views of the parameters and persistent buffers, by dotted name."""
-        return {
-            prefix + _join(path, name): tensor if keep_vars else tensor.detach()
-            for path, module in self.named_modules(remove_duplicate=False)
-            for table in ("_parameters", "_buffers")
-            for name, tensor in module._own_tensors(table)
-            if name not in module._unsaved_buffers
-        }
+        state = {}
+        for path, module in self.named_modules(remove_duplicate=False):
+            for table in ("_parameters", "_buffers"):
+                for name, tensor in module._own_tensors(table):
+                    if name not in module._unsaved_buffers:
+                        state[prefix + _join(path, name)] = tensor if keep_vars else tensor.detach()
+            if type(module).get_extra_state is not Module.get_extra_state:
+                state[prefix + _join(path, EXTRA_STATE)] = module.get_extra_state()
+        return state
+
+    def get_extra_state(self) -> Any:
+        """A subclass may define this and `set_extra_state`, to add any value to `state_dict`."""
+        raise NotImplementedError(f"{type(self).__name__} does not define get_extra_state()")
+
+    def set_extra_state(self, state: Any) -> None:
+        """Restore what `get_extra_state` returned. `load_state_dict` calls it."""
+        raise NotImplementedError(f"{type(self).__name__} does not define set_extra_state()")
 
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False

@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING
 
 from wgtensor import compiler
 from wgtensor.errors import error
+from wgtensor.nn import pytorch
+from wgtensor.nn.utils import warn
 from wgtensor.tensor import Tensor
 
 if TYPE_CHECKING:
@@ -65,7 +67,7 @@ def resolve(
     given: dict[object, str] = {}
     for name, tensor in tensors.items():
         if not isinstance(tensor, Tensor):
-            raise error(TypeError, f"{name!r} must be a tensor, not {type(tensor).__name__}")
+            raise error(TypeError, f"{name!r} must be a tensor, not {pytorch.type_name(tensor)}")
         if name in slots and tensors[first := given.setdefault(tie_keys[name], name)] is not tensor:
             raise error(ValueError, f"{first!r} and {name!r} are tied but got different tensors")
 
@@ -74,4 +76,6 @@ def resolve(
         unexpected = [name for name in tensors if name not in slots]
         if missing or unexpected:
             raise error(RuntimeError, f"missing keys {missing}, unexpected keys {unexpected}")
+    if tensors and not given:
+        warn(f"the module has none of the names, such as {next(iter(tensors))!r}")
     return {slots[name]: tensors[given[key]] for name, key in tie_keys.items() if key in given}

@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+import sys
+import warnings
+from collections.abc import Iterable, Iterator
+from types import FrameType
+from typing import Any
 
 from wgtensor import ops
 from wgtensor.autograd import GradientStore, no_grad
 from wgtensor.errors import error
+from wgtensor.interrupts import uninterrupted
+from wgtensor.nn import pytorch
 from wgtensor.tensor import Tensor
 
 __all__ = ["clip_grad_norm_", "clip_grad_value_"]
@@ -75,6 +81,25 @@ def _joint_norm(tensors: list[Tensor], order: float) -> Tensor:
     return ops.stack([(tensor.abs() ** order).sum() for tensor in tensors]).sum() ** (1 / order)
 
 
+def warn(message: str) -> None:
+    """Warn of a likely mistake, naming the call and pointing at the user's line."""
+    level = 1
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_globals.get("__name__", "").startswith(("wgtensor.", "contextlib")):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(error(UserWarning, message), stacklevel=level)
+
+
+def listed(parameters: Tensor | Iterable[Any]) -> list[Any]:
+    """One tensor or many as a list, with a warning if they come from a used-up iterator."""
+    if isinstance(parameters, Tensor) or pytorch.is_tensor(parameters):
+        return [parameters]
+    found = list(parameters)
+    if not found and isinstance(parameters, Iterator):
+        warn("the iterator of parameters is empty; if it was used before, keep a list instead")
+    return found
+
+
 def gradients_of(
     parameters: Tensor | Iterable[Tensor], grads: GradientStore | None
 ) -> dict[Tensor, Tensor]:
@@ -82,15 +107,18 @@ def gradients_of(
     if grads is not None and not isinstance(grads, GradientStore):
         raise error(TypeError, f"grads must be a GradientStore, not {type(grads).__name__}")
     found = {}
-    for parameter in [parameters] if isinstance(parameters, Tensor) else parameters:
+    for parameter in listed(parameters):
         if not isinstance(parameter, Tensor):
-            raise error(TypeError, f"parameters must be tensors, not {type(parameter).__name__}")
+            raise error(
+                TypeError, f"parameters must be tensors, not {pytorch.type_name(parameter)}"
+            )
         gradient = parameter.grad if grads is None else grads.get(parameter)
         if gradient is not None:
             found[parameter] = gradient
     return found
 
 
+@uninterrupted()
 def set_gradients(gradients: dict[Tensor, Tensor], grads: GradientStore | None) -> None:
     """Make these the parameters' gradients, in `grads` or else in `.grad`."""
     for parameter, gradient in gradients.items():
@@ -104,6 +132,10 @@ def set_gradients(gradients: dict[Tensor, Tensor], grads: GradientStore | None) 
 
 def clear_gradients(parameters: Iterable[Tensor], set_to_none: bool) -> None:
     """Drop each `.grad`, or replace those that exist with zeros."""
-    for parameter in parameters:
-        keep = not set_to_none and parameter.grad is not None
-        parameter.grad = ops.zeros(parameter.shape) if keep else None
+    cleared = [
+        (parameter, None if set_to_none or parameter.grad is None else ops.zeros(parameter.shape))
+        for parameter in parameters
+    ]
+    with uninterrupted():
+        for parameter, gradient in cleared:
+            parameter.grad = gradient

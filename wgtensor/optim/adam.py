@@ -13,6 +13,7 @@ from wgtensor.optim.optimizer import Group, Optimizer, Params, State, check_not_
 from wgtensor.tensor import Tensor
 
 _FLAGS = ("maximize", "weight_decay", "decoupled_weight_decay")
+_SMALLEST_ROOT = 2.0**-63  # Its square is the smallest normal float32.
 
 
 class Adam(Optimizer):
@@ -24,6 +25,8 @@ class Adam(Optimizer):
     >>> round(w.item(), 5)
     0.9
     """
+
+    _newer_options = ("maximize", "decoupled_weight_decay")
 
     def __init__(
         self,
@@ -65,15 +68,25 @@ class Adam(Optimizer):
             return (
                 lr / (1 - beta1**step),
                 1 / math.sqrt(1 - beta2**step),
+                beta1,
                 1 - beta1,
-                1 - beta2,
+                beta2,
+                math.sqrt(1 - beta2),
                 group["eps"],
                 1 - lr * decay if group["decoupled_weight_decay"] else decay,
             )
 
-        flags = compiler.guard(lambda: tuple(bool(group[name]) for name in _FLAGS))
+        flags = compiler.guard(
+            lambda: (*(bool(group[name]) for name in _FLAGS), bool(group["betas"][1]))
+        )
         moments = [state[name] for name in self._moments(group)]
-        return list(_rule(*flags)(parameter, grad, *compiler.scalars(coefficients, 6), *moments))
+        return list(_rule(*flags)(parameter, grad, *compiler.scalars(coefficients, 8), *moments))
+
+    def _restored_state(self, group: Group, saved: State, position: int, owner: Tensor) -> State:
+        needed = ("step", "exp_avg", "exp_avg_sq")
+        if missing := [name for name in needed if saved.get(name) is None]:
+            raise error(ValueError, f"the state of parameter {position} lacks {missing}")
+        return super()._restored_state(group, saved, position, owner)
 
 
 class AdamW(Adam):
@@ -108,16 +121,23 @@ class AdamW(Adam):
             decoupled_weight_decay=True,
         )
 
+    def _restored_group(self, own: Group, saved: Group) -> Group:
+        return {**super()._restored_group(own, saved), "decoupled_weight_decay": True}
+
 
 @functools.cache
-def _rule(maximize: bool, decays: bool, decoupled: bool) -> Callable[..., Any]:
+def _rule(
+    maximize: bool, decays: bool, decoupled: bool, averages_squares: bool
+) -> Callable[..., Any]:
     def adam(
         parameter: Tensor,
         grad: Tensor,
         step_size: Tensor,
         root_correction: Tensor,
+        beta1: Tensor,
         mean_rate: Tensor,
-        square_rate: Tensor,
+        beta2: Tensor,
+        root_rate: Tensor,
         eps: Tensor,
         decay: Tensor,
         mean: Tensor,
@@ -130,10 +150,19 @@ def _rule(maximize: bool, decays: bool, decoupled: bool) -> Callable[..., Any]:
             parameter = parameter * decay
         elif decays:
             grad = grad + decay * parameter
-        mean = mean + mean_rate * (grad - mean)
-        square = square + square_rate * (grad * grad - square)
+        # Each average is a sum of two weighted terms. As `old + rate * (new - old)`, it would
+        # lose a small new value to a large old one. The gradient is weighted before it is squared,
+        # so that the square overflows only if the average itself does.
+        mean = beta1 * mean + mean_rate * grad
+        weighted = root_rate * grad
+        square = beta2 * square + weighted * weighted if averages_squares else grad * grad
         squares = [square] if peak_square is None else [square, ops.maximum(peak_square, square)]
-        scale = squares[-1].sqrt() * root_correction + eps
+        if averages_squares or peak_square is not None:
+            # A square that has underflowed must not divide the mean by 0 when `eps` is 0.
+            root = ops.where(squares[-1] == 0, _SMALLEST_ROOT, squares[-1].sqrt())
+        else:
+            root = ops.where(grad == 0, _SMALLEST_ROOT, grad.abs())
+        scale = root * root_correction + eps
         return parameter - step_size * (mean / scale), mean, *squares
 
     return compiler.fuse(adam)

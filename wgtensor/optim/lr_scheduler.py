@@ -3,15 +3,27 @@
 from __future__ import annotations
 
 import copy
+import inspect
 import math
+import numbers
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from wgtensor import compiler
 from wgtensor.errors import error
+from wgtensor.interrupts import uninterrupted
+from wgtensor.nn.loading import restored
+from wgtensor.nn.utils import warn
 from wgtensor.optim.optimizer import Optimizer
+from wgtensor.tensor import Tensor
 
 __all__ = ["CosineAnnealingLR", "ExponentialLR", "LRScheduler", "LambdaLR", "MultiStepLR", "StepLR"]
+
+# What PyTorch's schedules save for their own warnings and messages.
+_PYTORCH_ONLY = ("_get_lr_called_within_step", "_is_initial", "_step_count", "verbose")
 
 
 class LRScheduler:
@@ -27,6 +39,8 @@ class LRScheduler:
     """
 
     _unsaved: tuple[str, ...] = ("optimizer",)
+    # The settings that count epochs, and so must be positive.
+    _periods: tuple[str, ...] = ()
 
     def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
         if not isinstance(optimizer, Optimizer):
@@ -39,7 +53,10 @@ class LRScheduler:
             group.setdefault("initial_lr", group["lr"])
         self.base_lrs: list[float] = [group["initial_lr"] for group in groups]
         self.last_epoch = last_epoch + 1
+        before = [group["lr"] for group in groups]
         self._set(self._first_lr())
+        if self._last_lr != before:
+            optimizer._rates_are_loaded = False
 
     def get_lr(self) -> list[float]:
         """Return each group's rate for the epoch `last_epoch`."""
@@ -56,31 +73,64 @@ class LRScheduler:
         """Move on by one epoch. Inside a compiled function, this happens on every call."""
         compiler.scalars(self._advance, 0)
 
+    @uninterrupted()
     def _advance(self) -> tuple[()]:
         self.last_epoch += 1
-        self._set(self.get_lr())
+        try:
+            self._set(self.get_lr())
+        except BaseException:
+            self.last_epoch -= 1
+            raise
+        self.optimizer._rates_are_loaded = False
         return ()
 
     def _set(self, rates: Sequence[float]) -> None:
-        groups = self.optimizer.param_groups
-        if len(rates) != len(groups):
-            counts = f"{len(rates)} rates for {len(groups)} parameter groups"
-            raise error(ValueError, f"the schedule has {counts}")
-        for group, rate in zip(groups, rates, strict=True):
+        self._check_count(rates)
+        for group, rate in zip(self.optimizer.param_groups, rates, strict=True):
             group["lr"] = rate
         self._last_lr = list(rates)
 
+    def _check_count(self, rates: Sequence[float]) -> None:
+        if len(rates) != len(groups := self.optimizer.param_groups):
+            counts = f"{len(rates)} rates for {len(groups)} parameter groups"
+            raise error(ValueError, f"the schedule has {counts}")
+
+    def _saved_attributes(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in self._unsaved}
+
     def state_dict(self) -> dict[str, Any]:
         """Return the schedule's settings and position."""
-        return {k: copy.deepcopy(v) for k, v in vars(self).items() if k not in self._unsaved}
+        return copy.deepcopy(self._saved_attributes())
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Restore what `state_dict` returned, and the rates that went with it."""
-        names = list(self.state_dict())
-        if missing := [name for name in names if name not in state_dict]:
+        """Restore what `state_dict` returned, here or in PyTorch. A failure changes nothing.
+
+        It sets the rates too, unless the optimizer has just loaded its own. Those are the later
+        ones: they include what another schedule, or the user, did after this one's last step.
+        """
+        if not isinstance(state_dict, Mapping):
+            raise error(TypeError, f"the state must be a mapping, not {type(state_dict).__name__}")
+        own = self._saved_attributes()
+        # Early versions of PyTorch saved no last rates.
+        saved = {"_last_lr": [group["lr"] for group in self.optimizer.param_groups], **state_dict}
+        # A subclass that leaves an attribute out of its state need not find it there.
+        needed = [name for name in self.state_dict() if name in own]
+        if missing := [name for name in needed if name not in saved]:
             raise error(ValueError, f"the state lacks {type(self).__name__}'s {missing}")
-        self._set(state_dict["_last_lr"])
-        vars(self).update({name: copy.deepcopy(state_dict[name]) for name in names})
+        values = {
+            name: restored(name, value, like=own.get(name))
+            for name, value in saved.items()
+            if name in own or name not in (*self._unsaved, *_PYTORCH_ONLY)
+        }
+        self._check_count(values["_last_lr"])
+        if not all(isinstance(rate, numbers.Real | Tensor) for rate in values["_last_lr"]):
+            raise error(TypeError, f"the rates must be numbers, not {values['_last_lr']}")
+        for name in self._periods:
+            _positive(name, values.get(name, own[name]))
+        with uninterrupted():
+            if not self.optimizer._rates_are_loaded:
+                self._set(values["_last_lr"])
+            vars(self).update(values)
 
 
 class _Relative(LRScheduler):
@@ -100,6 +150,8 @@ class StepLR(_Relative):
     >>> [schedule.step() or schedule.get_last_lr() for _ in range(4)]
     [[1.0], [0.5], [0.5], [0.25]]
     """
+
+    _periods = ("step_size",)
 
     def __init__(
         self, optimizer: Optimizer, step_size: int, gamma: float = 0.1, last_epoch: int = -1
@@ -127,7 +179,7 @@ class MultiStepLR(_Relative):
         gamma: float = 0.1,
         last_epoch: int = -1,
     ) -> None:
-        self.milestones = list(milestones)
+        self.milestones = list(Counter(milestones).elements())
         self.gamma = gamma
         super().__init__(optimizer, last_epoch)
 
@@ -135,7 +187,8 @@ class MultiStepLR(_Relative):
         return self.get_lr()
 
     def get_lr(self) -> list[float]:
-        return self._scaled(self.gamma ** list(self.milestones).count(self.last_epoch))
+        # A state from PyTorch maps each milestone to how often it was given.
+        return self._scaled(self.gamma ** Counter(self.milestones)[self.last_epoch])
 
 
 class ExponentialLR(_Relative):
@@ -161,6 +214,8 @@ class CosineAnnealingLR(_Relative):
     >>> [schedule.step() or round(schedule.get_last_lr()[0], 6) for _ in range(3)]
     [0.75, 0.25, 0.0]
     """
+
+    _periods = ("T_max",)
 
     def __init__(
         self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0, last_epoch: int = -1
@@ -208,6 +263,49 @@ class LambdaLR(LRScheduler):
     def get_lr(self) -> list[float]:
         pairs = zip(self.base_lrs, self.lr_lambdas, strict=True)
         return [base * factor(self.last_epoch) for base, factor in pairs]
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return the position, and for each callable object those attributes that hold data."""
+        return {**super().state_dict(), "lr_lambdas": [_data_of(f) for f in self.lr_lambdas]}
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Restore the position, and the attributes of the callable objects."""
+        saved = state_dict.get("lr_lambdas", ()) if isinstance(state_dict, Mapping) else ()
+        if saved and len(saved) != len(self.lr_lambdas):
+            counts = f"{len(saved)} functions, but the schedule has {len(self.lr_lambdas)}"
+            raise error(ValueError, f"the state has {counts}")
+        updates = []
+        for function, attributes in zip(self.lr_lambdas, saved):
+            if attributes and inspect.isroutine(function):
+                warn(f"the saved attributes {list(attributes)} have no callable object to go to")
+            elif attributes:
+                if not hasattr(function, "__dict__") and set(attributes) - set(dir(function)):
+                    kind = type(function).__name__
+                    raise error(ValueError, f"a {kind} cannot hold {list(attributes)}")
+                updates.append((function, restored("lr_lambdas", attributes, _data_of(function))))
+        with uninterrupted():
+            super().load_state_dict(state_dict)
+            for function, attributes in updates:
+                for name, value in attributes.items():
+                    object.__setattr__(function, name, value)  # A frozen dataclass allows this.
+
+
+def _data_of(function: object) -> dict[str, Any] | None:
+    """A copy of the attributes that `wt.save` can write. Functions have none, as in PyTorch."""
+    if inspect.isroutine(function) or inspect.isclass(function):
+        return None
+    state: Any = object.__getstate__(function)
+    in_dict, in_slots = state if isinstance(state, tuple) else (state, {})
+    attributes = {**(in_dict or {}), **in_slots}
+    return {name: copy.deepcopy(value) for name, value in attributes.items() if _is_data(value)}
+
+
+def _is_data(value: object) -> bool:
+    if isinstance(value, Mapping):
+        return all(map(_is_data, value.items()))
+    if isinstance(value, list | tuple):
+        return all(map(_is_data, value))
+    return value is None or isinstance(value, int | float | str | np.number | np.ndarray | Tensor)
 
 
 def _positive(name: str, value: int) -> int:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import copy
+import difflib
 import functools
+import math
 import numbers
 import operator
 from collections import defaultdict
@@ -13,7 +14,10 @@ from typing import Any
 from wgtensor import compiler, ops
 from wgtensor.autograd import GradientStore, enable_grad, no_grad
 from wgtensor.errors import error
-from wgtensor.nn.utils import clear_gradients, gradients_of
+from wgtensor.interrupts import uninterrupted
+from wgtensor.nn import pytorch
+from wgtensor.nn.loading import copy_all, restored, snapshot
+from wgtensor.nn.utils import clear_gradients, gradients_of, listed, warn
 from wgtensor.tensor import Tensor
 
 Group = dict[str, Any]
@@ -31,6 +35,11 @@ class Optimizer:
     (0.75, 0.5)
     """
 
+    # Options that older states lack. Loading one of those leaves them as they are.
+    _newer_options: tuple[str, ...] = ()
+    # Whether the rates come from `load_state_dict`, and no schedule has changed them since.
+    _rates_are_loaded = False
+
     def __init__(self, params: Params, defaults: Group) -> None:
         if isinstance(params, Tensor):
             raise error(TypeError, "params must be an iterable of tensors or dicts, not a tensor")
@@ -38,7 +47,8 @@ class Optimizer:
         self.defaults = defaults
         self.state: dict[Tensor, State] = defaultdict(dict)
         self.param_groups: list[Group] = []
-        entries: list[Any] = _ordered(params)
+        _require_order(params)
+        entries: list[Any] = list(params)
         if not entries:
             raise error(ValueError, "there are no parameters to optimize")
         for group in entries if isinstance(entries[0], dict) else [{"params": entries}]:
@@ -59,12 +69,13 @@ class Optimizer:
         """Add `{"params": [...], **options}`. Options left out take the optimizer's defaults."""
         if not isinstance(param_group, dict) or "params" not in param_group:
             raise error(TypeError, "a parameter group must be a dict with the key 'params'")
-        given = param_group["params"]
-        params = [given] if isinstance(given, Tensor) else _ordered(given)
+        _require_order(param_group["params"])
+        params = listed(param_group["params"])
         seen = set(self._parameters())
         for parameter in params:
             if not isinstance(parameter, Tensor):
-                raise error(TypeError, f"can only optimize tensors, not {type(parameter).__name__}")
+                found = pytorch.type_name(parameter)
+                raise error(TypeError, f"can only optimize tensors, not {found}")
             if not parameter.is_leaf:
                 raise error(ValueError, "can only optimize leaf tensors; detach() makes one")
             if parameter in seen:
@@ -73,7 +84,17 @@ class Optimizer:
             seen.add(parameter)
         group = {**self.defaults, **param_group, "params": params}
         self._check(group)
+        self._warn_of_misspellings(param_group)
         self.param_groups.append(group)
+
+    def _warn_of_misspellings(self, group: Group) -> None:
+        """A group may carry any key, such as a name, so only near misses are suspect."""
+        unset = [name for name in self.defaults if name not in group]
+        for key in group:
+            if key not in self.defaults:
+                spelling = "lr" if key == "learning_rate" else str(key).lower()
+                for option in difflib.get_close_matches(spelling, unset, n=1, cutoff=0.85):
+                    warn(f"a group's {key!r} is not an option; did you mean {option!r}?")
 
     def _parameters(self) -> list[Tensor]:
         return [parameter for group in self.param_groups for parameter in group["params"]]
@@ -88,7 +109,8 @@ class Optimizer:
         """Update each parameter that has a gradient, in `.grad` or else in `grads`.
 
         This optimizer's entries, and no others, are removed from `grads`. A `closure` runs first,
-        and its result is returned. A step that raises changes nothing.
+        and its result is returned. A step that raises changes nothing, and one that Ctrl-C
+        interrupts is taken wholly or not at all.
         """
         if closure is not None and not callable(closure):
             raise error(TypeError, "closure must be callable; pass a GradientStore as grads=")
@@ -107,17 +129,23 @@ class Optimizer:
                         values = self._update(group, state, parameter, gradients[parameter])
                         targets = [parameter, *(state[name] for name in names)]
                         writes += zip(targets, values, strict=True)
-            # Every allocation that can fail is behind us: these copies only share buffers.
-            for target, value in writes:
-                target.copy_(value)
+        self._commit(writes, states, grads)
+        return result
 
+    @uninterrupted()
+    def _commit(
+        self,
+        writes: list[tuple[Tensor, Tensor]],
+        states: dict[Tensor, State],
+        grads: GradientStore | None,
+    ) -> None:
+        copy_all(writes)
         self.state.update(states)
         self._watch()
         compiler.scalars(functools.partial(_count_step, list(states.values())), 0)
         if grads is not None:
-            for parameter in gradients:
+            for parameter in states:
                 grads.remove(parameter)
-        return result
 
     def _state_for(self, parameter: Tensor, names: tuple[str, ...]) -> State:
         state = self.state.get(parameter, {})
@@ -141,19 +169,22 @@ class Optimizer:
         compiler.guard(unchanged)
 
     def _objects(self) -> list[object]:
-        states = list(self.state.values())
+        states = [state for state in self.state.values() if isinstance(state, dict)]
         moments = [v for state in states for v in state.values() if isinstance(v, Tensor)]
         return [*self.param_groups, *self._parameters(), *states, *moments]
 
     def state_dict(self) -> dict[str, Any]:
         """Return the options and the state in PyTorch's layout, with parameters as positions."""
         positions = {parameter: position for position, parameter in enumerate(self._parameters())}
+        states = {
+            position: dict(self.state[parameter])
+            for parameter, position in positions.items()
+            if self.state.get(parameter)
+        }
+        # A subclass may keep state that belongs to no parameter, under a name.
+        named = {key: value for key, value in self.state.items() if isinstance(key, str)}
         return {
-            "state": {
-                position: dict(self.state[parameter])
-                for parameter, position in positions.items()
-                if self.state.get(parameter)
-            },
+            "state": {**states, **named},
             "param_groups": [
                 {**group, "params": [positions[parameter] for parameter in group["params"]]}
                 for group in self.param_groups
@@ -161,7 +192,7 @@ class Optimizer:
         }
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Restore what `state_dict` returned. A failure changes nothing."""
+        """Restore what `state_dict` returned, here or in PyTorch. A failure changes nothing."""
         if not isinstance(state_dict, Mapping) or {"state", "param_groups"} - set(state_dict):
             raise error(ValueError, "expected a dict with the keys 'state' and 'param_groups'")
         saved_groups = state_dict["param_groups"]
@@ -174,32 +205,45 @@ class Optimizer:
             raise error(ValueError, f"{found}, but the optimizer has groups of {sizes}")
 
         groups = []
-        states: dict[Tensor, State] = defaultdict(dict)
+        states: dict[Any, Any] = defaultdict(dict)
+        unclaimed = dict(state_dict["state"])
         for own, saved in zip(self.param_groups, saved_groups, strict=True):
-            if missing := sorted(set(self.defaults) - set(saved)):
-                raise error(ValueError, f"the state lacks {type(self).__name__}'s {missing}")
-            group = {**copy.deepcopy(dict(saved)), "params": own["params"]}
+            groups.append(group := self._restored_group(own, saved))
             self._check(group)
-            groups.append(group)
             for position, parameter in zip(saved["params"], own["params"], strict=True):
-                if position in state_dict["state"]:
-                    state = states[parameter] = self._restored(state_dict["state"][position])
-                    for name in self._moments(group):
-                        if name in state and state[name].shape != parameter.shape:
-                            found = f"{name} of parameter {position} has shape"
-                            shapes = f"{tuple(state[name].shape)}, not {tuple(parameter.shape)}"
-                            raise error(ValueError, f"{found} {shapes}")
-        self.param_groups, self.state = groups, states
+                if state := unclaimed.pop(position, None):
+                    states[parameter] = self._restored_state(group, state, position, parameter)
+        for key, value in unclaimed.items():
+            # JSON turns positions into strings, and such a state must not load as an empty one.
+            if not isinstance(key, str) or key.isdigit():
+                raise error(ValueError, f"the state's entry {key!r} is for none of its parameters")
+            states[key] = restored(key, value)
+        with uninterrupted():
+            self.param_groups, self.state, self._rates_are_loaded = groups, states, True
 
-    def _restored(self, saved: State) -> State:
-        state = {
-            name: value.detach().clone() if isinstance(value, Tensor) else copy.deepcopy(value)
-            for name, value in saved.items()
-            if value is not None
-        }
+    def _restored_group(self, own: Group, saved: Group) -> Group:
+        if missing := sorted(set(self.defaults) - set(saved) - set(self._newer_options)):
+            raise error(ValueError, f"the state lacks {type(self).__name__}'s {missing}")
+        # The rate that a schedule starts from belongs to the run, so it is never kept.
+        kept = {name: value for name, value in own.items() if name != "initial_lr"}
+        options = restored("group", dict(saved), like={"initial_lr": own.get("lr"), **own})
+        return {**kept, **options, "params": own["params"]}
+
+    def _restored_state(self, group: Group, saved: State, position: int, owner: Tensor) -> State:
         # PyTorch keeps the count in a tensor. Here it stays on the host, so that no step reads it.
-        if "step" in state:
-            state["step"] = int(state["step"])
+        state: State = restored("state", dict(saved), like={"step": 0})
+        if (step := state.get("step")) is not None:
+            if not 0 <= step < math.inf:
+                raise error(ValueError, f"parameter {position} has the step count {step}")
+            state["step"] = int(step)
+        for name in self._moments(group):
+            if state.get(name) is None:
+                state.pop(name, None)
+                continue
+            state[name] = snapshot(name, state[name]).float()
+            if state[name].shape != owner.shape:
+                shapes = f"{tuple(state[name].shape)}, not {tuple(owner.shape)}"
+                raise error(ValueError, f"{name} of parameter {position} has shape {shapes}")
         return state
 
     def __repr__(self) -> str:
@@ -217,10 +261,9 @@ def _count_step(states: list[State]) -> tuple[()]:
     return ()
 
 
-def _ordered(items: Iterable[Any]) -> list[Any]:
+def _require_order(items: object) -> None:
     if isinstance(items, set | frozenset):
         raise error(TypeError, "parameters must come in a fixed order, which a set does not have")
-    return list(items)
 
 
 def check_not_negative(group: Group, *names: str) -> None:

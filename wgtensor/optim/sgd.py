@@ -23,6 +23,8 @@ class SGD(Optimizer):
     0.5
     """
 
+    _newer_options = ("maximize",)
+
     def __init__(
         self,
         params: Params,
@@ -64,9 +66,17 @@ class SGD(Optimizer):
         moments = [state[name] for name in self._moments(group)]
         return list(_rule(*flags)(parameter, grad, *compiler.scalars(coefficients, 4), *moments))
 
-    def _restored(self, saved: State) -> State:
-        # PyTorch's SGD counts no steps: there, having a state means that it has taken one.
-        return super()._restored({"step": 1, **saved})
+    def _state_for(self, parameter: Tensor, names: tuple[str, ...]) -> State:
+        state = super()._state_for(parameter, names)
+        if state is not self.state.get(parameter):
+            # The buffer is new, perhaps after steps without momentum. The count marks it as empty.
+            state["step"] = 0
+        return state
+
+    def _restored_state(self, group: Group, saved: State, position: int, owner: Tensor) -> State:
+        # PyTorch's SGD counts no steps: there, having a buffer means that it has taken one.
+        present = {name: value for name, value in saved.items() if value is not None}
+        return super()._restored_state(group, {"step": 1, **present}, position, owner)
 
 
 @functools.cache

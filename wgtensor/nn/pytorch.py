@@ -1,0 +1,42 @@
+"""Recognises PyTorch's objects and reads its tensors, without importing it.
+
+An object of PyTorch's can only exist once the program has imported it, so `sys.modules` is enough.
+"""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from wgtensor.errors import error
+
+
+def is_tensor(value: object) -> bool:
+    """Whether the value is a `torch.Tensor`."""
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def is_trainable(value: object) -> bool:
+    """Whether the value is a `torch.nn.Module` or a `torch.nn.Parameter`."""
+    nn = sys.modules.get("torch.nn")
+    return isinstance(value, (getattr(nn, "Module", ()), getattr(nn, "Parameter", ())))
+
+
+def type_name(value: object) -> str:
+    """The name of the value's class, marked if it is PyTorch's, whose names match ours."""
+    name = type(value).__name__
+    return f"PyTorch's {name}" if is_tensor(value) or is_trainable(value) else name
+
+
+def to_numpy(name: str, tensor: Any) -> np.ndarray[Any, Any]:
+    """The values of a `torch.Tensor` of any device and layout, with floats as float32."""
+    if tensor.is_meta:
+        raise error(ValueError, f"{name!r} is on PyTorch's meta device, so it has no values")
+    if tensor.is_complex():
+        raise error(TypeError, f"{name!r} has the dtype {tensor.dtype}, which is not supported")
+    tensor = tensor.detach().cpu()
+    tensor = tensor.dequantize() if tensor.is_quantized else tensor.to_dense()
+    # NumPy has neither bfloat16 nor FP8.
+    return np.asarray((tensor.float() if tensor.is_floating_point() else tensor).numpy())
