@@ -53,8 +53,15 @@ def one_rank():
     report["shapes"] = failure_of(lambda: average([wt.zeros(2 + rank)]))
     wt.ones(2)[wt.tensor([1]) + rank]
     report["index"] = failure_of(lambda: average(leaves))
+    report["calls"] = failure_of(lambda: average([]) if rank else distributed.barrier())
+    report["source"] = failure_of(lambda: distributed.broadcast_parameters(leaves, src=rank))
+    report["weight"] = failure_of(lambda: average(leaves, weight=0))
+    with pytest.warns(UserWarning, match="average_gradients: the iterator of parameters is empty"):
+        average(iter([]))
     average([both], weight=rank)
     report["after"] = both.grad.item()
+    if rank == 0:  # Rank 1 exits meanwhile, which must not stop this one.
+        report["alone"] = [failure_of(call) for call in (distributed.barrier, lambda: average([]))]
     wt.save(report, f"rank{rank}")
 
 
@@ -92,6 +99,48 @@ def test_a_crash_on_one_rank_ends_the_job(tmp_path):
     result = run_python("-c", script, cwd=tmp_path, ranks=2, check=False)
     assert result.returncode != 0
     assert "ZeroDivisionError" in result.stderr
+
+
+def test_ranks_that_disagree_about_the_call_all_raise(reports):
+    for report in reports:
+        assert "rank 1 called average_gradients(), rank 0 barrier()" in report["calls"]
+        assert "rank 1 called broadcast_parameters(src=1)" in report["source"]
+        assert "weight is 0 on every rank" in report["weight"]
+
+
+def test_a_rank_may_finish_first_but_cannot_be_waited_for(reports):
+    assert reports[0]["alone"] == [
+        "RuntimeError: barrier: rank 1 has exited",
+        "RuntimeError: average_gradients: rank 1 has exited",
+    ]
+
+
+IN_MID_EXCHANGE = """
+init()
+if get_rank():
+    np.multiply = lambda *args, **kwargs: sys.exit("bad config")
+w = wt.ones(1, requires_grad=True)
+w.sum().backward()
+average_gradients([w])
+"""
+DIRECT = "from mpi4py import MPI; get_rank() and sys.exit('bad config'); MPI.COMM_WORLD.Barrier()"
+
+
+@pytest.mark.parametrize(
+    ("runner", "script"),
+    [
+        ([], "init(); get_rank() and sys.exit('bad config'); barrier()"),
+        ([], "get_rank() and sys.exit('bad config'); barrier()"),
+        ([], IN_MID_EXCHANGE),
+        (["-m", "mpi4py"], DIRECT),
+    ],
+    ids=["at a barrier", "without init", "in mid-exchange", "under mpi4py's runner"],
+)
+def test_a_rank_that_exits_ends_the_job(runner, script, tmp_path):
+    imports = "import sys, numpy as np, wgtensor as wt; from wgtensor.distributed import *\n"
+    result = run_python(*runner, "-c", imports + script, cwd=tmp_path, ranks=2, check=False)
+    assert result.returncode != 0
+    assert "bad config" in result.stderr
 
 
 def test_local_ranks_are_dealt_the_best_kind_of_adapter():

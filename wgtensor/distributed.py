@@ -2,26 +2,34 @@
 
 WebGPU cannot pass buffers between processes, so values travel through host memory. Every function
 that communicates must be called by all ranks, and raises on all of them if it fails on one.
+
+Each such function opens with a roll call, in which every rank says what it is about to do. A rank
+that is exiting answers roll calls too, until all the others are exiting. So a rank may finish long
+before the rest, but one that waits for it gets an error instead of waiting for ever.
 """
 
 from __future__ import annotations
 
+import atexit
 import functools
 import math
 import os
 import sys
-from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from wgtensor import ops
-from wgtensor.autograd import GradientStore, no_grad
+from wgtensor.autograd import GradientStore
 from wgtensor.errors import error
 from wgtensor.gpu import device
 from wgtensor.gpu.adapter import AdapterInfo
+from wgtensor.interrupts import uninterrupted
 from wgtensor.nn import Module
-from wgtensor.nn.utils import gradients_of, set_gradients
+from wgtensor.nn.loading import copy_all
+from wgtensor.nn.utils import gradients_of, listed, set_gradients
 from wgtensor.tensor import Tensor
 
 __all__ = [
@@ -36,6 +44,20 @@ __all__ = [
 T = TypeVar("T")
 
 
+class _Answer(NamedTuple):
+    """What a rank says in a roll call."""
+
+    call: str | None  # None from a rank that is exiting.
+    layout: tuple[str, ...] = ()
+    failure: str | None = None
+
+
+class _Progress:
+    # Still set at exit if an exception cut an exchange short, which leaves the ranks out of step.
+    in_exchange = False
+    has_left = False
+
+
 @functools.cache
 def _mpi() -> Any:
     try:
@@ -43,7 +65,37 @@ def _mpi() -> Any:
     except (ImportError, RuntimeError) as cause:
         advice = "`pip install mpi4py mpich` installs both"
         raise error(ImportError, f"mpi4py and an MPI library are needed; {advice}") from cause
+    # Under `python -m mpi4py`, a failing exit ends the job, but only after the exit handlers.
+    if MPI.Is_initialized() and MPI.COMM_WORLD.Get_size() > 1 and "mpi4py.run" not in sys.modules:
+        leave = functools.partial(_leave, os.getpid())
+        atexit.register(leave)
+        # The program may call `MPI.Finalize` itself, which first deletes COMM_SELF's attributes.
+        MPI.COMM_SELF.Set_attr(MPI.Comm.Create_keyval(delete_fn=lambda *_: leave()), None)
     return MPI
+
+
+@functools.cache
+def _world() -> Any:
+    """A communicator of our own, so that no roll call is matched with the program's MPI calls."""
+    return _mpi().COMM_WORLD.Dup()
+
+
+def _leave(process: int) -> None:
+    # A forked child inherits the exit handler, but is not a rank.
+    if os.getpid() != process or _Progress.has_left or _mpi().Is_finalized():
+        return
+    _Progress.has_left = True
+    if _Progress.in_exchange:
+        _abort()
+    while any(answer.call for answer in _world().allgather(_Answer(None))):
+        pass
+
+
+def _abort() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(Exception):
+            stream.flush()
+    _mpi().COMM_WORLD.Abort(1)
 
 
 def init() -> None:
@@ -59,9 +111,10 @@ def init() -> None:
     if get_world_size() == 1:
         return
     _abort_on_uncaught_error()
-    machine = mpi.COMM_WORLD.Split_type(mpi.COMM_TYPE_SHARED)
-    local_rank = machine.Get_rank()
-    machine.Free()
+    with _exchange("init()", lambda: None, []):
+        machine = _world().Split_type(mpi.COMM_TYPE_SHARED)
+        local_rank = machine.Get_rank()
+        machine.Free()
     if os.environ.get("WGTENSOR_ADAPTER"):
         return
     if device.is_open():
@@ -83,9 +136,8 @@ def _abort_on_uncaught_error() -> None:
 
     def report_and_abort(*details: Any) -> None:
         report(*details)
-        sys.stderr.flush()
-        # A normal exit would wait for the other ranks, while they wait for this one.
-        _mpi().COMM_WORLD.Abort(1)
+        # A normal exit would wait until the other ranks next communicate, which may be never.
+        _abort()
 
     sys.excepthook = report_and_abort
 
@@ -101,8 +153,9 @@ def get_world_size() -> int:
 
 
 def barrier() -> None:
-    """Wait until every rank has called this."""
-    _mpi().COMM_WORLD.Barrier()
+    """Wait until every rank has called this. It raises if one has exited instead."""
+    with _exchange("barrier()", lambda: None, []):
+        pass
 
 
 def broadcast_parameters(parameters: Module | Iterable[Tensor], src: int = 0) -> None:
@@ -112,7 +165,7 @@ def broadcast_parameters(parameters: Module | Iterable[Tensor], src: int = 0) ->
     """
     if isinstance(parameters, Module):
         parameters = [*parameters.parameters(), *parameters.buffers()]
-    tensors = [parameters] if isinstance(parameters, Tensor) else list(parameters)
+    tensors = listed(parameters)
 
     def fetch() -> list[np.ndarray[Any, Any]]:
         if not 0 <= src < get_world_size():
@@ -121,13 +174,13 @@ def broadcast_parameters(parameters: Module | Iterable[Tensor], src: int = 0) ->
             return [tensor.detach().numpy() for tensor in tensors]
         return [np.empty(tensor.shape, tensor.dtype.numpy) for tensor in tensors]
 
-    arrays = _on_all_ranks(fetch, tensors)
-    for array in arrays:
-        _mpi().COMM_WORLD.Bcast(array, root=src)
+    with _exchange(f"broadcast_parameters(src={src})", fetch, tensors) as arrays:
+        for array in arrays:
+            _world().Bcast(array, root=src)
     if get_rank() != src:
-        with no_grad():
-            for tensor, value in zip(tensors, [ops.tensor(a) for a in arrays], strict=True):
-                tensor.copy_(value)
+        values = [ops.tensor(array) for array in arrays]
+        with uninterrupted():
+            copy_all(zip(tensors, values, strict=True))
 
 
 def average_gradients(
@@ -144,7 +197,7 @@ def average_gradients(
     >>> grads[w].tolist()
     [6.0]
     """
-    tensors = [parameters] if isinstance(parameters, Tensor) else list(parameters)
+    tensors = listed(parameters)
 
     def fetch() -> dict[Tensor, np.ndarray[Any, Any]]:
         if not 0 <= weight < math.inf:
@@ -153,38 +206,55 @@ def average_gradients(
         # A rank without samples has nothing to add, and its mean loss may well be NaN.
         return {p: g.detach().numpy() for p, g in found.items()} if weight else {}
 
-    local = _on_all_ranks(fetch, tensors)
-    mpi = _mpi()
-    tally = np.array([weight, *(tensor in local for tensor in tensors)], dtype=np.float64)
-    mpi.COMM_WORLD.Allreduce(mpi.IN_PLACE, tally)
+    means = {}
+    with _exchange("average_gradients()", fetch, tensors) as local:
+        tally = np.array([weight, *(tensor in local for tensor in tensors)], dtype=np.float64)
+        _world().Allreduce(_mpi().IN_PLACE, tally)
+        for tensor, holders in zip(tensors, tally[1:], strict=True):
+            if holders:
+                share = np.zeros(tensor.shape, np.float32)
+                if tensor in local:
+                    np.multiply(local[tensor], np.float32(weight / tally[0]), out=share)
+                _world().Allreduce(_mpi().IN_PLACE, share)
+                means[tensor] = share
     if not tally[0]:
         raise error(ValueError, "weight is 0 on every rank")
-
-    means = {}
-    for tensor, holders in zip(tensors, tally[1:], strict=True):
-        if holders:
-            share = np.zeros(tensor.shape, np.float32)
-            if tensor in local:
-                np.multiply(local[tensor], np.float32(weight / tally[0]), out=share)
-            mpi.COMM_WORLD.Allreduce(mpi.IN_PLACE, share)
-            means[tensor] = share
     set_gradients({tensor: ops.tensor(mean) for tensor, mean in means.items()}, grads)
 
 
-def _on_all_ranks(work: Callable[[], T], tensors: list[Tensor]) -> T:
-    """Run local `work`, then raise everywhere if a rank failed or has other shapes or dtypes."""
-    world = _mpi().COMM_WORLD
+@contextmanager
+def _exchange(call: str, prepare: Callable[[], T], tensors: list[Tensor]) -> Iterator[T]:
+    """Run `prepare` here, and enter the block only if every rank is ready for the same exchange."""
     try:
-        result = work()
-        layout = [f"{tensor.dtype.name}{list(tensor.shape)}" for tensor in tensors]
+        prepared = prepare()
+        layout = tuple(f"{tensor.dtype.name}{list(tensor.shape)}" for tensor in tensors)
     except Exception as failure:
-        world.allgather(repr(failure))
+        _roll_call(_Answer(call, failure=repr(failure)))
+        _Progress.in_exchange = False
         raise
-    reports = world.allgather(layout)
-    for rank, report in enumerate(reports):
-        if isinstance(report, str):
-            raise error(RuntimeError, f"rank {rank} failed with {report}")
-    for rank, report in enumerate(reports):
-        if report != reports[0]:
-            raise error(ValueError, f"rank {rank} has tensors {report}, rank 0 has {reports[0]}")
-    return result
+    if objection := _objection(_roll_call(_Answer(call, layout))):
+        _Progress.in_exchange = False
+        raise objection
+    yield prepared
+    _Progress.in_exchange = False
+
+
+def _roll_call(answer: _Answer) -> list[_Answer]:
+    _Progress.in_exchange = True
+    return list(_world().allgather(answer))
+
+
+def _objection(answers: list[_Answer]) -> Exception | None:
+    first = answers[0]
+    for rank, answer in enumerate(answers):
+        if answer.call is None:
+            return error(RuntimeError, f"rank {rank} has exited")
+        if answer.failure:
+            return error(RuntimeError, f"rank {rank} failed with {answer.failure}")
+    for rank, answer in enumerate(answers):
+        if answer.call != first.call:
+            return error(RuntimeError, f"rank {rank} called {answer.call}, rank 0 {first.call}")
+        if answer.layout != first.layout:
+            found = f"rank {rank} has tensors {list(answer.layout)}"
+            return error(ValueError, f"{found}, rank 0 has {list(first.layout)}")
+    return None
