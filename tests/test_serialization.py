@@ -104,12 +104,28 @@ def test_bfloat16(path, shape, expected):
     assert wt.load(path)["x"].tolist() == expected
 
 
+@pytest.mark.parametrize(
+    ("kind", "values"),
+    [
+        ("F8_E4M3", {0x01: 2**-9, 0x38: 1, 0x7E: 448, 0x7F: math.nan, 0x80: -0.0, 0xC4: -3}),
+        ("F8_E5M2", {0x01: 2**-16, 0x3C: 1, 0x7B: 57344, 0x7D: math.nan, 0xFC: -math.inf}),
+        ("F8_E4M3FNUZ", {0x01: 2**-10, 0x40: 1, 0x7F: 240, 0x80: math.nan, 0xFF: -240}),
+        ("F8_E5M2FNUZ", {0x01: 2**-17, 0x40: 1, 0x7F: 57344, 0x80: math.nan}),
+        ("F8_E8M0", {0x00: 2**-127, 0x7F: 1, 0xFE: 2**127, 0xFF: math.nan}),
+    ],
+)
+def test_fp8(path, kind, values):
+    entry = {"dtype": kind, "shape": [len(values)], "data_offsets": [0, len(values)]}
+    write_raw(path, {"x": entry}, bytes(list(values)))
+    assert repr(wt.load(path)["x"].tolist()) == repr([float(v) for v in values.values()])
+
+
 def test_values_that_cannot_be_held_are_named(path):
     safetensors.numpy.save_file({"ids": np.array([1, 2**31])}, path)
     with pytest.raises(OverflowError, match="load: 'ids' holds integers from 1 to 2147483648"):
         wt.load(path)
-    write_raw(path, {"w": {"dtype": "F8_E4M3", "shape": [1], "data_offsets": [0, 1]}}, b"\0")
-    with pytest.raises(TypeError, match="load: 'w' has the dtype F8_E4M3"):
+    write_raw(path, {"w": {"dtype": "C64", "shape": [1], "data_offsets": [0, 8]}}, bytes(8))
+    with pytest.raises(TypeError, match="load: 'w' has the dtype C64"):
         wt.load(path)
 
 

@@ -9,7 +9,8 @@ from typing import Any
 
 from wgtensor import ops
 from wgtensor.errors import error
-from wgtensor.serialization import files, structure
+from wgtensor.nn import pytorch
+from wgtensor.serialization import files, shards, structure
 from wgtensor.tensor import Tensor
 
 __all__ = ["load", "save"]
@@ -37,7 +38,7 @@ def save(state: Any, path: str | os.PathLike[str]) -> None:
     # Hugging Face's loaders look for this "format" before they accept a file.
     metadata = {"format": "pt", VERSION_KEY: FORMAT_VERSION}
     flat = isinstance(state, Mapping) and list(state) == list(arrays)
-    if not (flat and all(isinstance(value, Tensor) for value in state.values())):
+    if not (flat and all(isinstance(v, Tensor) or pytorch.is_tensor(v) for v in state.values())):
         metadata[STRUCTURE_KEY] = outline
     files.write(target, arrays, metadata)
 
@@ -45,6 +46,7 @@ def save(state: Any, path: str | os.PathLike[str]) -> None:
 def load(path: str | os.PathLike[str], map_location: Any = None, weights_only: bool = True) -> Any:
     """Read what `save` wrote, or any other safetensors file as a flat dict of tensors.
 
+    `path` may also be a model's folder, or the `.index.json` of a model that is split into shards.
     Floats of any width become float32 and integers int32. `map_location` is checked as a device.
     No file can run code, so `weights_only=False` is refused.
 
@@ -59,16 +61,28 @@ def load(path: str | os.PathLike[str], map_location: Any = None, weights_only: b
     if map_location is not None:
         ops.zeros(0, device=map_location)
     source = _as_path(path)
+    if source.is_dir():
+        source = shards.weights_in(source)
+    if shards.is_index(source):
+        tensors: dict[str, Tensor] = {}
+        for arrays in shards.read(source):
+            tensors |= _uploaded(arrays)
+        return dict(sorted(tensors.items()))
     arrays, metadata = files.read(source)
     if (version := metadata.get(VERSION_KEY, FORMAT_VERSION)) != FORMAT_VERSION:
         found = f"{source} has format version {version}"
         raise error(ValueError, f"{found}, but this wgtensor reads version {FORMAT_VERSION}")
     if STRUCTURE_KEY not in metadata:
-        return {name: structure.to_tensor(name, arrays.pop(name)) for name in sorted(arrays)}
+        return _uploaded(arrays)
     try:
         return structure.unflatten(metadata[STRUCTURE_KEY], arrays)
     except (KeyError, TypeError, ValueError, RecursionError) as cause:
         raise error(ValueError, f"{source} has a damaged {STRUCTURE_KEY}: {cause!r}") from None
+
+
+def _uploaded(arrays: files.Arrays) -> dict[str, Tensor]:
+    """Empties `arrays` as it goes, to free the host's memory."""
+    return {name: structure.to_tensor(name, arrays.pop(name)) for name in sorted(arrays)}
 
 
 def _as_path(path: object) -> Path:

@@ -12,6 +12,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from wgtensor.errors import error
+from wgtensor.serialization import fp8
 
 Arrays = dict[str, np.ndarray[Any, Any]]
 
@@ -24,10 +25,10 @@ NUMPY_TYPES = {
 }
 _LENGTH_BYTES = 8
 _MAX_HEADER_BYTES = 100_000_000
-_CONVERT = "load it with PyTorch and write it with safetensors.torch.save_file"
+CONVERT = "load it with PyTorch and write it with safetensors.torch.save_file"
 _OTHER_FORMATS = {
-    b"PK\x03\x04": f"a zip archive, as torch.save and numpy.savez write; if the former, {_CONVERT}",
-    **{bytes([0x80, protocol]): f"a pickle; if PyTorch's, {_CONVERT}" for protocol in (2, 3, 4, 5)},
+    b"PK\x03\x04": f"a zip archive, as torch.save and numpy.savez write; if the former, {CONVERT}",
+    **{bytes([0x80, protocol]): f"a pickle; if PyTorch's, {CONVERT}" for protocol in (2, 3, 4, 5)},
     b"\x93NUMPY": "a .npy file; use wt.tensor(numpy.load(path))",
     b"\x89HDF": "an HDF5 file",
     b"GGUF": "a GGUF file",
@@ -77,7 +78,7 @@ def read(path: Path) -> tuple[Arrays, dict[str, str]]:
     import safetensors
 
     with open(path, "rb") as file:
-        metadata = _read_header(path, file)
+        _, metadata = _read_header(path, file)
         file.seek(0)
         try:
             entries = safetensors.deserialize(file.read())  # type: ignore[no-untyped-call]
@@ -86,8 +87,14 @@ def read(path: Path) -> tuple[Arrays, dict[str, str]]:
     return {name: _decode(name, entry) for name, entry in entries}, metadata
 
 
-def _read_header(path: Path, file: BinaryIO) -> dict[str, str]:
-    """Return the metadata, after telling a foreign file from a truncated one."""
+def names_in(path: Path) -> list[str]:
+    """Return the names of a file's tensors, reading only its header."""
+    with open(path, "rb") as file:
+        return _read_header(path, file)[0]
+
+
+def _read_header(path: Path, file: BinaryIO) -> tuple[list[str], dict[str, str]]:
+    """Return the names and the metadata, after telling a foreign file from a truncated one."""
     size = os.fstat(file.fileno()).st_size
     start = file.read(32)
     length = int.from_bytes(start[:_LENGTH_BYTES], "little")
@@ -109,7 +116,7 @@ def _read_header(path: Path, file: BinaryIO) -> dict[str, str]:
         raise error(ValueError, f"{path} has a damaged header: {problem}") from None
     if size < (expected := _LENGTH_BYTES + length + data_bytes):
         raise error(ValueError, f"{path} is truncated: it has {size} of {expected} bytes")
-    return metadata
+    return list(header), metadata
 
 
 def _decode(name: str, entry: dict[str, Any]) -> np.ndarray[Any, Any]:
@@ -117,6 +124,8 @@ def _decode(name: str, entry: dict[str, Any]) -> np.ndarray[Any, Any]:
     if kind == "BF16":
         # NumPy has no bfloat16, which is the upper half of a float32.
         kind, data = "F32", np.frombuffer(data, "<u2").astype("<u4") << 16
+    elif kind in fp8.KINDS:
+        kind, data = "F32", fp8.table(kind)[np.frombuffer(data, "u1")]
     if kind not in NUMPY_TYPES:
         raise error(TypeError, f"{name!r} has the dtype {kind}, which cannot be loaded")
     return np.frombuffer(data, "<" + NUMPY_TYPES[kind]).reshape(shape)

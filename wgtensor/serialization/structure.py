@@ -15,6 +15,7 @@ import numpy as np
 
 from wgtensor import ops
 from wgtensor.errors import error
+from wgtensor.nn import pytorch
 from wgtensor.serialization.files import HEADER_METADATA, NUMPY_TYPES, Arrays
 from wgtensor.tensor import Tensor
 
@@ -44,6 +45,8 @@ def flatten(state: Any) -> tuple[str, Arrays]:
             return value
         if isinstance(value, Tensor):
             return {"tensor": store(value.detach().numpy(), path)}
+        if pytorch.is_tensor(value):
+            return {"tensor": store(pytorch.to_numpy(".".join(path), value), path)}
         if isinstance(value, np.ndarray) and value.dtype.str[1:] in NUMPY_TYPES.values():
             return {"array": store(value, path)}
         if isinstance(value, Mapping):
