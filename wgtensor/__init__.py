@@ -6,6 +6,7 @@ from typing import Any as _Any
 
 from wgtensor import autograd, compiler, func, memory, nn, ops, optim
 from wgtensor.autograd import GradientStore, enable_grad, is_grad_enabled, no_grad, set_grad_enabled
+from wgtensor.compiler.compiled import compile
 from wgtensor.dtypes import DType as dtype
 from wgtensor.dtypes import bool_ as bool
 from wgtensor.dtypes import float32, int32
@@ -13,7 +14,6 @@ from wgtensor.dtypes import unsupported_dtype as _unsupported_dtype
 from wgtensor.einsum import einsum
 from wgtensor.errors import DeviceLostError, NoAdapterError, OutOfMemoryError
 from wgtensor.func import vmap
-from wgtensor.func.compiling import compile
 from wgtensor.func.user_kernel import kernel
 from wgtensor.gpu.device import adapter_info, adapters, counters, synchronize
 from wgtensor.gpu.profile import profile

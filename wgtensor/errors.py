@@ -37,7 +37,7 @@ def called_op() -> str:
         if not module.startswith("wgtensor."):
             if module != "contextlib":
                 break
-        elif in_op and module.startswith(("wgtensor.func.", "wgtensor.testing")):
+        elif in_op and module.startswith(("wgtensor.func.", "wgtensor.comp", "wgtensor.testing")):
             break  # A transform was handed the op itself, as in vmap(wt.gather).
         else:
             function = frame.f_code.co_name

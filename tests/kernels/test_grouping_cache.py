@@ -12,7 +12,7 @@ from tests.gpu.support import (
     summed_rows,
     whole_numbers,
 )
-from wgtensor.kernels.facts import MAX_FACTS
+from wgtensor.kernels.derived import MAX_DERIVED
 
 DATA, IDS = whole_numbers(1000, 4), random_ids(50, 1000)
 
@@ -109,6 +109,6 @@ def test_groupings_are_bounded_and_die_with_the_index():
     for rows in range(50, 63):
         wt.segment_sum(x, index, rows)
         held.append(wt.memory.stats().active_bytes)
-    assert held[0] < held[MAX_FACTS] == held[-1]
+    assert held[0] < held[MAX_DERIVED] == held[-1]
     del index
     assert active_bytes() == before

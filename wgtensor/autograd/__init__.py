@@ -1,9 +1,10 @@
 """Gradients: backward passes, the gradient store, grad modes and user-defined functions."""
 
 from wgtensor.autograd.function import Function
-from wgtensor.autograd.modes import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
+from wgtensor.autograd.modes import enable_grad, no_grad, set_grad_enabled
 from wgtensor.autograd.passes import backward, grad, gradients
 from wgtensor.autograd.store import GradientStore
+from wgtensor.core.state import is_grad_enabled
 
 __all__ = [
     "Function",

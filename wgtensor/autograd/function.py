@@ -8,7 +8,8 @@ from typing import Any
 
 from wgtensor.cells.base import wrap
 from wgtensor.cells.gradients import checked_gradient
-from wgtensor.core.value import Value, floor_for, grad_floor, state
+from wgtensor.core.state import grad_mode, is_grad_enabled
+from wgtensor.core.value import Value
 from wgtensor.errors import error
 from wgtensor.tensor import Tensor
 from wgtensor.transforms.custom import Revive, attach
@@ -31,7 +32,7 @@ class FunctionCtx:
         for each in tensors:
             if each is not None and not isinstance(each, Tensor):
                 raise error(TypeError, f"can only save tensors and None, not {type(each).__name__}")
-        self._saved = [(x, None if x is None else x._value().hold()) for x in tensors]
+        self._saved = [(x, None if x is None else x._value()) for x in tensors]
 
     def mark_non_differentiable(self, *outputs: Tensor) -> None:
         self._constant += outputs
@@ -75,12 +76,12 @@ class Function:
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
         places = [place for place, arg in enumerate(args) if isinstance(arg, Tensor)]
-        inputs = [args[place]._value().hold() for place in places]
-        recording = state.floor <= state.rank
+        inputs = [args[place]._value() for place in places]
+        recording = is_grad_enabled()
         ctx = FunctionCtx(
             tuple(recording and isinstance(x, Tensor) and x.requires_grad for x in args)
         )
-        with grad_floor(floor_for(False)):
+        with grad_mode(False):
             if hasattr(cls, "setup_context"):
                 returned = cls.forward(*args, **kwargs)
                 cls.setup_context(ctx, args, returned)

@@ -8,26 +8,17 @@ import threading
 from collections.abc import Callable, Generator
 from typing import Any, TypeVar, cast
 
-from wgtensor.core.value import floor_for, grad_floor, state
+from wgtensor.core.state import grad_mode, rank_to_pause_below, state
 
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
 
 class _Outer(threading.local):
     def __init__(self) -> None:
-        self.floors: list[int] = []
+        self.modes: list[int] = []  # To restore as each open `with` block ends.
 
 
 _outer = _Outer()
-
-
-def is_grad_enabled() -> bool:
-    """Whether this thread records ops for a backward pass.
-
-    >>> wt.is_grad_enabled()
-    True
-    """
-    return state.floor <= state.rank
 
 
 class _GradMode:
@@ -41,24 +32,24 @@ class _GradMode:
         return super().__new__(cls)
 
     def __enter__(self) -> None:
-        _outer.floors.append(state.floor)
-        state.floor = floor_for(self._enabled)
+        _outer.modes.append(state.paused_below)
+        state.paused_below = rank_to_pause_below(self._enabled)
 
     def __exit__(self, *exception: object) -> None:
-        state.floor = _outer.floors.pop()
+        state.paused_below = _outer.modes.pop()
 
     def __call__(self, function: FunctionT) -> FunctionT:
         enabled = self._enabled
 
         def _called(*args: Any, **kwargs: Any) -> Any:
-            with grad_floor(floor_for(enabled)):
+            with grad_mode(enabled):
                 return function(*args, **kwargs)
 
         def _iterated(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
             inner, sent = function(*args, **kwargs), None
             while True:
                 try:
-                    with grad_floor(floor_for(enabled)):
+                    with grad_mode(enabled):
                         item = inner.send(sent)
                 except StopIteration as stop:
                     return stop.value
@@ -100,13 +91,13 @@ class set_grad_enabled(_GradMode):
     """
 
     def __init__(self, mode: bool) -> None:
-        self._enabled, self._before = bool(mode), state.floor
-        state.floor = floor_for(self._enabled)
+        self._enabled, self._before = bool(mode), state.paused_below
+        state.paused_below = rank_to_pause_below(self._enabled)
 
     def __enter__(self) -> None:
-        state.floor = self._before
+        state.paused_below = self._before
         super().__enter__()
 
     def __call__(self, function: FunctionT) -> FunctionT:
-        state.floor = self._before
+        state.paused_below = self._before
         return super().__call__(function)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from wgtensor.cells.base import wrap
+from wgtensor.cells.cell import write_lock
 from wgtensor.core.value import Value
 from wgtensor.errors import error
 from wgtensor.primitives.elementwise import add
@@ -27,13 +28,15 @@ class GradientStore:
 
     def accumulate(self, tensor: Tensor, gradient: Tensor) -> None:
         """The entry shares the first gradient's buffer. Later ones are summed into a new one."""
-        value, before = _checked(tensor, gradient), self.get(tensor)
-        total = value if before is None else add(before._value(), value)
-        self._entries[id(tensor)] = tensor, wrap(total)
+        with write_lock:
+            value, before = _checked(tensor, gradient), self.get(tensor)
+            total = value if before is None else add(before._value(), value)
+            self._entries[id(tensor)] = tensor, wrap(total)
 
     def replace(self, tensor: Tensor, gradient: Tensor) -> None:
         """Set the entry, whether or not there was one."""
-        self._entries[id(tensor)] = tensor, wrap(_checked(tensor, gradient))
+        with write_lock:
+            self._entries[id(tensor)] = tensor, wrap(_checked(tensor, gradient))
 
     def get(self, tensor: Tensor) -> Tensor | None:
         """The entry, or None."""
@@ -41,7 +44,8 @@ class GradientStore:
 
     def remove(self, tensor: Tensor) -> Tensor | None:
         """Take the entry out and return it, or None."""
-        return self._entries.pop(id(tensor), (None, None))[1]
+        with write_lock:
+            return self._entries.pop(id(tensor), (None, None))[1]
 
     def items(self) -> list[tuple[Tensor, Tensor]]:
         """The (tensor, gradient) pairs, as a list that stays valid while entries change."""

@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, ClassVar
 
-from wgtensor.cells.cell import Cell, Storage
-from wgtensor.core.value import Value, grad_floor, state
+from wgtensor.cells.cell import Cell, Storage, StoredCell, write_lock
+from wgtensor.core.state import is_grad_enabled, is_recording, state, tapes_paused_below
+from wgtensor.core.value import AMBIENT_RANK, Value
 from wgtensor.dtypes import DType
 from wgtensor.errors import error
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.layout import Layout, Shape, row_major
-from wgtensor.primitives.views import overwrite, place, strided
-from wgtensor.transforms.history import History, claim, extends, join, split
+from wgtensor.primitives.views import Place, covers, reshape, strided
+from wgtensor.transforms.donation import bind_update
+from wgtensor.transforms.history import History, claim, join, split
 
 if TYPE_CHECKING:
     from wgtensor.tensor import Tensor
@@ -23,13 +25,13 @@ MAX_RANK = 8
 class View:
     """Which of a cell's elements a tensor shows. It never holds a buffer."""
 
-    __slots__ = ("epoch", "floor", "history", "layout", "outer", "read_only")
+    __slots__ = ("epoch", "history", "layout", "outer", "paused_below", "read_only")
 
     def __init__(self, layout: Layout, history: History, epoch: int, read_only: bool) -> None:
         self.layout = layout  # Over the cell's value in row-major order.
         self.history = history  # Valid for as long as the cell's epoch stays.
         self.epoch = epoch
-        self.floor = state.floor
+        self.paused_below = state.paused_below  # The grad mode that it was made in.
         self.read_only = read_only
         # Under vmap, the layout that it would have in a loop over the caller's tensor.
         self.outer: Layout | None = None
@@ -60,14 +62,16 @@ class TensorBase:
         view, cell = self._view, self._cell
         if view is None:
             return cell.read()
-        if view.epoch != cell.epoch:
-            with grad_floor(view.floor):
+        # The epoch is read first. If another thread writes meanwhile, the view is then stale
+        # again, where the other order would pass an old history off as the current one.
+        if view.epoch != (epoch := cell.epoch):
+            with tapes_paused_below(view.paused_below):
                 view.history = claim(split(strided(cell.read(), view.layout))[1])
-            view.epoch = cell.epoch
+            view.epoch = epoch
         return join(strided(cell.data(), view.layout), view.history)
 
     def _history(self) -> History:
-        if type(self._cell) is Cell and state.trace is None:
+        if state.capture is None:  # A capture must see the read, since the answer may change.
             if self._view is None:
                 return tuple(entry for entry in self._cell.history if entry[0].alive)
             if self._view.epoch == self._cell.epoch and not self._view.history:
@@ -81,13 +85,14 @@ class TensorBase:
     def _viewed(self, step: Callable[[Layout], Layout], read_only: bool = False) -> Tensor:
         """The view that `step` describes. It must work on any layout of this shape."""
         layout, cell = step(self._layout()), self._cell
-        history: History = ()
-        if state.floor > state.rank:
+        if not is_grad_enabled():
             cell = cell.detached()
-        elif self._history():
+        epoch = cell.epoch
+        history: History = ()
+        if is_grad_enabled() and self._history():
             history = claim(split(strided(self._value(), step(row_major(self._shape))))[1])
         own = self._view
-        view = View(layout, history, cell.epoch, read_only or (own is not None and own.read_only))
+        view = View(layout, history, epoch, read_only or (own is not None and own.read_only))
         if own is not None and own.outer and (outer := step(own.outer)).shape == layout.shape:
             view.outer = outer
         return assemble(cell, view, layout.shape, self._dtype)
@@ -116,7 +121,7 @@ class TensorBase:
                 "cannot write to an expanded or as_strided view, whose elements may share a "
                 "place; clone() it first",
             )
-        if self._cell.is_leaf and state.floor <= 1:
+        if self._cell.is_leaf and is_recording(AMBIENT_RANK):
             raise error(
                 RuntimeError,
                 "cannot write to a leaf that requires grad, or to its view, outside no_grad",
@@ -124,13 +129,14 @@ class TensorBase:
 
     def _assign(self, value: Value) -> None:
         """Write a value of this tensor's shape and dtype, for all views to see."""
-        self._require_writable()
-        cell = self._cell
-        if self._view is not None:
-            value = place(cell.read(), self._view.layout, value, cell.may_donate())
-        if cell.history and state.floor <= state.rank and not extends(value, cell.history):
-            value = overwrite(cell.read(), value)
-        cell.write(value)
+        with write_lock:
+            self._require_writable()
+            cell, view = self._cell, self._view
+            if view is not None and covers(view.layout, shape := cell.shape):
+                value = reshape(value, shape)
+            elif view is not None:
+                value = bind_update(cell.storage, cell.read, Place(view.layout), value)
+            cell.write(value)
 
 
 def require_rank(rank: int) -> None:
@@ -144,11 +150,11 @@ def assemble(cell: Cell, view: View | None, shape: Shape, dtype: DType) -> Tenso
     return tensor
 
 
-def cell_of(value: Value) -> Cell:
+def cell_of(value: Value) -> StoredCell:
     if type(value) is Array:
-        return Cell(Storage(value))
+        return StoredCell(Storage(value))
     data, history = split(value)
-    return Cell(Storage(data), claim(history))
+    return StoredCell(Storage(data), claim(history))
 
 
 def wrap(value: Value) -> Tensor:

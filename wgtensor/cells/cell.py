@@ -2,106 +2,169 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import threading
+from typing import TYPE_CHECKING, Protocol
 
-from wgtensor.core.value import Value, state
+from wgtensor.core.capture import Capture
+from wgtensor.core.lazy import Pending, computed
+from wgtensor.core.state import is_grad_enabled, state
+from wgtensor.core.value import Value
 from wgtensor.errors import error
-from wgtensor.kernels.array import Array
-from wgtensor.primitives.views import move_axis
+from wgtensor.kernels.layout import Shape
+from wgtensor.primitives.views import move_axis, overwrite
 from wgtensor.transforms.batching import Batched, Batching
-from wgtensor.transforms.history import History, claim, join, rank_of, split
+from wgtensor.transforms.history import History, claim, extends, join, rank_of, split
 
 if TYPE_CHECKING:
     from wgtensor.cells.base import TensorBase
+
+# A write reads a cell, computes a whole new value and stores it, so two at once would lose one,
+# even to different rows. Whatever reads mutable state in order to replace it holds this lock. One
+# lock for all cells cannot deadlock, and costs little, since the device takes one command at a
+# time anyway. It is taken before the device's lock, never after. Reads need no lock.
+write_lock = threading.RLock()
 
 
 class Storage:
     """Data without history. A tensor and its `detach()` share one, and so share writes."""
 
-    __slots__ = ("__weakref__", "birth", "data", "trace")
+    __slots__ = ("__weakref__", "capture", "data", "rank")
 
     def __init__(self, data: Value) -> None:
-        self.data = data.hold()
-        self.birth = state.rank  # Only values of transforms up to this one may be written here.
-        self.trace = state.trace
-        if self.trace is not None:
-            self.trace.storages.add(self)
+        self.data = data
+        self.rank = state.rank  # Of the transform that it was made in; no inner one may write here.
+        self.capture = state.capture  # The one that it was made in.
+        if state.base_level is not None:
+            state.base_level.adopt(self)
 
 
-class Cell:
-    """A storage and its history. A tensor and its views share one."""
+class Cell(Protocol):
+    """The mutable value that a tensor and its views share."""
 
-    __slots__ = ("_epoch", "history", "is_leaf", "storage", "trace")
+    @property
+    def storage(self) -> Storage:
+        """Where writes end up."""
 
-    def __init__(self, storage: Storage, history: History = ()) -> None:
-        self.storage = storage
-        self.history = history
-        self.is_leaf = False  # Whether it is, or is viewed by, a leaf that requires grad.
-        self.trace = state.trace
-        self._epoch = 0
+    @property
+    def shape(self) -> Shape: ...
+
+    @property
+    def history(self) -> History: ...
 
     @property
     def epoch(self) -> int:
         """Changes whenever the history does, after which views must derive theirs again."""
-        return self._epoch
+
+    @property
+    def is_leaf(self) -> bool:
+        """Whether it is, or is viewed by, a leaf that requires grad."""
+
+    @property
+    def capture(self) -> Capture | None:
+        """The capture that it was made in."""
+
+    def data(self) -> Value:
+        """The value without its history."""
+
+    def read(self) -> Value: ...
+
+    def write(self, value: Value) -> None: ...
+
+    def detached(self) -> Cell:
+        """A cell without history that shares this one's writes."""
+
+
+class StoredCell:
+    """The usual cell: a storage and its history."""
+
+    __slots__ = ("capture", "epoch", "history", "is_leaf", "storage")
+
+    def __init__(self, storage: Storage, history: History = ()) -> None:
+        self.storage = storage
+        self.history = history
+        self.epoch = 0
+        self.is_leaf = False
+        self.capture = state.capture
+
+    @property
+    def shape(self) -> Shape:
+        return self.storage.data.shape
 
     def set_history(self, history: History) -> None:
-        trace = state.trace
-        if trace is not None and trace is not self.trace:
+        if state.capture is not None and state.capture is not self.capture:
             raise error(
                 RuntimeError,
                 "a compiled function cannot change the gradient history of a tensor from outside "
                 "it; write under no_grad, detach the value, or pass the tensor as an argument",
             )
         self.history = history
-        self._epoch += 1
+        self.epoch += 1
+
+    def note_departure(self) -> None:
+        """Say that a tensor is moving to another cell.
+
+        A compiled function that closed over the tensor knows only this cell. The new epoch makes it
+        capture again. During a capture, the move is refused like any other change of history.
+        """
+        self.set_history(self.history)
 
     def data(self) -> Value:
-        trace = state.trace
-        if trace is None:
-            return self.storage.data
-        data: Value = trace.read(self)
-        return data
+        capture = state.capture
+        return self.storage.data if capture is None else capture.read(self)
 
     def read(self) -> Value:
         return join(self.data(), self.history) if self.history else self.data()
 
     def write(self, value: Value) -> None:
+        if self.history and is_grad_enabled() and not extends(value, self.history):
+            value = overwrite(self.read(), value)
         data, history = split(value)
-        if rank_of(join(data, history)) > self.storage.birth:
-            raise outside_write_error()
-        if state.floor <= state.rank and (history or self.history):
+        if rank_of(join(data, history)) > self.storage.rank:
+            raise _outside_write_error()
+        if type(data) is Pending:  # The lazy level settles only the storages that it adopted.
+            (data,) = computed([data])
+        if is_grad_enabled() and (history or self.history):
             self.set_history(claim(history))
-        if state.trace is None:
-            self.storage.data = data.hold()
+        if state.capture is None:
+            self.storage.data = data
         else:
-            state.trace.write(self, data)
+            state.capture.write(self, data)
 
-    def detached(self) -> Cell:
-        if state.trace is not None:
-            state.trace.read(self)
-        return Cell(self.storage)
-
-    def may_donate(self) -> bool:
-        """Whether a write, which is sure to be accepted, may take over the buffer."""
-        data = self.storage.data
-        if state.trace is not None or state.levels or type(data) is not Array:
-            return False
-        return not data.layout.may_overlap()  # As in a gradient that is one row, broadcast.
+    def detached(self) -> StoredCell:
+        if state.capture is not None:
+            state.capture.read(self)  # Replays find the storage through the cells from outside.
+        return StoredCell(self.storage)
 
 
-class MappedCell(Cell):
+class MappedCell:
     """One entry of a tensor that `vmap` maps over. Reads and writes go to that tensor."""
 
-    __slots__ = ("_axis", "_level", "_outer")
+    __slots__ = ("_axis", "_level", "_outer", "capture")
 
     def __init__(self, outer: TensorBase, axis: int, level: Batching) -> None:
-        super().__init__(outer._cell.storage)
         self._outer, self._axis, self._level = outer, axis, level
+        self.capture = state.capture
+
+    @property
+    def storage(self) -> Storage:
+        return self._outer._cell.storage
+
+    @property
+    def shape(self) -> Shape:
+        shape = self._outer._shape
+        return shape[: self._axis] + shape[self._axis + 1 :]
+
+    @property
+    def history(self) -> History:
+        return split(self.read())[1]
 
     @property
     def epoch(self) -> int:
         return self._outer._cell.epoch
+
+    @property
+    def is_leaf(self) -> bool:
+        return self._outer._cell.is_leaf
 
     def data(self) -> Value:
         return split(self.read())[0]
@@ -112,14 +175,14 @@ class MappedCell(Cell):
 
     def write(self, value: Value) -> None:
         if rank_of(join(*split(value))) > self._level.rank:
-            raise outside_write_error()
+            raise _outside_write_error()
         self._outer._assign(move_axis(self._level.with_batch_axis(value), 0, self._axis))
 
-    def detached(self) -> Cell:
+    def detached(self) -> MappedCell:
         return MappedCell(self._outer._detached(), self._axis, self._level)
 
 
-def outside_write_error() -> RuntimeError:
+def _outside_write_error() -> RuntimeError:
     return error(
         RuntimeError,
         "cannot write a value that belongs to vmap or func.grad into a tensor made outside of it; "

@@ -7,10 +7,12 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from wgtensor.cells.base import TensorBase, View, cell_of, wrap
-from wgtensor.cells.cell import Cell
-from wgtensor.core.value import Value, floor_for, grad_floor, state
+from wgtensor.cells.cell import StoredCell, write_lock
+from wgtensor.core.state import grad_mode, state
+from wgtensor.core.value import Value
 from wgtensor.dtypes import float32
 from wgtensor.errors import error
+from wgtensor.interrupts import uninterrupted
 from wgtensor.kernels.array import constant
 from wgtensor.primitives.elementwise import add, cast
 from wgtensor.transforms.batching import Batched
@@ -61,18 +63,20 @@ class GradientMethods(TensorBase):
             raise error(RuntimeError, "only a leaf can stop requiring grad; use detach()")
         if self._dtype is not float32:
             raise error(TypeError, f"only float32 can require grad, not {self._dtype.name}")
-        if type(self._cell) is not Cell or rank_of(self._value()) > AMBIENT.rank:
+        cell = self._cell
+        if not isinstance(cell, StoredCell) or rank_of(self._value()) > AMBIENT.rank:
             raise error(RuntimeError, "cannot be used on a transform's tensor; use wt.func.grad")
         leaf = Node()
         leaf.owner, leaf.claimed = weakref.ref(self), True
         history = ((AMBIENT, leaf),) if requires_grad else ()
-        if self._view is None:
-            self._cell.set_history(history)
-        else:  # The leaf is the view itself, so it leaves its base's history behind.
-            self._cell.set_history(self._cell.history)
-            self._cell = self._cell.detached()
-            self._view = View(self._view.layout, history, self._cell.epoch, self._view.read_only)
-        self._cell.is_leaf = bool(requires_grad)
+        with write_lock:
+            if self._view is None:
+                cell.set_history(history)
+            else:  # The leaf is the view itself, so it leaves its base's history behind.
+                cell.note_departure()
+                cell = self._cell = cell.detached()
+                self._view = View(self._view.layout, history, cell.epoch, self._view.read_only)
+            cell.is_leaf = bool(requires_grad)
         return self
 
     @property
@@ -89,8 +93,7 @@ class GradientMethods(TensorBase):
     @property
     def grad(self) -> Tensor | None:
         """The gradient that `backward` has accumulated. Each pass reassigns it."""
-        grad: Tensor | None = self._grad if state.trace is None else state.trace.read_grad(self)
-        return grad
+        return self._grad if state.capture is None else state.capture.read_grad(self)
 
     @grad.setter
     def grad(self, grad: Tensor | None) -> None:
@@ -100,10 +103,11 @@ class GradientMethods(TensorBase):
                 raise error(TypeError, f"must be None or a {self._dtype.name} tensor, not {found}")
             if grad._shape != self._shape:
                 raise error(ValueError, f"shape {grad._shape} is not the tensor's, {self._shape}")
-        if state.trace is None:
-            self._grad = grad
+        if state.capture is None:
+            with write_lock:
+                self._grad = grad
         else:
-            state.trace.write_grad(self, grad)
+            state.capture.write_grad(self, grad)
 
     def detach(self) -> Tensor:
         """A view without history. A write to it changes this tensor's value, not its history.
@@ -115,11 +119,13 @@ class GradientMethods(TensorBase):
 
     def detach_(self) -> Self:
         """Cut this tensor, which must not be a view, off from its history."""
-        if self._view is not None or type(self._cell) is not Cell:
+        cell = self._cell
+        if self._view is not None or not isinstance(cell, StoredCell):
             raise error(RuntimeError, "cannot detach a view in place; use detach()")
-        if self._cell.history:
-            self._cell.set_history(())
-        self._cell.is_leaf = False
+        with write_lock:
+            if cell.history:
+                cell.set_history(())
+            cell.is_leaf = False
         return self
 
     @property
@@ -131,6 +137,10 @@ class GradientMethods(TensorBase):
     def data(self, new: Tensor) -> None:
         if not isinstance(new, TensorBase):
             raise error(TypeError, f"must be a tensor, not {type(new).__name__}")
+        with write_lock:
+            self._replace_data(new)
+
+    def _replace_data(self, new: Tensor) -> None:
         cell, history = self._cell, self._history()
         if history and new._dtype is not float32:
             raise error(TypeError, f"a tensor that requires grad cannot take {new._dtype.name}")
@@ -138,12 +148,13 @@ class GradientMethods(TensorBase):
         if same_type and new._cell.storage is cell.storage and new._layout() == self._layout():
             return
         fresh = cell_of(detached(new._value()))
-        if same_type and (state.trace is not None or state.levels):
+        if same_type and (state.capture is not None or state.levels):
             self._detached()._assign(fresh.read())
-        elif same_type and self._view is None:
+        elif same_type and self._view is None and isinstance(cell, StoredCell):
             cell.storage = fresh.storage
         else:
-            cell.set_history(cell.history)  # So that a compiled function notices.
+            if isinstance(cell, StoredCell):
+                cell.note_departure()
             fresh.history, fresh.is_leaf = history, cell.is_leaf
             self._become(fresh, None, new._shape, new._dtype)
 
@@ -172,7 +183,7 @@ class GradientMethods(TensorBase):
         def _on_value(g: Value) -> Value:
             given = wrap(g)
             returned = hook(given)
-            return checked_gradient(given if returned is None else returned, g.shape).hold()
+            return checked_gradient(given if returned is None else returned, g.shape)
 
         node = self._recorded_node()
         if node.hooks is None:
@@ -248,7 +259,7 @@ def run_sweep(
         for number, node in enumerate(required):
             if node not in reached:
                 raise error(RuntimeError, f"input {number} is not used; give allow_unused=True")
-    with grad_floor(floor_for(create_graph)):
+    with grad_mode(create_graph):
         retain = create_graph if retain_graph is None else retain_graph
         return sweep(seeds, targets, retain, create_graph)
 
@@ -267,7 +278,7 @@ def accumulate_grads(
     results = run_sweep(outputs, gradients, targets, retain_graph, create_graph)
     # All sums come first, so that an error among them leaves every `.grad` as it was.
     sums = []
-    with grad_floor(floor_for(create_graph)):
+    with write_lock, grad_mode(create_graph):
         for node in list(results):
             g = results.pop(node)
             owner = owners[node] if owners else node.owner and node.owner()
@@ -276,5 +287,6 @@ def accumulate_grads(
             if owner is not None:
                 before = owner.grad
                 sums.append((owner, wrap(g if before is None else add(before._value(), g))))
-    for owner, total in sums:
-        owner.grad = total
+        with uninterrupted():
+            for owner, total in sums:
+                owner.grad = total

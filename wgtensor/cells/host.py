@@ -9,6 +9,8 @@ import numpy as np
 import numpy.typing as npt
 
 from wgtensor.cells.base import require_rank
+from wgtensor.core.capture import escaped_error
+from wgtensor.core.lazy import computed
 from wgtensor.core.value import Tracer, Value
 from wgtensor.dtypes import INT_MAX, INT_MIN, DType, bool_, float32, int32, unsupported_dtype
 from wgtensor.errors import error
@@ -17,7 +19,6 @@ from wgtensor.kernels.array import Array
 from wgtensor.kernels.transfer import download, upload
 from wgtensor.transforms.batching import Batched
 from wgtensor.transforms.history import detached
-from wgtensor.transforms.tracing import escaped_error
 
 _KINDS = {"b": bool_, "i": int32, "u": int32, "f": float32}
 
@@ -59,7 +60,7 @@ def _holds_huge_ints(data: object, array: npt.NDArray[Any]) -> bool:
 
 def to_host(value: Value, for_shape: bool = False) -> npt.NDArray[Any]:
     """Wait for a value. `for_shape` says that it decides the shape of a result."""
-    data = detached(value)
+    (data,) = computed([detached(value)])
     if not isinstance(data, Tracer):
         return download(data)
     what = "this result's shape depends on data" if for_shape else "the host cannot read a value"

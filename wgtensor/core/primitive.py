@@ -1,24 +1,32 @@
-"""The base class of primitives, and `bind`, which calls one."""
+"""The base classes of primitives, and `bind`, which calls one."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, overload
 
-from wgtensor.core.value import Spec, Tracer, Value, state
-from wgtensor.gpu import device as devices
+from wgtensor.core.inlining import realize_all
+from wgtensor.core.state import state
+from wgtensor.core.value import Level, Spec, Tracer, Value
+from wgtensor.kernels.array import Array
 from wgtensor.kernels.elementwise import realize
-from wgtensor.kernels.expression import Expr, arrays_read, has_loop, nodes
-
-OUTPUT = -1  # In `Primitive.saves`, beside the arguments' positions.
-MAX_PENDING_NODES = 96  # Larger expressions cost more to compile than they save.
+from wgtensor.kernels.expression import Expr
 
 
-class Primitive:
-    """One operation with its shape, kernel, gradient and batching. Subclasses are dataclasses.
+def output(number: int) -> int:
+    """Names a result in `Operation.saves`, where the arguments go by their positions."""
+    return -1 - number
 
-    Gradients and batching are written with primitives, so they can be transformed in turn. The
-    `**_` in these signatures lets a subclass name its own arguments.
+
+OUTPUT = output(0)
+
+
+class Operation:
+    """What primitives of one and of several results have in common. Subclasses are dataclasses.
+
+    A primitive states its shape, kernel, gradient and batching. The last two are written with
+    primitives, so they can be transformed in turn. The `**_` in the signatures lets a subclass
+    name its own arguments.
     """
 
     __slots__ = ()
@@ -26,19 +34,12 @@ class Primitive:
     is_cheap: ClassVar[bool] = False  # `run` gives an expression, which is free to repeat.
     has_effect: ClassVar[bool] = False  # It runs even if nothing uses its result.
 
-    def spec(self, *args: Any, **_: Any) -> Spec:
-        """The result's type, from the arguments' shapes and dtypes."""
-        return Spec(args[0].shape, args[0].dtype)
-
-    def run(self, *args: Any, **_: Any) -> Expr:
-        raise NotImplementedError
-
     def inlines(self, position: int) -> bool:
         """Whether `run` takes a pending expression there. Otherwise it gets an array."""
         return False
 
     def compares(self) -> Collection[int]:
-        """The arguments that `gradient` compares with the result, to find the winners.
+        """The arguments that the gradient compares with the result, to find the winners.
 
         A compiler must store these. Computed again in another kernel, they could round otherwise.
         """
@@ -49,8 +50,24 @@ class Primitive:
         return 1
 
     def saves(self, position: int) -> Collection[int]:
-        """The arguments, and `OUTPUT`, whose data `gradient` needs. The others arrive as specs."""
+        """The arguments and outputs whose data this argument's gradient needs.
+
+        The others reach the gradient rule as specs.
+        """
         return ()
+
+
+class Primitive(Operation):
+    """An operation with one result."""
+
+    __slots__ = ()
+
+    def spec(self, *args: Any, **_: Any) -> Spec:
+        """The result's type, from the arguments' shapes and dtypes."""
+        return Spec(args[0].shape, args[0].dtype)
+
+    def run(self, *args: Any, **_: Any) -> Expr:
+        raise NotImplementedError
 
     def gradient(self, position: int, g: Value, out: Any, *args: Any, **_: Any) -> Any:
         """The gradient of one float argument, given the result's gradient `g`; None for zero."""
@@ -61,30 +78,58 @@ class Primitive:
         raise NotImplementedError
 
 
-def bind(primitive: Primitive, *args: Value) -> Value:
-    top = None
+class Update(Primitive):
+    """A primitive whose result is its first argument, the base, with some elements changed."""
+
+    __slots__ = ()
+
+    def run_donated(self, base: Array, *args: Any, **_: Any) -> Array:
+        """Like `run`, but free to write to the base. Only `bind_update` calls it."""
+        raise NotImplementedError
+
+
+class MultiPrimitive(Operation):
+    """An operation with several results, such as a norm that also gives its statistics."""
+
+    __slots__ = ()
+
+    def specs(self, *args: Any, **_: Any) -> Sequence[Spec]:
+        raise NotImplementedError
+
+    def run(self, *args: Any, **_: Any) -> Sequence[Expr]:
+        raise NotImplementedError
+
+    def gradients(
+        self,
+        wanted: Sequence[bool],
+        gs: Sequence[Value | None],
+        outs: Sequence[Any],
+        *args: Any,
+        **_: Any,
+    ) -> Sequence[Value | None]:
+        """A gradient, or None, for each argument. They come together, so one kernel can give all.
+
+        `gs` has the results' gradients, with None where nothing used a result.
+        """
+        raise NotImplementedError
+
+    def batch(self, size: int, mapped: Sequence[bool], *args: Any, **_: Any) -> Sequence[Value]:
+        """As for `Primitive`. Every result has the batch axis."""
+        raise NotImplementedError
+
+
+@overload
+def bind(primitive: Primitive, *args: Value) -> Value: ...
+@overload
+def bind(primitive: MultiPrimitive, *args: Value) -> Sequence[Value]: ...
+def bind(primitive: Primitive | MultiPrimitive, *args: Value) -> Value | Sequence[Value]:
+    """Hand the call to the highest level among the arguments', or else run it."""
+    top: Level | None = None
     for arg in args:
         if isinstance(arg, Tracer) and (top is None or arg.level.rank > top.rank):
             top = arg.level
     if top is None:
-        top = state.trace
-        if top is None:
-            if state.lazy:
-                return run_lazily(primitive, args)  # type: ignore[arg-type, return-value]
-            return realize(primitive.run(*args))
-    return top.process(primitive, args)
-
-
-def run_lazily(primitive: Primitive, args: Sequence[Expr]) -> Expr:
-    """Run a primitive on pending expressions, computing only those that it cannot inline."""
-    args = [arg if primitive.inlines(n) else realize(arg) for n, arg in enumerate(args)]
-    if not primitive.is_cheap:
-        args = [realize(arg) if has_loop(arg) else arg for arg in args]
-    inlined = [n for n in range(len(args)) if primitive.inlines(n)]
-    room = devices.get().max_bindings - primitive.reserved_bindings()
-    for position in sorted(inlined, key=lambda n: -len(nodes([args[n]]))):
-        pending = [args[n] for n in inlined]
-        if len(arrays_read(pending)) <= room and len(nodes(pending)) <= MAX_PENDING_NODES:
-            break
-        args[position] = realize(args[position])
-    return primitive.run(*args)
+        top = state.base_level
+    if isinstance(primitive, Primitive):
+        return realize(primitive.run(*args)) if top is None else top.process(primitive, args)
+    return realize_all(primitive.run(*args)) if top is None else top.process_multi(primitive, args)

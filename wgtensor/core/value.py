@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import itertools
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+import weakref
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from wgtensor.dtypes import DType
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.layout import Shape
 
 if TYPE_CHECKING:
-    from wgtensor.core.primitive import Primitive
+    from wgtensor.core.primitive import MultiPrimitive, Primitive
 
-TRACE_RANK = 0
-AMBIENT_RANK = 1
-_ranks = itertools.count(2)
+LAZY_RANK = 0
+TRACE_RANK = 1
+AMBIENT_RANK = 2
+_ranks = itertools.count(AMBIENT_RANK + 1)
 
 
 class Spec(NamedTuple):
@@ -44,6 +44,9 @@ class Level:
     def process(self, primitive: Primitive, args: Sequence[Value]) -> Value:
         raise NotImplementedError
 
+    def process_multi(self, primitive: MultiPrimitive, args: Sequence[Value]) -> Sequence[Value]:
+        raise NotImplementedError
+
 
 class Tracer:
     __slots__ = ("dtype", "level", "shape")
@@ -52,49 +55,30 @@ class Tracer:
     level: Level
     shape: Shape
 
-    def hold(self) -> Value:
-        """See `Array.hold`."""
-        return self
-
 
 Value = Array | Tracer
 
 
-class _State(threading.local):
-    def __init__(self) -> None:
-        self.levels: list[Level] = []  # Running `vmap`s and `func.grad`s, the innermost last.
-        self.rank = AMBIENT_RANK  # That of the innermost.
-        self.floor = 0  # Tapes below this rank do not record.
-        self.trace: Any = None  # The capture that `compile` is making.
-        self.lazy = False  # Whether `bind` leaves elementwise work pending; see `fused`.
+class Owner(Protocol):
+    """Keeps one value at a time, as the storage of a tensor does."""
+
+    data: Value
 
 
-state = _State()
+class BaseLevel(Level):
+    """A level beneath the tapes. While it runs, it also takes the calls that have no tracer.
 
+    Its values mean nothing once it ends, so it remembers the tensors that were made meanwhile.
+    Those that are still alive at the end are given concrete data.
+    """
 
-@contextmanager
-def entered(level: Level) -> Iterator[None]:
-    previous, depth = state.rank, len(state.levels)
-    try:
-        state.levels.append(level)
-        state.rank = level.rank
-        yield
-    finally:
-        del state.levels[depth:]
-        state.rank = previous
-        level.alive = False
+    def __init__(self, rank: int) -> None:
+        super().__init__(rank)
+        self._owners: list[weakref.ref[Owner]] = []
 
+    def adopt(self, owner: Owner) -> None:
+        self._owners.append(weakref.ref(owner))
 
-@contextmanager
-def grad_floor(floor: int) -> Iterator[None]:
-    previous = state.floor
-    try:
-        state.floor = floor
-        yield
-    finally:
-        state.floor = previous
-
-
-def floor_for(grad_enabled: bool) -> int:
-    """`no_grad` stops the tapes that are running now, but not a `func.grad` entered within it."""
-    return 0 if grad_enabled else state.rank + 1
+    def live_owners(self) -> list[Owner]:
+        self._owners = [ref for ref in self._owners if ref() is not None]
+        return [owner for ref in self._owners if (owner := ref()) is not None]

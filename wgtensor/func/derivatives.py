@@ -9,16 +9,16 @@ from typing import Any
 from wgtensor import ops
 from wgtensor.cells.base import wrap
 from wgtensor.cells.gradients import checked_gradient
-from wgtensor.core.value import entered
+from wgtensor.core.state import entered
 from wgtensor.dtypes import float32
 from wgtensor.errors import error
 from wgtensor.func.mapping import transformed, vmap
-from wgtensor.func.trees import flatten, map_leaves, per_leaf, unflatten
 from wgtensor.kernels.array import constant
 from wgtensor.primitives.views import zeros
 from wgtensor.tensor import Tensor
 from wgtensor.transforms.sweep import sweep
 from wgtensor.transforms.tape import Node, Tape, Tracked
+from wgtensor.trees import flatten, map_leaves, per_leaf, unflatten
 
 Function = Callable[..., Any]
 Argnums = int | tuple[int, ...]

@@ -10,15 +10,16 @@ import numpy as np
 
 from wgtensor.cells.base import View, assemble, wrap
 from wgtensor.cells.cell import MappedCell
-from wgtensor.core.value import Value, entered
+from wgtensor.core.state import entered
+from wgtensor.core.value import Value
 from wgtensor.errors import error
-from wgtensor.func.trees import Structure, flatten, per_leaf, unflatten
 from wgtensor.kernels.layout import row_major
 from wgtensor.ops.arguments import axis_of, int_of, one_of, tensor_of
 from wgtensor.ops.inplace import named
 from wgtensor.primitives.views import concatenate, move_axis
 from wgtensor.tensor import Tensor
 from wgtensor.transforms.batching import Batched, Batching
+from wgtensor.trees import Structure, flatten, per_leaf, unflatten
 
 
 def transformed(
@@ -118,7 +119,7 @@ def _stacked(result: Any, dim: Any, level: Batching) -> Any:
         return result
     if not isinstance(result, Tensor):
         raise error(ValueError, f"the function must return tensors, not {type(result).__name__}")
-    return level.with_batch_axis(result._value()).hold()
+    return level.with_batch_axis(result._value())
 
 
 def _joined(chunks: tuple[Any, ...], dim: Any) -> Any:

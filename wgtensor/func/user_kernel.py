@@ -15,7 +15,7 @@ from wgtensor.kernels.user import Source
 from wgtensor.ops.arguments import int_of, promoted, shape_of, value_of
 from wgtensor.ops.inplace import named
 from wgtensor.primitives.elementwise import ne
-from wgtensor.primitives.user import Pick, UserKernel
+from wgtensor.primitives.user import UserKernel
 from wgtensor.tensor import Tensor
 
 _RESERVED = ("i", "threads", "params")
@@ -67,10 +67,9 @@ def kernel(
             _output_spec(each, given[each], each in source.atomic) for each in source.outputs
         )
         count = prod(specs[0].shape) if threads is None else int_of(threads, "threads", low=0)
-        together = bind(UserKernel(source, specs, count), *operands)
-        picked = [bind(Pick(name, number, spec), together) for number, spec in enumerate(specs)]
+        written = bind(UserKernel(source, specs, count), *operands)
         # The body writes a bool as a u32, which may be other than 0 or 1.
-        results = tuple(wrap(ne(x, False) if x.dtype is bool_ else x) for x in picked)
+        results = tuple(wrap(ne(x, False) if x.dtype is bool_ else x) for x in written)
         return results if len(results) > 1 else results[0]
 
     return named(call, name or "kernel", f"The kernel {name!r}, which takes {expected}.")

@@ -27,15 +27,14 @@ class Block:
 class Buffer:
     """Memory that returns to the pool when the last reference goes."""
 
-    __slots__ = ("__weakref__", "block", "facts", "holders", "key", "nbytes", "oversized")
+    __slots__ = ("__weakref__", "block", "derived", "key", "nbytes", "oversized")
 
     def __init__(self, block: Block, nbytes: int, oversized: bool) -> None:
         self.block = block
         self.key: Hashable = block.key
         self.nbytes = nbytes
         self.oversized = oversized  # Past the binding limit: kernels see it through windows.
-        self.holders: set[object] = set()  # One entry for each lasting owner of its contents.
-        self.facts: dict[Hashable, Any] = {}  # Results derived from its contents.
+        self.derived: dict[Hashable, Any] = {}  # Cached results that follow from its contents.
 
 
 class Window:

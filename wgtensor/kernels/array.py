@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import weakref
-
 from wgtensor.dtypes import DType, Scalar, to_bits
 from wgtensor.gpu.buffer import Buffer
 from wgtensor.kernels.layout import Layout, Shape
@@ -12,7 +10,7 @@ from wgtensor.kernels.layout import Layout, Shape
 class Array:
     """A buffer seen through a layout or, without a buffer, the word `bits` everywhere."""
 
-    __slots__ = ("__weakref__", "_held", "bits", "buffer", "dtype", "layout", "shape")
+    __slots__ = ("bits", "buffer", "dtype", "layout", "shape")
 
     def __init__(self, buffer: Buffer | None, dtype: DType, layout: Layout, bits: int = 0) -> None:
         self.buffer = buffer
@@ -20,27 +18,12 @@ class Array:
         self.layout = layout
         self.shape = layout.shape
         self.bits = bits
-        self._held = False
 
     def __repr__(self) -> str:
         return f"Array({self.dtype.name}, {self.layout})"
 
     def seen_as(self, layout: Layout) -> Array:
         return Array(self.buffer, self.dtype, layout, self.bits)
-
-    def hold(self) -> Array:
-        """This value, counted among its buffer's holders for as long as the result lives.
-
-        Whatever keeps a value while other code runs keeps it through this call. A kernel may
-        then take over a buffer whose one holder is about to be reassigned.
-        """
-        if self.buffer is None:
-            return self
-        held = self.seen_as(self.layout) if self._held else self
-        held._held = True
-        holders = self.buffer.holders
-        holders.add(weakref.ref(held, holders.discard))
-        return held
 
     def is_whole(self) -> bool:
         """Whether this is all of its buffer, in row-major order."""

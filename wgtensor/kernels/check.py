@@ -65,7 +65,8 @@ def _summary(index: Array) -> Summary | None:
     if index.buffer is None:
         value = index.bits - 2**32 if index.bits >= 2**31 else index.bits
         return Summary(value, value, value * index.layout.size, value if value < 0 else None, None)
-    summary: Summary | None = index.buffer.facts.get(HOST_SUMMARY)
+    with devices.get().lock:  # A write in another thread may be about to drop the summary.
+        summary: Summary | None = index.buffer.derived.get(HOST_SUMMARY)
     return summary
 
 

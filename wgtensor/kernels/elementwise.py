@@ -13,7 +13,7 @@ from wgtensor.gpu.recording import Dispatch, LateWord, Placeholder, Recording
 from wgtensor.kernels import tuning
 from wgtensor.kernels.access import Access, lanes_for
 from wgtensor.kernels.array import Array
-from wgtensor.kernels.expression import Apply, Expr, arrays_read, halves, narrowed
+from wgtensor.kernels.expression import Apply, Expr, halves, narrowed
 from wgtensor.kernels.launch import empty, launch, recording_into, state
 from wgtensor.kernels.layout import Layout
 
@@ -131,29 +131,19 @@ def packed(expr: Expr) -> Array:
     return expr if isinstance(expr, Array) and expr.is_whole() else copy(expr)
 
 
-def take_over(base: Expr, others: Sequence[Expr]) -> Array | None:
-    """`base`, to be written in place, if only the cell that is being reassigned holds it."""
-    if not isinstance(base, Array) or base.buffer is None or base.layout.may_overlap():
-        return None
-    buffer = base.buffer
-    if len(buffer.holders) > 1 or any(array.buffer is buffer for array in arrays_read(others)):
-        return None
-    buffer.facts.clear()
-    return base
-
-
-def place(base: Expr, region: Layout, source: Expr, donated: bool) -> Array:
+def place(base: Expr, region: Layout, source: Expr) -> Array:
     """`base` with `source` written over a region, given in base's row-major positions."""
-    if donated and isinstance(base, Array) and base.buffer is not None:
-        layout = base.layout.compose(region)
-        if isinstance(source, Array) and (source.buffer, source.layout) == (base.buffer, layout):
-            return base  # The source is that very region, already updated in place.
-        if layout and take_over(base, [source]):
-            fill([base.seen_as(layout)], [source])
-            return base
+    if isinstance(base, Array) and isinstance(source, Array) and _is_region(source, base, region):
+        return base
     result = copy(base)
     fill([result.seen_as(region)], [source])
     return result
+
+
+def _is_region(source: Array, base: Array, region: Layout) -> bool:
+    """As after a write through a view that has already updated the base's buffer."""
+    shares_buffer = source.buffer is not None and source.buffer is base.buffer
+    return shares_buffer and source.layout == base.layout.compose(region)
 
 
 def concatenate(pieces: Sequence[Expr], axis: int, shape: tuple[int, ...]) -> Array:

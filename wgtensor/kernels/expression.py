@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Self
 
 from wgtensor.dtypes import DType, float32, int32
 from wgtensor.kernels.array import Array, constant
@@ -12,15 +11,7 @@ from wgtensor.kernels.layout import Layout, row_major
 _LOOPING = {("fmod", float32), ("remainder", float32), ("floor_divide", float32), ("pow", int32)}
 
 
-class _Pending:
-    __slots__ = ()
-
-    def hold(self) -> Self:
-        """An expression is run before any write can happen, so it need not count as a holder."""
-        return self
-
-
-class Position(_Pending):
+class Position:
     """Each element is its own position in a layout."""
 
     __slots__ = ("layout", "shape")
@@ -31,7 +22,7 @@ class Position(_Pending):
         self.shape = layout.shape
 
 
-class Apply(_Pending):
+class Apply:
     """A function of `shaders/lib/`, applied to operands of one shape."""
 
     __slots__ = ("dtype", "function", "operands", "shape")
@@ -43,7 +34,7 @@ class Apply(_Pending):
         self.shape: tuple[int, ...] = operands[0].shape
 
 
-class Lookup(_Pending):
+class Lookup:
     """`table`, with each element moved `index` steps along `axis`; 0 where that is out of range.
 
     `axis` is the (size, stride) pairs of the indexed axes, which count as one in row-major order.

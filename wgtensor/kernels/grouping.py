@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from wgtensor.dtypes import bool_, int32
 from wgtensor.kernels.array import Array
+from wgtensor.kernels.derived import derived, is_derived
 from wgtensor.kernels.elementwise import compute, copy
 from wgtensor.kernels.expression import Apply, Expr, Position, positions, with_ints
-from wgtensor.kernels.facts import fact, is_known
 from wgtensor.kernels.layout import Layout, Shape, row_major
 from wgtensor.kernels.scan import scan
 from wgtensor.kernels.sort import search, sort_keys
@@ -36,12 +36,12 @@ def row_numbers(index: Expr, rows: Rows, dropped: int) -> Expr:
 
 
 def is_grouped(index: Array, rows: Rows) -> bool:
-    return rows.is_sorted or is_known(index, rows)
+    return rows.is_sorted or is_derived(index, rows)
 
 
 def group(index: Array, rows: Rows) -> tuple[Array, ...]:
     """The positions' rows in ascending order, and the position that each came from."""
-    return fact(index, rows, lambda index: _group(index, rows))
+    return derived(index, rows, lambda index: _group(index, rows))
 
 
 def offsets(index: Array, rows: Rows) -> Array:
@@ -51,7 +51,7 @@ def offsets(index: Array, rows: Rows) -> Array:
         total = prod(index.shape[:-1]) * rows.size
         return (search(group(index, rows)[0], positions((total + 1,)), right=False),)
 
-    return fact(index, (rows, "offsets"), build)[0]
+    return derived(index, (rows, "offsets"), build)[0]
 
 
 def ranking(index: Array, rows: Rows) -> Array:
@@ -62,7 +62,7 @@ def ranking(index: Array, rows: Rows) -> Array:
         keys = with_ints("row_number", int32, ids, rows.size, 0, rows.size)
         return (sort_keys(keys, max(1, rows.size.bit_length()))[1],)
 
-    return fact(index, (rows, "ranking"), build)[0]
+    return derived(index, (rows, "ranking"), build)[0]
 
 
 def has_skips(index: Array, rows: Rows) -> bool:

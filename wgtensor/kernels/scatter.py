@@ -14,7 +14,7 @@ from wgtensor.gpu import device as devices
 from wgtensor.kernels import grouping, tuning
 from wgtensor.kernels.access import Access, lanes_for
 from wgtensor.kernels.array import Array
-from wgtensor.kernels.elementwise import copy, realize, take_over
+from wgtensor.kernels.elementwise import copy, realize
 from wgtensor.kernels.expression import Expr, halves, narrowed, permuted, with_ints
 from wgtensor.kernels.launch import empty, launch, launch_striped, require_countable
 
@@ -28,7 +28,6 @@ class Options(NamedTuple):
     wraps: bool = False
     is_sorted: bool = False
     atomic: bool = False  # Whether float sums may come in any order.
-    donated: bool = False  # Whether the base's one holder is about to be reassigned.
 
 
 def scatter(base: Expr, index: Array, source: Expr, options: Options) -> Array:
@@ -37,17 +36,21 @@ def scatter(base: Expr, index: Array, source: Expr, options: Options) -> Array:
         return realize(base)
     require_countable(source.shape)
     job = _Job(index, source, base.shape[options.axis], options)
-    target = take_over(base, [index, source]) if options.donated else None
-    if target is None:
-        if job.is_dense and not job.is_direct and _bindable(base) and _bindable(source):
-            target = empty(base.shape, base.dtype)
-            if _bindable(target):
-                job.combine_groups(target, base)
-                return target
-            del target
-        target = copy(base)
+    if job.is_dense and not job.is_direct and _bindable(base) and _bindable(source):
+        target = empty(base.shape, base.dtype)
+        if _bindable(target):
+            job.combine_groups(target, base)
+            return target
+        del target
+    target = copy(base)
     _update(target, index, source, options)
     return target
+
+
+def scatter_in_place(target: Array, index: Array, source: Expr, options: Options) -> None:
+    if 0 not in target.shape and 0 not in source.shape:
+        require_countable(source.shape)
+        _update(target, index, source, options)
 
 
 def _axis_to_split(expr: Expr) -> int | None:

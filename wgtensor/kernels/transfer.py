@@ -37,7 +37,7 @@ def upload(data: npt.NDArray[Any], dtype: DType) -> Array:
         descent = _first_descent(flat) if descent is None else descent
         low, total = int(flat.min()), int(flat.sum(dtype=np.int64))
         top_negative = int(flat.view(np.uint32).max()) - 2**32 if low < 0 else None
-        buffer.facts[HOST_SUMMARY] = Summary(low, int(flat.max()), total, top_negative, descent)
+        buffer.derived[HOST_SUMMARY] = Summary(low, int(flat.max()), total, top_negative, descent)
     return Array(buffer, dtype, row_major(data.shape))
 
 

@@ -10,8 +10,9 @@ import numpy as np
 
 from wgtensor.cells.base import wrap
 from wgtensor.cells.host import from_host
-from wgtensor.cells.late import late_words
-from wgtensor.core.value import Value, state
+from wgtensor.core.late import late_words
+from wgtensor.core.state import state
+from wgtensor.core.value import Value
 from wgtensor.dtypes import WORD_MASK, DType, int32
 from wgtensor.errors import error
 from wgtensor.kernels.launch import require_countable

@@ -26,6 +26,7 @@ from wgtensor.ops.views import diagonal_of, strided_layout
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives import views
 from wgtensor.primitives.indexing import scatter
+from wgtensor.transforms.history import split
 
 if TYPE_CHECKING:
     from wgtensor.tensor import Tensor
@@ -84,7 +85,9 @@ def _embedded(x: Value, region: Layout, src: TensorLike) -> Tensor:
             ValueError, f"the source's shape {source.shape} is not the region's, {region.shape}"
         )
     if not region.may_overlap():
-        return wrap(views.place(x, region, source))
+        placed = views.place(x, region, source)
+        needs_zeros = views.covers(region, x.shape) and split(x)[1]
+        return wrap(views.overwrite(x, placed) if needs_zeros else placed)
     index = views.flat(views.positions(region))
     return wrap(
         views.reshape(scatter("assign", views.flat(x), index, views.flat(source), 0), x.shape)

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 from wgtensor.cells.base import wrap
 from wgtensor.core.primitive import bind
-from wgtensor.core.value import Value, state
+from wgtensor.core.state import state
+from wgtensor.core.value import Value
 from wgtensor.dtypes import INT_MAX, Scalar, int32
 from wgtensor.errors import called_op, error
 from wgtensor.gpu.faults import Site
@@ -42,7 +43,7 @@ def ends_from_lengths(lengths: Value, total: int | None) -> Value:
     if total is None:
         return ends
     # A capture must keep the check, because later calls may bring other lengths.
-    is_final = not last and state.trace is None
+    is_final = not last and state.capture is None
     known = host_total(lengths) if is_final and isinstance(lengths, Array) else None
     if known is None:
         problem = f"{op}: the lengths add up to {{value}}, which is not the size they must cover"

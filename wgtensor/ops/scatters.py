@@ -6,11 +6,11 @@ from math import prod
 from typing import TYPE_CHECKING
 
 from wgtensor.cells.base import TensorBase, wrap
-from wgtensor.core.value import Tracer, Value
+from wgtensor.core.value import Value
 from wgtensor.dtypes import Scalar, bool_, float32, identity, int32
 from wgtensor.errors import error
 from wgtensor.kernels.array import constant
-from wgtensor.kernels.layout import replaced, row_major
+from wgtensor.kernels.layout import Shape, replaced, row_major
 from wgtensor.ops.arguments import (
     TensorLike,
     as_scalar,
@@ -18,15 +18,16 @@ from wgtensor.ops.arguments import (
     index_of,
     one_of,
     source_for,
+    tensor_of,
     value_as,
     value_of,
 )
 from wgtensor.ops.gathers import at_least_1d, corner, require_within, vector_index
 from wgtensor.ops.indices import along, check_index, rule_for, unexpanded
-from wgtensor.ops.inplace import inplace, is_donated
+from wgtensor.ops.inplace import PlannedScatter, inplace, scattering
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives import indexing
-from wgtensor.primitives.indexing import IndexRule
+from wgtensor.primitives.indexing import IndexRule, Scatter
 from wgtensor.primitives.views import broadcast, flat, place, reshape
 
 if TYPE_CHECKING:
@@ -49,33 +50,31 @@ def divided(total: Value, count: Value) -> Value:
 
 
 def _reduced(
-    how: str,
-    base: Value,
-    index: Value,
-    source: Value,
-    axis: int,
-    include_self: bool,
-    donated: bool,
-    wraps: bool = False,
+    how: str, base: Value, index: Value, source: Value, axis: int, include_self: bool
 ) -> Value:
     """`how` is "assign" or a key of `COMBINES`."""
-    combine, rule = COMBINES.get(how, how), rule_for(wraps)
+    combine, rule = COMBINES.get(how, how), rule_for()
     if how == "mean" and base.dtype is bool_:
         raise error(TypeError, "a mean needs float32 or int32, not bool")
-    # The gradients of products and extremes need the base as it was. A mean, or a reduction
-    # without the base, takes several steps, and a later one could still fail.
-    tracked = isinstance(base, Tracer) or isinstance(source, Tracer)
-    donated = (
-        donated and include_self and how != "mean" and (how in ("assign", "sum") or not tracked)
-    )
     if not include_self:
         neutral = constant(identity(combine, base.dtype), base.dtype, source.shape)
         base = indexing.scatter("assign", base, index, neutral, axis, rule)
-    result = indexing.scatter(combine, base, index, source, axis, rule, include_self, donated)
+    result = indexing.scatter(combine, base, index, source, axis, rule, include_self)
     if how != "mean":
         return result
     count = counts(index, base.shape[axis], axis, rule)
     return divided(result, ew.add(count, 1) if include_self else ew.maximum(count, 1))
+
+
+def _is_one_scatter(how: str, include_self: bool) -> bool:
+    return include_self and how != "mean"
+
+
+def _planned(
+    how: str, x: Tensor, shape: Shape, index: Value, source: Value, axis: int, wraps: bool = False
+) -> PlannedScatter:
+    primitive = Scatter(COMBINES.get(how, how), axis, rule_for(wraps))
+    return PlannedScatter(x, primitive, index, source, shape)
 
 
 def _by_element(
@@ -85,8 +84,9 @@ def _by_element(
     index: TensorLike,
     src: TensorLike,
     include_self: bool = True,
-) -> Tensor:
-    x, ids = value_of(input), at_least_1d(index_of(index))
+) -> PlannedScatter | Tensor:
+    tensor, ids = tensor_of(input), at_least_1d(index_of(index))
+    x = tensor._value()
     base, axis, source = at_least_1d(x), axis_of(dim, len(x.shape)), source_for(src, x.dtype)
     if 0 in ids.shape:
         nothing = replaced(base.shape, axis, 0)
@@ -99,8 +99,9 @@ def _by_element(
     source = corner(source, ids.shape)
     ids = ids if 0 in ids.shape else unexpanded(ids, index, axis)
     check_index(ids, base.shape[axis], axis)
-    donated = is_donated(input) and part == base.shape
-    result = _reduced(how, corner(base, part), ids, source, axis, include_self, donated)
+    if part == base.shape and _is_one_scatter(how, include_self):
+        return _planned(how, tensor, part, ids, source, axis)
+    result = _reduced(how, corner(base, part), ids, source, axis, include_self)
     return wrap(reshape(place(base, row_major(base.shape)._replace(shape=part), result), x.shape))
 
 
@@ -109,6 +110,7 @@ def _none_of(source: Value, shape: tuple[int, ...]) -> Value:
     return reshape(corner(flat(source), (0,)), shape)
 
 
+@scattering
 def scatter(
     input: TensorLike,
     dim: int,
@@ -117,7 +119,7 @@ def scatter(
     *,
     value: Scalar | None = None,
     reduce: str | None = None,
-) -> Tensor:
+) -> PlannedScatter | Tensor:
     """For `dim=1`, `out[i][index[i][j]] = src[i][j]`. `reduce` may be "add" or "multiply".
 
     >>> wt.scatter(wt.zeros(3), 0, [1, 1, 2], [4.0, 5.0, 6.0]).tolist()
@@ -132,7 +134,10 @@ def scatter(
     )
 
 
-def scatter_add(input: TensorLike, dim: int, index: TensorLike, src: TensorLike) -> Tensor:
+@scattering
+def scatter_add(
+    input: TensorLike, dim: int, index: TensorLike, src: TensorLike
+) -> PlannedScatter | Tensor:
     """For `dim=1`, `out[i][index[i][j]] += src[i][j]`, with the same bits every time.
 
     >>> wt.scatter_add(wt.zeros(3), 0, [1, 1, 2], [4.0, 5.0, 6.0]).tolist()
@@ -141,6 +146,7 @@ def scatter_add(input: TensorLike, dim: int, index: TensorLike, src: TensorLike)
     return _by_element("sum", input, dim, index, src)
 
 
+@scattering
 def scatter_reduce(
     input: TensorLike,
     dim: int,
@@ -149,7 +155,7 @@ def scatter_reduce(
     reduce: str,
     *,
     include_self: bool = True,
-) -> Tensor:
+) -> PlannedScatter | Tensor:
     """Like `scatter_add`, for "sum", "prod", "mean", "amax" or "amin".
 
     >>> wt.scatter_reduce(wt.zeros(2), 0, [1, 1], [-4.0, -2.0], "amax", include_self=False)
@@ -167,16 +173,18 @@ def _by_slice(
     source: Value,
     include_self: bool = True,
     fills: bool = False,
-) -> Tensor:
-    x, ids = value_of(input), vector_index(index)
-    base, axis = at_least_1d(x), axis_of(dim, len(x.shape))
-    shape = replaced(base.shape, axis, prod(ids.shape))
+) -> PlannedScatter | Tensor:
+    x, ids = tensor_of(input), vector_index(index)
+    rows, axis = x._shape or (1,), axis_of(dim, len(x._shape))
+    shape = replaced(rows, axis, prod(ids.shape))
     if not fills and at_least_1d(source).shape != shape:
         raise error(ValueError, f"the source must have shape {shape}, not {source.shape}")
-    check_index(ids, base.shape[axis], axis, wraps=fills)
+    check_index(ids, rows[axis], axis, wraps=fills)
     ids, source = along(ids, axis, len(shape)), broadcast(source, shape)
-    result = _reduced(how, base, ids, source, axis, include_self, is_donated(input), wraps=fills)
-    return wrap(reshape(result, x.shape))
+    if _is_one_scatter(how, include_self):
+        return _planned(how, x, rows, ids, source, axis, wraps=fills)
+    result = _reduced(how, at_least_1d(x._value()), ids, source, axis, include_self)
+    return wrap(reshape(result, x._shape))
 
 
 def _source(input: TensorLike, source: TensorLike) -> Value:
@@ -185,9 +193,10 @@ def _source(input: TensorLike, source: TensorLike) -> Value:
     )
 
 
+@scattering
 def index_add(
     input: TensorLike, dim: int, index: TensorLike, source: TensorLike, *, alpha: Scalar = 1
-) -> Tensor:
+) -> PlannedScatter | Tensor:
     """Add `alpha` times each slice of `source` to the slice that its index names.
 
     >>> wt.index_add(wt.zeros(2, 2), 0, [1, 1], [[1.0, 2.0], [3.0, 4.0]]).tolist()
@@ -199,7 +208,10 @@ def index_add(
     return _by_slice("sum", input, dim, index, slices)
 
 
-def index_copy(input: TensorLike, dim: int, index: TensorLike, source: TensorLike) -> Tensor:
+@scattering
+def index_copy(
+    input: TensorLike, dim: int, index: TensorLike, source: TensorLike
+) -> PlannedScatter | Tensor:
     """Write each slice of `source` over the slice that its index names.
 
     >>> wt.index_copy(wt.zeros(3), 0, [2, 0], [7.0, 8.0])
@@ -208,6 +220,7 @@ def index_copy(input: TensorLike, dim: int, index: TensorLike, source: TensorLik
     return _by_slice("assign", input, dim, index, _source(input, source))
 
 
+@scattering
 def index_reduce(
     input: TensorLike,
     dim: int,
@@ -216,7 +229,7 @@ def index_reduce(
     reduce: str,
     *,
     include_self: bool = True,
-) -> Tensor:
+) -> PlannedScatter | Tensor:
     """Like `index_add`, for "prod", "mean", "amax" or "amin".
 
     >>> wt.index_reduce(wt.ones(2), 0, [1, 1], [3.0, 4.0], "prod")
@@ -226,7 +239,10 @@ def index_reduce(
     return _by_slice(reduce, input, dim, index, _source(input, source), include_self)
 
 
-def index_fill(input: TensorLike, dim: int, index: TensorLike, value: TensorLike) -> Tensor:
+@scattering
+def index_fill(
+    input: TensorLike, dim: int, index: TensorLike, value: TensorLike
+) -> PlannedScatter | Tensor:
     """Fill the slices that the index names. Negative indices count from the end.
 
     >>> wt.index_fill(wt.zeros(3), 0, [-1], 7)
@@ -238,24 +254,21 @@ def index_fill(input: TensorLike, dim: int, index: TensorLike, value: TensorLike
     return _by_slice("assign", input, dim, index, fill, fills=True)
 
 
+@scattering
 def put(
     input: TensorLike, index: TensorLike, source: TensorLike, accumulate: bool = False
-) -> Tensor:
+) -> PlannedScatter | Tensor:
     """Write, or add, at row-major positions. Negative indices count from the end.
 
     >>> wt.put(wt.zeros(2, 2), [1, -1], [7.0, 8.0]).tolist()
     [[0.0, 7.0], [0.0, 8.0]]
     """
-    x, ids, values = value_of(input), flat(index_of(index)), flat(_source(input, source))
+    x, ids, values = tensor_of(input), flat(index_of(index)), flat(_source(input, source))
     if ids.shape != values.shape:
         raise error(ValueError, f"got {ids.shape[0]} indices for {values.shape[0]} values")
-    check_index(ids, prod(x.shape), None, wraps=True)
-    how = "sum" if accumulate else "assign"
-    return wrap(
-        reshape(
-            _reduced(how, flat(x), ids, values, 0, True, is_donated(input), wraps=True), x.shape
-        )
-    )
+    size = prod(x._shape)
+    check_index(ids, size, None, wraps=True)
+    return _planned("sum" if accumulate else "assign", x, (size,), ids, values, 0, wraps=True)
 
 
 class ScatterMethods(TensorBase):

@@ -13,11 +13,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from wgtensor.cells.base import TensorBase, require_rank, wrap
+from wgtensor.cells.cell import write_lock
 from wgtensor.core.value import Value
 from wgtensor.dtypes import bool_, int32
 from wgtensor.errors import error
 from wgtensor.kernels.array import constant
-from wgtensor.kernels.layout import Layout, Shape, inserted, inverse
+from wgtensor.kernels.layout import Layout, Shape, inserted
 from wgtensor.ops.arguments import (
     TensorLike,
     broadcast_into,
@@ -28,11 +29,11 @@ from wgtensor.ops.arguments import (
     value_as,
 )
 from wgtensor.ops.indices import along, check_index, rule_for
-from wgtensor.ops.inplace import inplace, is_donated
+from wgtensor.ops.inplace import PlannedScatter, inplace, scattering
 from wgtensor.ops.masks import true_positions
 from wgtensor.ops.rearrange import sliced
 from wgtensor.primitives import elementwise as ew
-from wgtensor.primitives.indexing import gather, scatter
+from wgtensor.primitives.indexing import Scatter, gather
 from wgtensor.primitives.views import flat, permute, reshape
 
 if TYPE_CHECKING:
@@ -147,14 +148,13 @@ class _Selection:
             gather(permute(x, self.order), self.index, self.axis, self.rule, self.span), self.shape
         )
 
-    def write(self, x: Value, values: Value, accumulate: bool, donated: bool) -> Value:
-        moved = permute(x, self.order)
-        base = reshape(moved, (*self.before, self.size, *self.after))
+    def scatter(self, x: Tensor, values: Value, accumulate: bool) -> PlannedScatter:
         rows = (*self.before, self.index.shape[self.axis], *self.after)
         source = reshape(_fitted(values, self.shape), rows)
         combine, rule = ("add", self.rule) if accumulate else ("assign", rule_for(self.rule.wraps))
-        result = scatter(combine, base, self.index, source, self.axis, rule, donated=donated)
-        return permute(reshape(result, moved.shape), inverse(self.order))
+        base = (*self.before, self.size, *self.after)
+        primitive = Scatter(combine, self.axis, rule)
+        return PlannedScatter(x, primitive, self.index, source, base, self.order)
 
 
 def _as_index(entry: Value) -> Value:
@@ -169,29 +169,31 @@ def _fitted(values: Value, shape: Shape) -> Value:
 
 
 def _written(
-    x: Value, arrays: list[_Array], values: Value, accumulate: bool, donated: bool
-) -> Value:
+    view: Tensor, arrays: list[_Array], values: Value, accumulate: bool
+) -> PlannedScatter | Value:
+    shape = view._shape
     if not arrays:
-        values = _fitted(values, x.shape)
-        return ew.add(x, values) if accumulate else values
+        values = _fitted(values, shape)
+        return ew.add(view._value(), values) if accumulate else values
     mask, axes, _ = arrays[0]
-    after = x.shape[axes.stop :]
+    after = shape[axes.stop :]
     varies = len(values.shape) > len(after) and values.shape[-len(after) - 1] != 1
     if len(arrays) > 1 or mask.dtype is not bool_ or varies:
-        return _Selection(x.shape, arrays).write(x, values, accumulate, donated)
+        return _Selection(shape, arrays).scatter(view, values, accumulate)
     # Every selected place gets the same values, so their count is not needed.
-    before = x.shape[: axes.start]
+    x, before = view._value(), shape[: axes.start]
     values = reshape(_fitted(values, (*before, 1, *after)), before + (1,) * len(axes) + after)
-    mask = reshape(mask, x.shape[axes.start : axes.stop] + (1,) * len(after))
+    mask = reshape(mask, shape[axes.start : axes.stop] + (1,) * len(after))
     return ew.where(mask, ew.add(x, values) if accumulate else values, x)
 
 
+@scattering
 def index_put(
     input: TensorLike,
     indices: Sequence[TensorLike | None],
     values: TensorLike,
     accumulate: bool = False,
-) -> Tensor:
+) -> PlannedScatter | Tensor:
     """A copy with `out[indices] = values` or, with `accumulate`, with every value added.
 
     >>> wt.index_put(wt.zeros(3), ([1, 1, -1],), [4.0, 5.0, 6.0], accumulate=True).tolist()
@@ -204,10 +206,12 @@ def index_put(
     x = tensor_of(input)
     key = tuple(slice(None) if each is None else wrap(index_or_mask_of(each)) for each in indices)
     view, arrays = _parse(x, key)
-    result = _written(
-        view._value(), arrays, source_for(values, x._dtype), accumulate, is_donated(input)
-    )
-    return wrap(reshape(result, x._shape))
+    written = _written(view, arrays, source_for(values, x._dtype), accumulate)
+    if isinstance(written, PlannedScatter):
+        if view._shape == x._shape:
+            return written._replace(tensor=x)
+        written = written.result()  # A 0-d mask has added an axis.
+    return wrap(reshape(written, x._shape))
 
 
 class SubscriptMethods(TensorBase):
@@ -221,8 +225,11 @@ class SubscriptMethods(TensorBase):
         return wrap(_Selection(view._shape, arrays).read(view._value())) if arrays else view
 
     def __setitem__(self, key: Any, value: TensorLike) -> None:
-        self._require_writable()
-        view, arrays = _parse(tensor_of(self), key)
-        values, donated = value_as(value, self._dtype), view._cell.may_donate()
-        result = _written(view._value(), arrays, values, False, donated)
-        view._assign(result)
+        with write_lock:
+            self._require_writable()
+            view, arrays = _parse(tensor_of(self), key)
+            written = _written(view, arrays, value_as(value, self._dtype), False)
+            if isinstance(written, PlannedScatter):
+                written.write()
+            else:
+                view._assign(written)

@@ -248,7 +248,7 @@ def as_strided(
     x = tensor_of(input)
     offset = x._layout().offset if storage_offset is None else storage_offset
     cell = x._cell
-    layout = strided_layout(size, stride, offset, prod(cell.data().shape))
+    layout = strided_layout(size, stride, offset, prod(cell.shape))
     if x._view is None or (x._history() and not cell.history):
         # The history starts at `x` itself, so the view must be expressed over its elements.
         own = x._layout()

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
 
-from wgtensor.core.primitive import OUTPUT, Primitive, bind
+from wgtensor.core.primitive import OUTPUT, Primitive, Update, bind
 from wgtensor.core.value import Spec, Typed, Value
 from wgtensor.dtypes import bool_, int32
 from wgtensor.gpu.faults import Site
@@ -78,14 +78,13 @@ class Gather(Primitive):
 
 
 @dataclass(slots=True, unsafe_hash=True)
-class Scatter(Primitive):
+class Scatter(Update):
     """Combines a source into a base: see `kernels.scatter.Options` for the ways."""
 
     combine: str
     axis: int
     rule: IndexRule
     base_competes: bool = True  # Whether a base that ties with an extreme shares its gradient.
-    donated: bool = False  # The base's holder is about to be reassigned, so may lose its buffer.
 
     def inlines(self, position: int) -> bool:
         return position == 2
@@ -97,11 +96,17 @@ class Scatter(Primitive):
         return scatter_kernel.RESERVED_BINDINGS
 
     def run(self, base: Array, index: Array, source: Expr) -> Expr:
+        return scatter_kernel.scatter(base, index, source, self._options())
+
+    def run_donated(self, base: Array, index: Array, source: Array) -> Array:
+        scatter_kernel.scatter_in_place(base, index, source, self._options())
+        return base
+
+    def _options(self) -> scatter_kernel.Options:
         rule = self.rule
-        options = scatter_kernel.Options(
-            self.axis, self.combine, rule.wraps, rule.is_sorted, rule.atomic, self.donated
+        return scatter_kernel.Options(
+            self.axis, self.combine, rule.wraps, rule.is_sorted, rule.atomic
         )
-        return scatter_kernel.scatter(base, index, source, options)
 
     def saves(self, position: int) -> Collection[int]:
         if self.combine in ("add", "assign", "unique"):
@@ -166,7 +171,7 @@ class Scatter(Primitive):
         self, size: int, mapped: Sequence[bool], base: Value, index: Value, source: Value
     ) -> Value:
         base, source = all_mapped(size, mapped[::2], [base, source])
-        shifted = replace(self, axis=self.axis + 1, donated=False)
+        shifted = replace(self, axis=self.axis + 1)
         return bind(shifted, base, _batched_index(index, mapped[1]), source)
 
 
@@ -224,6 +229,5 @@ def scatter(
     axis: int,
     rule: IndexRule = PLAIN,
     base_competes: bool = True,
-    donated: bool = False,
 ) -> Value:
-    return bind(Scatter(combine, axis, rule, base_competes, donated), base, index, source)
+    return bind(Scatter(combine, axis, rule, base_competes), base, index, source)

@@ -9,7 +9,7 @@ from itertools import accumulate
 from math import prod
 from typing import Any, NamedTuple
 
-from wgtensor.core.primitive import Primitive, bind
+from wgtensor.core.primitive import Primitive, Update, bind
 from wgtensor.core.value import Spec, Typed, Value
 from wgtensor.dtypes import int32
 from wgtensor.kernels import elementwise
@@ -66,19 +66,25 @@ class Strided(Primitive):
 
 
 @dataclass(slots=True, unsafe_hash=True)
-class Place(Primitive):
+class Place(Update):
     """A base with a source written over a region, which must not overlap itself."""
 
     region: Layout
-    donated: bool = False  # The base's holder is about to be reassigned, so may lose its buffer.
 
     def inlines(self, position: int) -> bool:
         return True
 
     def run(self, base: Expr, source: Expr) -> Expr:
-        if self.region.size == prod(base.shape) and self.region.is_contiguous():
+        if covers(self.region, base.shape):
             return Strided(row_major(base.shape)).run(source)
-        return elementwise.place(base, self.region, source, self.donated)
+        return elementwise.place(base, self.region, source)
+
+    def run_donated(self, base: Array, source: Array) -> Array:
+        layout = base.layout.compose(self.region)
+        if layout is None:
+            return elementwise.place(base, self.region, source)
+        elementwise.fill([base.seen_as(layout)], [source])
+        return base
 
     def gradient(self, position: int, g: Value, out: Any, base: Typed, source: Typed) -> Value:
         return strided(g, self.region) if position else place(g, self.region, zeros(source))
@@ -155,10 +161,16 @@ def strided(x: Value, layout: Layout) -> Value:
     return x if layout == row_major(x.shape) else bind(Strided(layout), x)
 
 
-def place(base: Value, region: Layout, source: Value, donated: bool = False) -> Value:
-    if region.size == prod(base.shape) and region.is_contiguous():
+def covers(region: Layout, shape: Shape) -> bool:
+    """Whether the region is all of an array of that shape, in order."""
+    return region.size == prod(shape) and region.is_contiguous()
+
+
+def place(base: Value, region: Layout, source: Value) -> Value:
+    """A base that is wholly covered drops out. Use `overwrite` if it needs a gradient."""
+    if covers(region, base.shape):
         return reshape(source, base.shape)
-    return bind(Place(region, donated and 0 not in region.shape), base, source)
+    return bind(Place(region), base, source)
 
 
 def overwrite(old: Value, new: Value) -> Value:

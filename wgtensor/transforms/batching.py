@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from wgtensor.core.primitive import Primitive
+from wgtensor.core.primitive import MultiPrimitive, Primitive
 from wgtensor.core.value import Level, Tracer, Value
 from wgtensor.errors import error
 from wgtensor.primitives.views import broadcast
@@ -20,9 +20,6 @@ class Batched(Tracer):
         self.inner = inner
         self.shape = inner.shape[1:]
         self.dtype = inner.dtype
-
-    def hold(self) -> Value:
-        return Batched(self.level, self.inner.hold())
 
 
 class Batching(Level):
@@ -41,12 +38,20 @@ class Batching(Level):
             )
 
     def process(self, primitive: Primitive, args: Sequence[Value]) -> Value:
+        mapped, inner = self._unwrapped(args)
+        return Batched(self, primitive.batch(self.size, mapped, *inner))
+
+    def process_multi(self, primitive: MultiPrimitive, args: Sequence[Value]) -> Sequence[Value]:
+        mapped, inner = self._unwrapped(args)
+        return [Batched(self, out) for out in primitive.batch(self.size, mapped, *inner)]
+
+    def _unwrapped(self, args: Sequence[Value]) -> tuple[list[bool], list[Value]]:
+        """Which arguments this level maps, and all of them without its wrapper."""
         self.require_alive()
         inner = [
             arg.inner if isinstance(arg, Batched) and arg.level is self else arg for arg in args
         ]
-        mapped = [unwrapped is not arg for unwrapped, arg in zip(inner, args, strict=True)]
-        return Batched(self, primitive.batch(self.size, mapped, *inner))
+        return [unwrapped is not arg for unwrapped, arg in zip(inner, args, strict=True)], inner
 
     def with_batch_axis(self, value: Value) -> Value:
         """All entries' values, whether they differ or not."""

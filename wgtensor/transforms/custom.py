@@ -10,7 +10,8 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any, Protocol
 
-from wgtensor.core.value import Level, Spec, Value, entered
+from wgtensor.core.state import entered
+from wgtensor.core.value import Level, Spec, Value
 from wgtensor.dtypes import float32
 from wgtensor.kernels.layout import Shape
 from wgtensor.primitives.reductions import reduce

@@ -30,7 +30,11 @@ def join(data: Value, history: History) -> Value:
 
 
 def claim(history: History) -> History:
-    """The history for one more tensor, whose gradient must not be mistaken for another's."""
+    """The history for one more tensor, with nodes that are its own.
+
+    Hooks and `.grad` belong to a node. Where two tensors hold one value, as after `clone`, the
+    second gets an alias node, so that its gradient is not mistaken for the first one's.
+    """
     claimed = tuple(
         (level, AliasNode((node,)) if node.claimed else node) for level, node in history
     )

@@ -5,44 +5,43 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from wgtensor.core.fused import can_fuse
-from wgtensor.core.value import Value, state
+from wgtensor.core.state import state
+from wgtensor.core.value import Value
 from wgtensor.errors import error
 from wgtensor.kernels.array import constant
 from wgtensor.primitives.elementwise import add
-from wgtensor.primitives.views import Patch, place, strided
+from wgtensor.primitives.views import Patch, Place, strided
+from wgtensor.transforms.donation import bind_update
 from wgtensor.transforms.tape import Node
 
 
 class _Total:
-    """The gradient that has reached one node so far."""
+    """The gradient that has reached one node so far: a dense part, and patches to add to it."""
 
-    __slots__ = ("dense", "patches")
+    __slots__ = ("data", "patches")
 
     def __init__(self) -> None:
-        self.dense: Any = None
+        self.data: Any = None
         self.patches: list[Patch] = []
 
     def add(self, g: Any) -> None:
         if isinstance(g, Patch):
-            self.patches.append(g._replace(value=g.value.hold()))
+            self.patches.append(g)
         elif isinstance(g, dict):
-            parts = self.dense = self.dense or {}
+            parts = self.data = self.data or {}
             for number, part in g.items():
-                parts[number] = add(parts[number], part).hold() if number in parts else part
+                parts[number] = add(parts[number], part) if number in parts else part
         else:
-            self.dense = (g if self.dense is None else add(self.dense, g)).hold()
+            self.data = g if self.data is None else add(self.data, g)
 
     def result(self) -> Any:
-        total = self.dense
-        for number, (shape, region, g) in enumerate(self.patches):
-            if total is None:
-                total = constant(0, g.dtype, shape)
+        for shape, region, g in self.patches:
+            if self.data is None:
+                self.data = constant(0, g.dtype, shape)
             else:
-                g = add(strided(total, region), g)
-            # After the first patch, the total is a buffer that nothing else has seen.
-            total = place(total, region, g, donated=number > 0 and can_fuse([total, g]))
-        return total.hold() if self.patches else total
+                g = add(strided(self.data, region), g)
+            self.data = bind_update(self, lambda: self.data, Place(region), g)
+        return self.data
 
 
 def reachable(roots: Sequence[Node], first_serial: int = 0) -> list[Node]:
@@ -66,13 +65,13 @@ def sweep(
     hook_targets: bool = True,
 ) -> dict[Node, Value]:
     """The gradients of the targets that the seeds reach; by default, of all owned nodes."""
-    trace = state.trace
-    first_serial = 0 if trace is None else trace.first_serial
+    capture = state.capture
+    first_serial = 0 if capture is None else capture.first_serial
     order = reachable([node for node, _ in seeds], first_serial)
     if targets is None:
         targets = {node for node in order if node.owner is not None}
-        if trace is not None:
-            trace.require_leaves(order)
+        if capture is not None:
+            capture.require_leaves(order)
     wanted: dict[Node, list[bool]] = {}  # For each node to run, the parents that lead to a target.
     for node in reversed(order):
         leads = [parent in targets or parent in wanted for parent in node.parents]

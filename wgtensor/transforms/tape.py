@@ -6,9 +6,11 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from wgtensor.core.fused import can_fuse, lazily, realize_all
-from wgtensor.core.primitive import OUTPUT, Primitive, bind
-from wgtensor.core.value import AMBIENT_RANK, Level, Spec, Tracer, Value, state
+from wgtensor.core.fused import runs_at_once
+from wgtensor.core.lazy import Lazy, computed
+from wgtensor.core.primitive import MultiPrimitive, Operation, Primitive, bind
+from wgtensor.core.state import is_recording, on_base_level
+from wgtensor.core.value import AMBIENT_RANK, Level, Spec, Tracer, Value
 from wgtensor.dtypes import float32
 from wgtensor.primitives.views import Patch
 
@@ -39,6 +41,9 @@ class Node:
         return f"<{type(self).__name__}>"
 
 
+Parents = tuple[Node | None, ...]  # For each argument, its node if it is tracked.
+
+
 class Tracked(Tracer):
     __slots__ = ("inner", "node")
 
@@ -49,20 +54,33 @@ class Tracked(Tracer):
         self.shape = inner.shape
         self.dtype = inner.dtype
 
-    def hold(self) -> Value:
-        return Tracked(self.level, self.inner.hold(), self.node)
-
 
 class Tape(Level):
     def records(self) -> bool:
-        return self.alive and self.rank >= state.floor
+        return self.alive and is_recording(self.rank)
 
     def process(self, primitive: Primitive, args: Sequence[Value]) -> Value:
         inner, parents = zip(*map(self.unwrap, args), strict=True)
-        out = bind(primitive, *inner)
+        return self.record(primitive, parents, inner, bind(primitive, *inner))
+
+    def record(
+        self, primitive: Primitive, parents: Parents, args: Sequence[Value], out: Value
+    ) -> Value:
+        """`out`, with a history on this tape if it can have one."""
         if out.dtype is not float32 or not self.records():
             return out
-        return Tracked(self, out, PrimitiveNode(self, primitive, parents, (*inner, out)))
+        return Tracked(self, out, PrimitiveNode(self, primitive, parents, args, (out,)))
+
+    def process_multi(self, primitive: MultiPrimitive, args: Sequence[Value]) -> Sequence[Value]:
+        inner, parents = zip(*map(self.unwrap, args), strict=True)
+        outs = bind(primitive, *inner)
+        if not self.records():
+            return outs
+        node = MultiPrimitiveNode(self, primitive, parents, inner, outs)
+        return [
+            Tracked(self, out, ResultNode(node, number)) if out.dtype is float32 else out
+            for number, out in enumerate(outs)
+        ]
 
     def unwrap(self, value: Value) -> tuple[Value, Node | None]:
         if type(value) is Tracked and value.level is self:
@@ -73,50 +91,60 @@ class Tape(Level):
 AMBIENT = Tape(AMBIENT_RANK)  # The tape behind `requires_grad`.
 
 
-class PrimitiveNode(Node):
+def saved_positions(primitive: Operation, parents: Parents) -> set[int]:
+    """The arguments and outputs that the gradients of the tracked arguments need."""
+    needed: set[int] = set()
+    for position, parent in enumerate(parents):
+        if parent is not None:
+            needed.update(primitive.saves(position))
+    return needed
+
+
+class _OperationNode(Node):
+    """A call of a primitive. Data that no gradient needs is not kept alive."""
+
     __slots__ = ("primitive", "saved", "tape")
 
     def __init__(
         self,
         tape: Tape,
-        primitive: Primitive,
-        parents: tuple[Node | None, ...],
-        values: tuple[Value, ...],
+        primitive: Operation,
+        parents: Parents,
+        args: Sequence[Value],
+        outs: Sequence[Value],
     ) -> None:
         super().__init__(parents)
         self.tape = tape
-        self.primitive = primitive
-        needed: set[int] = set()
-        for position, parent in enumerate(parents):
-            if parent is not None:
-                needed.update(primitive.saves(position))
-        if OUTPUT in needed:
-            needed.add(len(parents))
-        # The arguments, then the result. Data that no gradient needs is not kept alive.
-        self.saved: list[Any] = [
-            value.hold() if position in needed else Spec(value.shape, value.dtype)
-            for position, value in enumerate(values)
-        ]
+        self.primitive: Any = primitive
+        needed = saved_positions(primitive, parents)
+        # The arguments, then the outputs from the last to the first, so `saved[output(n)]` works.
+        self.saved: list[Any] = [Spec(x.shape, x.dtype) for x in (*args, *outs[::-1])]
+        for position in needed:
+            self.saved[position] = args[position] if position >= 0 else outs[-1 - position]
 
-    def backward(self, g: Value, wanted: Sequence[bool], create_graph: bool) -> Sequence[Any]:
+    def _output_nodes(self) -> Sequence[Node]:
+        """A node for each output, in the order of `saved`."""
+        raise NotImplementedError
+
+    def _gradients(self, g: Any, wanted: Sequence[bool], saved: list[Any]) -> Sequence[Any]:
+        raise NotImplementedError
+
+    def backward(self, g: Any, wanted: Sequence[bool], create_graph: bool) -> Sequence[Any]:
         saved = self.saved
         if create_graph:
             saved = [
-                value if node is None or type(value) is Spec else Tracked(self.tape, value, node)
-                for value, node in zip(saved, (*self.parents, self), strict=True)
+                Tracked(self.tape, value, node)
+                if node is not None and type(value) is not Spec and value.dtype is float32
+                else value
+                for value, node in zip(saved, (*self.parents, *self._output_nodes()), strict=True)
             ]
-        if not can_fuse([g, *saved]):
+        if not runs_at_once([*(g.values() if type(g) is dict else (g,)), *saved]):
             return self._gradients(g, wanted, saved)
-        with lazily():
+        with on_base_level(Lazy()):
             pending = self._gradients(g, wanted, saved)
         if isinstance(pending[0], Patch):
-            return [pending[0]._replace(value=realize_all([pending[0].value])[0])]
-        return realize_all(pending)
-
-    def _gradients(self, g: Value, wanted: Sequence[bool], saved: list[Any]) -> list[Any]:
-        *args, out = saved
-        gradient = self.primitive.gradient
-        return [gradient(n, g, out, *args) if want else None for n, want in enumerate(wanted)]
+            return [pending[0]._replace(value=computed([pending[0].value])[0])]
+        return computed(pending)
 
     def release(self) -> None:
         if any(type(value) is not Spec for value in self.saved):
@@ -126,6 +154,18 @@ class PrimitiveNode(Node):
     def __repr__(self) -> str:
         name = getattr(self.primitive, "function", type(self.primitive).__name__)
         return f"<{name.title().replace('_', '')}Backward>"
+
+
+class PrimitiveNode(_OperationNode):
+    __slots__ = ()
+
+    def _output_nodes(self) -> Sequence[Node]:
+        return (self,)
+
+    def _gradients(self, g: Value, wanted: Sequence[bool], saved: list[Any]) -> Sequence[Any]:
+        *args, out = saved
+        gradient = self.primitive.gradient
+        return [gradient(n, g, out, *args) if want else None for n, want in enumerate(wanted)]
 
 
 class AliasNode(Node):
@@ -141,6 +181,22 @@ class JointNode(Node):
     """A step with several results. Its gradient is a dict, by the results' numbers."""
 
     __slots__ = ()
+
+
+class MultiPrimitiveNode(_OperationNode, JointNode):
+    __slots__ = ()
+
+    def _output_nodes(self) -> Sequence[Node]:
+        count = len(self.saved) - len(self.parents)
+        return [ResultNode(self, number) for number in reversed(range(count))]
+
+    def _gradients(
+        self, g: dict[int, Value], wanted: Sequence[bool], saved: list[Any]
+    ) -> Sequence[Any]:
+        args, outs = saved[: len(wanted)], saved[len(wanted) :][::-1]
+        gs = [g.get(number) for number in range(len(outs))]
+        grads: Sequence[Any] = self.primitive.gradients(wanted, gs, outs, *args)
+        return grads
 
 
 class ResultNode(Node):

@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from math import prod
 from typing import Any
 
-from wgtensor.core.fused import realize_all
-from wgtensor.core.primitive import run_lazily
+from wgtensor.compiler.tracing import Result, Traced, ancestors
+from wgtensor.core.inlining import inlinable, realize_all
+from wgtensor.core.primitive import MultiPrimitive
 from wgtensor.core.value import Value
 from wgtensor.gpu.recording import Recording
 from wgtensor.kernels.array import Array
@@ -15,7 +16,6 @@ from wgtensor.kernels.elementwise import realize
 from wgtensor.kernels.expression import Expr, Lookup, arrays_read, nodes
 from wgtensor.primitives.elementwise import Elementwise
 from wgtensor.primitives.views import Strided
-from wgtensor.transforms.tracing import Traced, ancestors
 
 MAX_REPEATED_LOADS = 2  # An expression with more is stored if several kernels use it.
 MAX_REPEATED_NODES = 8
@@ -89,10 +89,15 @@ def run_fused(
         assert primitive is not None
         recording.op = f"compile: {type(primitive).__name__.lower()}"
         args = [values.get(arg, arg) for arg in node.args]
-        if primitive == Elementwise("copy", args[0].dtype if args else node.dtype):
+        if isinstance(primitive, MultiPrimitive):
+            values[node] = realize_all(primitive.run(*inlinable(primitive, args)))
+            continue
+        if isinstance(primitive, Result):
+            expr = args[0][primitive.number]
+        elif primitive == Elementwise("copy", args[0].dtype if args else node.dtype):
             expr = args[0]
         else:
-            expr = run_lazily(primitive, args)
+            expr = primitive.run(*inlinable(primitive, args))
         shared = len(users.get(node, ())) > 1 and not isinstance(expr, Array)
         values[node] = (
             realize(expr) if node in stored or (shared and not _worth_repeating(expr)) else expr

@@ -3,44 +3,30 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import threading
 import types
 import warnings
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, overload
 
 import numpy as np
 
-from wgtensor.core.value import state
+from wgtensor.cells.cell import write_lock
+from wgtensor.compiler.guards import Identity, constant_key, named_state, signature
+from wgtensor.compiler.program import Program
+from wgtensor.core.state import state
 from wgtensor.errors import error
-from wgtensor.func.capture import signature
-from wgtensor.func.program import Program
-from wgtensor.func.trees import flatten, unflatten
 from wgtensor.ops import are_deterministic_algorithms_enabled
 from wgtensor.ops.arguments import int_of, tensor_of
 from wgtensor.tensor import Tensor
+from wgtensor.trees import flatten, unflatten
 
 ESCAPES_BEFORE_WARNING = 3
 
 
-class _Identity:
-    """Compares equal only for the very same object, which it keeps alive."""
-
-    def __init__(self, target: object) -> None:
-        self.target = target
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Identity) and other.target is self.target
-
-    def __hash__(self) -> int:
-        return id(self.target)
-
-
 class _Entry(NamedTuple):
     key: Hashable
-    named: list[_Identity]
+    named: list[Identity]
     program: Program
 
 
@@ -66,14 +52,16 @@ class Compiled:
         return getattr(self._function, name)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if state.levels or state.trace is not None or state.lazy:
+        if state.levels or state.base_level is not None:
             return self._function(*args, **kwargs)
         leaves, structure = flatten((args, kwargs))
         leaves = [tensor_of(leaf) if isinstance(leaf, np.ndarray) else leaf for leaf in leaves]
         tensors = list({id(leaf): leaf for leaf in leaves if isinstance(leaf, Tensor)}.values())
         places = {id(tensor): place for place, tensor in enumerate(tensors)}
-        described = tuple(places[id(x)] if isinstance(x, Tensor) else _constant(x) for x in leaves)
-        modes = state.floor, are_deterministic_algorithms_enabled()
+        described = tuple(
+            places[id(x)] if isinstance(x, Tensor) else constant_key(x) for x in leaves
+        )
+        modes = state.paused_below, are_deterministic_algorithms_enabled()
         key = structure, described, tuple(map(signature, tensors)), modes
 
         def body(stand_ins: list[Any]) -> Any:
@@ -85,10 +73,16 @@ class Compiled:
         if program.has_aliased_writes(tensors):
             _warn("runs eagerly, since it writes to a tensor that reaches it in two ways")
             return self._function(*args, **kwargs)
-        return program.run(tensors)
+        if not program.has_effects:
+            return program.run(tensors)
+        with write_lock:
+            if program.inputs_match(tensors):
+                return program.run(tensors)
+        # Another thread changed an input since the search, as by setting a `.grad` that was None.
+        return self(*args, **kwargs)
 
     def _find(self, key: Hashable, tensors: list[Tensor]) -> Program | None:
-        named = _named_state(self._function)
+        named = named_state(self._function)
         for entry in self._entries:
             if entry.key == key and entry.named == named and entry.program.applies_to(tensors):
                 self._remember(entry)
@@ -102,7 +96,7 @@ class Compiled:
         self.captures += 1
         self._escapes = 0 if program.is_reusable else self._escapes + 1
         if program.is_reusable:
-            self._remember(_Entry(key, _named_state(self._function), program))
+            self._remember(_Entry(key, named_state(self._function), program))
         elif self._escapes == ESCAPES_BEFORE_WARNING:
             _warn(
                 "is captured again on every call, since it stores a new tensor outside itself; "
@@ -118,48 +112,6 @@ class Compiled:
 
 def _warn(problem: str) -> None:
     warnings.warn(f"compile: the function {problem}", RuntimeWarning, stacklevel=3)
-
-
-def _constant(value: Any) -> object:
-    if isinstance(value, (float, np.floating, slice)):
-        return type(value), repr(value)  # Tells -0.0 from 0.0, and lets NaN equal NaN.
-    try:
-        hash(value)
-    except TypeError:
-        return _Identity(value)
-    return type(value), value
-
-
-def _named_state(function: Callable[..., Any]) -> list[_Identity]:
-    """The tensors, modules and optimizers that the function names. Rebinding one recaptures."""
-    return [
-        _Identity(leaf)
-        for leaf in flatten(list(_named_values(function)))[0]
-        if isinstance(leaf, Tensor) or hasattr(type(leaf), "state_dict")
-    ]
-
-
-def _named_values(function: Callable[..., Any]) -> Iterator[Any]:
-    function = inspect.unwrap(function)
-    if inspect.isfunction(function):
-        for cell in function.__closure__ or ():
-            with suppress(ValueError):  # The variable is not set yet.
-                yield cell.cell_contents
-        for name in _global_names(function.__code__):
-            yield function.__globals__.get(name)
-
-
-@functools.lru_cache(maxsize=256)
-def _global_names(code: types.CodeType) -> tuple[str, ...]:
-    import dis
-
-    names = [
-        each.argval
-        for each in dis.get_instructions(code)
-        if each.opname in ("LOAD_GLOBAL", "LOAD_NAME")
-    ]
-    nested = [each for each in code.co_consts if isinstance(each, types.CodeType)]
-    return tuple(dict.fromkeys(names + [name for each in nested for name in _global_names(each)]))
 
 
 @overload

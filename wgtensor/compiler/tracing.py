@@ -1,19 +1,31 @@
-"""The level beneath all others, which turns the primitives that reach it into a graph."""
+"""The base level that turns the primitives that reach it into a graph."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
-from wgtensor.core.primitive import Primitive, bind
-from wgtensor.core.value import TRACE_RANK, Level, Spec, Tracer, Typed, Value, state
-from wgtensor.dtypes import DType
-from wgtensor.errors import error
+from wgtensor.core.capture import escaped_error
+from wgtensor.core.primitive import MultiPrimitive, Primitive, bind
+from wgtensor.core.state import state
+from wgtensor.core.value import TRACE_RANK, BaseLevel, Spec, Tracer, Typed, Value
+from wgtensor.dtypes import float32
 from wgtensor.kernels.array import Array
-from wgtensor.transforms.tape import serials
+
+
+@dataclass(slots=True, unsafe_hash=True)
+class Result(Primitive):
+    """In a graph, one result of its argument, which is the call of a `MultiPrimitive`."""
+
+    number: int
 
 
 class Traced(Tracer):
-    """A node of the graph. Without a primitive, it is an input or a late word."""
+    """A node of the graph. Without a primitive, it is an input or a late word.
+
+    A `MultiPrimitive` has one node for the call, which no other code sees, and one for each result.
+    """
 
     __slots__ = ("args", "late", "number", "primitive")
 
@@ -21,7 +33,7 @@ class Traced(Tracer):
         self,
         trace: Trace,
         spec: Typed,
-        primitive: Primitive | None = None,
+        primitive: Primitive | MultiPrimitive | None = None,
         args: Sequence[Value] = (),
     ) -> None:
         self.level = trace
@@ -33,18 +45,25 @@ class Traced(Tracer):
         trace.count += 1
 
 
-class Trace(Level):
+class Trace(BaseLevel):
     def __init__(self) -> None:
         super().__init__(TRACE_RANK)
-        self.first_serial = next(serials)  # Older nodes of the tape are from outside.
         self.count = 0
-        self.effects: list[Traced] = []
-        self.late_reads: list[Callable[[], Sequence[int]]] = []
-        self._late_count = 0
+        self.device_effects: list[Traced] = []  # Nodes that run though nothing uses them.
         self._known: dict[Hashable, Traced] = {}
 
     def process(self, primitive: Primitive, args: Sequence[Value]) -> Value:
-        if state.trace is not self or any(
+        return self._node(primitive, args, primitive.spec(*args))
+
+    def process_multi(self, primitive: MultiPrimitive, args: Sequence[Value]) -> Sequence[Value]:
+        call = self._node(primitive, args, Spec((), float32))
+        specs = primitive.specs(*args)
+        return [self._node(Result(number), (call,), spec) for number, spec in enumerate(specs)]
+
+    def _node(
+        self, primitive: Primitive | MultiPrimitive, args: Sequence[Value], spec: Spec
+    ) -> Traced:
+        if state.base_level is not self or any(
             isinstance(x, Traced) and x.level is not self for x in args
         ):
             raise escaped_error()
@@ -52,33 +71,15 @@ class Trace(Level):
         key: Hashable = (primitive, *[_identity(arg) for arg in args])
         node: Traced | None = self._known.get(key)
         if node is None:
-            held = [arg.hold() for arg in args]
-            node = self._known[key] = Traced(self, primitive.spec(*args), primitive, held)
+            node = self._known[key] = Traced(self, spec, primitive, args)
             if primitive.has_effect:
-                self.effects.append(node)
+                self.device_effects.append(node)
         return node
-
-    def late(
-        self, read: Callable[[], Sequence[int]], count: int, dtype: DType
-    ) -> tuple[Traced, ...]:
-        self.late_reads.append(read)
-        words = tuple(Traced(self, Spec((), dtype)) for _ in range(count))
-        for word in words:
-            word.late = self._late_count
-            self._late_count += 1
-        return words
 
     def close(self) -> None:
         """Keep nothing alive, since tensors made in the trace go on referring to it."""
         self.alive = False
-        self.effects, self.late_reads, self._known = [], [], {}
-
-
-def escaped_error() -> RuntimeError:
-    return error(
-        RuntimeError,
-        "a tensor from inside a compiled function was used outside it; return it instead",
-    )
+        self.device_effects, self._known, self._owners = [], {}, []
 
 
 def _identity(value: Value) -> Hashable:
@@ -102,8 +103,12 @@ def ancestors(roots: Iterable[Value], stops: Collection[Traced] = ()) -> list[Tr
 
 def evaluate(roots: Sequence[Value], given: Mapping[Traced, Value]) -> list[Value]:
     """Run a graph through `bind`, so that it works under any transform."""
-    values: dict[object, Value] = {node: value for node, value in given.items()}  # noqa: C416
+    values: dict[object, Any] = {node: value for node, value in given.items()}  # noqa: C416
     for node in ancestors(roots, given):
-        if node not in values and node.primitive is not None:
-            values[node] = bind(node.primitive, *[values.get(arg, arg) for arg in node.args])
+        if node not in values and (primitive := node.primitive) is not None:
+            args = [values.get(arg, arg) for arg in node.args]
+            if isinstance(primitive, Result):
+                values[node] = args[0][primitive.number]
+            else:
+                values[node] = bind(primitive, *args)
     return [values.get(root, root) for root in roots]

@@ -5,25 +5,28 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from wgtensor.core.fused import can_fuse
-from wgtensor.core.value import Value, floor_for, grad_floor
+from wgtensor.compiler.capture import CallCapture
+from wgtensor.compiler.fusion import compared
+from wgtensor.compiler.planning import Executable
+from wgtensor.compiler.tracing import Traced, ancestors, evaluate
+from wgtensor.core.fused import runs_at_once
+from wgtensor.core.primitive import MultiPrimitive
+from wgtensor.core.state import grad_mode
+from wgtensor.core.value import Value
 from wgtensor.dtypes import float32
 from wgtensor.errors import error
 from wgtensor.kernels.array import Array, constant, from_bits
-from wgtensor.transforms.executable import Executable
-from wgtensor.transforms.fusion import compared
 from wgtensor.transforms.sweep import reachable, sweep
 from wgtensor.transforms.tape import JointNode, Node
-from wgtensor.transforms.tracing import Trace, Traced, ancestors, evaluate
 
 
 class Pullback:
     """Traced while `trace` is still running, from the tracked outputs to the `sources`."""
 
     def __init__(
-        self, trace: Trace, outputs: Sequence[tuple[Value, Node]], sources: Sequence[Node]
+        self, trace: CallCapture, outputs: Sequence[tuple[Value, Node]], sources: Sequence[Node]
     ) -> None:
-        forward_count, forward_effects = trace.count, len(trace.effects)
+        forward_count, forward_effects = trace.count, len(trace.device_effects)
         self._cotangents = [Traced(trace, value) for value, _ in outputs]
         seeds = [(node, g) for (_, node), g in zip(outputs, self._cotangents, strict=True)]
         graphs = [set(reachable([node], trace.first_serial)) for _, node in outputs]
@@ -34,13 +37,13 @@ class Pullback:
         self._failure: tuple[type[Exception], tuple[Any, ...]] | None = None
         found: dict[Node, Value] = {}
         try:
-            with grad_floor(floor_for(False)):
+            with grad_mode(False):
                 found = sweep(seeds, set(sources), retain_graph=False, hook_targets=False)
         except (RuntimeError, TypeError, ValueError) as failure:
             self._failure = type(failure), failure.args  # It matters only if a backward pass comes.
         self._grads = [found.get(source) for source in sources]
-        self._effects = trace.effects[forward_effects:]
-        del trace.effects[forward_effects:]
+        self._effects = trace.device_effects[forward_effects:]
+        del trace.device_effects[forward_effects:]
         self._roots = [*[g for g in self._grads if g is not None], *self._effects]
 
         # Cheap values are computed again rather than saved, so gathered rows are never stored.
@@ -77,7 +80,7 @@ class Pullback:
         given |= dict(zip(self.residuals, residuals, strict=True))
         given |= {self._cotangents[number]: value for number, value in g.items()}
         results: Sequence[Value]
-        if can_fuse(list(g.values())):
+        if runs_at_once(g.values()):
             results = executable(given, lambda: late)
         else:
             given |= {node: from_bits(late[node.late or 0], node.dtype) for node in executable.late}
@@ -95,7 +98,7 @@ class Pullback:
                 live.add(node)
             elif node.dtype is float32 and any(arg in absent for arg in node.args):
                 absent.add(node)
-        return absent
+        return {node for node in absent if not isinstance(node.primitive, MultiPrimitive)}
 
 
 class CompiledNode(JointNode):
@@ -110,7 +113,7 @@ class CompiledNode(JointNode):
     ) -> None:
         super().__init__(parents)
         self.pullback, self.late = pullback, late
-        self.residuals = [array.hold() for array in residuals]
+        self.residuals = residuals
 
     def backward(
         self, g: dict[int, Value], wanted: Sequence[bool], create_graph: bool

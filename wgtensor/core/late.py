@@ -1,17 +1,17 @@
-"""Host numbers that a compiled function must read again on every call."""
+"""Late words: host numbers that a compiled function reads again on every call."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from wgtensor.core.value import Value, state
+from wgtensor.core.state import state
+from wgtensor.core.value import Value
 from wgtensor.dtypes import DType
 from wgtensor.kernels.array import from_bits
 
 
 def late_words(read: Callable[[], Sequence[int]], count: int, dtype: DType) -> tuple[Value, ...]:
     """`count` 0-d values. A capture does not call `read`; each compiled call does, once."""
-    if state.trace is None:
+    if state.capture is None:
         return tuple(from_bits(word, dtype) for word in read())
-    values: tuple[Value, ...] = state.trace.late(read, count, dtype)
-    return values
+    return state.capture.late_words(read, count, dtype)

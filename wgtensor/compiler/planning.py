@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 
+from wgtensor.compiler.fusion import run_fused
+from wgtensor.compiler.tracing import Traced, ancestors
 from wgtensor.core.value import Value
 from wgtensor.gpu import device as devices
 from wgtensor.gpu.buffer import Buffer
 from wgtensor.gpu.recording import LateWord, Placeholder, Replay
 from wgtensor.kernels.array import Array, from_bits
+from wgtensor.kernels.derived import DerivingRecording, derived
 from wgtensor.kernels.elementwise import copy, in_memory, packed
-from wgtensor.kernels.facts import FactRecording, fact
 from wgtensor.kernels.launch import recording_into
-from wgtensor.transforms.fusion import run_fused
-from wgtensor.transforms.tracing import Traced, ancestors
 
 MAX_PLANS = 4  # Each holds its own scratch buffers.
 
@@ -66,7 +66,7 @@ class _Plan:
     """The dispatches for inputs of given layouts."""
 
     def __init__(self, executable: Executable, arrays: Sequence[Array]) -> None:
-        recording = FactRecording()
+        recording = DerivingRecording()
         self._inputs = [x.buffer and Placeholder(x.buffer.nbytes) for x in arrays]
         recording.inputs = {buffer for buffer in self._inputs if buffer is not None}
         given = {
@@ -77,9 +77,9 @@ class _Plan:
         with recording_into(recording):
             results = run_fused(executable.outputs, executable.effects, given, recording)
             self._outputs = [copy(x) if isinstance(x.bits, LateWord) else x for x in results]
-        self._facts = recording.input_facts
+        self._derivations = recording.derivations
         supplied = recording.inputs | {
-            x.buffer for each in self._facts for x in each.placeholders if x.buffer
+            x.buffer for each in self._derivations for x in each.placeholders if x.buffer
         }
         buffers = dict.fromkeys(output.buffer for output in self._outputs)
         self._fresh = [b for b in buffers if isinstance(b, Placeholder) and b not in supplied]
@@ -99,8 +99,9 @@ class _Plan:
 
         for placeholder, array in zip(self._inputs, arrays, strict=True):
             supply(placeholder, array)
-        for source, key, build, placeholders in self._facts:
-            for stand_in, array in zip(placeholders, fact(real(source), key, build), strict=True):
+        for source, key, build, placeholders in self._derivations:
+            results = derived(real(source), key, build)
+            for stand_in, array in zip(placeholders, results, strict=True):
                 supply(stand_in.buffer, array)
         # Results get fresh buffers in every call, so a later call never overwrites them.
         buffers |= {placeholder: device.allocate(placeholder.nbytes) for placeholder in self._fresh}

@@ -1,0 +1,65 @@
+"""The level that leaves elementwise work pending, so that later kernels can take it inline."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+from wgtensor.core.inlining import inlinable, realize_all
+from wgtensor.core.primitive import MultiPrimitive, Primitive, bind
+from wgtensor.core.state import state
+from wgtensor.core.value import LAZY_RANK, BaseLevel, Tracer, Value
+from wgtensor.kernels.array import Array
+from wgtensor.kernels.expression import Expr
+
+T = TypeVar("T")
+
+
+class Pending(Tracer):
+    """An expression over immutable arrays. It stays valid after its level has ended."""
+
+    __slots__ = ("expr",)
+
+    def __init__(self, level: Lazy, expr: Expr) -> None:
+        self.level = level
+        self.expr = expr
+        self.shape = expr.shape
+        self.dtype = expr.dtype
+
+
+class Lazy(BaseLevel):
+    def __init__(self) -> None:
+        super().__init__(LAZY_RANK)
+
+    def process(self, primitive: Primitive, args: Sequence[Value]) -> Value:
+        if state.base_level is not self:
+            return bind(primitive, *computed(args))
+        return self._pending(primitive.run(*inlinable(primitive, _exprs(args))))
+
+    def process_multi(self, primitive: MultiPrimitive, args: Sequence[Value]) -> Sequence[Value]:
+        if state.base_level is not self:
+            return bind(primitive, *computed(args))
+        return [self._pending(x) for x in primitive.run(*inlinable(primitive, _exprs(args)))]
+
+    def _pending(self, expr: Expr) -> Value:
+        return expr if isinstance(expr, Array) else Pending(self, expr)
+
+    def settle(self) -> None:
+        """Compute what the tensors that outlive this level hold."""
+        owners = self.live_owners()
+        for owner, data in zip(owners, computed([x.data for x in owners]), strict=True):
+            owner.data = data
+
+
+def _exprs(args: Sequence[Any]) -> list[Expr]:
+    return [arg.expr if type(arg) is Pending else arg for arg in args]
+
+
+def computed(values: Sequence[T]) -> list[T | Array]:
+    """The values, with an array in place of each pending one. It is computed only once."""
+    pending = [value for value in values if isinstance(value, Pending)]
+    arrays = realize_all([value.expr for value in pending])
+    for value, array in zip(pending, arrays, strict=True):
+        value.expr = array
+    remaining = iter(arrays)
+    return [next(remaining) if isinstance(value, Pending) else value for value in values]

@@ -1,0 +1,59 @@
+"""The one place that decides whether a write may reuse the buffer that it replaces.
+
+A small write to a large tensor should not copy it. Reusing the buffer is safe only if nothing else
+can read the old contents, and Python's reference counts say so directly: whatever might read them
+later, be it a clone, a tape, a cache, a compiled program or a local variable in another thread,
+has to refer to the array or to its buffer. No such code needs to register itself, and a stray
+reference costs a copy, never a wrong value.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+
+from wgtensor.core.primitive import Update, bind
+from wgtensor.core.state import state
+from wgtensor.core.value import Owner, Value
+from wgtensor.gpu import device as devices
+from wgtensor.kernels.array import Array
+from wgtensor.transforms.tape import AMBIENT, saved_positions
+
+_ONE_REFERENCE = 2  # `getrefcount` counts its own argument too.
+
+
+def bind_update(
+    owner: Owner, read_base: Callable[[], Value], update: Update, *operands: Value
+) -> Value:
+    """`bind(update, read_base(), *operands)`, for an owner that is about to take the result.
+
+    The base is the owner's data or a rearrangement of it. It comes as a function because the
+    references are counted first, and the base would be one of them.
+    """
+    # Another thread may pick the array up just after the count. The lock keeps that thread's
+    # dispatches behind this write, so it sees the new contents only.
+    with devices.get().lock:
+        is_sole_owner = _is_sole_owner(owner)
+        args = read_base(), *operands
+        inner, parents = zip(*map(AMBIENT.unwrap, args), strict=True)
+        if (
+            not is_sole_owner
+            or state.base_level is not None
+            or not all(isinstance(value, Array) for value in inner)
+            or (AMBIENT.records() and 0 in saved_positions(update, parents))
+        ):
+            return bind(update, *args)
+        inner[0].buffer.derived.clear()
+        result = update.run_donated(*inner)
+    return AMBIENT.record(update, parents, inner, result) if any(parents) else result
+
+
+def _is_sole_owner(owner: Owner) -> bool:
+    # A local name for the array or the buffer would add to the counts.
+    return (
+        isinstance(owner.data, Array)
+        and sys.getrefcount(owner.data) == _ONE_REFERENCE
+        and sys.getrefcount(owner.data.buffer) == _ONE_REFERENCE
+        # Elements that share a place, as in a broadcast gradient, would all change with one.
+        and not owner.data.layout.may_overlap()
+    )
