@@ -2,12 +2,15 @@
 
 A shader declares its buffers without binding numbers, reads `params.name` without declaring it,
 and calls any function of `shaders/lib/`. This module supplies the rest.
+
+If `WGTENSOR_SHADER_DUMP` names a folder, each shader is also written there, for `make portability`.
 """
 
 from __future__ import annotations
 
 import functools
 import itertools
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -19,6 +22,10 @@ if TYPE_CHECKING:
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries the folder inside the package; a checkout has it beside the package.
 DIRECTORY = _PACKAGE / "shaders" if (_PACKAGE / "shaders").is_dir() else _PACKAGE.parent / "shaders"
+
+# The two ways to declare the parameters.
+IMMEDIATE = "var<immediate>"
+UNIFORM = "@group(1) @binding(0) var<uniform>"
 
 _BUFFER = re.compile(r"^var<storage, (read|read_write)> (\w+)", re.MULTILINE)
 _PARAM = re.compile(r"(?<![\w.])params\.(\w+)")
@@ -52,29 +59,51 @@ def build(name: str, variant: Mapping[str, object], immediate_bytes: int) -> Sha
     code = _BUFFER.sub(lambda match: f"@group(0) @binding({next(numbers)}) {match[0]}", code)
     params = tuple(dict.fromkeys(_PARAM.findall(code)))
     immediate = 4 * len(params) <= immediate_bytes
-    space = "var<immediate>" if immediate else "@group(1) @binding(0) var<uniform>"
+    space = IMMEDIATE if immediate else UNIFORM
     fields = ", ".join(f"{param}: u32" for param in params)
     code += f"\nstruct Params {{ {fields} }}\n{space} params: Params;\n"
     buffers = tuple(buffer for _, buffer in declared)
     writable = tuple(access == "read_write" for access, _ in declared)
+    if path := _dump_path(name, code):
+        # Several processes may write the same shader, and any of them may be killed meanwhile.
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_suffix(f".{os.getpid()}")
+        partial.write_text(code, encoding="utf-8")
+        partial.replace(path)
     return Shader(code, buffers, writable, params, immediate)
+
+
+def remove_from_dump(name: str, code: str) -> None:
+    """For a shader that failed to compile through its user's mistake."""
+    if path := _dump_path(name, code):
+        path.unlink(missing_ok=True)
+
+
+def _dump_path(name: str, code: str) -> Path | None:
+    folder = os.environ.get("WGTENSOR_SHADER_DUMP")
+    if not folder:
+        return None
+    import hashlib
+
+    return Path(folder, f"{name}-{hashlib.sha256(code.encode()).hexdigest()[:16]}.wgsl")
 
 
 def _linked_functions(code: str) -> str:
     """Only the library functions that `code` reaches, which keeps compiling quick."""
-    library = _library()
+    functions = library()
     known = set(_DEFINITION.findall(code))
     linked = [code]
     for text in linked:
         for name in _CALL.findall(text):
-            if name in library and name not in known:
+            if name in functions and name not in known:
                 known.add(name)
-                linked.append(library[name])
+                linked.append(functions[name])
     return "\n".join(linked[1:])
 
 
 @functools.cache
-def _library() -> dict[str, str]:
+def library() -> dict[str, str]:
+    """The text of each function in `shaders/lib/`, by name."""
     files = sorted((DIRECTORY / "lib").glob("*.wgsl"))
     text = "\n".join(path.read_text(encoding="utf-8") for path in files)
     return {match[1]: match[0] for match in _FUNCTION.finditer(text)}

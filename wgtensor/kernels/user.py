@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from wgtensor.dtypes import DType, bool_
 from wgtensor.errors import error
 from wgtensor.gpu import device as devices
-from wgtensor.gpu.shaders import ShaderError
+from wgtensor.gpu.shaders import ShaderError, remove_from_dump
 from wgtensor.kernels.access import Access
 from wgtensor.kernels.array import Array, from_bits
 from wgtensor.kernels.elementwise import copy
@@ -80,6 +80,7 @@ def run(
         if entries * threads:
             launch("user", entries * threads, variant, arguments)
     except ShaderError as failure:
+        remove_from_dump("user", failure.code)
         raise ValueError(_explained(failure, source)) from None
     return results
 
