@@ -39,7 +39,7 @@ fn run(row: u32{{ ", member: u32" if team > 1 }}) {
         for (var step = block; step < min(params.steps, block + {{ 32 * team }}u); step += {{ team }}u) {
             let words = source(row, step * {{ lanes }}u);
 {% for lane in range(lanes) %}
-            subtotal += exp_f32(bitcast<f32>(words[{{ lane }}]) - largest);
+            subtotal += exp_f32(below_largest_f32(bitcast<f32>(words[{{ lane }}]), largest));
 {% endfor %}
         }
         total += subtotal;
@@ -51,9 +51,9 @@ fn run(row: u32{{ ", member: u32" if team > 1 }}) {
         sink(row, step * {{ lanes }}u, array(
 {% for lane in range(lanes) %}
 {% if log %}
-            bitcast<u32>((bitcast<f32>(words[{{ lane }}]) - largest) - scale),
+            bitcast<u32>(below_largest_f32(bitcast<f32>(words[{{ lane }}]), largest) - scale),
 {% else %}
-            bitcast<u32>(exp_f32(bitcast<f32>(words[{{ lane }}]) - largest) / scale),
+            bitcast<u32>(exp_f32(below_largest_f32(bitcast<f32>(words[{{ lane }}]), largest)) / scale),
 {% endif %}
 {% endfor %}
         ));

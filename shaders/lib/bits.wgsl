@@ -8,12 +8,20 @@ fn copy(word: u32) -> u32 { return word; }
 fn select_word(condition: u32, yes: u32, no: u32) -> u32 { return select(no, yes, condition != 0u); }
 fn merge_words(a: u32, b: u32) -> u32 { return a | b; }
 
-// An infinite or NaN constant does not compile, but a function's argument is no constant.
-fn from_bits(word: u32) -> f32 { return bitcast<f32>(word); }
+// Metal compiles with fast math, which assumes that no float is infinite or NaN, and regroups sums
+// and products. The hardware still follows IEEE 754, so a result is safe as long as the compiler
+// cannot see what it would simplify. `opaque` returns its argument, but no compiler can know that,
+// since the zero that it adds comes with each dispatch.
+fn opaque(word: u32) -> u32 { return word + params.zero; }
+// The value as it was rounded, so that no later operation is merged with an earlier one.
+fn opaque_float(x: f32) -> f32 { return from_bits(bitcast<u32>(x)); }
+
+fn from_bits(word: u32) -> f32 { return bitcast<f32>(opaque(word)); }
 fn infinity() -> f32 { return from_bits(0x7F800000u); }
 fn not_a_number() -> f32 { return from_bits(0x7FC00000u); }
 
-fn magnitude(x: f32) -> u32 { return bitcast<u32>(x) & 0x7FFFFFFFu; }
+// With a constant mask, LLVM turns these tests back into comparisons of floats, and folds them.
+fn magnitude(x: f32) -> u32 { return bitcast<u32>(x) & opaque(0x7FFFFFFFu); }
 fn is_zero(x: f32) -> bool { return magnitude(x) == 0u; }
 fn isnan_f32(x: f32) -> bool { return magnitude(x) > 0x7F800000u; }
 fn isinf_f32(x: f32) -> bool { return magnitude(x) == 0x7F800000u; }

@@ -47,7 +47,10 @@ fn remainder_f32(a: f32, b: f32) -> f32 {
     return select(rest, rest + b, signs_differ(rest, b));
 }
 
-fn trunc_divide_f32(a: f32, b: f32) -> f32 { return trunc_f32(a / b); }
+// A GPU multiplies by the reciprocal, so that 41 / 41 can fall just short of 1.
+fn trunc_divide_f32(a: f32, b: f32) -> f32 {
+    return select(trunc_f32(a / b), round_f32(a / b), is_zero(fmod_f32(a, b)));
+}
 
 // Consistent with `remainder`, where flooring the rounded quotient would not be.
 fn floor_divide_f32(a: f32, b: f32) -> f32 {

@@ -11,11 +11,12 @@ import functools
 from math import prod
 from typing import NamedTuple
 
-from wgtensor.dtypes import WORD_MASK, DType, bool_
+from wgtensor.dtypes import WORD_MASK, DType, bool_, float32
 from wgtensor.kernels.layout import Layout
 
 # These take and return raw words, so that NaN payloads and denormals pass unchanged.
 WORD_FUNCTIONS = {"copy", "select_word", "merge_words"}
+_LEAVES = {"load", "constant", "position", "lookup"}
 
 
 class Step(NamedTuple):
@@ -245,6 +246,22 @@ class _Writer:
             if step.kind in WORD_FUNCTIONS:
                 calls.append(f"{step.kind}({', '.join(words)})")
             else:
-                values = ", ".join(map(typed, words, dtypes))
+                values = ", ".join(map(typed, self._kept_apart(step, words), dtypes))
                 calls.append(as_word(f"{step.kind}_{dtypes[-1].wgsl}({values})", step.dtype))
         return calls
+
+    def _kept_apart(self, step: Step, words: list[str]) -> list[str]:
+        """The step's operands, with each float hidden that a compiler could simplify across.
+
+        Compilers turn `(x + y) - x` into `y`, and `x - x` into 0 even where `x` is NaN. Fused steps
+        must give what separate kernels would, so an operand that was computed here, or is used
+        twice, goes through `opaque`. Later operands go through it more often, since two operands
+        that were hidden in the same way could still be seen to be equal.
+        """
+        hidden = []
+        for place, (number, word) in enumerate(zip(step.operands, words)):
+            operand = self.plan.steps[number]
+            is_visible = operand.kind not in _LEAVES or number in step.operands[:place]
+            depth = place + 1 if operand.dtype is float32 and is_visible else 0
+            hidden.append("opaque(" * depth + word + ")" * depth)
+        return hidden

@@ -8,7 +8,13 @@ from wgtensor.dtypes import DType, float32, int32
 from wgtensor.kernels.array import Array, constant
 from wgtensor.kernels.layout import Layout, row_major
 
-_LOOPING = {("fmod", float32), ("remainder", float32), ("floor_divide", float32), ("pow", int32)}
+_LOOPING = {
+    ("fmod", float32),
+    ("remainder", float32),
+    ("floor_divide", float32),
+    ("trunc_divide", float32),
+    ("pow", int32),
+}
 
 
 class Position:

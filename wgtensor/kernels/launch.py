@@ -89,6 +89,7 @@ def launch(
     for binding in bindings:
         if binding.nbytes > device.max_binding:
             raise device.binding_error(binding.nbytes)
+    arguments["zero"] = 0  # For `opaque`, in shaders/lib/bits.wgsl.
     words = [arguments[name] for name in pipeline.params]
     recording = state.recording
     if recording is None:
