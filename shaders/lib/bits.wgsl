@@ -13,9 +13,6 @@ fn merge_words(a: u32, b: u32) -> u32 { return a | b; }
 // cannot see what it would simplify. `opaque` returns its argument, but no compiler can know that,
 // since the zero that it adds comes with each dispatch.
 fn opaque(word: u32) -> u32 { return word + params.zero; }
-// The value as it was rounded, so that no later operation is merged with an earlier one.
-fn opaque_float(x: f32) -> f32 { return from_bits(bitcast<u32>(x)); }
-
 fn from_bits(word: u32) -> f32 { return bitcast<f32>(opaque(word)); }
 fn infinity() -> f32 { return from_bits(0x7F800000u); }
 fn not_a_number() -> f32 { return from_bits(0x7FC00000u); }

@@ -51,9 +51,9 @@ fn logaddexp_f32(a: f32, b: f32) -> f32 {
     return select(larger, larger + log1p_f32(exp_f32(neg_f32(abs_f32(a - b)))), isfinite_f32(larger));
 }
 
-// How far a logit lies below the largest. A large logit would swamp anything that a compiler
-// regrouped with it, be that the fused work that made it, or what is subtracted next.
-fn below_largest_f32(logit: f32, largest: f32) -> f32 { return opaque_float(opaque_float(logit) - largest); }
+// How far a logit lies below the largest. Large logits would swamp whatever is subtracted next, if a
+// compiler regrouped the two.
+fn below_largest_f32(logit: f32, largest: f32) -> f32 { return from_bits(bitcast<u32>(logit - largest)); }
 
 fn sigmoid_f32(x: f32) -> f32 {
     let small = exp_f32(neg_f32(abs_f32(x)));

@@ -33,6 +33,12 @@ def test_every_step_is_rounded(function, wrap):
     np.testing.assert_allclose(found, expected, rtol=1e-6)
 
 
+def test_a_fused_sum_takes_each_term_as_it_was_rounded():
+    total = wt.compile(lambda x, y: (x - y).sum())
+    x = np.array([1, 1e30, 2, -1e30] * 16, np.float32)
+    assert total(wt.tensor(x), wt.tensor(np.where(abs(x) > 2, x, 0))).item() == 48
+
+
 def test_compensated_summation_survives_compile():
     @wt.compile
     def add(total, lost, term):

@@ -48,6 +48,10 @@ def as_word(value: str, dtype: DType) -> str:
     return f"u32({value})" if dtype is bool_ else f"bitcast<u32>({value})"
 
 
+def _opaque(word: str, times: int) -> str:
+    return "opaque(" * times + word + ")" * times
+
+
 class Plan:
     """The steps' axes, merged within each group wherever all their layouts allow."""
 
@@ -152,7 +156,12 @@ class _Writer:
             else:
                 words = self._call(step, operands)
             values.append([self._let(f"v{number}_{lane}", x) for lane, x in enumerate(words)])
-        flat = [values[n][lane % len(values[n])] for n in results for lane in range(self.lanes)]
+        # The kernel's own arithmetic, such as a running total, must stay apart from these too.
+        flat = [
+            _opaque(values[n][lane % len(values[n])], self._is_computed_float(n))
+            for n in results
+            for lane in range(self.lanes)
+        ]
         self.lines.append(f"return array({', '.join(flat)});")
         return self._function(f"fn {name}({self.indices}) -> array<u32, {len(flat)}>")
 
@@ -260,8 +269,11 @@ class _Writer:
         """
         hidden = []
         for place, (number, word) in enumerate(zip(step.operands, words)):
-            operand = self.plan.steps[number]
-            is_visible = operand.kind not in _LEAVES or number in step.operands[:place]
-            depth = place + 1 if operand.dtype is float32 and is_visible else 0
-            hidden.append("opaque(" * depth + word + ")" * depth)
+            repeated = self.plan.steps[number].dtype is float32 and number in step.operands[:place]
+            is_visible = repeated or self._is_computed_float(number)
+            hidden.append(_opaque(word, place + 1 if is_visible else 0))
         return hidden
+
+    def _is_computed_float(self, number: int) -> bool:
+        step = self.plan.steps[number]
+        return step.dtype is float32 and step.kind not in _LEAVES
