@@ -164,7 +164,7 @@ def test_truncated_normal_anywhere(low, log_width, std):
         ({"a": -math.inf, "b": -5}, stats.truncnorm(-math.inf, -5)),
         ({"a": -math.inf, "b": math.inf}, stats.norm()),
     ],
-    ids=str,
+    ids=lambda value: str(value) if isinstance(value, dict) else "",
 )
 def test_truncated_normal_at_its_limits(parameters, law):
     assert_follows(init.trunc_normal_(wt.empty(COUNT), **parameters), law)
