@@ -192,3 +192,24 @@ def test_only_the_calling_thread_sees_a_replays_index_error():
         return count
 
     assert in_threads(errors, 3) == [0, 10, 0]
+
+
+def test_host_effects_run_once_in_each_call_and_in_order_with_scalars():
+    count = [0]
+
+    def advance():
+        count[0] += 1
+
+    def now():
+        return wt.compiler.scalars(lambda: count, 1)[0]
+
+    def step():
+        before = now()
+        wt.compiler.effect(advance)
+        return before, now()
+
+    compiled = wt.compile(step)
+    results = [[x.item() for x in f()] for f in (step, compiled, compiled)]
+    assert (results, compiled.captures) == ([[0, 1], [1, 2], [2, 3]], 1)
+    with pytest.raises(TypeError, match="effect: needs a function"):
+        wt.compiler.effect(3)

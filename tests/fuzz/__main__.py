@@ -1,4 +1,7 @@
-"""Run random programs against a NumPy reference, in poison mode with a tiny pool."""
+"""Run random programs against a NumPy reference, in poison mode with a tiny pool.
+
+Each seed also gives a program for threads that share tensors, to compare with its serial run.
+"""
 
 import argparse
 import gc
@@ -7,7 +10,7 @@ import sys
 import time
 
 import wgtensor as wt
-from tests.fuzz.runner import report
+from tests.fuzz import runner, threads
 
 
 def main():
@@ -21,7 +24,7 @@ def main():
     gc.freeze()  # The leak check collects twice per program.
     deadline, count, failures = time.monotonic() + 60 * options.minutes, 0, 0
     while not count or (time.monotonic() < deadline and failures < options.failures):
-        if text := report(options.seed + count):
+        if text := runner.report(seed := options.seed + count) or threads.report(seed):
             failures += 1
             print(text, end="\n\n", flush=True)
         count += 1

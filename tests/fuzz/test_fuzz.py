@@ -1,10 +1,12 @@
 """A short run of the fuzzer, and proof that it can find a fault."""
 
+import threading
 from types import SimpleNamespace
 
 import pytest
 
 import wgtensor as wt
+from tests.fuzz import threads
 from tests.fuzz.formulas import FORMULAS
 from tests.fuzz.programs import generate
 from tests.fuzz.runner import failure_of, report, shrink
@@ -14,6 +16,23 @@ from tests.fuzz.runner import failure_of, report, shrink
 def test_a_random_program_matches_the_reference(seed):
     text = report(seed)
     assert text is None, text
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_threads_that_share_tensors_match_a_serial_run(seed):
+    text = threads.report(seed)
+    assert text is None, text
+
+
+def test_a_lost_update_is_found():
+    meet = threading.Barrier(2)
+
+    def wait():
+        if threading.current_thread() is not threading.main_thread():
+            meet.wait(60)
+
+    racy = ["read = total + 1; wait(); total.copy_(read)"]
+    assert "total" in threads.differences([racy, racy], {"wait": wait})
 
 
 def test_a_seed_always_gives_the_same_program():

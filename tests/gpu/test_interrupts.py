@@ -127,9 +127,8 @@ def test_anywhere_in_a_compiled_call(captured):
             step()
 
         def check():
-            # As in eager code, the interrupt may fall between the two writes.
             before = wt.cat([x, y]) - int(captured)
-            assert before.tolist() in ([0] * 5, [1, 1, 0, 0, 0], [1] * 5)
+            assert before.tolist() in ([0] * 5, [1] * 5)
             step()
             assert wt.equal(wt.cat([x, y]), before + int(captured) + 1)
 

@@ -1,4 +1,4 @@
-"""Threads share the device, and nothing else: not bits, errors, generators or grad modes."""
+"""Threads share the device and may share tensors, but not errors, seeds or grad modes."""
 
 import threading
 
@@ -6,6 +6,7 @@ import pytest
 
 import wgtensor as wt
 from tests.gpu.support import HANG_SECONDS, bits, in_threads, random_ids
+from wgtensor.cells import base
 
 STEPS, NODES, FAULTY = 12, 40, 3
 
@@ -77,3 +78,54 @@ def test_grad_mode_and_transforms_belong_to_one_thread():
     results = in_threads(lambda number: ways[number](x), 4)
     assert [each.tolist() for each in results] == [[2, 2]] * 4
     assert [each.requires_grad for each in results] == [True, False, True, True]
+
+
+@pytest.mark.parametrize("tracked", [False, True])
+def test_rows_written_by_four_threads_all_arrive(tracked):
+    out, row = wt.zeros(2000, 3), wt.tensor([1.0, 2.0, 3.0], requires_grad=tracked)
+
+    def fill(number):
+        for i in range(500 * number, 500 * (number + 1)):
+            out[i] = row
+
+    in_threads(fill, 4)
+    assert out.tolist() == [[1, 2, 3]] * 2000
+    if tracked:
+        out.sum().backward()
+        assert row.grad.tolist() == [2000] * 3
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_every_backward_pass_reaches_a_shared_grad(compiled):
+    for _ in range(5):  # The first passes race to replace a `.grad` of None.
+        w = wt.ones(3, requires_grad=True)
+
+        def accumulate(w=w):
+            (w * 2).sum().backward()
+
+        step = wt.compile(accumulate) if compiled else accumulate
+        in_threads(lambda _, step=step: [step() for _ in range(10)], 4)
+        assert w.grad.tolist() == [80] * 3
+
+
+def test_every_update_reaches_a_shared_store():
+    key, store = wt.zeros(2), wt.GradientStore()
+    in_threads(lambda _: [store.accumulate(key, wt.ones(2)) for _ in range(100)], 4)
+    assert store[key].tolist() == [400, 400]
+
+
+def test_a_view_does_not_keep_the_history_from_before_another_threads_write(monkeypatch):
+    first, second = wt.ones(1, requires_grad=True), wt.ones(1, requires_grad=True)
+    x = wt.zeros(2)
+    view = x[:]
+    x[:1] = first
+
+    def claim_then_write(history):
+        monkeypatch.undo()
+        in_threads(lambda _: x[1:].copy_(second), 1)
+        return base.claim(history)
+
+    monkeypatch.setattr(base, "claim", claim_then_write)
+    assert view.requires_grad
+    view.sum().backward()
+    assert (first.grad.item(), second.grad.item()) == (1, 1)

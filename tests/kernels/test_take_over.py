@@ -1,9 +1,14 @@
 """A small write into a large tensor reuses its buffer, but only when nobody could notice."""
 
+import threading
+from functools import partial
+
 import pytest
 
 import wgtensor as wt
 from tests.gpu.support import assert_equal, bits, counted, random_floats, random_ids
+from wgtensor.cells.base import wrap
+from wgtensor.transforms import donation
 
 ROWS, WIDTH = 20_000, 4
 BASE, IDS, VALUES = random_floats(ROWS, WIDTH), random_ids(30, 100) * 600, random_floats(100, WIDTH)
@@ -107,6 +112,27 @@ def copied_by(copy):
     return lambda x: copy(x).clone
 
 
+copied_into = wt.compile(lambda target, source: target.copy_(source))
+
+
+def copied_into_a_closure(x):
+    target = wt.empty(ROWS, WIDTH)
+    wt.compile(lambda source: target.copy_(source))(x)
+    return target
+
+
+def assigned_as_data(x):
+    target = wt.empty(ROWS, WIDTH)
+    target.data = x
+    return target
+
+
+def pending_in_a_fused_backward(x):
+    weight = wt.ones(ROWS, WIDTH, requires_grad=True)
+    loss = wt.compiler.fuse(lambda x: (weight * x.neg().neg()).sum())(x)
+    return lambda: wt.autograd.grad(loss, weight)[0]
+
+
 HOLDERS = {
     "clone": copied_by(wt.clone),
     "copy_": copied_by(lambda x: wt.empty(ROWS, WIDTH).copy_(x)),
@@ -115,6 +141,13 @@ HOLDERS = {
     "clone of a view": copied_by(lambda x: x.T.clone().T),
     "cat of one": copied_by(lambda x: wt.cat([x])),
     "compiled result": copied_by(wt.compile(wt.clone)),
+    "compiled copy_": copied_by(lambda x: copied_into(wt.empty(ROWS, WIDTH), x)),
+    "compiled copy_ into a closure": copied_by(copied_into_a_closure),
+    "fused result": copied_by(wt.compiler.fuse(wt.clone)),
+    "assigned .data": copied_by(assigned_as_data),
+    "pending work": pending_in_a_fused_backward,
+    "an unregistered reference to the array": lambda x: partial(wrap, x._value()),
+    "an unregistered view of the buffer": lambda x: partial(wrap, x.T.T.flip(0).flip(0)._value()),
     "vmap result": copied_by(wt.vmap(wt.clone)),
     "saved value": saved_for_backward,
     "saved view": lambda x: saved_for_backward(x.T.T),
@@ -182,6 +215,73 @@ def test_earlier_queued_reads_see_the_old_values():
     doubled = x * 2
     write(x)
     assert_equal(doubled, BASE * 2)
+
+
+def test_a_write_during_a_capture_leaves_the_value_that_it_replaced():
+    outer = wt.tensor([0.0, 0.0])
+
+    @wt.compile
+    def overwrite():
+        constant = wt.tensor([1.0, 2.0])
+        outer.data = constant
+        outer[0] = 9
+        return constant
+
+    assert (overwrite().tolist(), outer.tolist()) == ([1, 2], [9, 2])
+
+
+def test_a_mapped_source_is_not_written_into_a_plain_tensor():
+    x = wt.tensor([1.0, 2.0])
+    with pytest.raises(RuntimeError, match="belongs to vmap"):
+        wt.vmap(lambda value: x.index_add_(0, [0], value))(wt.ones(3, 1))
+    assert x.tolist() == [1, 2]
+
+
+def test_tracked_writes_reuse_the_buffer_and_keep_their_gradients():
+    leaf, values = wt.tensor(BASE, requires_grad=True), wt.tensor(VALUES, requires_grad=True)
+    x = leaf * 2
+    with counted() as cost:
+        x.index_add_(0, wt.tensor(IDS), values)
+        x[:1] = 0
+    assert cost.peak_bytes < BASE.nbytes / 10
+    x.sum().backward()
+    assert leaf.grad[:2, 0].tolist() == [0, 2]
+    assert values.grad[:, 0].tolist() == (IDS != 0).tolist()
+
+
+def test_what_was_cached_on_the_buffer_is_dropped():
+    ids, ones = wt.tensor([0, 0, 1]), wt.ones(3)
+    assert wt.segment_sum(ones, ids, 2).tolist() == [2, 1]
+    ids[1] = 1
+    assert wt.segment_sum(ones, ids, 2).tolist() == [1, 2]
+
+
+def test_the_sum_of_slice_gradients_does_not_write_to_a_given_gradient():
+    x, given = wt.zeros(4, requires_grad=True), wt.tensor([1.0, 2.0, 3.0, 4.0])
+    wt.autograd.backward([x + 0, x[:1]], [given, wt.ones(1)])
+    assert (given.tolist(), x.grad.tolist()) == ([1, 2, 3, 4], [2, 2, 3, 4])
+
+
+def test_a_thread_that_reads_just_after_the_count_sees_one_value(monkeypatch):
+    x, counted_already = wt.tensor([1.0, 2.0]), donation._is_sole_owner
+    seen = {}
+
+    def read():
+        seen["copy"] = x.clone()
+        seen["values"] = seen["copy"].tolist()
+
+    reader = threading.Thread(target=read)
+
+    def count_then_read(owner):
+        verdict = counted_already(owner)
+        reader.start()
+        reader.join(1)  # It cannot finish unless the write lets it through, which is the fault.
+        return verdict
+
+    monkeypatch.setattr(donation, "_is_sole_owner", count_then_read)
+    x[0] = 9
+    reader.join()
+    assert seen["values"] == seen["copy"].tolist()
 
 
 def test_refused_write_changes_nothing():

@@ -11,9 +11,9 @@ from wgtensor.core.state import is_grad_enabled, state
 from wgtensor.core.value import Value
 from wgtensor.errors import error
 from wgtensor.kernels.layout import Shape
-from wgtensor.primitives.views import move_axis, overwrite
+from wgtensor.primitives.views import move_axis
 from wgtensor.transforms.batching import Batched, Batching
-from wgtensor.transforms.history import History, claim, extends, join, rank_of, split
+from wgtensor.transforms.history import History, claim, extends, ignoring, join, rank_of, split
 
 if TYPE_CHECKING:
     from wgtensor.cells.base import TensorBase
@@ -117,7 +117,7 @@ class StoredCell:
 
     def write(self, value: Value) -> None:
         if self.history and is_grad_enabled() and not extends(value, self.history):
-            value = overwrite(self.read(), value)
+            value = ignoring(value, self.read())
         data, history = split(value)
         if rank_of(join(data, history)) > self.storage.rank:
             raise _outside_write_error()

@@ -23,7 +23,7 @@ from wgtensor.ops.arguments import (
 from wgtensor.ops.conversion import Device, compact, require_device
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.views import broadcast, positions
-from wgtensor.transforms.history import detached
+from wgtensor.transforms.history import detached, ignoring
 
 if TYPE_CHECKING:
     from wgtensor.tensor import Tensor
@@ -223,8 +223,8 @@ def fill(input: TensorLike, value: Scalar | Tensor) -> Tensor:
     >>> wt.fill(wt.zeros(2), 7)
     tensor([7., 7.])
     """
-    like = tensor_of(input)
-    return wrap(filled(value, like._shape, like._dtype))
+    x = tensor_of(input)._value()
+    return wrap(ignoring(filled(value, x.shape, x.dtype), x))
 
 
 def eye(

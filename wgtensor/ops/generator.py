@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from wgtensor.cells.base import wrap
+from wgtensor.cells.cell import write_lock
 from wgtensor.cells.host import from_host
 from wgtensor.core.late import late_words
 from wgtensor.core.state import state
@@ -74,8 +75,9 @@ class Generator:
         return self
 
     def _next_key(self) -> tuple[int, int]:
-        self._draws += 1
-        key = _scramble(_scramble(self._seed) + self._draws)
+        with write_lock:  # Threads that share a generator must not get the same key.
+            self._draws += 1
+            key = _scramble(_scramble(self._seed) + self._draws)
         return key & WORD_MASK, key >> 32
 
 

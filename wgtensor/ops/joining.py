@@ -17,6 +17,7 @@ from wgtensor.ops.arguments import (
     tensor_of,
 )
 from wgtensor.primitives import views
+from wgtensor.transforms.history import ignoring
 
 if TYPE_CHECKING:
     from wgtensor.tensor import Tensor
@@ -39,7 +40,7 @@ def cat(tensors: Sequence[TensorLike], dim: int = 0) -> Tensor:
     given = _pieces(tensors)
     pieces = [piece for piece in given if piece.shape != (0,)]  # PyTorch lets these join anything.
     if not pieces:
-        return wrap(given[0])
+        return wrap(ignoring(*given))
     first = pieces[0].shape
     if not first:
         raise error(ValueError, "cannot join 0-d tensors; use stack")
@@ -47,7 +48,8 @@ def cat(tensors: Sequence[TensorLike], dim: int = 0) -> Tensor:
     for piece in pieces:
         if len(piece.shape) != len(first) or without(piece.shape, axis) != without(first, axis):
             raise error(ValueError, f"shapes {first} and {piece.shape} differ outside dim {axis}")
-    return wrap(views.concatenate(pieces, axis))
+    empty = [piece for piece in given if piece.shape == (0,)]
+    return wrap(ignoring(views.concatenate(pieces, axis), *empty))
 
 
 def concat(tensors: Sequence[TensorLike], dim: int = 0) -> Tensor:

@@ -26,6 +26,7 @@ from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives import matmul as primitive
 from wgtensor.primitives.reductions import reduce
 from wgtensor.primitives.views import reshape, unsqueeze
+from wgtensor.transforms.history import ignoring
 
 if TYPE_CHECKING:
     from wgtensor.tensor import Tensor
@@ -120,7 +121,7 @@ def _accumulated(input: TensorLike, product: Tensor, beta: Scalar, alpha: Scalar
     if product.dtype is not float32 and (isinstance(alpha, float) or isinstance(beta, float)):
         raise error(TypeError, f"beta and alpha must be ints for int32, not {beta} and {alpha}")
     if beta == 0:
-        return mul(product, alpha)
+        return wrap(ignoring(mul(product, alpha)._value(), bias))
     return add(wrap(bias) if beta == 1 else mul(wrap(bias), beta), product, alpha=alpha)
 
 

@@ -26,7 +26,7 @@ from wgtensor.ops.views import diagonal_of, strided_layout
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives import views
 from wgtensor.primitives.indexing import scatter
-from wgtensor.transforms.history import split
+from wgtensor.transforms.history import ignoring
 
 if TYPE_CHECKING:
     from wgtensor.tensor import Tensor
@@ -86,8 +86,7 @@ def _embedded(x: Value, region: Layout, src: TensorLike) -> Tensor:
         )
     if not region.may_overlap():
         placed = views.place(x, region, source)
-        needs_zeros = views.covers(region, x.shape) and split(x)[1]
-        return wrap(views.overwrite(x, placed) if needs_zeros else placed)
+        return wrap(ignoring(placed, x) if views.covers(region, x.shape) else placed)
     index = views.flat(views.positions(region))
     return wrap(
         views.reshape(scatter("assign", views.flat(x), index, views.flat(source), 0), x.shape)

@@ -35,6 +35,7 @@ from wgtensor.ops.rearrange import sliced
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.indexing import Scatter, gather
 from wgtensor.primitives.views import flat, permute, reshape
+from wgtensor.transforms.history import ignoring
 
 if TYPE_CHECKING:
     from wgtensor.tensor import Tensor
@@ -211,6 +212,8 @@ def index_put(
         if view._shape == x._shape:
             return written._replace(tensor=x)
         written = written.result()  # A 0-d mask has added an axis.
+    elif not arrays and not accumulate:
+        written = ignoring(written, x._value())
     return wrap(reshape(written, x._shape))
 
 

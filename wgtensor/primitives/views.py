@@ -95,6 +95,25 @@ class Place(Update):
 
 
 @dataclass(slots=True, unsafe_hash=True)
+class Ignore(Primitive):
+    """Its first argument. The others take part only to get a gradient, of zeros."""
+
+    is_cheap = True
+
+    def inlines(self, position: int) -> bool:
+        return True
+
+    def run(self, kept: Expr, *ignored: Expr) -> Expr:
+        return kept
+
+    def gradient(self, position: int, g: Value, out: Any, *args: Typed) -> Value:
+        return zeros(args[position]) if position else g
+
+    def batch(self, size: int, mapped: Sequence[bool], kept: Value, *ignored: Value) -> Value:
+        return bind(self, *all_mapped(size, mapped[:1], [kept]), *ignored)
+
+
+@dataclass(slots=True, unsafe_hash=True)
 class Concatenate(Primitive):
     axis: int
     starts: tuple[int, ...]  # Of each piece, and then the end.
@@ -167,15 +186,10 @@ def covers(region: Layout, shape: Shape) -> bool:
 
 
 def place(base: Value, region: Layout, source: Value) -> Value:
-    """A base that is wholly covered drops out. Use `overwrite` if it needs a gradient."""
+    """A base that is wholly covered drops out. `history.ignoring` gives it a gradient."""
     if covers(region, base.shape):
         return reshape(source, base.shape)
     return bind(Place(region), base, source)
-
-
-def overwrite(old: Value, new: Value) -> Value:
-    """`new`, in a form through which `old` still gets a gradient, of zeros."""
-    return bind(Place(row_major(old.shape)), old, new)
 
 
 def concatenate(pieces: Sequence[Value], axis: int) -> Value:

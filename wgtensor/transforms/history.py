@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from wgtensor.core.primitive import bind
 from wgtensor.core.value import Level, Tracer, Value
+from wgtensor.primitives.views import Ignore
 from wgtensor.transforms.batching import Batched
 from wgtensor.transforms.tape import AliasNode, Node, Tracked
 
@@ -47,6 +49,15 @@ def extends(value: Value, history: History) -> bool:
     """Whether, on every tape, the value comes from that history in one step."""
     own = dict(split(value)[1])
     return all(level in own and node in own[level].parents for level, node in history)
+
+
+def ignoring(value: Value, *ignored: Value) -> Value:
+    """The result of an op that made no use of some inputs, as when all of one is overwritten.
+
+    PyTorch gives such an input a gradient of zeros and not None. An optimizer tells the two apart.
+    """
+    tracked = [each for each in ignored if split(each)[1]]
+    return bind(Ignore(), value, *tracked) if tracked else value
 
 
 def detached(value: Value) -> Value:
