@@ -11,12 +11,13 @@ from wgtensor.dtypes import DType as dtype
 from wgtensor.dtypes import bool_ as bool
 from wgtensor.dtypes import float32, int32
 from wgtensor.dtypes import unsupported_dtype as _unsupported_dtype
-from wgtensor.einsum import einsum
 from wgtensor.errors import DeviceLostError, NoAdapterError, OutOfMemoryError
 from wgtensor.func import vmap
 from wgtensor.func.user_kernel import kernel
 from wgtensor.gpu.device import adapter_info, adapters, counters, synchronize
 from wgtensor.gpu.profile import profile
+from wgtensor.moved import register_old_paths as _register_old_paths
+from wgtensor.ops.linear_algebra.einsum import einsum
 from wgtensor.serialization import load, save
 from wgtensor.tensor import Tensor
 
@@ -28,6 +29,8 @@ if _TYPE_CHECKING:
     from wgtensor import testing as testing
 
 __version__ = "0.1.0"
+
+_register_old_paths()
 
 float = float32
 int = long = int64 = int32

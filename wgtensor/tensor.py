@@ -5,28 +5,28 @@ from __future__ import annotations
 from wgtensor.cells.base import TensorBase, cell_of
 from wgtensor.dtypes import float32
 from wgtensor.ops.arguments import TensorLike
-from wgtensor.ops.arithmetic import ArithmeticMethods
 from wgtensor.ops.conversion import ConversionMethods
-from wgtensor.ops.creation import CreationMethods, copied
-from wgtensor.ops.diagonals import DiagonalMethods
-from wgtensor.ops.extremes import ExtremeMethods
-from wgtensor.ops.gathers import GatherMethods
-from wgtensor.ops.logic import LogicMethods
-from wgtensor.ops.masks import MaskMethods
-from wgtensor.ops.moments import MomentMethods
+from wgtensor.ops.elementwise.arithmetic import ArithmeticMethods
+from wgtensor.ops.elementwise.logic import LogicMethods
+from wgtensor.ops.elementwise.unary import UnaryMethods
+from wgtensor.ops.factories.creation import CreationMethods, copied
+from wgtensor.ops.factories.random import RandomMethods
+from wgtensor.ops.indexing.gathers import GatherMethods
+from wgtensor.ops.indexing.masks import MaskMethods
+from wgtensor.ops.indexing.scatters import ScatterMethods
+from wgtensor.ops.indexing.subscripts import SubscriptMethods
+from wgtensor.ops.linear_algebra.products import ProductMethods
+from wgtensor.ops.ordering.sorting import SortingMethods
+from wgtensor.ops.ordering.uniqueness import UniquenessMethods
 from wgtensor.ops.printing import PrintingMethods
-from wgtensor.ops.products import ProductMethods
-from wgtensor.ops.random import RandomMethods
-from wgtensor.ops.rearrange import RearrangeMethods
-from wgtensor.ops.reductions import ReductionMethods
-from wgtensor.ops.running import RunningMethods
-from wgtensor.ops.scatters import ScatterMethods
-from wgtensor.ops.sorting import SortingMethods
-from wgtensor.ops.splitting import SplitMethods
-from wgtensor.ops.subscript import SubscriptMethods
-from wgtensor.ops.unary import UnaryMethods
-from wgtensor.ops.uniqueness import UniquenessMethods
-from wgtensor.ops.views import ViewMethods
+from wgtensor.ops.reduction.extremes import ExtremeMethods
+from wgtensor.ops.reduction.moments import MomentMethods
+from wgtensor.ops.reduction.scans import RunningMethods
+from wgtensor.ops.reduction.sums import ReductionMethods
+from wgtensor.ops.shapes.diagonals import DiagonalMethods
+from wgtensor.ops.shapes.rearrange import RearrangeMethods
+from wgtensor.ops.shapes.splitting import SplitMethods
+from wgtensor.ops.shapes.views import ViewMethods
 
 
 class Tensor(

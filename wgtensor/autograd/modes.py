@@ -9,6 +9,7 @@ from collections.abc import Callable, Generator
 from typing import Any, TypeVar, cast
 
 from wgtensor.core.state import grad_mode, rank_to_pause_below, state
+from wgtensor.core.state import is_grad_enabled as is_grad_enabled  # Pickles name it here.
 
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 

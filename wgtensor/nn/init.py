@@ -9,7 +9,7 @@ from wgtensor import ops
 from wgtensor.autograd import no_grad
 from wgtensor.errors import error
 from wgtensor.nn.truncated_normal import quantiles
-from wgtensor.ops.bounds import FLOAT_MAX, finite_number
+from wgtensor.ops.factories.bounds import FLOAT_MAX, finite_number
 from wgtensor.tensor import Tensor
 
 if TYPE_CHECKING:

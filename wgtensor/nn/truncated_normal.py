@@ -8,7 +8,7 @@ import numpy as np
 from numpy.polynomial import Polynomial, legendre
 
 from wgtensor import ops
-from wgtensor.ops.bounds import FLOAT_MAX, float32_at_least, float32_at_most
+from wgtensor.ops.factories.bounds import FLOAT_MAX, float32_at_least, float32_at_most
 from wgtensor.tensor import Tensor
 
 # Over a range where erf changes by less than this, it takes too few float32 values to be inverted.

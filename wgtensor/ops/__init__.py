@@ -1,6 +1,7 @@
 """PyTorch's surface. Each family's file has its functions, and a mixin that makes them methods."""
 
-from wgtensor.ops.arithmetic import (
+from wgtensor.ops.conversion import Size, clone, detach, device, is_floating_point, is_tensor, numel
+from wgtensor.ops.elementwise.arithmetic import (
     add,
     addcdiv,
     addcmul,
@@ -24,47 +25,7 @@ from wgtensor.ops.arithmetic import (
     true_divide,
     xlogy,
 )
-from wgtensor.ops.conversion import Size, clone, detach, device, is_floating_point, is_tensor, numel
-from wgtensor.ops.creation import (
-    FloatTensor,
-    LongTensor,
-    as_tensor,
-    empty,
-    empty_like,
-    eye,
-    fill,
-    from_numpy,
-    full,
-    full_like,
-    ones,
-    ones_like,
-    tensor,
-    zeros,
-    zeros_like,
-)
-from wgtensor.ops.diagonals import diag, diag_embed, trace, tril, tril_indices, triu, triu_indices
-from wgtensor.ops.extremes import amax, amin, aminmax, argmax, argmin, max, min
-from wgtensor.ops.gathers import gather, index_select, take, take_along_dim
-from wgtensor.ops.generator import (
-    Generator,
-    get_rng_state,
-    initial_seed,
-    manual_seed,
-    set_rng_state,
-)
-from wgtensor.ops.indices import are_deterministic_algorithms_enabled, use_deterministic_algorithms
-from wgtensor.ops.joining import (
-    cat,
-    column_stack,
-    concat,
-    concatenate,
-    hstack,
-    meshgrid,
-    stack,
-    vstack,
-)
-from wgtensor.ops.limits import e, finfo, get_default_dtype, iinfo, inf, nan, pi
-from wgtensor.ops.logic import (
+from wgtensor.ops.elementwise.logic import (
     allclose,
     bitwise_and,
     bitwise_left_shift,
@@ -83,88 +44,7 @@ from wgtensor.ops.logic import (
     lt,
     ne,
 )
-from wgtensor.ops.masks import (
-    argwhere,
-    masked_fill,
-    masked_scatter,
-    masked_select,
-    nonzero,
-    nonzero_static,
-    where,
-)
-from wgtensor.ops.moments import cdist, mean, nanmean, norm, std, std_mean, var, var_mean
-from wgtensor.ops.products import addmm, baddbmm, bmm, cross, dot, matmul, mm, mv, outer, tensordot
-from wgtensor.ops.random import (
-    bernoulli,
-    multinomial,
-    normal,
-    rand,
-    rand_like,
-    randint,
-    randint_like,
-    randn,
-    randn_like,
-    randperm,
-)
-from wgtensor.ops.ranges import arange, linspace
-from wgtensor.ops.rearrange import (
-    as_strided_scatter,
-    diagonal_scatter,
-    flip,
-    roll,
-    select_scatter,
-    slice_scatter,
-    tile,
-)
-from wgtensor.ops.reductions import (
-    all,
-    any,
-    count_nonzero,
-    log_softmax,
-    logsumexp,
-    nansum,
-    prod,
-    softmax,
-    sum,
-)
-from wgtensor.ops.running import cummax, cummin, cumprod, cumsum, diff
-from wgtensor.ops.runs import segment_reduce
-from wgtensor.ops.scatters import (
-    index_add,
-    index_copy,
-    index_fill,
-    index_reduce,
-    put,
-    scatter,
-    scatter_add,
-    scatter_reduce,
-)
-from wgtensor.ops.segments import (
-    segment_argmax,
-    segment_argmin,
-    segment_log_softmax,
-    segment_logsumexp,
-    segment_max,
-    segment_mean,
-    segment_min,
-    segment_prod,
-    segment_softmax,
-    segment_sum,
-)
-from wgtensor.ops.sorting import (
-    argsort,
-    bincount,
-    bucketize,
-    kthvalue,
-    median,
-    repeat_interleave,
-    searchsorted,
-    sort,
-    topk,
-)
-from wgtensor.ops.splitting import chunk, narrow, select, split, tensor_split, unbind
-from wgtensor.ops.subscript import index_put
-from wgtensor.ops.unary import (
+from wgtensor.ops.elementwise.unary import (
     abs,
     acos,
     asin,
@@ -206,8 +86,150 @@ from wgtensor.ops.unary import (
     tanh,
     trunc,
 )
-from wgtensor.ops.uniqueness import isin, unique, unique_consecutive
-from wgtensor.ops.views import (
+from wgtensor.ops.factories.creation import (
+    FloatTensor,
+    LongTensor,
+    as_tensor,
+    empty,
+    empty_like,
+    eye,
+    fill,
+    from_numpy,
+    full,
+    full_like,
+    ones,
+    ones_like,
+    tensor,
+    zeros,
+    zeros_like,
+)
+from wgtensor.ops.factories.generator import (
+    Generator,
+    get_rng_state,
+    initial_seed,
+    manual_seed,
+    set_rng_state,
+)
+from wgtensor.ops.factories.random import (
+    bernoulli,
+    multinomial,
+    normal,
+    rand,
+    rand_like,
+    randint,
+    randint_like,
+    randn,
+    randn_like,
+    randperm,
+)
+from wgtensor.ops.factories.ranges import arange, linspace
+from wgtensor.ops.indexing.checks import (
+    are_deterministic_algorithms_enabled,
+    use_deterministic_algorithms,
+)
+from wgtensor.ops.indexing.gathers import gather, index_select, take, take_along_dim
+from wgtensor.ops.indexing.masks import (
+    argwhere,
+    masked_fill,
+    masked_scatter,
+    masked_select,
+    nonzero,
+    nonzero_static,
+    where,
+)
+from wgtensor.ops.indexing.ragged import segment_reduce
+from wgtensor.ops.indexing.scatters import (
+    index_add,
+    index_copy,
+    index_fill,
+    index_reduce,
+    put,
+    scatter,
+    scatter_add,
+    scatter_reduce,
+)
+from wgtensor.ops.indexing.segments import (
+    segment_argmax,
+    segment_argmin,
+    segment_log_softmax,
+    segment_logsumexp,
+    segment_max,
+    segment_mean,
+    segment_min,
+    segment_prod,
+    segment_softmax,
+    segment_sum,
+)
+from wgtensor.ops.indexing.subscripts import index_put
+from wgtensor.ops.limits import e, finfo, get_default_dtype, iinfo, inf, nan, pi
+from wgtensor.ops.linear_algebra.products import (
+    addmm,
+    baddbmm,
+    bmm,
+    cross,
+    dot,
+    matmul,
+    mm,
+    mv,
+    outer,
+    tensordot,
+)
+from wgtensor.ops.ordering.sorting import (
+    argsort,
+    bincount,
+    bucketize,
+    kthvalue,
+    median,
+    repeat_interleave,
+    searchsorted,
+    sort,
+    topk,
+)
+from wgtensor.ops.ordering.uniqueness import isin, unique, unique_consecutive
+from wgtensor.ops.reduction.extremes import amax, amin, aminmax, argmax, argmin, max, min
+from wgtensor.ops.reduction.moments import cdist, mean, nanmean, norm, std, std_mean, var, var_mean
+from wgtensor.ops.reduction.scans import cummax, cummin, cumprod, cumsum, diff
+from wgtensor.ops.reduction.sums import (
+    all,
+    any,
+    count_nonzero,
+    log_softmax,
+    logsumexp,
+    nansum,
+    prod,
+    softmax,
+    sum,
+)
+from wgtensor.ops.shapes.diagonals import (
+    diag,
+    diag_embed,
+    trace,
+    tril,
+    tril_indices,
+    triu,
+    triu_indices,
+)
+from wgtensor.ops.shapes.joining import (
+    cat,
+    column_stack,
+    concat,
+    concatenate,
+    hstack,
+    meshgrid,
+    stack,
+    vstack,
+)
+from wgtensor.ops.shapes.rearrange import (
+    as_strided_scatter,
+    diagonal_scatter,
+    flip,
+    roll,
+    select_scatter,
+    slice_scatter,
+    tile,
+)
+from wgtensor.ops.shapes.splitting import chunk, narrow, select, split, tensor_split, unbind
+from wgtensor.ops.shapes.views import (
     as_strided,
     broadcast_shapes,
     broadcast_tensors,

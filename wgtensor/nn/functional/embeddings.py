@@ -8,7 +8,7 @@ from wgtensor.dtypes import int32
 from wgtensor.errors import error
 from wgtensor.nn.functional.arguments import ascending, floats, has_shape, indices, within
 from wgtensor.ops.arguments import one_of
-from wgtensor.ops.indices import check_index
+from wgtensor.ops.indexing.checks import check_index
 from wgtensor.tensor import Tensor
 
 BAG_MODES = ("sum", "mean", "max")

@@ -14,7 +14,7 @@ from wgtensor.nn.functional.arguments import (
     probability,
     result_for,
 )
-from wgtensor.ops.moments import centred
+from wgtensor.ops.reduction.moments import centred
 from wgtensor.tensor import Tensor
 
 

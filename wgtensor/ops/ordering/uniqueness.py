@@ -16,10 +16,10 @@ from wgtensor.ops.arguments import (
     promoted,
     value_of,
 )
-from wgtensor.ops.gathers import at_least_1d
-from wgtensor.ops.indices import along
-from wgtensor.ops.masks import true_positions
-from wgtensor.ops.scatters import counts
+from wgtensor.ops.indexing.checks import along
+from wgtensor.ops.indexing.gathers import at_least_1d
+from wgtensor.ops.indexing.masks import true_positions
+from wgtensor.ops.indexing.scatters import counts
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives import sorting
 from wgtensor.primitives.indexing import PLAIN, gather, scatter

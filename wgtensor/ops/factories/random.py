@@ -25,7 +25,8 @@ from wgtensor.ops.arguments import (
     shape_of,
     tensor_of,
 )
-from wgtensor.ops.bounds import (
+from wgtensor.ops.conversion import Device
+from wgtensor.ops.factories.bounds import (
     FLOAT_MAX,
     FLOAT_TINY,
     finite_number,
@@ -34,9 +35,8 @@ from wgtensor.ops.bounds import (
     float32_before,
     nearest_float32,
 )
-from wgtensor.ops.conversion import Device
-from wgtensor.ops.creation import chosen, leaf
-from wgtensor.ops.generator import Generator, draw
+from wgtensor.ops.factories.creation import chosen, leaf
+from wgtensor.ops.factories.generator import Generator, draw
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.indexing import Check, gather
 from wgtensor.primitives.reductions import reduce

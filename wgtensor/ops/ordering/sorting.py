@@ -26,12 +26,12 @@ from wgtensor.ops.arguments import (
     value_as,
     value_of,
 )
-from wgtensor.ops.extremes import Selected
-from wgtensor.ops.gathers import at_least_1d
-from wgtensor.ops.indices import along, check_index
-from wgtensor.ops.masks import ASCENDING
-from wgtensor.ops.runs import ends_from_lengths
-from wgtensor.ops.segments import size_from_largest
+from wgtensor.ops.indexing.checks import along, check_index
+from wgtensor.ops.indexing.gathers import at_least_1d
+from wgtensor.ops.indexing.masks import ASCENDING
+from wgtensor.ops.indexing.ragged import ends_from_lengths
+from wgtensor.ops.indexing.segments import size_from_largest
+from wgtensor.ops.reduction.extremes import Selected
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives import sorting
 from wgtensor.primitives.indexing import Check, gather, scatter

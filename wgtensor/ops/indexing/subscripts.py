@@ -28,10 +28,10 @@ from wgtensor.ops.arguments import (
     tensor_of,
     value_as,
 )
-from wgtensor.ops.indices import along, check_index, rule_for
+from wgtensor.ops.indexing.checks import along, check_index, rule_for
+from wgtensor.ops.indexing.masks import true_positions
 from wgtensor.ops.inplace import PlannedScatter, inplace, scattering
-from wgtensor.ops.masks import true_positions
-from wgtensor.ops.rearrange import sliced
+from wgtensor.ops.shapes.rearrange import sliced
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.indexing import Scatter, gather
 from wgtensor.primitives.views import flat, permute, reshape

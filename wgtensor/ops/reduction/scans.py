@@ -16,9 +16,9 @@ from wgtensor.ops.arguments import (
     tensor_of,
     value_of,
 )
-from wgtensor.ops.extremes import Selected
 from wgtensor.ops.inplace import inplace
-from wgtensor.ops.joining import cat
+from wgtensor.ops.reduction.extremes import Selected
+from wgtensor.ops.shapes.joining import cat
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.indexing import gather
 from wgtensor.primitives.scans import recurrence, scan

@@ -8,7 +8,6 @@ from wgtensor.cells.base import TensorBase, wrap
 from wgtensor.core.fused import fused
 from wgtensor.core.value import Value
 from wgtensor.dtypes import INT_MAX
-from wgtensor.ops import arithmetic
 from wgtensor.ops.arguments import (
     Dims,
     TensorLike,
@@ -17,6 +16,7 @@ from wgtensor.ops.arguments import (
     require_elements,
     value_of,
 )
+from wgtensor.ops.elementwise import arithmetic
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.indexing import gather
 from wgtensor.primitives.reductions import reduce

@@ -27,7 +27,7 @@ from wgtensor.ops.arguments import (
     reduced_axes,
     require_elements,
 )
-from wgtensor.ops.reductions import finite_or_zero
+from wgtensor.ops.reduction.sums import finite_or_zero
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.reductions import reduce
 from wgtensor.primitives.views import narrow, reshape

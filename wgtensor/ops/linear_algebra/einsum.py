@@ -7,14 +7,15 @@ import math
 import re
 import string
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from wgtensor import ops
+from wgtensor.cells.base import TensorBase
 from wgtensor.dtypes import bool_
 from wgtensor.errors import error
-from wgtensor.tensor import Tensor
+from wgtensor.ops.factories.creation import as_tensor
 
-__all__ = ["einsum"]
+if TYPE_CHECKING:
+    from wgtensor.tensor import Tensor
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
 _SUBSCRIPTS = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
@@ -39,7 +40,7 @@ def einsum(*args: Any) -> Tensor:
     5.0
     """
     equation, operands = _equation_and_operands(args)
-    terms, output = _parse(equation, [ops.as_tensor(operand) for operand in operands])
+    terms, output = _parse(equation, [as_tensor(operand) for operand in operands])
     dtypes = [term.tensor.dtype for term in terms]
     if bool_ in dtypes or any(dtype != dtypes[0] for dtype in dtypes):
         raise error(TypeError, f"operands must be all float32 or all int32, got {dtypes}")
@@ -71,7 +72,7 @@ def _equation_and_operands(args: Sequence[Any]) -> tuple[str, Sequence[Any]]:
         raise error(ValueError, "expected an equation and at least one operand")
     if isinstance(args[0], str):
         listed = len(args) == 2 and isinstance(args[1], list | tuple)
-        packed = listed and all(isinstance(item, Tensor) for item in args[1])
+        packed = listed and all(isinstance(item, TensorBase) for item in args[1])
         return "".join(args[0].split()), args[1] if packed else args[1:]
     equation = ",".join(_spell(sublist) for sublist in args[1::2])
     if len(args) % 2:

@@ -21,7 +21,7 @@ from wgtensor.ops.arguments import (
     summable,
     value_of,
 )
-from wgtensor.ops.segments import Segments
+from wgtensor.ops.indexing.segments import Segments
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.indexing import Check
 from wgtensor.primitives.reductions import reduce

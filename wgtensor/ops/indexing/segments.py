@@ -24,9 +24,9 @@ from wgtensor.ops.arguments import (
     summable,
     value_of,
 )
-from wgtensor.ops.indices import along, rule_for
-from wgtensor.ops.reductions import finite_or_zero, one_for_zero, shifted_log
-from wgtensor.ops.scatters import counts, divided
+from wgtensor.ops.indexing.checks import along, rule_for
+from wgtensor.ops.indexing.scatters import counts, divided
+from wgtensor.ops.reduction.sums import finite_or_zero, one_for_zero, shifted_log
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.indexing import Check, gather, in_range, scatter
 from wgtensor.primitives.reductions import reduce

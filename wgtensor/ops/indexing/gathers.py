@@ -10,7 +10,7 @@ from wgtensor.core.value import Value
 from wgtensor.errors import error
 from wgtensor.kernels.layout import replaced, row_major
 from wgtensor.ops.arguments import TensorLike, axis_of, index_of, value_of
-from wgtensor.ops.indices import along, check_index, rule_for, unexpanded
+from wgtensor.ops.indexing.checks import along, check_index, rule_for, unexpanded
 from wgtensor.primitives import indexing
 from wgtensor.primitives.elementwise import broadcast_shapes
 from wgtensor.primitives.views import broadcast, flat, reshape, strided

@@ -22,8 +22,8 @@ from wgtensor.ops.arguments import (
     value_as,
     value_of,
 )
-from wgtensor.ops.gathers import at_least_1d, corner, require_within, vector_index
-from wgtensor.ops.indices import along, check_index, rule_for, unexpanded
+from wgtensor.ops.indexing.checks import along, check_index, rule_for, unexpanded
+from wgtensor.ops.indexing.gathers import at_least_1d, corner, require_within, vector_index
 from wgtensor.ops.inplace import PlannedScatter, inplace, scattering
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives import indexing

@@ -21,10 +21,10 @@ from wgtensor.ops.arguments import (
     value_of,
 )
 from wgtensor.ops.conversion import Device
-from wgtensor.ops.creation import chosen, leaf
+from wgtensor.ops.factories.creation import chosen, leaf
+from wgtensor.ops.indexing.masks import true_positions
 from wgtensor.ops.inplace import inplace
-from wgtensor.ops.masks import true_positions
-from wgtensor.ops.views import diagonal_of
+from wgtensor.ops.shapes.views import diagonal_of
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives import views
 

@@ -11,7 +11,7 @@ from wgtensor.core.value import Value
 from wgtensor.dtypes import bool_, float32, int32
 from wgtensor.errors import error
 from wgtensor.ops.arguments import TensorLike, promoted, value_as
-from wgtensor.ops.arithmetic import Binary, reflected
+from wgtensor.ops.elementwise.arithmetic import Binary, reflected
 from wgtensor.ops.inplace import inplace, with_example
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.reductions import reduce

@@ -17,7 +17,7 @@ from wgtensor.ops.arguments import (
     shape_of,
 )
 from wgtensor.ops.conversion import Device
-from wgtensor.ops.creation import chosen, leaf
+from wgtensor.ops.factories.creation import chosen, leaf
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.views import iota, positions
 

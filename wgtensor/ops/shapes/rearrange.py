@@ -22,7 +22,7 @@ from wgtensor.ops.arguments import (
     source_for,
     value_of,
 )
-from wgtensor.ops.views import diagonal_of, strided_layout
+from wgtensor.ops.shapes.views import diagonal_of, strided_layout
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives import views
 from wgtensor.primitives.indexing import scatter

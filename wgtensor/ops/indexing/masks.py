@@ -26,7 +26,7 @@ from wgtensor.ops.arguments import (
     value_as,
     value_of,
 )
-from wgtensor.ops.gathers import at_least_1d
+from wgtensor.ops.indexing.gathers import at_least_1d
 from wgtensor.ops.inplace import inplace
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.indexing import Check, IndexRule, gather, scatter

@@ -20,7 +20,7 @@ from wgtensor.ops.arguments import (
     tensor_of,
     value_of,
 )
-from wgtensor.ops.arithmetic import add, mul, reflected
+from wgtensor.ops.elementwise.arithmetic import add, mul, reflected
 from wgtensor.ops.inplace import inplace
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives import matmul as primitive

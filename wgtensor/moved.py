@@ -1,0 +1,50 @@
+"""Keeps pickles loading after a module moves.
+
+A pickle names a class or a function by the module that defined it, and a model that holds
+`wt.relu` as its activation has such a name in it. So each old path stays in `sys.modules`.
+"""
+
+import sys
+from importlib import import_module
+from types import ModuleType
+
+# A module of release 0.1.0, and the modules that hold its contents.
+MOVED = {
+    "einsum": ["ops.linear_algebra.einsum"],
+    "func.compiling": ["compiler.compiled"],
+    "ops.arithmetic": ["ops.elementwise.arithmetic"],
+    "ops.bounds": ["ops.factories.bounds"],
+    "ops.creation": ["ops.factories.creation"],
+    "ops.diagonals": ["ops.shapes.diagonals"],
+    "ops.extremes": ["ops.reduction.extremes"],
+    "ops.gathers": ["ops.indexing.gathers"],
+    "ops.generator": ["ops.factories.generator"],
+    "ops.indices": ["ops.indexing.checks"],
+    "ops.joining": ["ops.shapes.joining"],
+    "ops.logic": ["ops.elementwise.logic"],
+    "ops.masks": ["ops.indexing.masks"],
+    "ops.moments": ["ops.reduction.moments"],
+    "ops.products": ["ops.linear_algebra.products"],
+    "ops.random": ["ops.factories.random"],
+    "ops.ranges": ["ops.factories.ranges"],
+    "ops.rearrange": ["ops.shapes.rearrange"],
+    "ops.reductions": ["ops.reduction.sums"],
+    "ops.running": ["ops.reduction.scans"],
+    "ops.runs": ["ops.indexing.ragged"],
+    "ops.scatters": ["ops.indexing.scatters"],
+    "ops.segments": ["ops.indexing.segments"],
+    "ops.sorting": ["ops.ordering.sorting"],
+    "ops.splitting": ["ops.shapes.splitting"],
+    "ops.subscript": ["ops.indexing.subscripts"],
+    "ops.unary": ["ops.elementwise.unary"],
+    "ops.uniqueness": ["ops.ordering.uniqueness"],
+    "ops.views": ["ops.shapes.views"],
+}
+
+
+def register_old_paths() -> None:
+    for old, homes in MOVED.items():
+        stand_in = sys.modules[f"wgtensor.{old}"] = ModuleType(f"wgtensor.{old}")
+        for home in homes:
+            contents = vars(import_module(f"wgtensor.{home}"))
+            vars(stand_in).update({k: v for k, v in contents.items() if not k.startswith("__")})

@@ -1,0 +1,1 @@
+"""Sorting and searching, and the ops that are built on them."""

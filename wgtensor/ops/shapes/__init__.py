@@ -1,0 +1,1 @@
+"""Ops that view or rearrange elements, and compute nothing."""
