@@ -262,26 +262,55 @@ def test_the_sum_of_slice_gradients_does_not_write_to_a_given_gradient():
     assert (given.tolist(), x.grad.tolist()) == ([1, 2, 3, 4], [2, 2, 3, 4])
 
 
-def test_a_thread_that_reads_just_after_the_count_sees_one_value(monkeypatch):
-    x, counted_already = wt.tensor([1.0, 2.0]), donation._is_sole_owner
-    seen = {}
-
-    def read():
-        seen["copy"] = x.clone()
-        seen["values"] = seen["copy"].tolist()
-
-    reader = threading.Thread(target=read)
+def write_with_a_reader_just_after_the_count(monkeypatch, x, read):
+    count, reader = donation._is_sole_owner, threading.Thread(target=read)
 
     def count_then_read(owner):
-        verdict = counted_already(owner)
+        verdict = count(owner)
         reader.start()
-        reader.join(1)  # It cannot finish unless the write lets it through, which is the fault.
+        reader.join(1)  # It finishes this early only if the write lets it through.
         return verdict
 
     monkeypatch.setattr(donation, "_is_sole_owner", count_then_read)
     x[0] = 9
     reader.join()
-    assert seen["values"] == seen["copy"].tolist()
+
+
+def test_another_threads_clone_does_not_change_after_it_is_read(monkeypatch):
+    x, seen = wt.tensor([1, 2]), {}
+
+    def read():
+        seen["clone"] = x.clone()
+        seen["values"] = seen["clone"].tolist()
+
+    write_with_a_reader_just_after_the_count(monkeypatch, x, read)
+    assert seen["values"] == seen["clone"].tolist()
+
+
+def test_another_thread_checks_the_index_that_it_then_uses(monkeypatch):
+    index, table, seen = wt.tensor([0, 1]), wt.tensor([5, 6]), []
+
+    def read():
+        try:
+            seen.append(table[index].tolist())
+        except IndexError:
+            seen.append("refused")
+
+    write_with_a_reader_just_after_the_count(monkeypatch, index, read)
+    assert seen == ["refused"]
+
+
+def test_a_copy_is_skipped_only_for_a_source_that_is_the_very_region():
+    x, other = wt.tensor([1, 2, 3]), wt.tensor([4, 5, 6])
+    shared = x.clone()
+    with counted() as cost:
+        x[1:] = x[1:]
+    assert cost.dispatches == 0
+    x[1:] = other[1:]
+    assert (x.tolist(), shared.tolist()) == ([1, 5, 6], [1, 2, 3])
+    leaf = wt.zeros(2, requires_grad=True)
+    (wt.slice_scatter(leaf, wt.ones(1), 0, 0, 1)).sum().backward()  # Two constants, no buffers.
+    assert leaf.grad.tolist() == [0, 1]
 
 
 def test_refused_write_changes_nothing():
