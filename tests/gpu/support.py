@@ -15,11 +15,13 @@ import numpy as np
 import pytest
 
 import wgtensor as wt
+from tests.gpu import mock
 
 ROOT = Path(__file__).parents[2]
 HANG_SECONDS = 300  # Only a hang takes this long.
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's drivers or /proc")
+needs_mock_gpu = pytest.mark.skipif(sys.platform != "linux", reason="wraps Linux's lavapipe")
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork or POSIX signals")
 
 
@@ -44,6 +46,20 @@ def in_new_process(**environment):
             done = python("-c", call, **environment)
             print(done.stdout, end="")
             assert done.returncode == 0, f"exit status {done.returncode}\n{done.stderr}"
+
+        return launcher
+
+    return decorate
+
+
+def on_mock_gpu(**environment):
+    """Like `in_new_process`, on the mock GPU. The body steers it through `mock.state()`."""
+
+    def decorate(test):
+        @needs_mock_gpu
+        @functools.wraps(test)
+        def launcher(**parameters):
+            in_new_process(**mock.variables() | environment)(test)(**parameters)
 
         return launcher
 
