@@ -1,25 +1,26 @@
-{# The parts that every shader shares. #}
+{# The parts that every shader shares. A long dispatch runs in pieces, so every entry point numbers
+   its workgroups from `params.first_group`. #}
 
 {# Calls `run(thread)` for each thread below `params.threads`, over a grid of any size. #}
 {% macro per_thread() %}
 @compute @workgroup_size({{ workgroup }})
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
-    let thread = id.y * params.grid_width * {{ workgroup }}u + id.x;
+    let thread = params.first_group * {{ workgroup }}u + id.x;
     if thread < params.threads {
         run(thread);
     }
 }
 {% endmacro %}
 
-{# Like `per_thread`, below `params.work`, but deals the workgroups out in 16 stripes. lavapipe gives
+{# Like `per_thread`, below `params.used`, but deals the workgroups out in 16 stripes. lavapipe gives
    each core one run of the grid, and skewed work, such as a power law's, lies at one end of it. #}
 {% macro per_thread_striped() %}
 @compute @workgroup_size({{ workgroup }})
 fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) member: u32) {
-    let group = id.y * params.grid_width + id.x;
+    let group = params.first_group + id.x;
     let stripe = group / params.stripe_groups;
     let thread = ((group - stripe * params.stripe_groups) * 16u + stripe) * {{ workgroup }}u + member;
-    if stripe < 16u && thread < params.work {
+    if thread < params.used {
         run(thread);
     }
 }
@@ -29,10 +30,7 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) m
 {% macro per_group() %}
 @compute @workgroup_size({{ workgroup }})
 fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) member: u32) {
-    let group = id.y * params.grid_width + id.x;
-    if group < params.threads / {{ workgroup }}u {
-        run(group, member);
-    }
+    run(params.first_group + id.x, member);
 }
 {% endmacro %}
 

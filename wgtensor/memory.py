@@ -52,7 +52,8 @@ def set_limits(
     """Change the limits that are given, and return all three as they were.
 
     A release past `cached_bytes`, or past `per_bucket` buffers of its size, frees the buffer. An
-    allocation past `total_bytes` empties the cache, then raises `wt.OutOfMemoryError`.
+    allocation past `total_bytes` empties the cache, then raises `wt.OutOfMemoryError`. The first
+    two start as `sys.maxsize`, which lets the cache follow the workload.
 
     >>> before = wt.memory.set_limits(cached_bytes=0)
     >>> wt.memory.set_limits(**before._asdict()).cached_bytes

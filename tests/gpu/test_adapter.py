@@ -9,7 +9,7 @@ import pytest
 import wgtensor as wt
 from tests.gpu.support import in_new_process, linux_only, python
 from wgtensor.__main__ import failed_checks, main
-from wgtensor.gpu import adapter, device
+from wgtensor.gpu import adapter, device, native
 
 NO_DRIVERS = dict.fromkeys(
     ["VK_ICD_FILENAMES", "VK_DRIVER_FILES", "__EGL_VENDOR_LIBRARY_FILENAMES"], os.devnull
@@ -19,8 +19,6 @@ NO_DRIVERS = dict.fromkeys(
 @pytest.fixture
 def machine(monkeypatch):
     """Stands in for a computer with several adapters, which wgpu lists worst first."""
-    import wgpu.backends.wgpu_native
-
     rows = [
         ("llvmpipe", "OpenGL", "CPU"),
         ("llvmpipe", "Vulkan", "CPU"),
@@ -30,7 +28,7 @@ def machine(monkeypatch):
     ]
     fields = ("device", "backend_type", "adapter_type")
     found = [SimpleNamespace(info=dict(zip(fields, row), description="")) for row in rows]
-    monkeypatch.setattr(wgpu.gpu, "enumerate_adapters_sync", lambda: found)
+    monkeypatch.setattr(native.load(), "enumerate_adapters_sync", lambda: found)
     monkeypatch.delenv("WGTENSOR_ADAPTER", raising=False)
     monkeypatch.delenv("WGPU_BACKEND_TYPE", raising=False)
 

@@ -81,5 +81,5 @@ def test_100000_queued_ops_and_2_gib_of_uploads():
         resident.append(resident_bytes())
     growth = max(resident) - resident[10]
     print(f"uploads: {growth:,} more resident bytes")
-    assert growth < 3 * stream.MAX_BYTES_IN_FLIGHT
+    assert growth < 3 * stream.MIN_BYTES_IN_FLIGHT
     assert (x.numpy() == 100_512).all()

@@ -5,9 +5,10 @@ import pytest
 
 import wgtensor as wt
 from tests.gpu.support import active_bytes, counted, in_new_process, in_threads, limits
-from wgtensor.gpu import device
+from wgtensor.gpu import device, pool
+from wgtensor.gpu.buffer import Block
 
-KIB = 1024
+KIB, MIB, GIB = 2**10, 2**20, 2**30
 
 
 @pytest.fixture(autouse=True)
@@ -134,6 +135,48 @@ def test_buffers_released_in_other_threads_all_come_back():
     before, tensors = active_bytes(), [allocate(KIB) for _ in range(400)]
     in_threads(lambda _: [(tensors.pop() + 1).shape for _ in range(100)], 4)
     assert active_bytes() == before
+
+
+def pool_without_memory(**changes):
+    """A GPU's pool whose blocks are only sizes, so that a test may ask for gigabytes."""
+    budget = pool.default_limits(software=False)._replace(**changes)
+    return pool.Pool(budget, 2**31, 2**31, lambda size: Block(None, size), lambda block: None)
+
+
+def take_together(empty, count, nbytes):
+    return len([empty.take(nbytes) for _ in range(count)])
+
+
+def test_cache_grows_to_hold_a_large_step():
+    empty, misses = pool_without_memory(), []
+    for _ in range(3):
+        take_together(empty, 24, 256 * MIB)
+        take_together(empty, 50, 96 * MIB)
+        take_together(empty, 3000, KIB)
+        misses.append(empty.stats().misses)
+    assert empty.stats().peak_bytes == 6 * GIB and misses == [3074] * 3
+
+
+def test_changing_shapes_leave_the_pool_within_twice_the_peak_and_the_allowance():
+    empty, rng = pool_without_memory(), np.random.default_rng(0)
+    for nbytes in np.exp2(rng.uniform(20, 28, 500)).astype(int).tolist():
+        take_together(empty, 2 * GIB // empty.size_class(nbytes), nbytes)
+        take_together(empty, 1, 12345)
+        assert empty.stats().cached_bytes <= 2 * (2 * GIB) + pool.ALLOWED_BYTES
+    before = empty.stats().misses
+    take_together(empty, 1, 12345)  # What every step uses is never the one to go.
+    assert empty.stats().misses == before
+
+
+@pytest.mark.parametrize(("cap", "kept"), [(pool.UNLIMITED, GIB), (8 * GIB, 6 * GIB)])
+def test_a_past_peak_is_freed_unless_a_cap_allows_it(monkeypatch, cap, kept):
+    monkeypatch.setattr(pool, "PERIOD", 100)
+    empty = pool_without_memory(cached_bytes=cap)
+    take_together(empty, 24, 256 * MIB)
+    for _ in range(300):
+        empty.take(KIB)
+    assert kept - 256 * MIB < empty.stats().cached_bytes <= kept + KIB
+    assert (empty.stats().misses, empty.recent_peak()) == (25, KIB)
 
 
 def recycled_words():

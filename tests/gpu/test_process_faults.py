@@ -1,4 +1,4 @@
-"""A fork, a lost device, no memory or an exit gives a clear error, never a hang or an abort."""
+"""A fork, a lost device, no memory or an exit gives a clear error, wherever wgpu allows one."""
 
 import os
 import signal
@@ -9,12 +9,15 @@ import numpy as np
 import pytest
 
 import wgtensor as wt
+from tests.gpu import mock
 from tests.gpu.support import (
     active_bytes,
     bits,
     in_new_process,
     limits,
     linux_only,
+    needs_mock_gpu,
+    on_mock_gpu,
     posix_only,
     python,
     random_floats,
@@ -67,23 +70,44 @@ def test_fork_is_allowed_before_the_first_use_and_refused_after_it():
     assert pending.tolist() == [2, 2, 2]
 
 
-@pytest.mark.parametrize("noticed_by", ["read", "upload", "allocation", "pipeline", "full batch"])
-@in_new_process(WGTENSOR_POISON=None)
+FIRST_USES = {
+    "read": ("encoder", lambda x: x.tolist()),
+    "synchronize": ("encoder", lambda x: wt.synchronize()),
+    "full batch": ("encoder", lambda x: [(x + 1).shape for _ in range(1000)]),
+    "upload": ("buffer", lambda x: wt.tensor([1.0])),
+    "allocation": ("buffer", lambda x: wt.ones(100_000)),
+}
+
+
+@pytest.mark.parametrize("noticed_by", FIRST_USES)
+@on_mock_gpu(WGTENSOR_POISON=None)
 def test_lost_device(noticed_by):
     x, compiled = wt.ones(3), wt.compile(wt.neg)
     compiled(x + 1).tolist()
     pending = x + 1
-    device.get().raw.destroy()
-    first_uses = {
-        "read": pending.tolist,
-        "upload": lambda: wt.tensor([1.0]),
-        "allocation": lambda: wt.ones(100_000),
-        "pipeline": x.sin,
-        "full batch": lambda: [(x + 1).shape for _ in range(1000)],
-    }
-    for use in [first_uses[noticed_by], *uses_of(x, compiled)]:
+    call, first_use = FIRST_USES[noticed_by]
+    mock.state().lost_in = sum(mock.LOST_IN[each] for each in (call, "submit", "wait"))
+    opened = device.get()
+    for use in [lambda: first_use(pending), *uses_of(x, compiled)]:
         with pytest.raises(wt.DeviceLostError, match="lost.*restart"):
             use()
+    with pytest.raises(wt.DeviceLostError):  # As a thread would that was in an op meanwhile.
+        opened.pipeline("poison", {"workgroup": 64})
+
+
+@needs_mock_gpu
+@pytest.mark.parametrize("call", ["submit", "wait"])
+def test_wgpu_aborts_if_a_submit_or_a_wait_finds_the_device_lost(call):
+    """The docs say so. If this fails, wgpu has stopped aborting, and they can promise more."""
+    script = (
+        "import resource, wgtensor as wt; from tests.gpu import mock\n"
+        "resource.setrlimit(resource.RLIMIT_CORE, (0, 0))\n"
+        "x = wt.ones(3)\n"
+        f"mock.state().busy, mock.state().lost_in = True, mock.LOST_IN[{call!r}]\n"
+        "x.tolist()"
+    )
+    done = python("-c", script, **mock.variables(), RUST_BACKTRACE="0")
+    assert done.returncode == -signal.SIGABRT and "Parent device is lost" in done.stderr
 
 
 def test_budget_that_runs_out_at_any_point_of_a_write_changes_nothing():

@@ -5,7 +5,7 @@ import pytest
 
 import wgtensor as wt
 from tests.gpu.support import assert_equal, bits, counted, limits
-from wgtensor.gpu import pipelines, stream
+from wgtensor.gpu import pipelines, staging, stream
 
 pytestmark = pytest.mark.kernel
 
@@ -51,7 +51,7 @@ def test_dispatches_share_a_submit_and_a_read_sees_them():
 
 def test_transfers_around_the_size_of_the_staging_buffer():
     for step in (-1, 0, 1):
-        data = np.arange(stream.STAGING_BYTES // 4 + step, dtype=np.int32)
+        data = np.arange(staging.STAGING_BYTES // 4 + step, dtype=np.int32)
         x = wt.tensor(data)
         assert_equal(x, data)
     assert_equal(x[1:], data[1:])

@@ -39,7 +39,7 @@ def test_elementwise(tuned):
         assert_equal(x[::2] + x[::-2], data[::2] + data[::-2], size)
 
 
-def test_grid_that_folds_into_two_dimensions(tuned):
+def test_grid_too_long_for_one_dispatch(tuned):
     sizes = around(MAX_WORKGROUPS * tuned.workgroup)
     counting = wt.arange(sizes[-1])
     for size in sizes:

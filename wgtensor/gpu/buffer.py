@@ -14,13 +14,13 @@ _block_keys = itertools.count()
 class Block:
     """A wgpu buffer of one size class."""
 
-    __slots__ = ("batch", "bind_groups", "key", "raw", "size")
+    __slots__ = ("bind_groups", "key", "raw", "released", "size")
 
     def __init__(self, raw: Any, size: int) -> None:
         self.raw = raw
         self.size = size
         self.key = next(_block_keys)
-        self.batch = -1  # The last batch of commands that uses it.
+        self.released = 0  # How many requests the pool had met when it last came back.
         self.bind_groups: set[Hashable] = set()  # Cache entries to drop when it is freed.
 
 

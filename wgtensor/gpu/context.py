@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import threading
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 import wgpu
@@ -14,11 +15,16 @@ from wgtensor.errors import DeviceLostError, OutOfMemoryError, called_op, error
 from wgtensor.gpu import faults
 from wgtensor.gpu.adapter import choose_adapter, describe
 from wgtensor.gpu.buffer import ALIGNMENT, Binding, Block, Buffer, Window
-from wgtensor.gpu.grid import grid_of
+from wgtensor.gpu.grid import MAX_WORKGROUPS, Grid, batch_work, pieces
+from wgtensor.gpu.heap import HeapFullError, create_buffer, create_query_set
 from wgtensor.gpu.pipelines import Pipeline, Pipelines
 from wgtensor.gpu.pool import Pool, default_limits
-from wgtensor.gpu.stream import STAGING_BYTES, Span, Stream, Words
+from wgtensor.gpu.staging import STAGING_BYTES
+from wgtensor.gpu.stream import COPY_WORK_PER_BYTE, Dispatch, Span, Stream, Words
 from wgtensor.gpu.timing import Timer
+from wgtensor.interrupts import uninterrupted
+
+T = TypeVar("T")
 
 OPTIONAL_FEATURES = ("immediates", "shader-float32-atomic", "shader-int64", "timestamp-query")
 WEBGPU_DEFAULT_LIMITS = {
@@ -34,6 +40,10 @@ WEBGPU_DEFAULT_LIMITS = {
     "max-compute-workgroups-per-dimension": 65535,
 }
 MAX_BYTES = 4 * (2**31 - 1)  # Kernels count elements in 32 bits.
+# A Metal kernel has 31 slots for buffers, and wgpu offers them all for storage. But it needs one
+# for the parameters, and another for the lengths of the storage buffers.
+METAL_STORAGE_BUFFERS = 29
+STORAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
 
 
 def _enabled(variable: str) -> bool:
@@ -47,7 +57,7 @@ class Device:
         self.baseline = _enabled("WGTENSOR_BASELINE")
         self.poison = _enabled("WGTENSOR_POISON")
         self.features = set() if self.baseline else set(OPTIONAL_FEATURES) & adapter.features
-        limits = _required_limits(adapter.limits, self.baseline)
+        limits = _required_limits(adapter.limits, self.info.backend, self.baseline)
         self.raw = adapter.request_device_sync(
             required_features=sorted(self.features), required_limits=limits
         )
@@ -58,12 +68,17 @@ class Device:
         self.lock = threading.RLock()
         self.failure: Exception | None = None  # Set once the device can never work again.
         self.pipelines = Pipelines(self.raw, 128 if "immediates" in self.features else 0)
-        self.stream = Stream(self.raw, self.pipelines.uniform_layout)
         budget = default_limits(self.info.kind == "software")
-        self.pool = Pool(budget, self.max_binding, self.max_buffer, self._new_block, self._free)
+        self.pool = Pool(budget, self.max_binding, self.max_buffer, self.new_block, self._free)
+        layout, max_work = self.pipelines.uniform_layout, batch_work(self.info.kind)
+        try:
+            self.stream = Stream(self.raw, layout, max_work, self.pool.recent_peak)
+        except HeapFullError:
+            raise error(OutOfMemoryError, "the device has no room for its first buffers") from None
         self.timer: Timer | None = None
         self.dispatches = self.readbacks = self.uploads = 0
         self._faults = faults.FaultRecord()
+        self._add_fault_record()  # Now, so that a full heap cannot stop a replay halfway.
 
     def require_room(self, nbytes: int) -> None:
         if nbytes > self.max_buffer:
@@ -91,11 +106,10 @@ class Device:
     def upload(self, words: Words) -> Buffer:
         self.require_room(words.nbytes)
         with self.lock:
-            buffer = self.pool.take(words.nbytes, avoid_batch=self.stream.batch)
-            try:
-                self.stream.write(buffer.block, words)
-            except wgpu.GPUError as cause:
-                raise self._lost(cause) from None
+            buffer = self.pool.take(words.nbytes)
+            for start in range(0, words.nbytes, STAGING_BYTES):
+                piece = words[start // 4 : (start + STAGING_BYTES) // 4]
+                self._with_room(piece.nbytes, self.stream.write, buffer.block, start, piece)
             self.uploads += 1
             return buffer
 
@@ -118,7 +132,7 @@ class Device:
         pipeline: Pipeline,
         bindings: Sequence[Binding],
         params: bytes,
-        grid: tuple[int, int],
+        grid: Grid,
         bind_group: Any = None,
         op: str | None = None,
     ) -> None:
@@ -127,19 +141,22 @@ class Device:
                 timer = self.timer
                 timestamps = timer.next_pair(op or called_op(), pipeline.name) if timer else None
                 bind_group = bind_group or self.pipelines.bind_group(pipeline, bindings)
-                self.stream.enqueue((pipeline, bind_group, params, grid, timestamps), bindings)
+                (workgroups, work), stream = grid, self.stream
+                command = pipeline, bind_group, params, workgroups, timestamps
+                if work > stream.max_work or workgroups > MAX_WORKGROUPS:
+                    self.dispatches += self._append_pieces(command, work)
+                    stream.advance()
+                    return
+                self.dispatches += 1
+                if stream.append(command, work, pipeline.uniform_bytes):
+                    stream.advance()
             except wgpu.GPUError as cause:
                 raise self._lost(cause) from None
-            self.dispatches += 1
 
     def fault_record(self) -> tuple[Buffer, int]:
         """This thread's record, and the ticket for one more check. It lies outside the pool."""
         record = self._faults
-        if record.buffer is None:
-            with self.lock:
-                block = self._new_block(faults.RECORD_BYTES)
-            record.buffer = Buffer(block, faults.RECORD_BYTES, False)
-        return record.buffer, record.next_ticket()
+        return record.buffer or self._add_fault_record(), record.next_ticket()
 
     def read(self, buffer: Buffer, offset: int, nbytes: int) -> Words:
         """Wait for the bytes, and raise this thread's first pending error if it has one."""
@@ -153,6 +170,53 @@ class Device:
 
     def synchronize(self) -> None:
         self._wait([])
+
+    def new_block(self, size: int, usage: int | str = STORAGE) -> Block:
+        """A block that the pool does not know of. The caller holds the lock."""
+        return Block(self._with_room(size, create_buffer, self.raw, size, usage), size)
+
+    def new_query_set(self, count: int) -> Any:
+        return self._with_room(8 * count, create_query_set, self.raw, count)
+
+    def _add_fault_record(self) -> Buffer:
+        with self.lock:
+            block = self.new_block(faults.RECORD_BYTES)
+        self._faults.buffer = Buffer(block, faults.RECORD_BYTES, False)
+        return self._faults.buffer
+
+    def _with_room(self, nbytes: int, allocate: Callable[..., T], *arguments: Any) -> T:
+        """Call `allocate`. If the heap is full, free all that can be freed and call it again."""
+        try:
+            for attempt in range(3):
+                if attempt == 2:
+                    gc.collect()  # Slow, so it comes last. Unreachable cycles may hold tensors.
+                if attempt:
+                    self.pool.empty_cache()
+                    self.stream.staging.drop_readback()
+                    self.stream.finish()  # Queued work holds the memory of freed blocks.
+                try:
+                    return allocate(*arguments)
+                except HeapFullError:
+                    pass
+        except wgpu.GPUError as cause:
+            raise self._lost(cause) from None
+        raise error(
+            OutOfMemoryError,
+            f"the device has no room for {nbytes:,} more bytes, with "
+            f"{self.pool.stats().active_bytes:,} in use",
+        )
+
+    def _append_pieces(self, command: Dispatch, work: int) -> int:
+        """Queue a dispatch as pieces that each fit a submit, and give their number."""
+        pipeline, bind_group, params, workgroups, timestamps = command
+        parts = list(pieces((workgroups, work), self.stream.max_work))
+        timer = self.timer if timestamps else None
+        stamps = [timestamps, *[timer.repeat_pair() if timer else None for _ in parts[1:]]]
+        with uninterrupted():  # With only some of its pieces, a write in place would be torn.
+            for (first, (count, share)), pair in zip(parts, stamps, strict=True):
+                piece = pipeline, bind_group, pipeline.starting_at(first, params), count, pair
+                self.stream.append(piece, share, pipeline.uniform_bytes)
+        return len(parts)
 
     def _wait(self, spans: list[Span]) -> Words:
         record = self._faults.buffer if self._faults.checks else None
@@ -168,21 +232,13 @@ class Device:
                     return words
                 fault = faults.decode(words[-4:].tolist())
                 if fault is not None:
-                    self.stream.write(record.block, np.zeros(4, np.uint32))
+                    self.stream.clear(record.block)
             except wgpu.GPUError as cause:
                 raise self._lost(cause) from None
         self._faults.checks = 0
         if fault is not None:
             raise fault
         return words[:-4]
-
-    def _new_block(self, size: int) -> Block:
-        try:
-            return Block(self.raw.create_buffer(size=size, usage="STORAGE|COPY_SRC|COPY_DST"), size)
-        except wgpu.GPUError as cause:
-            if "lost" in str(cause):
-                raise self._lost(cause) from None
-            raise error(OutOfMemoryError, f"the device has no room for {size:,} bytes") from None
 
     def _free(self, block: Block) -> None:
         # Dropping the references is safe while commands use the block; destroy() is not.
@@ -195,12 +251,12 @@ class Device:
         for offset in range(0, size, self.max_binding):
             window = Window(buffer, offset, min(self.max_binding, size - offset))
             threads = window.nbytes // 16
-            grid = grid_of(-(-threads // 64))
-            values = {"threads": threads, "grid_width": grid[0]}
+            values = {"threads": threads, "first_group": 0}
             params = pipeline.pack(*[values[name] for name in pipeline.params])
-            command = pipeline, self.bind_group(pipeline, [window]), params, grid, None
+            command = pipeline, self.bind_group(pipeline, [window]), params, -(-threads // 64), None
             try:
-                self.stream.enqueue(command, [window])
+                self._append_pieces(command, COPY_WORK_PER_BYTE * window.nbytes)
+                self.stream.advance()
             except wgpu.GPUError as cause:
                 raise self._lost(cause) from None
 
@@ -212,8 +268,11 @@ class Device:
         return self.failure
 
 
-def _required_limits(offered: dict[str, int], baseline: bool) -> dict[str, int]:
+def _required_limits(offered: dict[str, int], backend: str, baseline: bool) -> dict[str, int]:
     limits = dict(offered)
+    if backend == "Metal":
+        name = "max-storage-buffers-per-shader-stage"
+        limits[name] = min(METAL_STORAGE_BUFFERS, limits[name])
     if baseline:
         limits |= {name: min(limit, offered[name]) for name, limit in WEBGPU_DEFAULT_LIMITS.items()}
         limits["min-storage-buffer-offset-alignment"] = ALIGNMENT

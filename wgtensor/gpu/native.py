@@ -1,4 +1,8 @@
-"""Loads wgpu's native back end, without the start-up work that nothing here needs."""
+"""Everything that relies on the internals of wgpu or cffi.
+
+wgpu is pinned to one minor version for this module's sake. At an upgrade, tests/gpu/test_native.py
+shows what has moved. wgpu is slow to import, so nothing here imports it before `load` is called.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +15,7 @@ from typing import Any
 
 @functools.cache
 def load() -> Any:
-    """wgpu's entry point. It is slow to import, so this waits until a device is needed."""
+    """wgpu's entry point, without the start-up work that nothing here needs."""
     import wgpu
     from wgpu.backends.wgpu_native import _ffi, extras
 
@@ -39,3 +43,54 @@ def _parse_only_what_is_named(parser: Any) -> None:
         return type(parser).parse_type(narrowed, text)
 
     parser.parse_type = parse_type
+
+
+class Queue:
+    """The calls on a device's queue that wgpu-py does not wrap.
+
+    If the driver reports a lost device inside `submit`, `wait_for` or `is_idle`, wgpu-native aborts
+    the process. So do its other ways to submit and to poll; docs/drivers.md has the details.
+    """
+
+    def __init__(self, device: Any) -> None:
+        from wgpu.backends.wgpu_native._api import libf
+        from wgpu.backends.wgpu_native._ffi import ffi
+
+        self._library, self._null = libf, ffi.NULL
+        self._device, self._queue = device._internal, device.queue._internal
+
+    def submit(self, commands: Any) -> int:
+        """Submit a command buffer, and give the submit's number."""
+        return int(self._library.wgpuQueueSubmitForIndex(self._queue, 1, [commands._internal]))
+
+    def wait_for(self, submit: int) -> None:
+        """Wait for one submit, while later ones go on running. wgpu-py can only wait for all."""
+        self._library.wgpuDevicePoll(self._device, True, [submit])
+
+    def is_idle(self) -> bool:
+        """Whether every submit has finished."""
+        # The header declares 32 bits, but the library returns a Rust bool, which sets only 8.
+        return bool(self._library.wgpuDevicePoll(self._device, False, self._null) & 0xFF)
+
+    def tick_ns(self) -> float:
+        """The length of a timestamp's tick, which is not a nanosecond on every GPU."""
+        return float(self._library.wgpuQueueGetTimestampPeriod(self._queue))
+
+
+def map_for_reading(buffer: Any, nbytes: int) -> Any:
+    """A promise, like `map_async("READ")` but without the empty submit that it makes first."""
+    return buffer.map_async("READ_NOSYNC", 0, nbytes)
+
+
+def is_settled(promise: Any, timeout: float) -> bool:
+    """Wait for a promise for at most `timeout` seconds. wgpu-py's own wait has no limit."""
+    return bool(promise._thread_event.wait(timeout))
+
+
+def is_device_lost(failure: Exception) -> bool:
+    """wgpu gives a lost device and a full heap the same type, so only the wording tells."""
+    return "device is lost" in str(failure)
+
+
+def is_out_of_memory(failure: Exception) -> bool:
+    return "Not enough memory" in str(failure)

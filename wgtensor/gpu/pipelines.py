@@ -8,7 +8,7 @@ from typing import Any
 
 import wgpu
 
-from wgtensor.gpu import shaders
+from wgtensor.gpu import native, shaders
 from wgtensor.gpu.buffer import Binding, Block, Window
 
 MAX_PIPELINES = 4096
@@ -19,8 +19,6 @@ UNIFORM_BYTES = 4096  # The most parameters that one dispatch can have.
 class Pipeline:
     """A compiled shader, with the names of its buffers and parameters in their order."""
 
-    __slots__ = ("buffers", "immediate", "layout", "name", "pack", "params", "raw", "writable")
-
     def __init__(self, name: str, shader: shaders.Shader, raw: Any, layout: Any) -> None:
         self.name = name
         self.raw = raw
@@ -30,6 +28,12 @@ class Pipeline:
         self.params = shader.params
         self.immediate = shader.immediate
         self.pack = struct.Struct(f"<{len(shader.params)}I").pack
+        self.uniform_bytes = 0 if shader.immediate else 4 * len(shader.params)
+
+    def starting_at(self, first_group: int, params: bytes) -> bytes:
+        """The packed parameters, for a piece of a dispatch that starts at this workgroup."""
+        at = 4 * self.params.index("first_group")
+        return params[:at] + struct.pack("<I", first_group) + params[at + 4 :]
 
 
 class Pipelines:
@@ -84,6 +88,9 @@ class Pipelines:
 
     def _compile(self, name: str, variant: Mapping[str, Hashable]) -> Pipeline:
         shader = shaders.build(name, variant, self._immediate_bytes)
+        if 4 * len(shader.params) > UNIFORM_BYTES:
+            problem = f"{len(shader.params)} sizes, strides and scalars pass the limit of"
+            raise shaders.ShaderError(f"{problem} {UNIFORM_BYTES // 4} for one kernel", shader.code)
         layout = self._layouts.get(shader.writable)
         if layout is None:
             kinds = ["storage" if each else "read-only-storage" for each in shader.writable]
@@ -102,8 +109,8 @@ class Pipelines:
                 },
             )
         except wgpu.GPUError as failure:
-            if "device is lost" in str(failure):
-                raise
+            if native.is_device_lost(failure) or native.is_out_of_memory(failure):
+                raise  # Here, wgpu gives up the device for either.
             raise shaders.ShaderError(str(failure), shader.code) from None
         return Pipeline(str(variant.get("label", name)), shader, raw, layout)
 

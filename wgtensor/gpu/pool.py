@@ -1,4 +1,10 @@
-"""The buffer pool: size classes, two caps on the cache, and a total budget."""
+"""The buffer pool: size classes, a cache that follows the workload, and a total budget.
+
+A step needs the most blocks of each size class at different moments, so all of them together come
+to more than its peak. The pool may therefore hold twice the recent peak, plus a fixed allowance.
+Only a miss makes it grow, so that is when the blocks that have been idle longest are freed. Blocks
+that stay idle for a whole period go too, so that a past peak does not hold memory for ever.
+"""
 
 from __future__ import annotations
 
@@ -16,6 +22,11 @@ from wgtensor.gpu.buffer import Block, Buffer
 
 SMALLEST_CLASS = 256
 CLASSES_PER_DOUBLING = 4
+UNLIMITED = sys.maxsize
+PERIOD = 2**16  # In requests. "Recent" means in this period or the last.
+# What may be cached whatever the workload, unless the user sets a cap.
+ALLOWED_BYTES = 2**30
+ALLOWED_PER_BUCKET = 1024
 
 
 class Limits(NamedTuple):
@@ -38,8 +49,8 @@ class Stats(NamedTuple):
 
 def default_limits(software: bool) -> Limits:
     """WebGPU does not tell a GPU's memory, and software drivers crash when the host's runs out."""
-    total = _host_memory() // 2 if software else sys.maxsize
-    return Limits(cached_bytes=min(2**30, total), per_bucket=1024, total_bytes=total)
+    total = _host_memory() // 2 if software else UNLIMITED
+    return Limits(cached_bytes=UNLIMITED, per_bucket=UNLIMITED, total_bytes=total)
 
 
 def _host_memory() -> int:
@@ -75,11 +86,12 @@ class Pool:
         self._max_buffer = max_buffer
         self._create = create
         self._free = free
-        self._buckets: defaultdict[int, list[Block]] = defaultdict(list)
+        self._buckets: defaultdict[int, deque[Block]] = defaultdict(deque)  # The oldest first.
         self._lent: dict[weakref.ref[Buffer], Block] = {}
         # A buffer can die in any thread, even inside these methods, so its death is only queued.
         self._returned: deque[weakref.ref[Buffer]] = deque()
-        self._active = self._cached = self._peak = self._hits = self._misses = 0
+        self._active = self._cached = self._peak = self._requests = self._misses = 0
+        self._period_peak = self._last_period_peak = 0
 
     def size_class(self, nbytes: int) -> int:
         if nbytes <= SMALLEST_CLASS:
@@ -88,15 +100,14 @@ class Pool:
         ceiling = self._max_binding if nbytes <= self._max_binding else self._max_buffer
         return min(-(-nbytes // step) * step, ceiling)
 
-    def take(self, nbytes: int, avoid_batch: int | None = None) -> Buffer:
-        """A buffer of at least `nbytes`, if possible one that `avoid_batch` does not use."""
+    def take(self, nbytes: int) -> Buffer:
+        """A buffer of at least `nbytes`."""
         self._collect()
         size = self.size_class(nbytes)
         bucket = self._buckets[size]
         if bucket:
-            block = bucket.pop(0 if bucket[-1].batch == avoid_batch else -1)
+            block = bucket.pop()
             self._cached -= size
-            self._hits += 1
         else:
             block = self._new_block(size)
         buffer = Buffer(block, nbytes, nbytes > self._max_binding)
@@ -104,11 +115,20 @@ class Pool:
         self._active += size
         if self._active > self._peak:
             self._peak = self._active
+        if self._active > self._period_peak:
+            self._period_peak = self._active
+        self._requests += 1
+        if not self._requests % PERIOD:
+            self._end_period()
         return buffer
+
+    def recent_peak(self) -> int:
+        return max(self._period_peak, self._last_period_peak)
 
     def stats(self) -> Stats:
         self._collect()
-        return Stats(self._active, self._cached, self._peak, self._hits, self._misses)
+        hits = self._requests - self._misses
+        return Stats(self._active, self._cached, self._peak, hits, self._misses)
 
     def reset_peak(self) -> None:
         self._collect()
@@ -137,18 +157,43 @@ class Pool:
                     f"{size:,} more bytes, with {self._active:,} in use, would pass the budget of "
                     f"{budget:,} bytes; see wt.memory.set_limits(total_bytes=)",
                 )
-        try:
-            block = self._create(size)
-        except OutOfMemoryError:
-            self.empty_cache()
-            block = self._create(size)
+        needed = self._active + size
+        room = 2 * max(needed, self.recent_peak()) + self._allowance()[0] - needed
+        while self._cached > room:
+            self._free_oldest(min(filter(None, self._buckets.values()), key=_oldest_release))
+        block = self._create(size)
         self._misses += 1
         return block
+
+    def _allowance(self) -> tuple[int, int]:
+        cached_bytes, per_bucket, _ = self.limits
+        return (
+            ALLOWED_BYTES if cached_bytes == UNLIMITED else cached_bytes,
+            ALLOWED_PER_BUCKET if per_bucket == UNLIMITED else per_bucket,
+        )
+
+    def _end_period(self) -> None:
+        self._last_period_peak, self._period_peak = self._period_peak, self._active
+        allowed_bytes, allowed_per_bucket = self._allowance()
+        for bucket in sorted(filter(None, self._buckets.values()), key=_oldest_release):
+            while (
+                bucket
+                and bucket[0].released <= self._requests - PERIOD
+                and (self._cached > allowed_bytes or len(bucket) > allowed_per_bucket)
+            ):
+                self._free_oldest(bucket)
+
+    def _free_oldest(self, bucket: deque[Block]) -> None:
+        block = bucket[0]
+        del bucket[0]  # Unlike a call, this gives Ctrl-C no chance to come before the next line.
+        self._cached -= block.size
+        self._free(block)
 
     def _collect(self) -> None:
         while self._returned:
             block = self._lent.pop(self._returned.popleft())
             self._active -= block.size
+            block.released = self._requests
             self._keep_or_free(block)
 
     def _keep_or_free(self, block: Block) -> None:
@@ -166,3 +211,7 @@ class Pool:
         self._buckets.clear()
         self._cached = 0
         return blocks
+
+
+def _oldest_release(bucket: deque[Block]) -> int:
+    return bucket[0].released

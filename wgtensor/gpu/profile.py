@@ -59,7 +59,7 @@ def profile() -> Iterator[Profile]:
         raise RuntimeError(
             "profile: needs timestamp queries, which this adapter lacks or baseline mode turns off"
         )
-    result, timer = Profile(), Timer(device.raw)
+    result, timer = Profile(), Timer(device)
     with device.lock:
         if device.timer is not None:
             raise RuntimeError("profile: another profile is running")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from wgtensor.gpu import device as devices
 from wgtensor.gpu.buffer import Binding, Block, Buffer, Window
+from wgtensor.gpu.grid import Grid
 
 if TYPE_CHECKING:
     from wgtensor.gpu.pipelines import Pipeline
@@ -32,7 +33,7 @@ class Dispatch(NamedTuple):
     pipeline: Pipeline
     bindings: Sequence[Binding]
     words: Sequence[int]
-    grid: tuple[int, int]
+    grid: Grid
     op: str
 
 

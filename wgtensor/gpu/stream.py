@@ -1,29 +1,40 @@
-"""The command stream: dispatches wait in a list, and go to the device in batches."""
+"""The command stream: commands wait in batches, and each batch goes to the device as one submit."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Sequence
+from operator import methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 import wgpu
 
-from wgtensor.gpu.buffer import Binding, Block
+from wgtensor.gpu import native
+from wgtensor.gpu.buffer import Block
+from wgtensor.gpu.heap import HeapFullError, create_buffer
 from wgtensor.gpu.pipelines import UNIFORM_BYTES, Pipeline
+from wgtensor.gpu.staging import RESERVE_BYTES, Staging
 from wgtensor.interrupts import uninterrupted
 
 BATCH_DISPATCHES = 256
+# An idle GPU gets a batch as soon as it has this many commands, or this share of a batch's work.
+EARLY_DISPATCHES = 128
+EARLY_WORK_DIVISOR = 16
 MAX_SUBMITS_IN_FLIGHT = 8
-MAX_BYTES_IN_FLIGHT = 2**27  # Uploaded or freed memory that the driver holds until work ends.
-STAGING_BYTES = 2**24  # Larger reads come in pieces.
-INTERRUPT_SECONDS = 0.05  # The longest that a wait puts off Ctrl-C.
+# The driver holds staged and freed memory until the work that uses it ends. That may come to this
+# many bytes, or to a quarter of the recent peak if that is more.
+MIN_BYTES_IN_FLIGHT = 2**27
+COPY_WORK_PER_BYTE = 4
+INTERRUPT_SECONDS = 0.05  # The longest that a read puts off Ctrl-C.
 UNIFORM_ALIGNMENT = 256
-UNIFORM_RING_BYTES = 2**17
+UNIFORM_RING_BYTES = RESERVE_BYTES
 
 Words = npt.NDArray[np.uint32]
-# A pipeline, its bind group, the parameters, the grid, and where to write timestamps.
-Command = tuple[Pipeline, Any, bytes, tuple[int, int], dict[str, Any] | None]
+# A pipeline, its bind group, the parameters, the workgroups, and where to write timestamps.
+Dispatch = tuple[Pipeline, Any, bytes, int, dict[str, Any] | None]
+Transfer = Callable[[Any], None]  # Records one command, such as a copy, on a command encoder.
 
 
 class Span(NamedTuple):
@@ -34,122 +45,233 @@ class Span(NamedTuple):
     nbytes: int
 
 
-class Stream:
-    """Keeps uploads, dispatches and reads in program order. The caller holds the device's lock."""
+class _Batch:
+    __slots__ = ("commands", "held_bytes", "review_at", "uniform_bytes", "work")
 
-    def __init__(self, device: Any, uniform_layout: Any) -> None:
+    def __init__(self, review_at: int) -> None:
+        self.commands: list[Dispatch | Transfer] = []
+        self.work = 0
+        self.uniform_bytes = 0
+        self.held_bytes = 0  # Staged or freed memory that the driver holds until this batch ends.
+        self.review_at = review_at  # The work at which `advance` is next due.
+
+
+class _Submit(NamedTuple):
+    number: int
+    held_bytes: int
+
+
+class Stream:
+    """Keeps uploads, dispatches and reads in program order. The caller holds the device's lock.
+
+    Neither a submit nor a read fails for lack of memory, so queued work can always be finished.
+    """
+
+    def __init__(
+        self, device: Any, uniform_layout: Any, max_work: int, recent_peak: Callable[[], int]
+    ) -> None:
         self._device = device
-        self._commands: list[Command] = []
-        self._uniform_bytes = 0
-        self._uniforms = device.create_buffer(size=UNIFORM_RING_BYTES, usage="UNIFORM|COPY_DST")
+        self._recent_peak = recent_peak
+        self.queue = native.Queue(device)
+        self.staging = Staging(device)
+        self.max_work = max_work
+        usage = wgpu.BufferUsage.UNIFORM | wgpu.BufferUsage.COPY_DST
+        self._uniforms = create_buffer(device, UNIFORM_RING_BYTES, usage)
         resource = {"buffer": self._uniforms, "offset": 0, "size": UNIFORM_BYTES}
         self._uniform_group = device.create_bind_group(
             layout=uniform_layout, entries=[{"binding": 0, "resource": resource}]
         )
-        self._staging: Any = None
+        self._batches = deque([self._new_batch()])  # All but the last are full.
+        self._in_flight: deque[_Submit] = deque()
         self._awaited: list[Any] = []  # An interrupted wait must keep its native callback alive.
-        self._submits_in_flight = 0
-        self._bytes_in_flight = 0
-        self.batch = 0
         self.submits = 0
 
-    def enqueue(self, command: Command, bindings: Sequence[Binding]) -> None:
-        if (
-            len(self._commands) >= BATCH_DISPATCHES
-            or self._uniform_bytes > UNIFORM_RING_BYTES - 2 * UNIFORM_BYTES
-            or self._bytes_in_flight > MAX_BYTES_IN_FLIGHT
+    def append(self, command: Dispatch | Transfer, work: int, uniform_bytes: int = 0) -> bool:
+        """Queue a command without calling the driver. Gives whether `advance` is due."""
+        batch = self._batches[-1]
+        count = len(batch.commands)
+        if count and (
+            count >= BATCH_DISPATCHES
+            or batch.work + work > self.max_work
+            or batch.uniform_bytes > UNIFORM_RING_BYTES - 2 * UNIFORM_BYTES
         ):
-            self._submit_and_throttle()
-        for binding in bindings:
-            binding.block.batch = self.batch
-        if not command[0].immediate:
-            self._uniform_bytes += len(command[2]) + UNIFORM_ALIGNMENT
-        self._commands.append(command)
+            batch = _Batch(review_at=0)
+            self._batches.append(batch)
+        batch.work += work
+        if uniform_bytes:
+            batch.uniform_bytes += uniform_bytes + UNIFORM_ALIGNMENT
+        batch.commands.append(command)
+        return batch.work >= batch.review_at or count + 1 == EARLY_DISPATCHES
 
-    def write(self, block: Block, words: Words) -> None:
-        step = STAGING_BYTES // 4
-        for start in range(0, words.size, step):
-            # write_buffer acts before every unsubmitted command, even one queued earlier.
-            if block.batch == self.batch or self._bytes_in_flight > MAX_BYTES_IN_FLIGHT:
-                self._submit_and_throttle()
-            piece = words[start : start + step]
-            self._device.queue.write_buffer(block.raw, 4 * start, piece)
-            self._bytes_in_flight += piece.nbytes
+    def advance(self) -> None:
+        """Submit the full batches, and the open one too if there is a reason not to fill it."""
+        while len(self._batches) > 1:
+            self._submit_and_throttle()
+        batch, early_work = self._batches[0], self.max_work // EARLY_WORK_DIVISOR
+        batch.review_at = batch.work + early_work
+        is_worth_a_submit = batch.work >= early_work or len(batch.commands) >= EARLY_DISPATCHES
+        if self._holds_too_much(batch) or (is_worth_a_submit and self._is_idle()):
+            self._submit_and_throttle()
+
+    def write(self, block: Block, offset: int, words: Words) -> None:
+        """Queue a copy of the words. Raises `HeapFullError`, and queues nothing, without room."""
+        nbytes = words.nbytes
+        source, start = self.staging.put(words, nbytes)
+        copy = methodcaller("copy_buffer_to_buffer", source, start, block.raw, offset, nbytes)
+        is_due = self.append(copy, COPY_WORK_PER_BYTE * nbytes)
+        self._batches[-1].held_bytes += nbytes
+        if is_due or self._holds_too_much(self._batches[-1]):
+            self.advance()
+
+    def clear(self, block: Block) -> None:
+        self.append(methodcaller("clear_buffer", block.raw), COPY_WORK_PER_BYTE * block.size)
 
     def note_freed(self, nbytes: int) -> None:
-        if self._commands or self._submits_in_flight:
-            self._bytes_in_flight += nbytes
+        batch = self._batches[-1]
+        if batch.commands or self._in_flight:
+            batch.held_bytes += nbytes
+            if self._holds_too_much(batch):
+                batch.review_at = 0
 
     def read(self, spans: Sequence[Span]) -> Words:
         """Finish all queued work, and return the spans end to end."""
-        nbytes = sum(span.nbytes for span in spans)
-        # Taken out, so that an interrupt cannot leave a map-pending buffer for the next read.
-        staging, self._staging = self._staging, None
-        if staging is None or staging.size < nbytes:
-            staging = self._device.create_buffer(size=max(nbytes, 4096), usage="MAP_READ|COPY_DST")
-        self._submit(spans, staging)
-        with uninterrupted():
-            self._awaited.append(staging.map_async("READ_NOSYNC", 0, nbytes))
-        self._await_last()
-        words = np.frombuffer(staging.read_mapped(0, nbytes, copy=True), np.uint32)
-        staging.unmap()
-        self._staging = staging
+        try:
+            readback = self.staging.take_readback(sum(span.nbytes for span in spans))
+        except HeapFullError:
+            return self._read_through_reserve(spans)
+        words = self._read(spans, readback)
+        self.staging.keep_readback(readback)
         return words
 
     def finish(self) -> None:
         """Finish all queued work."""
-        if self._commands or self._bytes_in_flight:
-            self._submit()
+        while self._batches[0].commands or len(self._batches) > 1:
+            self._submit_and_throttle()
         self.wait_for_submitted()
 
     def wait_for_submitted(self) -> None:
-        if self._submits_in_flight:
+        if self._in_flight:
             with uninterrupted():
                 self._awaited.append(self._device.queue.on_submitted_work_done_async())
             self._await_last()
 
+    def _new_batch(self) -> _Batch:
+        return _Batch(review_at=self.max_work // EARLY_WORK_DIVISOR)
+
+    def _max_held_bytes(self) -> int:
+        return max(MIN_BYTES_IN_FLIGHT, self._recent_peak() // 4)
+
+    def _holds_too_much(self, batch: _Batch) -> bool:
+        """Four batches share the limit, so that the GPU has work while the host waits for one."""
+        return 4 * batch.held_bytes >= self._max_held_bytes()
+
+    def _is_idle(self) -> bool:
+        if self._in_flight:
+            with uninterrupted():  # A poll may run wgpu's callbacks.
+                if self.queue.is_idle():
+                    self._in_flight.clear()
+        return not self._in_flight
+
+    def _read(self, spans: Sequence[Span], readback: Any) -> Words:
+        while len(self._batches) > 1:
+            self._submit_and_throttle()
+        self._submit(spans, readback)
+        nbytes = sum(span.nbytes for span in spans)
+        with uninterrupted():
+            self._awaited.append(native.map_for_reading(readback, nbytes))
+        self._await_last()
+        words = np.frombuffer(readback.read_mapped(0, nbytes, copy=True), np.uint32)
+        readback.unmap()
+        return words
+
+    def _read_through_reserve(self, spans: Sequence[Span]) -> Words:
+        self.finish()
+        parts = []
+        for block, offset, nbytes in spans:
+            for start in range(0, nbytes, RESERVE_BYTES):
+                piece = Span(block, offset + start, min(RESERVE_BYTES, nbytes - start))
+                with uninterrupted():  # The reserve cannot be replaced if it is left mapped.
+                    parts.append(self._read([piece], self.staging.read_reserve))
+        return np.concatenate(parts)
+
     def _await_last(self) -> None:
+        """Wait for the last promise, which settles only when every submit has finished."""
         promise, done = self._awaited[-1], False
         try:
             # Ctrl-C inside the wait could leave its lock held, and wgpu's poll thread stuck on it.
             while not done:
                 with uninterrupted():
-                    if done := promise._thread_event.wait(INTERRUPT_SECONDS):
+                    if done := native.is_settled(promise, INTERRUPT_SECONDS):
                         promise.sync_wait()
         except RuntimeError as failure:
             raise wgpu.GPUError(str(failure)) from None
         self._awaited.clear()
-        self._submits_in_flight = self._bytes_in_flight = 0
+        self._in_flight.clear()
 
     def _submit_and_throttle(self) -> None:
+        """Waits for the oldest submits only, so that the GPU keeps the newer ones to work on."""
         self._submit()
-        if (
-            self._submits_in_flight >= MAX_SUBMITS_IN_FLIGHT
-            or self._bytes_in_flight > MAX_BYTES_IN_FLIGHT
+        in_flight, max_held_bytes = self._in_flight, self._max_held_bytes()
+        while (
+            len(in_flight) > MAX_SUBMITS_IN_FLIGHT
+            or sum([submit.held_bytes for submit in in_flight]) > max_held_bytes
         ):
-            self.wait_for_submitted()
+            with uninterrupted():
+                self.queue.wait_for(in_flight[0].number)
+                in_flight.popleft()
 
-    def _submit(self, spans: Sequence[Span] = (), staging: Any = None) -> None:
+    def _submit(self, spans: Sequence[Span] = (), readback: Any = None) -> None:
+        """Submit the oldest batch, followed by copies of the spans."""
         with uninterrupted():
+            batch = self._batches[0]
             encoder = self._device.create_command_encoder()
-            self._encode(encoder)
+            if batch.uniform_bytes:
+                self._encode_uniforms(encoder, batch)
+            self._encode(encoder, batch)
             position = 0
             for block, offset, nbytes in spans:
-                encoder.copy_buffer_to_buffer(block.raw, offset, staging, position, nbytes)
+                encoder.copy_buffer_to_buffer(block.raw, offset, readback, position, nbytes)
                 position += nbytes
-            self._device.queue.submit([encoder.finish()])
-            self._commands = []
-            self._uniform_bytes = 0
-            self._submits_in_flight += 1
-            self.batch += 1
+            self.staging.unmap()
+            # wgpu reports a lost device as an error in finish(), but aborts if it gets to a submit.
+            number = self.queue.submit(encoder.finish())
+            self._in_flight.append(_Submit(number, batch.held_bytes))
+            self._batches.popleft()
+            if not self._batches:
+                self._batches.append(self._new_batch())
             self.submits += 1
 
-    def _encode(self, encoder: Any) -> None:
+    def _encode_uniforms(self, encoder: Any, batch: _Batch) -> None:
         uniforms = bytearray()
+        for command in batch.commands:
+            if type(command) is tuple and not command[0].immediate:
+                uniforms += command[2] + bytes(-len(command[2]) % UNIFORM_ALIGNMENT)
+        if not uniforms:  # An interrupt came before the dispatch was queued.
+            return
+        try:
+            source, start = self.staging.put(uniforms, len(uniforms))
+        except HeapFullError:
+            source, start = self.staging.write_reserve, 0
+            self.wait_for_submitted()
+            self._awaited.append(source.map_async("WRITE"))
+            self._await_last()
+            source.write_mapped(uniforms, 0)
+            source.unmap()
+        encoder.copy_buffer_to_buffer(source, start, self._uniforms, 0, len(uniforms))
+
+    def _encode(self, encoder: Any, batch: _Batch) -> None:
         compute: Any = None
         current, immediates = None, b""
         timed = False
-        for pipeline, bind_group, params, grid, timestamps in self._commands:
+        uniform_offset = 0
+        for command in batch.commands:
+            if not isinstance(command, tuple):
+                if compute is not None:
+                    compute.end()
+                    compute = None
+                command(encoder)
+                continue
+            pipeline, bind_group, params, workgroups, timestamps = command
             if compute is None or timed or timestamps:  # A timed dispatch has a pass of its own.
                 if compute is not None:
                     compute.end()
@@ -164,10 +286,8 @@ class Stream:
                     compute.set_immediates(0, params, 0, len(params))
                     immediates = params
             else:
-                compute.set_bind_group(1, self._uniform_group, [len(uniforms)])
-                uniforms += params + bytes(-len(params) % UNIFORM_ALIGNMENT)
-            compute.dispatch_workgroups(*grid)
+                compute.set_bind_group(1, self._uniform_group, [uniform_offset])
+                uniform_offset += len(params) + -len(params) % UNIFORM_ALIGNMENT
+            compute.dispatch_workgroups(workgroups)
         if compute is not None:
             compute.end()
-        if uniforms:
-            self._device.queue.write_buffer(self._uniforms, 0, uniforms)

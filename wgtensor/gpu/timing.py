@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from operator import methodcaller
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+
+from wgtensor.gpu.buffer import Buffer
+
+if TYPE_CHECKING:
+    from wgtensor.gpu.context import Device
 
 QUERIES_PER_SET = 2048
 
@@ -19,7 +25,7 @@ class Event(NamedTuple):
 
 
 class Timer:
-    def __init__(self, device: Any) -> None:
+    def __init__(self, device: Device) -> None:
         self._device = device
         self._sets: list[Any] = []
         self._labels: list[tuple[str, str]] = []
@@ -28,9 +34,7 @@ class Timer:
         """The `timestamp_writes` for the pass of one dispatch."""
         index = 2 * len(self._labels) % QUERIES_PER_SET
         if index == 0:
-            self._sets.append(
-                self._device.create_query_set(type="timestamp", count=QUERIES_PER_SET)
-            )
+            self._sets.append(self._device.new_query_set(QUERIES_PER_SET))
         self._labels.append((op, kernel))
         return {
             "query_set": self._sets[-1],
@@ -38,23 +42,22 @@ class Timer:
             "end_of_pass_write_index": index + 1,
         }
 
+    def repeat_pair(self) -> dict[str, Any]:
+        """The same, for one more piece of the last dispatch."""
+        return self.next_pair(*self._labels[-1])
+
     def events(self) -> list[Event]:
-        """Call this once the timed work has finished."""
+        """Call this once the timed work has finished, holding the device's lock."""
+        device = self._device
         ticks: list[int] = []
         for queries in self._sets:
             count = min(QUERIES_PER_SET, 2 * len(self._labels) - len(ticks))
-            results = self._device.create_buffer(size=8 * count, usage="QUERY_RESOLVE|COPY_SRC")
-            encoder = self._device.create_command_encoder()
-            encoder.resolve_query_set(queries, 0, count, results, 0)
-            self._device.queue.submit([encoder.finish()])
-            ticks += np.frombuffer(self._device.queue.read_buffer(results), np.uint64).tolist()
-        period = self._tick_ns()
+            results = device.new_block(8 * count, "QUERY_RESOLVE|COPY_SRC")
+            resolve = methodcaller("resolve_query_set", queries, 0, count, results.raw, 0)
+            device.stream.append(resolve, 0)
+            words = device.read(Buffer(results, 8 * count, False), 0, 8 * count)
+            ticks += words.view(np.uint64).tolist()
+        period = device.stream.queue.tick_ns()
         times = [round((tick - ticks[0]) * period) for tick in ticks]
         pairs = zip(self._labels, times[::2], times[1::2], strict=True)
         return [Event(op, start, end, kernel) for (op, kernel), start, end in pairs]
-
-    def _tick_ns(self) -> float:
-        # wgpu-py does not wrap this call, and a tick is not a nanosecond on every GPU.
-        from wgpu.backends.wgpu_native._ffi import lib
-
-        return float(lib.wgpuQueueGetTimestampPeriod(self._device.queue._internal))

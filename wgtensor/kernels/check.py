@@ -91,4 +91,5 @@ def _check_on_device(values: Expr, low: int, limit: int, site: Site) -> None:
         arguments["record"], arguments["ticket"] = state.recording.fault_record, FAULT_TICKET
     lanes = lanes_for(4, source)
     variant: dict[str, Any] = {"accessors": source.reader(arguments, lanes), "lanes": lanes}
-    launch("check", prod(values.shape) // lanes, variant, arguments)
+    size = prod(values.shape)
+    launch("check", size // lanes, variant, arguments, size * source.plan.work)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from wgtensor.dtypes import WORD_MASK, DType, bool_, float32
 from wgtensor.kernels.layout import Layout
+from wgtensor.kernels.work import AXIS, step_work
 
 # These take and return raw words, so that NaN payloads and denormals pass unchanged.
 WORD_FUNCTIONS = {"copy", "select_word", "merge_words"}
@@ -79,6 +80,10 @@ class Plan:
         self.has_lookup = any(step.kind == "lookup" for step in steps)
         self.may_overrun = len(self.dims) == 1 and all(
             self.is_uniform(n) or steps[n].kind == "position" or self.is_aligned(n) for n in layouts
+        )
+        strides = self.dims[self.last].strides
+        self.work = AXIS * (len(self.dims) - self.groups) + sum(  # For one element.
+            step_work(step.kind, strides.get(number, 0)) for number, step in enumerate(steps)
         )
         self._codes: dict[object, Code] = {}
 

@@ -45,7 +45,8 @@ def fill(targets: Sequence[Array], exprs: Sequence[Expr], whole: bool = False) -
         lanes = lanes_for(tuning.current().row_lanes if indexes_rows else 4, source, target)
     arguments: dict[str, Any] = {}
     code = f"{source.reader(arguments, lanes)}\n{target.writer(arguments, lanes)}"
-    launch("map", -(-size // lanes), {"accessors": code, "lanes": lanes}, arguments)
+    work = size * (plan.work + target.plan.work)
+    launch("map", -(-size // lanes), {"accessors": code, "lanes": lanes}, arguments, work)
 
 
 def compute(exprs: Sequence[Expr]) -> list[Array]:

@@ -12,7 +12,6 @@ from wgtensor.dtypes import INT_MAX, DType
 from wgtensor.errors import OutOfMemoryError, error
 from wgtensor.gpu import device as devices
 from wgtensor.gpu.buffer import ALIGNMENT, Binding, Buffer, Window
-from wgtensor.gpu.grid import grid_of
 from wgtensor.gpu.recording import Dispatch, Placeholder, Recording
 from wgtensor.kernels import tuning
 from wgtensor.kernels.array import Array, from_bits
@@ -72,19 +71,21 @@ def launch(
     threads: int,
     variant: dict[str, Hashable],
     arguments: dict[str, Any],
+    work: int,
     workgroup: int = 0,
 ) -> None:
     """Run `shaders/<shader>.wgsl`.
 
     `variant` fills in the template and keys the pipeline. `arguments` has the buffers and the
-    parameters by name, of which the shader takes those that it mentions.
+    parameters by name, of which the shader takes those that it mentions. `work` is an estimate for
+    all threads together, at the prices of `kernels/work.py`.
     """
     device, tuned = devices.get(), tuning.current()
     variant["workgroup"] = workgroup = workgroup or tuned.workgroup
     variant["wide_words"] = tuned.wide_words
     pipeline = device.pipeline(shader, variant)
-    grid = grid_of(-(-threads // workgroup))
-    arguments["threads"], arguments["grid_width"] = threads, grid[0]
+    grid = -(-threads // workgroup), work
+    arguments["threads"], arguments["first_group"] = threads, 0
     bindings = [arguments[name] for name in pipeline.buffers]
     for binding in bindings:
         if binding.nbytes > device.max_binding:
@@ -99,9 +100,9 @@ def launch(
 
 
 def launch_striped(
-    shader: str, work: int, variant: dict[str, Hashable], arguments: dict[str, Any]
+    shader: str, threads: int, variant: dict[str, Hashable], arguments: dict[str, Any], work: int
 ) -> None:
     """`launch`, for a shader whose entry point is `per_thread_striped`."""
     row = STRIPES * tuning.current().workgroup
-    arguments["work"], arguments["stripe_groups"] = work, -(-work // row)
-    launch(shader, arguments["stripe_groups"] * row, variant, arguments)
+    arguments["used"], arguments["stripe_groups"] = threads, -(-threads // row)
+    launch(shader, arguments["stripe_groups"] * row, variant, arguments, work)

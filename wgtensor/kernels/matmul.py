@@ -14,6 +14,7 @@ from wgtensor.kernels.expression import Apply, halves
 from wgtensor.kernels.launch import empty, launch, window_onto
 from wgtensor.kernels.layout import Layout, row_major
 from wgtensor.kernels.reduce import reduce
+from wgtensor.kernels.work import WORD
 
 SHARED_TILE = 64  # Rows and columns per workgroup of 16 x 16, in matmul_shared.wgsl.
 SIMD_LANES = 8  # Invocations that lavapipe runs in step.
@@ -118,7 +119,8 @@ def _with_register_tiles(
     arguments |= {"down": down, "across": across}
     threads = matrices * down * across * (SIMD_LANES if shared else 1)
     workgroup = SIMD_LANES if tuning.current().matmul_tile else 0
-    launch("matmul", threads, variant, arguments, workgroup)
+    work = threads * _tile_work(height, width, arguments["depth"])
+    launch("matmul", threads, variant, arguments, work, workgroup)
 
 
 def _with_shared_tiles(
@@ -128,4 +130,11 @@ def _with_shared_tiles(
     variant: dict[str, Any] = {"type": type_}
     variant |= {"a_along_depth": a.strides[2] == 1, "b_along_depth": b.strides[1] == 1}
     arguments |= {"down": down, "across": across}
-    launch("matmul_shared", matrices * down * across * 256, variant, arguments, workgroup=256)
+    tiles = matrices * down * across
+    work = tiles * _tile_work(SHARED_TILE, SHARED_TILE, arguments["depth"])
+    launch("matmul_shared", tiles * 256, variant, arguments, work, workgroup=256)
+
+
+def _tile_work(height: int, width: int, depth: int) -> int:
+    """Products, loads and stores. A tile at an edge costs as much as a whole one."""
+    return depth * (height * width + (height + width) * WORD) + height * width * WORD

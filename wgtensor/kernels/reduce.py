@@ -60,7 +60,8 @@ def reduce(combine: str, expr: Expr, axes: tuple[int, ...]) -> Array:
         "chunk": tuned.reduce_chunk,
         "interleave": tuned.interleave,
     }
-    launch("reduce", outputs * chunks // stored, variant, arguments)
+    work = outputs * (count * source.plan.work + chunks * target.plan.work)
+    launch("reduce", outputs * chunks // stored, variant, arguments, work)
     if chunks > 1:
         partials = reduce(combine, partials, (int(along_lanes),))
     layout = partials.layout.reshape(kept_shape)

@@ -12,6 +12,7 @@ from wgtensor.kernels.access import Access
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.expression import Expr, relayout
 from wgtensor.kernels.launch import empty, launch
+from wgtensor.kernels.work import FUNCTION, SCATTERED_WORD, WORD
 
 
 def scan(combine: str, operands: Sequence[Expr], axis: int, reverse: bool = False) -> Array:
@@ -27,27 +28,30 @@ def scan(combine: str, operands: Sequence[Expr], axis: int, reverse: bool = Fals
         operands = [relayout(each, lambda layout: layout.flip(axis)) for each in operands]
     arguments: dict[str, Any] = {"outer": prod(shape[:axis]), "inner": prod(shape[axis + 1 :])}
     ranks = (axis, 1, len(shape) - axis - 1)
-    reader = Access("source", operands, ranks).reader(arguments)
-    variant = {"combine": combine, "type": dtype.wgsl, "accessors": reader}
-    _scan_level(variant, arguments, shape[axis], result)
+    source = Access("source", operands, ranks)
+    variant = {"combine": combine, "type": dtype.wgsl, "accessors": source.reader(arguments)}
+    _scan_level(variant, arguments, shape[axis], result, source.plan.work)
     return result.seen_as(result.layout.flip(axis)) if reverse else result
 
 
 def _scan_level(
-    variant: dict[str, Any], arguments: dict[str, Any], length: int, out: Array
+    variant: dict[str, Any], arguments: dict[str, Any], length: int, out: Array, load_work: int
 ) -> None:
     chunk = tuning.current().scan_chunk
     chunks = -(-length // chunk)
     threads = arguments["outer"] * chunks * arguments["inner"]
     arguments = arguments | {"length": length, "chunks": chunks}
+    # Each invocation walks a run of its own, so neighbours do not share cache lines.
+    element_work = load_work + SCATTERED_WORD + FUNCTION * (variant["combine"] == "recurrence")
+    work = arguments["outer"] * length * arguments["inner"] * element_work
     carries = None
     if chunks > 1:
         shape = (threads, 4 if variant["combine"] == "recurrence" else 1)
         totals, carries = empty(shape, int32), empty(shape, int32)
         totalling = variant | {"chunk": chunk, "phase": "totals"}
-        launch("scan", threads, totalling, arguments | {"out": totals.buffer})
+        launch("scan", threads, totalling, arguments | {"out": totals.buffer}, work)
         upper = variant | {"accessors": ""}
-        _scan_level(upper, arguments | {"states": totals.buffer}, chunks, carries)
+        _scan_level(upper, arguments | {"states": totals.buffer}, chunks, carries, shape[1] * WORD)
     finishing = variant | {"chunk": chunk, "phase": "carry" if carries else "single"}
     buffers = {"out": out.buffer, "carries": carries and carries.buffer}
-    launch("scan", threads, finishing, arguments | buffers)
+    launch("scan", threads, finishing, arguments | buffers, work)

@@ -17,6 +17,7 @@ from wgtensor.kernels.array import Array
 from wgtensor.kernels.elementwise import copy, realize
 from wgtensor.kernels.expression import Expr, halves, narrowed, permuted, with_ints
 from wgtensor.kernels.launch import empty, launch, launch_striped, require_countable
+from wgtensor.kernels.work import SCATTERED_WORD
 
 SPARSE_RATIO = 4  # With this many rows per index position, invocations follow the positions.
 RESERVED_BINDINGS = 5  # The base, the result, two of the grouping's arrays, and the tree.
@@ -132,7 +133,10 @@ class _Job:
         arguments["columns"] = self.width // lanes
         variant: dict[str, Any] = {"accessors": "\n".join(code), "lanes": lanes}
         variant["atomic"] = target.dtype.wgsl if self.is_atomic else ""
-        launch("scatter_direct", self.count * self.width // lanes, variant, arguments)
+        size = self.count * self.width
+        # Atomics on one address take turns, and every index may point to the same row.
+        work = size * (source.plan.work + SCATTERED_WORD * (4 if self.is_atomic else 1))
+        launch("scatter_direct", size // lanes, variant, arguments, work)
 
     def combine_groups(self, target: Array, base: Expr | None) -> None:
         """Deterministic: each row is one invocation's. Without `base`, `target` is the base."""
@@ -152,18 +156,22 @@ class _Job:
             "skips": grouping.has_skips(self.index, self.rows),
             "fanout": tuning.SEGMENT_FANOUT,
         }
+        row_work = self.width * (source.plan.work + SCATTERED_WORD)  # To read a row of the source.
         if not assigns:
             arguments["identity"] = to_bits(identity(self.combine, dtype), dtype)
-            self._build_tree(variant, arguments)
+            self._build_tree(variant, arguments, self.count * row_work)
         if self.is_dense:
             arguments["offsets"] = grouping.offsets(self.index, self.rows).buffer
         code = [variant["accessors"], sink.writer(arguments, lanes)]
         code += [access.reader(arguments, lanes) for access in before]
         variant |= {"accessors": "\n".join(code), "dense": self.is_dense, "in_place": base is None}
         threads = (self.row_count if self.is_dense else self.count) * columns
-        launch_striped("scatter_rows", threads, variant, arguments)
+        # The tree has combined the middle of each long segment, which leaves its two ends.
+        rows_read = min(self.count, self.row_count * 2 * tuning.SEGMENT_FANOUT)
+        work = rows_read * row_work + threads * lanes * (sink.plan.work + SCATTERED_WORD)
+        launch_striped("scatter_rows", threads, variant, arguments, work)
 
-    def _build_tree(self, variant: dict[str, Any], arguments: dict[str, Any]) -> None:
+    def _build_tree(self, variant: dict[str, Any], arguments: dict[str, Any], work: int) -> None:
         """Combine every aligned block of sorted positions that lies within one row."""
         fanout = tuning.SEGMENT_FANOUT
         levels: list[int] = []  # The blocks in each.
@@ -180,5 +188,8 @@ class _Job:
             leaves = variant | {"leaves": level == 0}
             if level:
                 leaves |= {"accessors": "", "skips": False}
-            launch_striped("scatter_tree", blocks * arguments["columns"], leaves, arguments | place)
+            threads = blocks * arguments["columns"]
+            launch_striped(
+                "scatter_tree", threads, leaves, arguments | place, work // fanout**level
+            )
             start += blocks

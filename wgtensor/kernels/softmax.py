@@ -14,6 +14,7 @@ from wgtensor.kernels.expression import Apply, Expr, permuted
 from wgtensor.kernels.launch import empty, launch
 from wgtensor.kernels.layout import Layout, inserted, moved_axes
 from wgtensor.kernels.reduce import reduce
+from wgtensor.kernels.work import FUNCTION
 
 
 def softmax(x: Array, axis: int, log: bool) -> Array:
@@ -26,14 +27,16 @@ def softmax(x: Array, axis: int, log: bool) -> Array:
     axes, ranks = moved_axes(len(shape), axis, len(shape) - 1), (len(shape) - 1, 1)
     lanes = 1 if length % 4 else 4
     arguments: dict[str, Any] = {"steps": length // lanes}
-    reader = Access("source", [permuted(x, axes)], ranks).reader(arguments, lanes)
-    writer = Access("sink", [permuted(result, axes)], ranks).writer(arguments, lanes)
+    source = Access("source", [permuted(x, axes)], ranks)
+    sink = Access("sink", [permuted(result, axes)], ranks)
+    reader, writer = source.reader(arguments, lanes), sink.writer(arguments, lanes)
     team = tuning.current().softmax_team
     team = team if length >= team else 1
     variant: dict[str, Any] = {"accessors": f"{reader}\n{writer}", "lanes": lanes}
     variant |= {"log": log, "team": team}
     threads = prod(shape) // length * team
-    launch("softmax", threads, variant, arguments, workgroup=team if team > 1 else 0)
+    work = prod(shape) * (3 * source.plan.work + 2 * FUNCTION + sink.plan.work)
+    launch("softmax", threads, variant, arguments, work, workgroup=team if team > 1 else 0)
     return result
 
 

@@ -13,6 +13,7 @@ from wgtensor.kernels.elementwise import copy
 from wgtensor.kernels.expression import Apply, Expr, with_ints
 from wgtensor.kernels.launch import empty, launch
 from wgtensor.kernels.scan import scan
+from wgtensor.kernels.work import SCATTERED_WORD, WORD
 
 
 def sort_keys(unsorted: Expr, bits: int) -> tuple[Array, Array]:
@@ -25,12 +26,14 @@ def sort_keys(unsorted: Expr, bits: int) -> tuple[Array, Array]:
     if length <= tuning.RANK_SORT_LENGTH:
         ordered, order = empty(shape, int32), empty(shape, int32)
         buffers = {"keys": keys.buffer, "new_keys": ordered.buffer, "new_order": order.buffer}
-        launch("rank_sort", rows * length, {}, buffers | {"length": length})
+        work = rows * length * (length + 2) * WORD
+        launch("rank_sort", rows * length, {}, buffers | {"length": length}, work)
         return ordered, order
 
     passes = -(-bits // min(tuned.sort_bits, length.bit_length() - 1))
     digit_bits = -(-bits // passes)
     chunks = -(-length // tuned.sort_chunk)
+    key_work = rows * length * SCATTERED_WORD  # Of one access for each key.
     order = keys
     for shift in range(0, bits, digit_bits):
         arguments: dict[str, Any] = {"length": length, "chunks": chunks, "chunk": tuned.sort_chunk}
@@ -38,12 +41,13 @@ def sort_keys(unsorted: Expr, bits: int) -> tuple[Array, Array]:
         arguments |= {"keys": keys.buffer, "order": order.buffer}
         counts = empty((rows * chunks << digit_bits,), int32)
         arguments["counts"] = counts.buffer
-        launch("radix_sort", rows * chunks, {"phase": "count"}, arguments, workgroup=16)
+        work = 2 * key_work + counts.layout.size * WORD
+        launch("radix_sort", rows * chunks, {"phase": "count"}, arguments, work, workgroup=16)
         arguments["counts"] = scan("add", [counts], 0).buffer
         keys, order = empty(shape, int32), empty(shape, int32)
         arguments |= {"new_keys": keys.buffer, "new_order": order.buffer}
         phase = "move" if shift else "first_move"
-        launch("radix_sort", rows * chunks, {"phase": phase}, arguments, workgroup=16)
+        launch("radix_sort", rows * chunks, {"phase": phase}, arguments, 5 * key_work, workgroup=16)
     return keys, order
 
 
@@ -62,9 +66,10 @@ def search(haystack: Expr, needles: Expr, right: bool) -> Array:
     arguments: dict[str, Any] = {"out": result.buffer, "right": int(right)}
     arguments |= {"length": haystack.shape[-1], "count": needles.shape[-1]}
     ranks = (len(needles.shape) - 1, 1)
-    code = "\n".join(
-        Access(name, [Apply("sort_key", int32, expr)], ranks).reader(arguments)
-        for name, expr in (("haystack", haystack), ("needles", needles))
-    )
-    launch("search", prod(needles.shape), {"accessors": code}, arguments)
+    keys = Access("haystack", [Apply("sort_key", int32, haystack)], ranks)
+    sought = Access("needles", [Apply("sort_key", int32, needles)], ranks)
+    code = f"{keys.reader(arguments)}\n{sought.reader(arguments)}"
+    probes = haystack.shape[-1].bit_length()
+    work = prod(needles.shape) * (sought.plan.work + probes * SCATTERED_WORD + WORD)
+    launch("search", prod(needles.shape), {"accessors": code}, arguments, work)
     return result

@@ -17,9 +17,12 @@ from wgtensor.kernels.array import Array, from_bits
 from wgtensor.kernels.elementwise import copy
 from wgtensor.kernels.launch import launch, require_countable
 from wgtensor.kernels.layout import Shape, row_major
+from wgtensor.kernels.work import FUNCTION, SCATTERED_WORD
 
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _BRACKET = re.compile(r"(?<![\w.])(\w+)[ \t]*\[|\[|\]")
+_LOOP = re.compile(r"\b(for|while|loop)\b")
+_ASSUMED_ITERATIONS = 256
 _LOCATION = re.compile(r"┌─ [^\n]*?:(\d+):\d+")
 
 
@@ -78,11 +81,19 @@ def run(
     }
     try:
         if entries * threads:
-            launch("user", entries * threads, variant, arguments)
+            launch("user", entries * threads, variant, arguments, entries * threads * _work(source))
     except ShaderError as failure:
         remove_from_dump("user", failure.code)
         raise ValueError(_explained(failure, source)) from None
     return results
+
+
+@functools.lru_cache(maxsize=256)
+def _work(source: Source) -> int:
+    """A guess at one thread's work, from the text alone. It cannot know how long a loop runs."""
+    text = _COMMENT.sub(" ", f"{source.header}\n{source.body}")
+    once = text.count("[") * SCATTERED_WORD + text.count(";") * FUNCTION
+    return once * _ASSUMED_ITERATIONS if _LOOP.search(text) else once
 
 
 def _type(dtype: DType, is_tensor: bool) -> str:

@@ -1,0 +1,63 @@
+"""The mappable buffers through which data passes between the host and the device.
+
+wgpu's `write_buffer` makes such a buffer itself, but gives up the whole device if the heap has no
+room for it. A buffer that we create fails without harm, so nothing here calls `write_buffer`.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import wgpu
+
+from wgtensor.gpu.heap import create_buffer
+
+STAGING_BYTES = 2**24  # Larger transfers go in pieces.
+RESERVE_BYTES = 2**17
+_SHARED_BYTES = 2**16  # Small uploads share a buffer of this size.
+_MAP_ALIGNMENT = 8
+
+_FOR_WRITING = wgpu.BufferUsage.MAP_WRITE | wgpu.BufferUsage.COPY_SRC
+_FOR_READING = wgpu.BufferUsage.MAP_READ | wgpu.BufferUsage.COPY_DST
+
+
+class Staging:
+    """The reserves are made while there is room. Submits and reads use them when there is none."""
+
+    def __init__(self, device: Any) -> None:
+        self._device = device
+        self.write_reserve = create_buffer(device, RESERVE_BYTES, _FOR_WRITING)
+        self.read_reserve = create_buffer(device, RESERVE_BYTES, _FOR_READING)
+        self._mapped: list[Any] = []  # Small uploads go on filling the last of these.
+        self._used = 0
+        self._readback: Any = None
+
+    def put(self, data: Any, nbytes: int) -> tuple[Any, int]:
+        """Copy data to a buffer, at an offset, that commands may copy it from after `unmap`."""
+        offset = self._used
+        if not self._mapped or offset + nbytes > self._mapped[-1].size:
+            buffer = create_buffer(self._device, max(nbytes, _SHARED_BYTES), _FOR_WRITING, True)
+            self._mapped.append(buffer)
+            offset = 0
+        self._used = offset + nbytes + -nbytes % _MAP_ALIGNMENT
+        self._mapped[-1].write_mapped(data, offset)
+        return self._mapped[-1], offset
+
+    def unmap(self) -> None:
+        """Hand everything that was put over to the device, which frees it after its last use."""
+        while self._mapped:
+            self._mapped.pop().unmap()
+
+    def take_readback(self, nbytes: int) -> Any:
+        """The caller gives it back unmapped, so an interrupted read leaves nothing half done."""
+        if self._readback is None or self._readback.size < nbytes:
+            self._readback = None
+            return create_buffer(self._device, max(nbytes, 4096), _FOR_READING)
+        buffer, self._readback = self._readback, None
+        return buffer
+
+    def keep_readback(self, buffer: Any) -> None:
+        self._readback = buffer
+
+    def drop_readback(self) -> None:
+        self._readback = None

@@ -1,0 +1,30 @@
+"""Prices for the estimate of work that each launch gives, in multiply-adds.
+
+The estimates keep a submit within the watchdog's time: see `gpu/grid.py`. So they describe a slow
+integrated GPU, and need only be right within a factor of a few. When in doubt, guess high.
+"""
+
+WORD = 8  # Loading or storing a word, where neighbouring invocations use neighbouring words.
+SCATTERED_WORD = 64  # Anywhere else, which moves a whole cache line.
+AXIS = 8  # Finding a coordinate from a flat index.
+
+_SIMPLE_FUNCTION = 4
+FUNCTION = 48  # A polynomial or a division, with its special cases.
+_LONG_FUNCTION = 512  # A loop, or the rounds of the random number generator.
+
+_SIMPLE = {
+    *("copy", "select_word", "merge_words", "add", "sub", "mul", "neg", "abs", "relu"),
+    *("maximum", "minimum", "eq", "ne", "lt", "le", "to_bool", "to_float32", "wrap_index"),
+}
+_LONG = ("fmod", "remainder", "floor_divide", "pow", "random_")
+
+
+def step_work(kind: str, stride: int) -> int:
+    """One node of an expression. `stride` lies between the words of neighbouring elements."""
+    if kind == "load":
+        return WORD if abs(stride) <= 1 else SCATTERED_WORD
+    if kind == "lookup":
+        return SCATTERED_WORD
+    if kind in _SIMPLE or kind in ("constant", "position"):
+        return _SIMPLE_FUNCTION
+    return _LONG_FUNCTION if kind.startswith(_LONG) else FUNCTION
