@@ -10,7 +10,7 @@ export PATH := $(BIN):$(PATH)
 # Many tests start a process, and each would compile the whole package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test parity matrix lint bench fuzz bits adapter git clean
+.PHONY: help demo test parity matrix lint bench fuzz bits adapter git mock-gpu clean
 .NOTPARALLEL:
 
 help:
@@ -20,7 +20,7 @@ help:
 demo: $(VENV)/.has-demos adapter ## train a graph network on digits
 	$(BIN)/python demos/node_classification.py $(ARGS)
 
-test: $(VENV)/.has-test adapter git ## run the tests and doctests
+test: $(VENV)/.has-test adapter git mock-gpu ## run the tests and doctests
 	$(BIN)/python -m pytest -n $(WORKERS) --ignore=tests/parity $(ARGS)
 
 parity: $(VENV)/.has-parity adapter ## compare with PyTorch
@@ -54,6 +54,10 @@ adapter:
 # One test installs the package from a git URL.
 git:
 	@command -v git >/dev/null || $(BIN)/python -m scripts.apt git
+
+# The tests compile a Vulkan driver that poses as a GPU.
+mock-gpu:
+	@$(BIN)/python -m tests.gpu.mock
 
 $(VENV)/.created:
 	$(PYTHON) -m scripts.make_venv $(VENV)
