@@ -8,7 +8,7 @@ import pytest
 
 import wgtensor as wt
 from tests.gpu import mock
-from tests.gpu.support import assert_equal, on_mock_gpu, whole_numbers
+from tests.gpu.support import assert_equal, limits, on_mock_gpu, whole_numbers
 from wgtensor.gpu import device
 
 MIB = 2**20
@@ -131,6 +131,12 @@ def test_memory_is_reclaimed_from_the_cache_queued_work_and_cycles():
         return device.get().allocate(mebibytes * MIB)
 
     opened = device.get()
+    with limits(total_bytes=400 * MIB):  # A budget also holds for memory that queued work keeps.
+        opened.stream.write(take(260).block, 0, np.ones(4, np.uint32))
+        take(330)
+    assert not gpu.refusals
+    wt.memory.empty_cache()
+
     opened.stream.write(take(260).block, 0, np.ones(4, np.uint32))  # Cached, and in a queued copy.
     cycle = [take(330)]
     assert gpu.refusals and wt.memory.stats().cached_bytes == 0

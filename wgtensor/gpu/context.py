@@ -187,6 +187,7 @@ class Device:
     def _with_room(self, nbytes: int, allocate: Callable[..., T], *arguments: Any) -> T:
         """Call `allocate`. If the heap is full, free all that can be freed and call it again."""
         try:
+            self.stream.limit_held_memory()
             for attempt in range(3):
                 if attempt == 2:
                     gc.collect()  # Slow, so it comes last. Unreachable cycles may hold tensors.

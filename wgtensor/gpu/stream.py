@@ -120,7 +120,7 @@ class Stream:
         copy = methodcaller("copy_buffer_to_buffer", source, start, block.raw, offset, nbytes)
         is_due = self.append(copy, COPY_WORK_PER_BYTE * nbytes)
         self._batches[-1].held_bytes += nbytes
-        if is_due or self._holds_too_much(self._batches[-1]):
+        if is_due:
             self.advance()
 
     def clear(self, block: Block) -> None:
@@ -132,6 +132,11 @@ class Stream:
             batch.held_bytes += nbytes
             if self._holds_too_much(batch):
                 batch.review_at = 0
+
+    def limit_held_memory(self) -> None:
+        """Before an allocation, wait if queued work keeps too much memory that is already freed."""
+        if self._holds_too_much(self._batches[-1]):
+            self.advance()
 
     def read(self, spans: Sequence[Span]) -> Words:
         """Finish all queued work, and return the spans end to end."""
