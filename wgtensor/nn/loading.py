@@ -12,6 +12,7 @@ import numpy as np
 
 from wgtensor import ops
 from wgtensor.autograd import no_grad
+from wgtensor.cells.cell import write_lock
 from wgtensor.errors import error
 from wgtensor.interrupts import uninterrupted
 from wgtensor.nn import pytorch
@@ -74,7 +75,7 @@ def load_into(
 
     values = {name: new.to(targets[name].dtype) for name, new in sources.items()}
     # An exception undoes the changes so far. The copies come last, and undo themselves.
-    with uninterrupted(), ExitStack() as undo:
+    with write_lock, uninterrupted(), ExitStack() as undo:
         for name, extra in extras.items():
             owner = module.get_submodule(name.rpartition(".")[0])
             undo.callback(owner.set_extra_state, copy.deepcopy(targets[name]))

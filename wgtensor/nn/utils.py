@@ -11,6 +11,7 @@ from typing import Any
 
 from wgtensor import ops
 from wgtensor.autograd import GradientStore, no_grad
+from wgtensor.cells.cell import write_lock
 from wgtensor.errors import error
 from wgtensor.interrupts import uninterrupted
 from wgtensor.nn import pytorch
@@ -43,8 +44,9 @@ def clip_grad_norm_(
         raise error(ValueError, f"norm_type must be positive, not {norm_type}")
     if not isinstance(max_norm, Tensor) and not max_norm >= 0:
         raise error(ValueError, f"max_norm must not be negative, got {max_norm}")
-    gradients = gradients_of(parameters, grads)
-    with no_grad():
+    tensors = listed(parameters)
+    with write_lock, no_grad():
+        gradients = gradients_of(tensors, grads)
         total = _joint_norm([g for g in gradients.values() if g.numel()], order)
         if error_if_nonfinite and not math.isfinite(total.item()):
             raise error(RuntimeError, f"the norm of the gradients is {total.item()}")
@@ -66,8 +68,9 @@ def clip_grad_value_(
     """
     if not clip_value >= 0:
         raise error(ValueError, f"clip_value must not be negative, got {clip_value}")
-    gradients = gradients_of(parameters, grads)
-    with no_grad():
+    tensors = listed(parameters)
+    with write_lock, no_grad():
+        gradients = gradients_of(tensors, grads)
         set_gradients({p: g.clamp(-clip_value, clip_value) for p, g in gradients.items()}, grads)
 
 
@@ -100,14 +103,12 @@ def listed(parameters: Tensor | Iterable[Any]) -> list[Any]:
     return found
 
 
-def gradients_of(
-    parameters: Tensor | Iterable[Tensor], grads: GradientStore | None
-) -> dict[Tensor, Tensor]:
+def gradients_of(parameters: list[Tensor], grads: GradientStore | None) -> dict[Tensor, Tensor]:
     """Map each parameter that has a gradient to it, from `grads` or else from `.grad`."""
     if grads is not None and not isinstance(grads, GradientStore):
         raise error(TypeError, f"grads must be a GradientStore, not {type(grads).__name__}")
     found = {}
-    for parameter in listed(parameters):
+    for parameter in parameters:
         if not isinstance(parameter, Tensor):
             raise error(
                 TypeError, f"parameters must be tensors, not {pytorch.type_name(parameter)}"

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from wgtensor import compiler
+from wgtensor.cells.cell import write_lock
 from wgtensor.errors import error
 from wgtensor.interrupts import uninterrupted
 from wgtensor.nn.loading import restored
@@ -73,15 +74,15 @@ class LRScheduler:
         """Move on by one epoch. Inside a compiled function, this happens on every call."""
         compiler.scalars(self._advance, 0)
 
-    @uninterrupted()
     def _advance(self) -> tuple[()]:
-        self.last_epoch += 1
-        try:
-            self._set(self.get_lr())
-        except BaseException:
-            self.last_epoch -= 1
-            raise
-        self.optimizer._rates_are_loaded = False
+        with write_lock, uninterrupted():
+            self.last_epoch += 1
+            try:
+                self._set(self.get_lr())
+            except BaseException:
+                self.last_epoch -= 1
+                raise
+            self.optimizer._rates_are_loaded = False
         return ()
 
     def _set(self, rates: Sequence[float]) -> None:

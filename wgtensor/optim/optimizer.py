@@ -13,6 +13,7 @@ from typing import Any
 
 from wgtensor import compiler, ops
 from wgtensor.autograd import GradientStore, enable_grad, no_grad
+from wgtensor.cells.cell import write_lock
 from wgtensor.errors import error
 from wgtensor.interrupts import uninterrupted
 from wgtensor.nn import pytorch
@@ -116,11 +117,11 @@ class Optimizer:
             raise error(TypeError, "closure must be callable; pass a GradientStore as grads=")
         with enable_grad():
             result = None if closure is None else closure()
-        gradients = gradients_of(self._parameters(), grads)
 
         states: dict[Tensor, State] = {}
         writes: list[tuple[Tensor, Tensor]] = []
-        with no_grad():
+        with write_lock, no_grad():
+            gradients = gradients_of(self._parameters(), grads)
             for group in self.param_groups:
                 names = compiler.guard(functools.partial(self._moments, group))
                 for parameter in group["params"]:
@@ -129,7 +130,7 @@ class Optimizer:
                         values = self._update(group, state, parameter, gradients[parameter])
                         targets = [parameter, *(state[name] for name in names)]
                         writes += zip(targets, values, strict=True)
-        self._commit(writes, states, grads)
+            self._commit(writes, states, grads)
         return result
 
     @uninterrupted()
@@ -218,7 +219,7 @@ class Optimizer:
             if not isinstance(key, str) or key.isdigit():
                 raise error(ValueError, f"the state's entry {key!r} is for none of its parameters")
             states[key] = restored(key, value)
-        with uninterrupted():
+        with write_lock, uninterrupted():
             self.param_groups, self.state, self._rates_are_loaded = groups, states, True
 
     def _restored_group(self, own: Group, saved: Group) -> Group:
