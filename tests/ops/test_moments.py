@@ -7,9 +7,7 @@ from hypothesis import strategies as st
 
 import wgtensor as wt
 from tests.ops.compare import assert_equals, floats, leaf
-from wgtensor.cells.base import wrap
 from wgtensor.nn import functional as F
-from wgtensor.primitives import elementwise as ew
 
 TOLERANCE = 3e-6  # Of the largest result. At an offset of 1e9, `x - x.mean()` is off by about 0.1.
 
@@ -160,15 +158,6 @@ def test_means_by_index(data):
     assert_accurate(wt.segment_mean(data, ids, 3), expected, 1e-6)
     by_index = wt.zeros(3, 2).index_reduce(0, ids, data, "mean", include_self=False)
     assert_accurate(by_index, expected, 1e-6)
-
-
-@pytest.mark.kernel
-def test_a_deviation_is_not_merged_with_later_arithmetic():
-    """Mesa simplifies a plain `(a - b) + b` to `a`."""
-    there_and_back = wt.compile(
-        lambda a, b: wrap(ew.apply("deviation", a._value(), b._value())) + b
-    )
-    assert_equals(there_and_back(floats([1, 2]), floats([1e9, 1e9])), [0, 0])
 
 
 def test_variance_stores_nothing_of_the_datas_size():

@@ -145,7 +145,6 @@ GRADIENTS: dict[str, tuple[Callable[..., Value], ...]] = {
     "neg": (lambda g: neg(g),),
     "add": (lambda g: g, lambda g: g),
     "sub": (lambda g: g, lambda g: neg(g)),
-    "deviation": (lambda g: g, lambda g: neg(g)),
     "mul": (lambda g, b: mul(g, b), lambda g, a: mul(g, a)),
     "div": (lambda g, b: div(g, b), lambda g, b, out: neg(mul(g, div(out, b)))),
     "pow": (_pow_base, _pow_exponent),

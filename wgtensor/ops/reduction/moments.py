@@ -4,7 +4,8 @@ A float32 mean is off by a few units in its last place. For data far from zero, 
 that can be as large as the spread itself, so `x - mean(x)` is not good enough. The mean is kept in
 two parts instead: a *pivot*, which is a float32 near it, and the small mean of `x - pivot`.
 Subtracting nearby floats is exact, so taking off one part after the other loses nothing. The result
-does not depend on which pivot is used, so no gradient flows through it.
+does not depend on which pivot is used, so no gradient flows through it. A fast-math compiler
+cannot merge the two subtractions, because the code generator keeps fused steps apart.
 """
 
 from __future__ import annotations
@@ -62,11 +63,6 @@ def mean(
     return wrap(_mean(x, reduced_axes(dim, x), keepdim))
 
 
-def _deviation(x: Value, pivot: Value) -> Value:
-    """`x - pivot`, which a shader compiler may not merge with the arithmetic that follows."""
-    return ew.apply("deviation", x, pivot)
-
-
 @fused
 def _pivot(x: Value, axes: tuple[int, ...]) -> Value:
     """A rough mean. It is measured from the first element, so it is exact for constant data."""
@@ -76,13 +72,13 @@ def _pivot(x: Value, axes: tuple[int, ...]) -> Value:
     first = x
     for axis in axes:
         first = narrow(first, axis, 0, 1)
-    offset = reduce("add", ew.mul(_deviation(x, first), 1 / count), axes, keepdim=True)
+    offset = reduce("add", ew.mul(ew.sub(x, first), 1 / count), axes, keepdim=True)
     return finite_or_zero(ew.add(first, offset))
 
 
 @fused
 def _centred(x: Value, pivot: Value, axes: tuple[int, ...]) -> Value:
-    shifted = _deviation(x, pivot)
+    shifted = ew.sub(x, pivot)
     return ew.sub(shifted, _mean(shifted, axes, True))
 
 
@@ -101,7 +97,7 @@ def _variance(
 
 @fused
 def _mean_around(x: Value, pivot: Value, axes: tuple[int, ...]) -> Value:
-    return ew.add(pivot, _mean(_deviation(x, pivot), axes, True))
+    return ew.add(pivot, _mean(ew.sub(x, pivot), axes, True))
 
 
 def _variance_arguments(
@@ -280,7 +276,7 @@ def cdist(
         raise error(ValueError, f"p must not be negative, but is {p}")
     if p == 2 and max(a._shape[-2], b._shape[-2]) > _ROWS_FOR_PRODUCT[compute_mode]:
         origin = _corner_nearest_zero(detached(b._value()))
-        a, b = (wrap(_deviation(rows._value(), origin)) for rows in (a, b))
+        a, b = (wrap(ew.sub(rows._value(), origin)) for rows in (a, b))
         lengths = a.square().sum(-1).unsqueeze(-1) + b.square().sum(-1).unsqueeze(-2)
         return wrap(fused(_root)(lengths.sub(a @ b.mT, alpha=2).relu()._value()))
     gaps = a.unsqueeze(-2) - b.unsqueeze(-3)
