@@ -1,11 +1,17 @@
-"""`python -m wgtensor`: print the adapter and its limits, and check that it computes correctly."""
+"""`python -m wgtensor`: print the adapter and its limits, and check that it computes correctly.
 
+By itself it checks four results in a moment. With `--check` it runs every kernel family.
+"""
+
+import argparse
 import sys
+from collections.abc import Sequence
 
 import numpy as np
 
 import wgtensor as wt
-from wgtensor.gpu import device as devices
+from wgtensor.selfcheck import report
+from wgtensor.selfcheck.families import FAMILIES, SPEED
 
 
 def failed_checks() -> list[str]:
@@ -26,28 +32,34 @@ def failed_checks() -> list[str]:
     return [name for name, (found, right) in checks.items() if not np.array_equal(found, right)]  # type: ignore[arg-type]
 
 
-def main() -> int:
+def _families_to_check(arguments: Sequence[str]) -> list[str] | None:
+    """None without `--check`, and an empty list for all of them."""
+    parser = argparse.ArgumentParser("python -m wgtensor", description="Describe the adapter.")
+    names = [*FAMILIES, SPEED]
+    parser.add_argument(
+        "--check",
+        nargs="*",
+        choices=names,
+        metavar="FAMILY",
+        help="compare every kernel family with NumPy and print a report for a bug, in about a "
+        f"minute; or only some of: {', '.join(names)}",
+    )
+    families: list[str] | None = parser.parse_args(arguments).check
+    return families
+
+
+def main(arguments: Sequence[str] = ()) -> int:
+    families = _families_to_check(arguments)
     try:
-        device = devices.get()
+        facts = report.adapter_facts()
     except wt.NoAdapterError as problem:
         print(f"wgtensor: {problem}", file=sys.stderr)
         return 1
-    others = [str(each) for each in wt.adapters() if each != device.info]
-    facts = {
-        "wgtensor": wt.__version__,
-        "adapter": device.info,
-        "other adapters": "; ".join(others) or "none",
-        "features": ", ".join(sorted(device.features)) or "none",
-        "largest buffer": f"{device.max_buffer:,} bytes",
-        "binding limit": f"{device.max_binding:,} bytes",
-        "buffers per kernel": device.max_bindings,
-    }
-    for name, fact in facts.items():
-        print(f"{name + ':':<20}{fact}")
-    failed = failed_checks()
-    print(f"{'self-check:':<20}{'FAILED: ' + ', '.join(failed) if failed else 'passed'}")
-    return int(bool(failed))
+    report.print_facts(facts)
+    if families is not None:
+        return report.run_and_print(families)
+    return report.print_verdict(failed_checks())
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(sys.argv[1:]))
