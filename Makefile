@@ -10,11 +10,11 @@ export PATH := $(BIN):$(PATH)
 # Many tests start a process, and each would compile the whole package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test parity matrix lint bench fuzz bits adapter git mock-gpu clean
+.PHONY: help demo test parity matrix portability lint bench fuzz bits adapter git mock-gpu clean
 .NOTPARALLEL:
 
 help:
-	@sed -n 's/^\([a-z]*\):.*## /make \1\t/p' Makefile | expand -t 14
+	@sed -n 's/^\([a-z]*\):.*## /make \1\t/p' Makefile | expand -t 18
 	@echo 'ARGS="..." goes to the underlying command.'
 
 demo: $(VENV)/.has-demos adapter ## train a graph network on digits
@@ -28,6 +28,9 @@ parity: $(VENV)/.has-parity adapter ## compare with PyTorch
 
 matrix: $(VENV)/.has-test adapter ## run the kernel tests on every software driver
 	$(BIN)/python -m scripts.matrix -n $(WORKERS) $(ARGS)
+
+portability: $(VENV)/.has-portability adapter ## compile every shader for Vulkan, browsers, Metal and Direct3D
+	$(BIN)/python -m scripts.portability -n $(WORKERS) $(ARGS)
 
 lint: $(VENV)/.has-lint ## run ruff, mypy and import-linter
 	$(BIN)/ruff check .
@@ -45,8 +48,8 @@ fuzz: $(VENV)/.has-test adapter ## run random programs against a reference
 bits: $(VENV)/.has-test adapter ## show which results are bit-identical across drivers
 	$(BIN)/python -m scripts.compare_bits $(ARGS)
 
-clean: ## remove the environment, the unpacked drivers and the caches
-	rm -rf .venv .drivers dist .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
+clean: ## remove the environment, the unpacked drivers and tools, and the caches
+	rm -rf .venv .drivers build dist .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
 
 adapter:
 	@$(BIN)/python -m scripts.drivers

@@ -30,6 +30,11 @@ def install(packages, reason):
     _apt_as_root("install", "--yes", "--no-install-recommends", *packages)
 
 
+def install_missing(packages, reason):
+    if missing := [name for name in packages if installed_version(name) is None]:
+        install(missing, reason)
+
+
 def unpack(package, folder):
     """Put a package's files under `folder` without installing it."""
     _require_apt(package)

@@ -42,35 +42,30 @@ class Driver:
 
 def system_lavapipe():
     """The distribution's lavapipe: Mesa 22.3 on Debian 12."""
-    _install_missing(LAVAPIPE_PACKAGES, "lavapipe is missing.")
+    apt.install_missing(LAVAPIPE_PACKAGES, "lavapipe is missing.")
     manifest = _find(Path("/usr/share/vulkan/icd.d"), "lvp_icd*.json")
     return _vulkan(manifest, "llvmpipe", _mesa_release("mesa-vulkan-drivers"))
 
 
 def mesa26():
     """lavapipe from conda-forge, in a folder of its own."""
-    prefix = _drivers_folder() / "mesa26"
+    prefix = drivers_folder() / "mesa26"
     manifests = prefix / "share/vulkan/icd.d"
     if not manifests.exists():
-        client = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
-        if client is None:
-            raise apt.InstallError("it comes from conda-forge, which needs micromamba or conda")
-        print(f"Installing conda-forge's mesa-lavapipe into {prefix}.", flush=True)
-        options = ["--yes", "--quiet", "--override-channels", "--channel", "conda-forge"]
-        apt.run([client, "create", *options, "--prefix", prefix, "mesa-lavapipe=26"])
+        conda_create(prefix, "mesa-lavapipe=26")
     return _vulkan(_find(manifests, "lvp_icd*.json"), "llvmpipe", "Mesa 26.")
 
 
 def opengl():
     """The distribution's llvmpipe, through EGL."""
-    _install_missing(OPENGL_PACKAGES, "Mesa's OpenGL driver is missing.")
+    apt.install_missing(OPENGL_PACKAGES, "Mesa's OpenGL driver is missing.")
     variables = {"WGPU_BACKEND_TYPE": "OpenGL", "LIBGL_ALWAYS_SOFTWARE": "1"}
     return Driver(variables, ("llvmpipe", "OpenGL"))
 
 
 def swiftshader():
     """SwiftShader, out of Debian's build of Chromium."""
-    folder = _drivers_folder() / "swiftshader"
+    folder = drivers_folder() / "swiftshader"
     if not (folder / "usr/lib/chromium").exists():
         apt.unpack("chromium-common", folder)
     return _vulkan(_find(folder / "usr/lib/chromium", "vk_swiftshader_icd.json"), "SwiftShader")
@@ -95,7 +90,23 @@ def adapters():
     return [tuple(line.split()) for line in output.splitlines()]
 
 
-def _drivers_folder():
+def conda_create(prefix, package, platform=None):
+    """Install a package of conda-forge into a folder of its own, for this platform or another."""
+    client = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
+    if client is None:
+        raise apt.InstallError(
+            f"{package} comes from conda-forge, which needs micromamba, mamba or conda on PATH"
+        )
+    print(f"Installing conda-forge's {package} into {prefix}.", flush=True)
+    options = ["--yes", "--quiet", "--override-channels", "--channel", "conda-forge"]
+    environment = dict(os.environ)
+    if platform:
+        options += ["--platform", platform]
+        environment["CONDA_OVERRIDE_WIN"] = "10"  # Windows packages ask which version runs them.
+    apt.run([client, "create", *options, "--prefix", prefix, package], env=environment)
+
+
+def drivers_folder():
     return Path(os.environ.get("DRIVERS_DIR", ROOT / ".drivers")).resolve()
 
 
@@ -110,11 +121,6 @@ def _find(folder, pattern):
     if not found:
         raise apt.InstallError(f"there is no {pattern} in {folder}")
     return found[0]
-
-
-def _install_missing(packages, reason):
-    if missing := [name for name in packages if apt.installed_version(name) is None]:
-        apt.install(missing, reason)
 
 
 def _mesa_release(package):

@@ -22,7 +22,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [test, lint, parity, matrix]
+        target: [test, lint, parity, matrix, portability]
     steps:
       - name: Install Python, make and git
         run: |
@@ -31,8 +31,8 @@ jobs:
       - uses: actions/checkout@v4
       - name: Let git read the checkout, which another user owns
         run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
-      - name: Install micromamba, which fetches Mesa 26
-        if: matrix.target == 'matrix'
+      - name: Install micromamba, which fetches Mesa 26, Node.js and Windows' Python
+        if: matrix.target == 'matrix' || matrix.target == 'portability'
         uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none

@@ -1,0 +1,1 @@
+"""`make portability`: every shader through each platform's compiler. See docs/portability.md."""

@@ -1,0 +1,134 @@
+"""Takes a shader's text apart for the fast-math proxy.
+
+A shader has three kinds of code: the library's functions, the accessors that
+`wgtensor/kernels/codegen.py` generates, and what is left, which is its template's own.
+"""
+
+import re
+from typing import NamedTuple
+
+from wgtensor.gpu import shaders
+
+_FUNCTION = re.compile(r"^fn (\w+)\((?:[^\n]*\}$|.*?^\}$)", re.MULTILINE | re.DOTALL)
+_CALL = re.compile(r"\b(\w+)\(")
+_SCALAR = "(?:f32|i32|u32|bool)"
+# The library names an op's function after its operands' type. The others are its helpers, which
+# hold only over part of the range.
+_OP = re.compile(rf"fn \w+_(?:f32|i32|bool)\(((?:\w+: {_SCALAR},? ?)+)\) -> ({_SCALAR})")
+_ACCESSOR = re.compile(r"fn \w+\(index0: u32")
+_FIRST_LANE = re.compile(r"let (v\d+_0) = (.*);")
+_VALUE = re.compile(r"\b(?:v\d+_0|total)\b")
+_FROM_WORD = {"f32": "bitcast<f32>(%s)", "i32": "bitcast<i32>(%s)", "u32": "%s", "bool": "%s != 0u"}
+
+
+class Step(NamedTuple):
+    """WGSL that gives a word. `{0}`, `{1}` and so on in it stand for the values in `operands`."""
+
+    text: str
+    operands: tuple[int, ...]
+
+
+class Program(NamedTuple):
+    """Straight-line code on words. Values are numbered: first the inputs, then the steps."""
+
+    inputs: int
+    steps: tuple[Step, ...]
+    results: tuple[int, ...]
+    functions: tuple[str, ...]  # The text of all that it calls.
+
+    def __str__(self) -> str:
+        """Each step as a line of WGSL."""
+        return "\n".join(
+            f"let v{number} = {step.text.format(*[f'v{n}' for n in step.operands])};"
+            for number, step in enumerate(self.steps, self.inputs)
+        )
+
+
+class Op(NamedTuple):
+    """A call of one library function."""
+
+    program: Program
+    operand_types: tuple[str, ...]
+    result_type: str
+
+
+def functions_in(code: str) -> dict[str, str]:
+    return {match[1]: match[0] for match in _FUNCTION.finditer(code)}
+
+
+def ops(functions: dict[str, str]) -> list[Op]:
+    """The op functions that work on floats."""
+    found = []
+    for name, text in functions.items():
+        if (signature := _OP.match(text)) and "f32" in signature[1] + signature[2]:
+            types = tuple(re.findall(rf": ({_SCALAR})", signature[1]))
+            words = ", ".join(_FROM_WORD[kind] % f"{{{n}}}" for n, kind in enumerate(types))
+            call = f"{'u32' if signature[2] == 'bool' else 'bitcast<u32>'}({name}({words}))"
+            found.append(Op(single_step(call, len(types), functions), types, signature[2]))
+    return found
+
+
+def single_step(text: str, inputs: int, functions: dict[str, str]) -> Program:
+    step = Step(text, tuple(range(inputs)))
+    return Program(inputs, (step,), (inputs,), _reached(text, functions))
+
+
+def expressions(functions: dict[str, str]) -> list[Program]:
+    """What each accessor computes for one lane, if floats are involved."""
+    accessors = filter(_ACCESSOR.match, functions.values())
+    return [_program(accessor, functions) for accessor in accessors if "f32" in accessor]
+
+
+def _program(accessor: str, functions: dict[str, str]) -> Program:
+    """Loads, constants, positions and lookups become the program's inputs.
+
+    A kernel may add what an accessor returns to a total, and a compiler could regroup that addition
+    with the accessor's last step. So the program adds its results to one more input.
+    """
+    lines = _FIRST_LANE.findall(accessor)
+    calls = {name: text for name, text in lines if _is_call(text, functions)}
+    returned = re.findall(r"return array\((.*)\);", accessor)[-1].split(", ")
+    for number, word in enumerate(dict.fromkeys(returned)):
+        if any(calls.get(name, "").startswith("bitcast") for name in _VALUE.findall(word)):
+            calls[f"sum{number}"] = f"bitcast<u32>(bitcast<f32>(total) + bitcast<f32>({word}))"
+    used = dict.fromkeys(_VALUE.findall(" ".join(calls.values())))
+    inputs = [name for name in used if name not in calls]
+    numbers = {name: number for number, name in enumerate([*inputs, *calls])}
+    steps = tuple(_step(text, numbers) for text in calls.values())
+    results = tuple(numbers[name] for name in calls if name not in used)
+    return Program(len(inputs), steps, results, _reached(" ".join(calls.values()), functions))
+
+
+def template_code(code: str) -> str:
+    """The shader without its accessors, library functions, bindings and comments."""
+    library = shaders.library()
+
+    def unless_shared(function: re.Match[str]) -> str:
+        shared = library.get(function[1]) == function[0] or _ACCESSOR.match(function[0])
+        return "" if shared else function[0]
+
+    rest = re.sub(r"//.*|@group.*|struct Params .*", "", _FUNCTION.sub(unless_shared, code))
+    return " ".join(rest.split())
+
+
+def _is_call(text: str, functions: dict[str, str]) -> bool:
+    return any(name in functions for name in _CALL.findall(text))
+
+
+def _step(text: str, numbers: dict[str, int]) -> Step:
+    """Each use of a value gets a place of its own, so that `x - x` is a step of two operands."""
+    operands: list[int] = []
+
+    def place(value: re.Match[str]) -> str:
+        operands.append(numbers[value[0]])
+        return f"{{{len(operands) - 1}}}"
+
+    return Step(_VALUE.sub(place, text), tuple(operands))
+
+
+def _reached(text: str, functions: dict[str, str]) -> tuple[str, ...]:
+    texts = [text]
+    for each in texts:
+        called = (functions[name] for name in _CALL.findall(each) if name in functions)
+        texts += [function for function in dict.fromkeys(called) if function not in texts]
+    return tuple(sorted(texts[1:]))
