@@ -40,8 +40,13 @@ class Setting(NamedTuple):
 SETTINGS = (
     Setting("As configured", {}, (*[name for name in FAMILIES if name != "windows"], SPEED)),
     Setting(
-        "With a GPU's variants, no optional feature, and fresh buffers full of NaN",
-        {"WGTENSOR_TUNING": "hardware", "WGTENSOR_BASELINE": "1", "WGTENSOR_POISON": "1"},
+        "With a GPU's variants, no optional feature, split dispatches and poisoned buffers",
+        {
+            "WGTENSOR_TUNING": "hardware",
+            "WGTENSOR_BASELINE": "1",
+            "WGTENSOR_BATCH_WORK": str(2**21),
+            "WGTENSOR_POISON": "1",
+        },
         ("reduce", "scan", "softmax", "matmul", "sort", "scatter"),
     ),
     Setting(
