@@ -1,4 +1,4 @@
-"""Runs PyTorch's OpInfo samples and updates the table in docs/ops.md."""
+"""Runs PyTorch's OpInfo samples and updates the table in docs/parity.md."""
 
 import argparse
 import sys
