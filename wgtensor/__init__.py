@@ -17,7 +17,6 @@ from wgtensor.func.user_kernel import kernel
 from wgtensor.gpu.device import adapter_info, adapters, counters, synchronize
 from wgtensor.gpu.profile import profile
 from wgtensor.moved import register_old_paths as _register_old_paths
-from wgtensor.ops.linear_algebra.einsum import einsum
 from wgtensor.serialization import load, save
 from wgtensor.tensor import Tensor
 
@@ -49,7 +48,6 @@ __all__ = [
     "compiler",
     "counters",
     "dtype",
-    "einsum",
     "enable_grad",
     "float",
     "float32",

@@ -23,7 +23,7 @@ import numpy as np
 
 from wgtensor import ops
 from wgtensor.autograd import GradientStore
-from wgtensor.errors import error
+from wgtensor.errors import error, named
 from wgtensor.gpu import device
 from wgtensor.gpu.adapter import AdapterInfo
 from wgtensor.interrupts import uninterrupted
@@ -98,6 +98,7 @@ def _abort() -> None:
     _mpi().COMM_WORLD.Abort(1)
 
 
+@named
 def init() -> None:
     """Give each rank on a machine its own GPU, and let an uncaught error end the whole job.
 
@@ -142,22 +143,26 @@ def _abort_on_uncaught_error() -> None:
     sys.excepthook = report_and_abort
 
 
+@named
 def get_rank() -> int:
     """Return this process's number, which is 0 outside `mpiexec`."""
     return int(_mpi().COMM_WORLD.Get_rank())
 
 
+@named
 def get_world_size() -> int:
     """Return the number of processes, which is 1 outside `mpiexec`."""
     return int(_mpi().COMM_WORLD.Get_size())
 
 
+@named
 def barrier() -> None:
     """Wait until every rank has called this. It raises if one has exited instead."""
     with _exchange("barrier()", lambda: None, []):
         pass
 
 
+@named
 def broadcast_parameters(parameters: Module | Iterable[Tensor], src: int = 0) -> None:
     """Overwrite tensors, or a module's parameters and buffers, with their values on rank `src`.
 
@@ -183,6 +188,7 @@ def broadcast_parameters(parameters: Module | Iterable[Tensor], src: int = 0) ->
             copy_all(zip(tensors, values, strict=True))
 
 
+@named
 def average_gradients(
     parameters: Iterable[Tensor], *, grads: GradientStore | None = None, weight: float = 1.0
 ) -> None:

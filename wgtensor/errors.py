@@ -1,15 +1,24 @@
-"""The exception types, and messages that start with the op that the user called."""
+"""The exception types, and messages that start with the op that the user called.
 
-import sys
-from types import FrameType
-from typing import TypeVar
+Shared code, such as a check of a dim, cannot know which public function it is serving. So each
+public function is `named`: the outermost such call in a thread leaves its name here, and errors,
+deferred index errors and profiles read it. Where the package calls back into the user's code, as a
+transform or a hook does, `user_code` clears the name, and the ops in there give their own.
+"""
+
+import functools
+import inspect
+import threading
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 __all__ = ["DeviceLostError", "NoAdapterError", "OutOfMemoryError"]
 
 ErrorT = TypeVar("ErrorT", bound=Exception)
+ClassT = TypeVar("ClassT", bound=type)
+FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
-_ANONYMOUS = {"forward", "__call__"}
-_OPERATORS = {"__getitem__": "index", "__setitem__": "index_put", "__truediv__": "div"}
+_SPECIAL_METHODS = {"__delitem__", "__getitem__", "__iadd__", "__setattr__", "__setitem__"}
 
 
 class OutOfMemoryError(MemoryError):
@@ -24,34 +33,102 @@ class DeviceLostError(RuntimeError):
     """The device stopped working, and its tensors are gone."""
 
 
-def called_op() -> str:
-    """The outermost public function of this package in the innermost run of its frames.
+class _Call:
+    __slots__ = ("name",)
 
-    Reading the stack lets shared code name the user's op without every caller passing it down.
-    """
-    name = "wgtensor"
-    in_op = False
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None:
-        module = frame.f_globals.get("__name__", "")
-        if not module.startswith("wgtensor."):
-            if module != "contextlib":
-                break
-        elif in_op and module.startswith(("wgtensor.func.", "wgtensor.comp", "wgtensor.testing")):
-            break  # A transform was handed the op itself, as in vmap(wt.gather).
-        else:
-            function = frame.f_code.co_name
-            if function == "__init__":
-                name = frame.f_code.co_qualname.partition(".")[0]
-            elif function[0] not in "_<" or function.endswith("__"):
-                name = name if function in _ANONYMOUS else function
-            in_op = in_op or (
-                module.startswith("wgtensor.ops.") and module != "wgtensor.ops.arguments"
-            )
-        frame = frame.f_back
-    return _OPERATORS.get(name, name.strip("_") if name.startswith("__") else name)
+    def __init__(self) -> None:
+        self.name: str | None = None
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.call = _Call()  # A slot is cheaper to reach than a thread's own attribute.
+
+
+_thread = _Thread()
+
+
+def called_op() -> str:
+    """The name of the public function that the user called, and that this thread is now in."""
+    return _thread.call.name or "wgtensor"
 
 
 def error(kind: type[ErrorT], message: str) -> ErrorT:
     """An exception that reads like `gather: index 7 is out of range for dim 1 of size 5`."""
     return kind(f"{called_op()}: {message}")
+
+
+def named_as(name: str) -> Callable[[FunctionT], FunctionT]:
+    """Decorates a public function whose errors start with `name`, unless another one called it."""
+
+    def decorate(function: FunctionT) -> FunctionT:
+        @functools.wraps(function, updated=())
+        def public_call(*args: Any, **kwargs: Any) -> Any:
+            __tracebackhide__ = True
+            call = _thread.call
+            if call.name is not None:
+                return function(*args, **kwargs)
+            # Python handles Ctrl-C at calls and loops. The `finally` has neither, so it completes.
+            try:
+                call.name = name
+                # Passing on even an empty `kwargs` copies it, which shows in a tiny op's cost.
+                return function(*args, **kwargs) if kwargs else function(*args)
+            finally:
+                call.name = None
+
+        return cast(FunctionT, public_call)
+
+    return decorate
+
+
+def named(function: FunctionT) -> FunctionT:
+    """`named_as` the function's own name: `len` for `__len__`, and the class for `__init__`."""
+    *outer, name = function.__qualname__.split(".")
+    if name == "__init__":
+        name = outer[-1]
+    return named_as(name.strip("_") if name.endswith("__") else name)(function)
+
+
+def named_methods(cls: ClassT) -> ClassT:
+    """`named`, for the constructor and the public methods of a layer, an optimizer or the like.
+
+    `forward` is left alone, so that the ops in it give their own names. So are generators, whose
+    bodies run after the call has returned.
+    """
+    for name, member in list(vars(cls).items()):
+        if name != "forward" and (not name.startswith("_") or name in _SPECIAL_METHODS):
+            if isinstance(member, classmethod):
+                setattr(cls, name, classmethod(named(member.__func__)))
+            elif inspect.isfunction(member) and not inspect.isgeneratorfunction(member):
+                setattr(cls, name, named(member))
+    # A private base has no name to show, so its constructor takes that of each public subclass.
+    owner = next(base for base in cls.__mro__ if "__init__" in vars(base))
+    if not cls.__name__.startswith("_") and (owner is cls or owner.__name__.startswith("_")):
+        cls.__init__ = named_as(cls.__name__)(vars(owner)["__init__"])  # type: ignore[misc]
+    return cls
+
+
+def always_named(name: str | None, function: FunctionT) -> FunctionT:
+    """The function, run under `name` whichever public call it is inside."""
+
+    def call_back(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        call = _thread.call
+        outer = call.name
+        try:
+            call.name = name
+            return function(*args, **kwargs)
+        finally:
+            call.name = outer
+
+    return cast(FunctionT, call_back)
+
+
+def user_code(function: FunctionT) -> FunctionT:
+    """The user's function, in which each public call counts as the outermost again."""
+    return always_named(None, function)
+
+
+def keeping_name(function: FunctionT) -> FunctionT:
+    """The function, to be run later as if from here: as the user's code or as part of this call."""
+    return always_named(_thread.call.name, function)

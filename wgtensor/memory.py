@@ -1,12 +1,13 @@
 """The buffer pool's figures and limits."""
 
-from wgtensor.errors import error
+from wgtensor.errors import error, named
 from wgtensor.gpu import device as _devices
 from wgtensor.gpu.pool import Limits, Stats
 
 __all__ = ["empty_cache", "reset_peak", "set_limits", "stats"]
 
 
+@named
 def stats() -> Stats:
     """The pool's `active_bytes`, `cached_bytes`, `peak_bytes`, `hits` and `misses`.
 
@@ -21,6 +22,7 @@ def stats() -> Stats:
         return device.pool.stats()
 
 
+@named
 def reset_peak() -> None:
     """Start `peak_bytes` again from the bytes now in use.
 
@@ -31,6 +33,7 @@ def reset_peak() -> None:
         device.pool.reset_peak()
 
 
+@named
 def empty_cache() -> None:
     """Free every buffer that is kept for reuse.
 
@@ -43,6 +46,7 @@ def empty_cache() -> None:
         device.pool.empty_cache()
 
 
+@named
 def set_limits(
     *,
     cached_bytes: int | None = None,

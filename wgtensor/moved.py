@@ -36,7 +36,7 @@ MOVED = {
     "ops.sorting": ["ops.ordering.sorting"],
     "ops.splitting": ["ops.shapes.splitting"],
     "ops.subscript": ["ops.indexing.subscripts"],
-    "ops.unary": ["ops.elementwise.unary"],
+    "ops.unary": ["ops.elementwise.transcendental", "ops.elementwise.unary"],
     "ops.uniqueness": ["ops.ordering.uniqueness"],
     "ops.views": ["ops.shapes.views"],
 }

@@ -1,28 +1,20 @@
-"""`Tensor`, assembled from each family's methods."""
+"""`Tensor`, assembled from the declared ops and the methods that have no function."""
 
 from __future__ import annotations
 
 from wgtensor.cells.base import TensorBase, cell_of
 from wgtensor.dtypes import float32
+from wgtensor.errors import error, named
 from wgtensor.ops.arguments import TensorLike
 from wgtensor.ops.conversion import ConversionMethods
-from wgtensor.ops.elementwise.arithmetic import ArithmeticMethods
 from wgtensor.ops.elementwise.logic import LogicMethods
 from wgtensor.ops.elementwise.unary import UnaryMethods
 from wgtensor.ops.factories.creation import CreationMethods, copied
 from wgtensor.ops.factories.random import RandomMethods
-from wgtensor.ops.indexing.gathers import GatherMethods
 from wgtensor.ops.indexing.masks import MaskMethods
-from wgtensor.ops.indexing.scatters import ScatterMethods
 from wgtensor.ops.indexing.subscripts import SubscriptMethods
-from wgtensor.ops.linear_algebra.products import ProductMethods
-from wgtensor.ops.ordering.sorting import SortingMethods
-from wgtensor.ops.ordering.uniqueness import UniquenessMethods
+from wgtensor.ops.methods import OpMethods
 from wgtensor.ops.printing import PrintingMethods
-from wgtensor.ops.reduction.extremes import ExtremeMethods
-from wgtensor.ops.reduction.moments import MomentMethods
-from wgtensor.ops.reduction.scans import RunningMethods
-from wgtensor.ops.reduction.sums import ReductionMethods
 from wgtensor.ops.shapes.diagonals import DiagonalMethods
 from wgtensor.ops.shapes.rearrange import RearrangeMethods
 from wgtensor.ops.shapes.splitting import SplitMethods
@@ -30,27 +22,18 @@ from wgtensor.ops.shapes.views import ViewMethods
 
 
 class Tensor(
-    ArithmeticMethods,
+    OpMethods,
     ConversionMethods,
     CreationMethods,
     DiagonalMethods,
-    ExtremeMethods,
-    GatherMethods,
     LogicMethods,
     MaskMethods,
-    MomentMethods,
     PrintingMethods,
-    ProductMethods,
     RandomMethods,
     RearrangeMethods,
-    ReductionMethods,
-    RunningMethods,
-    ScatterMethods,
-    SortingMethods,
     SplitMethods,
     SubscriptMethods,
     UnaryMethods,
-    UniquenessMethods,
     ViewMethods,
 ):
     """An array of float32, int32 or bool on the device. `wt.tensor` is the usual way to make one.
@@ -61,10 +44,11 @@ class Tensor(
     tensor([1., 2.])
     """
 
+    @named
     def __init__(self, data: TensorLike = (), requires_grad: bool = False) -> None:
         if isinstance(data, int):
-            raise TypeError(
-                f"Tensor: for a size, use wt.zeros({data}); for a value, wt.tensor({data})"
+            raise error(
+                TypeError, f"for a size, use wt.zeros({data}); for a value, wt.tensor({data})"
             )
         value = copied(data, None if hasattr(data, "dtype") else float32)
         self._become(cell_of(value), None, value.shape, value.dtype)

@@ -21,6 +21,7 @@ WITHOUT_A_ROW = {
         is_floating_point equal allclose FloatTensor LongTensor cuda type element_size finfo iinfo
         get_default_dtype e inf nan pi
     """,
+    "ops/test_einsum.py": "einsum",
     "ops/test_aliasing.py": "is_contiguous stride storage_offset",
     "ops/test_segments.py": "use_deterministic_algorithms are_deterministic_algorithms_enabled",
     "autograd/test_backward.py": "backward grad grad_fn is_leaf register_hook retain_grad",

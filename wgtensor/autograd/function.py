@@ -10,7 +10,7 @@ from wgtensor.cells.base import wrap
 from wgtensor.cells.gradients import checked_gradient
 from wgtensor.core.state import grad_mode, is_grad_enabled
 from wgtensor.core.value import Value
-from wgtensor.errors import error
+from wgtensor.errors import error, named, user_code
 from wgtensor.tensor import Tensor
 from wgtensor.transforms.custom import Revive, attach
 from wgtensor.transforms.history import detached
@@ -27,6 +27,7 @@ class FunctionCtx:
         self._dirty: list[Tensor] = []
         self._materialize = True
 
+    @named
     def save_for_backward(self, *tensors: Tensor | None) -> None:
         """Keep these as they are now, whatever is written to them later."""
         for each in tensors:
@@ -74,6 +75,7 @@ class Function:
         raise NotImplementedError("a Function needs a static backward")
 
     @classmethod
+    @named
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
         places = [place for place, arg in enumerate(args) if isinstance(arg, Tensor)]
         inputs = [args[place]._value() for place in places]
@@ -83,10 +85,10 @@ class Function:
         )
         with grad_mode(False):
             if hasattr(cls, "setup_context"):
-                returned = cls.forward(*args, **kwargs)
-                cls.setup_context(ctx, args, returned)
+                returned = user_code(cls.forward)(*args, **kwargs)
+                user_code(cls.setup_context)(ctx, args, returned)
             else:
-                returned = cls.forward(ctx, *args, **kwargs)
+                returned = user_code(cls.forward)(ctx, *args, **kwargs)
         results = list(returned) if isinstance(returned, tuple) else [returned]
         slots = [slot for slot, result in enumerate(results) if isinstance(result, Tensor)]
         outputs = [detached(results[slot]._value()) for slot in slots]
@@ -143,7 +145,7 @@ class _Rule:
         given: list[Tensor | None] = [None] * self.count
         for slot, g in zip(self.slots, grads, strict=True):
             given[slot] = None if g is None else wrap(g)
-        returned = self.function.backward(ctx, *given)
+        returned = user_code(self.function.backward)(ctx, *given)
         returned = returned if isinstance(returned, (tuple, list)) else (returned,)
         expected, name = len(ctx.needs_input_grad), self.function.__name__
         if len(returned) < expected or any(extra is not None for extra in returned[expected:]):

@@ -8,7 +8,7 @@ from typing import Any
 from wgtensor.autograd.store import GradientStore
 from wgtensor.cells.base import wrap
 from wgtensor.cells.gradients import accumulate_grads, as_sequence, run_sweep, tape_and_node
-from wgtensor.errors import error
+from wgtensor.errors import error, named
 from wgtensor.ops import zeros_like
 from wgtensor.tensor import Tensor
 
@@ -21,6 +21,7 @@ def _paired(outputs: Tensors, gradients: Gradients) -> tuple[list[Any], list[Any
     return listed, [None] * len(listed) if gradients is None else as_sequence(gradients)
 
 
+@named
 def backward(
     tensors: Tensors,
     grad_tensors: Gradients = None,
@@ -38,6 +39,7 @@ def backward(
     accumulate_grads(*_paired(tensors, grad_tensors), retain_graph, create_graph, inputs)
 
 
+@named
 def grad(
     outputs: Tensors,
     inputs: Tensors,
@@ -69,6 +71,7 @@ def grad(
     )
 
 
+@named
 def gradients(
     loss: Tensors,
     gradient: Gradients = None,

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from wgtensor.cells.base import wrap
 from wgtensor.cells.cell import write_lock
 from wgtensor.core.value import Value
-from wgtensor.errors import error
+from wgtensor.errors import error, named
 from wgtensor.primitives.elementwise import add
 from wgtensor.tensor import Tensor
 
@@ -26,6 +26,7 @@ class GradientStore:
     def __init__(self) -> None:
         self._entries: dict[int, tuple[Tensor, Tensor]] = {}  # Holding the key keeps its id unique.
 
+    @named
     def accumulate(self, tensor: Tensor, gradient: Tensor) -> None:
         """The entry shares the first gradient's buffer. Later ones are summed into a new one."""
         with write_lock:
@@ -33,6 +34,7 @@ class GradientStore:
             total = value if before is None else add(before._value(), value)
             self._entries[id(tensor)] = tensor, wrap(total)
 
+    @named
     def replace(self, tensor: Tensor, gradient: Tensor) -> None:
         """Set the entry, whether or not there was one."""
         with write_lock:

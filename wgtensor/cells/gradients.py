@@ -11,7 +11,7 @@ from wgtensor.cells.cell import StoredCell, write_lock
 from wgtensor.core.state import grad_mode, state
 from wgtensor.core.value import Value
 from wgtensor.dtypes import float32
-from wgtensor.errors import error
+from wgtensor.errors import error, named, user_code
 from wgtensor.interrupts import uninterrupted
 from wgtensor.kernels.array import constant
 from wgtensor.primitives.elementwise import add, cast
@@ -42,14 +42,17 @@ class GradientMethods(TensorBase):
         return history[0][1] if history else None
 
     @property
+    @named
     def requires_grad(self) -> bool:
         """Whether ops on this tensor are recorded for a backward pass."""
         return bool(self._history())
 
     @requires_grad.setter
+    @named
     def requires_grad(self, wanted: bool) -> None:
         self.requires_grad_(wanted)
 
+    @named
     def requires_grad_(self, requires_grad: bool = True) -> Self:
         """Make this tensor a leaf that gets a `.grad`, or stop that.
 
@@ -80,11 +83,13 @@ class GradientMethods(TensorBase):
         return self
 
     @property
+    @named
     def is_leaf(self) -> bool:
         """Whether no recorded op made this tensor."""
         return self.grad_fn is None
 
     @property
+    @named
     def grad_fn(self) -> Node | None:
         """The recorded step that made this tensor, if any."""
         node = self._node()
@@ -96,6 +101,7 @@ class GradientMethods(TensorBase):
         return self._grad if state.capture is None else state.capture.read_grad(self)
 
     @grad.setter
+    @named
     def grad(self, grad: Tensor | None) -> None:
         if grad is not None:
             if not isinstance(grad, TensorBase) or grad._dtype is not self._dtype:
@@ -117,6 +123,7 @@ class GradientMethods(TensorBase):
         """
         return self._detached()
 
+    @named
     def detach_(self) -> Self:
         """Cut this tensor, which must not be a view, off from its history."""
         cell = self._cell
@@ -134,6 +141,7 @@ class GradientMethods(TensorBase):
         return self._detached()
 
     @data.setter
+    @named
     def data(self, new: Tensor) -> None:
         if not isinstance(new, TensorBase):
             raise error(TypeError, f"must be a tensor, not {type(new).__name__}")
@@ -166,10 +174,12 @@ class GradientMethods(TensorBase):
             raise error(RuntimeError, "cannot be used on a mapped tensor; use wt.func.grad")
         return node
 
+    @named
     def retain_grad(self) -> None:
         """Give this tensor a `.grad` in `backward`, though it is not a leaf."""
         self._recorded_node().owner = weakref.ref(self)
 
+    @named
     def register_hook(self, hook: Callable[[Tensor], Tensor | None]) -> HookHandle:
         """Call `hook` with this tensor's gradient. What it returns, if anything, replaces that.
 
@@ -182,7 +192,7 @@ class GradientMethods(TensorBase):
 
         def _on_value(g: Value) -> Value:
             given = wrap(g)
-            returned = hook(given)
+            returned = user_code(hook)(given)
             return checked_gradient(given if returned is None else returned, g.shape)
 
         node = self._recorded_node()
@@ -192,6 +202,7 @@ class GradientMethods(TensorBase):
         node.hooks[handle] = _on_value
         return handle
 
+    @named
     def backward(
         self,
         gradient: Tensor | None = None,

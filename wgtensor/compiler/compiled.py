@@ -15,7 +15,7 @@ from wgtensor.cells.cell import write_lock
 from wgtensor.compiler.guards import Identity, constant_key, named_state, signature
 from wgtensor.compiler.program import Program
 from wgtensor.core.state import state
-from wgtensor.errors import error
+from wgtensor.errors import error, named, named_as, user_code
 from wgtensor.ops import are_deterministic_algorithms_enabled
 from wgtensor.ops.arguments import int_of, tensor_of
 from wgtensor.tensor import Tensor
@@ -51,9 +51,10 @@ class Compiled:
             raise AttributeError(name)
         return getattr(self._function, name)
 
+    @named_as("compile")
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if state.levels or state.base_level is not None:
-            return self._function(*args, **kwargs)
+            return user_code(self._function)(*args, **kwargs)
         leaves, structure = flatten((args, kwargs))
         leaves = [tensor_of(leaf) if isinstance(leaf, np.ndarray) else leaf for leaf in leaves]
         tensors = list({id(leaf): leaf for leaf in leaves if isinstance(leaf, Tensor)}.values())
@@ -67,12 +68,12 @@ class Compiled:
         def body(stand_ins: list[Any]) -> Any:
             given = [stand_ins[places[id(x)]] if isinstance(x, Tensor) else x for x in leaves]
             positional, by_name = unflatten(structure, given)
-            return self._function(*positional, **by_name)
+            return user_code(self._function)(*positional, **by_name)
 
         program = self._find(key, tensors) or self._capture(key, body, tensors)
         if program.has_aliased_writes(tensors):
             _warn("runs eagerly, since it writes to a tensor that reaches it in two ways")
-            return self._function(*args, **kwargs)
+            return user_code(self._function)(*args, **kwargs)
         if not program.has_effects:
             return program.run(tensors)
         with write_lock:
@@ -111,13 +112,14 @@ class Compiled:
 
 
 def _warn(problem: str) -> None:
-    warnings.warn(f"compile: the function {problem}", RuntimeWarning, stacklevel=3)
+    warnings.warn(f"compile: the function {problem}", RuntimeWarning, stacklevel=4)
 
 
 @overload
 def compile(fn: Callable[..., Any], *, cache_size: int = 8) -> Compiled: ...
 @overload
 def compile(*, cache_size: int = 8) -> Callable[[Callable[..., Any]], Compiled]: ...
+@named
 def compile(fn: Callable[..., Any] | None = None, *, cache_size: int = 8) -> Any:
     """Capture a function or a whole training step, fuse it, and replay it without its Python.
 

@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 from wgtensor.core.fused import runs_at_once
 from wgtensor.core.lazy import Lazy
 from wgtensor.core.state import is_grad_enabled, on_base_level, state
+from wgtensor.errors import named_as
 from wgtensor.tensor import Tensor
 from wgtensor.transforms.history import detached
 
@@ -32,7 +33,7 @@ def fuse(function: FunctionT) -> FunctionT:
         level = Lazy()
         with on_base_level(level):
             returned = function(*args, **kwargs)
-        level.settle()
+        named_as("fuse")(level.settle)()
         return returned
 
     return cast(FunctionT, _fusing)

@@ -13,7 +13,7 @@ from wgtensor.cells.base import wrap
 from wgtensor.core.late import late_words
 from wgtensor.core.state import on_base_level, state
 from wgtensor.dtypes import float32, to_bits
-from wgtensor.errors import error
+from wgtensor.errors import keeping_name
 from wgtensor.tensor import Tensor
 
 T = TypeVar("T")
@@ -58,10 +58,10 @@ def scalars(read: Callable[[], Sequence[float]], count: int) -> tuple[Tensor, ..
     def _words() -> list[int]:
         numbers = read()
         if len(numbers) != count:
-            raise error(ValueError, f"expected {count} scalars, but got {len(numbers)}")
+            raise ValueError(f"scalars: expected {count} scalars, but got {len(numbers)}")
         return [to_bits(float(number), float32) for number in numbers]
 
-    return tuple(map(wrap, late_words(_words, count, float32)))
+    return tuple(map(wrap, late_words(keeping_name(_words), count, float32)))
 
 
 def effect(action: Callable[[], object]) -> None:
@@ -77,11 +77,11 @@ def effect(action: Callable[[], object]) -> None:
     ['called', 'called']
     """
     if not callable(action):
-        raise error(TypeError, f"needs a function, not {type(action).__name__}")
+        raise TypeError(f"effect: needs a function, not {type(action).__name__}")
     if state.capture is None:
         action()
     else:
-        state.capture.add_host_effect(action)
+        state.capture.add_host_effect(keeping_name(action))
 
 
 def outside() -> AbstractContextManager[None]:

@@ -14,7 +14,7 @@ from wgtensor.core.primitive import MultiPrimitive
 from wgtensor.core.state import grad_mode
 from wgtensor.core.value import Value
 from wgtensor.dtypes import float32
-from wgtensor.errors import error
+from wgtensor.errors import always_named, error
 from wgtensor.kernels.array import Array, constant, from_bits
 from wgtensor.transforms.sweep import reachable, sweep
 from wgtensor.transforms.tape import JointNode, Node
@@ -38,7 +38,9 @@ class Pullback:
         found: dict[Node, Value] = {}
         try:
             with grad_mode(False):
-                found = sweep(seeds, set(sources), retain_graph=False, hook_targets=False)
+                found = always_named("backward", sweep)(
+                    seeds, set(sources), retain_graph=False, hook_targets=False
+                )
         except (RuntimeError, TypeError, ValueError) as failure:
             self._failure = type(failure), failure.args  # It matters only if a backward pass comes.
         self._grads = [found.get(source) for source in sources]

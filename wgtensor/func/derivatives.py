@@ -11,7 +11,7 @@ from wgtensor.cells.base import wrap
 from wgtensor.cells.gradients import checked_gradient
 from wgtensor.core.state import entered
 from wgtensor.dtypes import float32
-from wgtensor.errors import error
+from wgtensor.errors import error, keeping_name, named, user_code
 from wgtensor.func.mapping import transformed, vmap
 from wgtensor.kernels.array import constant
 from wgtensor.primitives.views import zeros
@@ -74,6 +74,7 @@ def _record(func: Function, primals: tuple[Any, ...], has_aux: bool) -> tuple[An
     return unflatten(shape, [wrap(value) for value in values]), vjp, aux
 
 
+@named
 def vjp(func: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """`func(*primals)`, and a function that takes the output's cotangents to the primals'.
 
@@ -81,7 +82,8 @@ def vjp(func: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]
     >>> pull(wt.tensor([1.0, 10.0]))[0].tolist()
     [2.0, 40.0]
     """
-    output, pull, aux = _record(func, primals, has_aux)
+    output, pull, aux = _record(user_code(func), primals, has_aux)
+    pull = named(pull)
     return (output, pull, aux) if has_aux else (output, pull)
 
 
@@ -95,6 +97,7 @@ def _linearize(
     return output, lambda tangents: push(tangents)[0], aux
 
 
+@named
 def jvp(
     func: Function, primals: tuple[Any, ...], tangents: tuple[Any, ...], *, has_aux: bool = False
 ) -> tuple[Any, ...]:
@@ -105,7 +108,7 @@ def jvp(
     """
     if not isinstance(primals, tuple) or not isinstance(tangents, tuple):
         raise error(TypeError, "the primals and the tangents must both be tuples")
-    output, push, aux = _linearize(func, primals, has_aux)
+    output, push, aux = _linearize(user_code(func), primals, has_aux)
     return (output, push(tangents), aux) if has_aux else (output, push(tangents))
 
 
@@ -124,7 +127,8 @@ def _partial(
         changed = dict(zip(places, (picked,) if isinstance(argnums, int) else picked, strict=True))
         return func(*[changed.get(place, arg) for place, arg in enumerate(args)], **kwargs)
 
-    return _of_picked, args[argnums] if isinstance(argnums, int) else tuple(args[n] for n in places)
+    picked = args[argnums] if isinstance(argnums, int) else tuple(args[n] for n in places)
+    return user_code(_of_picked), picked
 
 
 def _grad_and_value(
@@ -138,6 +142,7 @@ def _grad_and_value(
     return pull(wrap(constant(1, float32)), retain_graph=False)[0], output, aux
 
 
+@named
 def grad(func: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     """The function that gives the gradient of `func`, whose output is 0-d.
 
@@ -152,6 +157,7 @@ def grad(func: Function, argnums: Argnums = 0, has_aux: bool = False) -> Functio
     return transformed("grad", func, gradient)
 
 
+@named
 def grad_and_value(func: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     """Like `grad`, but the function gives `(gradient, value)`.
 
@@ -179,7 +185,7 @@ def _blocks(linear: Function, domain: Any, chunk_size: int | None) -> list[list[
         ]
         return flatten(linear(unflatten(structure, units)))[0]
 
-    images = vmap(_image, chunk_size=chunk_size)(ops.arange(starts[-1]))
+    images = vmap(keeping_name(_image), chunk_size=chunk_size)(ops.arange(starts[-1]))
     return [
         [
             image.narrow(0, start, leaf.numel()).reshape(leaf.shape + image.shape[1:])
@@ -194,6 +200,7 @@ def _nested(blocks: Sequence[Sequence[Tensor]], output: Any, picked: Any) -> Any
     return unflatten(flatten(output)[1], [unflatten(inner, row) for row in blocks])
 
 
+@named
 def jacrev(
     func: Function, argnums: Argnums = 0, *, has_aux: bool = False, chunk_size: int | None = None
 ) -> Function:
@@ -202,16 +209,26 @@ def jacrev(
     >>> wt.func.jacrev(lambda x: x[[1, 1]] * 2)(wt.zeros(2)).tolist()
     [[0.0, 2.0], [0.0, 2.0]]
     """
+    return _by_rows("jacrev", func, argnums, has_aux, chunk_size)
 
+
+def _by_rows(
+    name: str,
+    func: Function,
+    argnums: Argnums,
+    has_aux: bool = False,
+    chunk_size: int | None = None,
+) -> Function:
     def jacobian(*args: Any, **kwargs: Any) -> Any:
         of_picked, picked = _partial(func, argnums, args, kwargs)
         output, pull, aux = _record(of_picked, (picked,), has_aux)
         result = _nested(_blocks(pull, output, chunk_size), output, picked)
         return (result, aux) if has_aux else result
 
-    return transformed("jacrev", func, jacobian)
+    return transformed(name, func, jacobian)
 
 
+@named
 def jacfwd(func: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     """Like `jacrev`, but by columns, which is cheaper when there are fewer inputs than outputs.
 
@@ -232,15 +249,17 @@ def jacfwd(func: Function, argnums: Argnums = 0, has_aux: bool = False) -> Funct
     return transformed("jacfwd", func, jacobian)
 
 
+@named
 def hessian(func: Function, argnums: Argnums = 0) -> Function:
     """The function that gives the second derivatives.
 
     >>> wt.func.hessian(wt.prod)(wt.tensor([0.0, 3.0, 5.0])).tolist()
     [[0.0, 5.0, 3.0], [5.0, 0.0, 0.0], [3.0, 0.0, 0.0]]
     """
-    return jacrev(jacrev(func, argnums), argnums)
+    return _by_rows("hessian", _by_rows("hessian", func, argnums), argnums)
 
 
+@named
 def functional_call(
     module: Any,
     parameter_and_buffer_dicts: dict[str, Tensor] | Sequence[dict[str, Tensor]],
@@ -263,4 +282,4 @@ def functional_call(
             raise error(ValueError, f"{twice} are in more than one of the dicts")
         tensors |= mapping
     with module.swapped(tensors, strict=strict, tie_weights=tie_weights):
-        return module(*(args if isinstance(args, tuple) else (args,)), **(kwargs or {}))
+        return user_code(module)(*(args if isinstance(args, tuple) else (args,)), **(kwargs or {}))

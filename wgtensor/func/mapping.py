@@ -12,10 +12,9 @@ from wgtensor.cells.base import View, assemble, wrap
 from wgtensor.cells.cell import MappedCell
 from wgtensor.core.state import entered
 from wgtensor.core.value import Value
-from wgtensor.errors import error
+from wgtensor.errors import error, named, named_as, user_code
 from wgtensor.kernels.layout import row_major
 from wgtensor.ops.arguments import axis_of, int_of, one_of, tensor_of
-from wgtensor.ops.inplace import named
 from wgtensor.primitives.views import concatenate, move_axis
 from wgtensor.tensor import Tensor
 from wgtensor.transforms.batching import Batched, Batching
@@ -28,9 +27,10 @@ def transformed(
     """The wrapper, with the function's signature and the transform's name in error messages."""
     if not callable(function):
         raise error(TypeError, f"needs a function, not {type(function).__name__}")
-    return functools.update_wrapper(named(wrapper, name, None), function, updated=())
+    return functools.update_wrapper(named_as(name)(wrapper), function, updated=())
 
 
+@named
 def vmap(
     func: Callable[..., Any],
     in_dims: Any = 0,
@@ -75,7 +75,7 @@ def vmap(
             level.keys = keys
             with entered(level):
                 entries = [_entry(*pair, start, level) for pair in zip(leaves, axes, strict=True)]
-                results, shape = flatten(func(*unflatten(structure, entries), **kwargs))
+                results, shape = flatten(user_code(func)(*unflatten(structure, entries), **kwargs))
                 dims = _out_dims(out_dims, shape)
                 chunks.append([_stacked(*pair, level) for pair in zip(results, dims, strict=True)])
         return unflatten(

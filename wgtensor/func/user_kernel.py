@@ -10,10 +10,9 @@ from wgtensor.cells.base import wrap
 from wgtensor.core.primitive import bind
 from wgtensor.core.value import Spec, Value
 from wgtensor.dtypes import DType, as_dtype, bool_, int32
-from wgtensor.errors import error
+from wgtensor.errors import error, named, named_as
 from wgtensor.kernels.user import Source
 from wgtensor.ops.arguments import int_of, promoted, shape_of, value_of
-from wgtensor.ops.inplace import named
 from wgtensor.primitives.elementwise import ne
 from wgtensor.primitives.user import UserKernel
 from wgtensor.tensor import Tensor
@@ -21,6 +20,7 @@ from wgtensor.tensor import Tensor
 _RESERVED = ("i", "threads", "params")
 
 
+@named
 def kernel(
     body: str,
     inputs: Sequence[str] = (),
@@ -72,7 +72,9 @@ def kernel(
         results = tuple(wrap(ne(x, False) if x.dtype is bool_ else x) for x in written)
         return results if len(results) > 1 else results[0]
 
-    return named(call, name or "kernel", f"The kernel {name!r}, which takes {expected}.")
+    call.__name__ = call.__qualname__ = name or "kernel"
+    call.__doc__ = f"The kernel {name!r}, which takes {expected}."
+    return named_as(call.__name__)(call)
 
 
 def _names(names: Sequence[str]) -> tuple[str, ...]:

@@ -9,6 +9,7 @@ import threading
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
+from wgtensor.errors import named
 from wgtensor.gpu.adapter import AdapterInfo, describe, find_adapters
 
 if TYPE_CHECKING:
@@ -46,6 +47,7 @@ def is_open() -> bool:
     return _device is not None
 
 
+@named
 def adapters() -> list[AdapterInfo]:
     """Every adapter on this machine, the best first.
 
@@ -56,6 +58,7 @@ def adapters() -> list[AdapterInfo]:
     return [describe(adapter) for adapter in find_adapters()]
 
 
+@named
 def adapter_info() -> AdapterInfo:
     """The adapter in use: the best GPU, else a software driver. `WGTENSOR_ADAPTER` overrides.
 
@@ -65,6 +68,7 @@ def adapter_info() -> AdapterInfo:
     return get().info
 
 
+@named
 def synchronize() -> None:
     """Wait for all queued work, and raise this thread's first pending index error.
 
@@ -74,6 +78,7 @@ def synchronize() -> None:
         get().synchronize()
 
 
+@named
 def counters() -> Counters:
     """How many dispatches, submits, reads, uploads and pipelines the process has made.
 

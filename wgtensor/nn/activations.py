@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from wgtensor.errors import named_methods
 from wgtensor.nn import functional
 from wgtensor.nn.layers import settings
 from wgtensor.nn.module import Module
@@ -26,6 +27,7 @@ class _AlongDim(Module):
         return settings(self, "dim")
 
 
+@named_methods
 class ReLU(_InPlaceOption):
     """Applies `functional.relu`.
 
@@ -37,6 +39,7 @@ class ReLU(_InPlaceOption):
         return functional.relu(input, self.inplace)
 
 
+@named_methods
 class SiLU(_InPlaceOption):
     """Applies `functional.silu`.
 
@@ -48,6 +51,7 @@ class SiLU(_InPlaceOption):
         return functional.silu(input, self.inplace)
 
 
+@named_methods
 class LeakyReLU(_InPlaceOption):
     """Applies `functional.leaky_relu`.
 
@@ -66,6 +70,7 @@ class LeakyReLU(_InPlaceOption):
         return settings(self, "negative_slope", *["inplace"] * self.inplace)
 
 
+@named_methods
 class ELU(_InPlaceOption):
     """Applies `functional.elu`.
 
@@ -84,6 +89,7 @@ class ELU(_InPlaceOption):
         return settings(self, "alpha", *["inplace"] * self.inplace)
 
 
+@named_methods
 class GELU(Module):
     """Applies `functional.gelu`, which is exact unless `approximate="tanh"`.
 
@@ -102,6 +108,7 @@ class GELU(Module):
         return settings(self, "approximate")
 
 
+@named_methods
 class Softplus(Module):
     """Applies `functional.softplus`.
 
@@ -154,6 +161,7 @@ class Tanh(Module):
         return functional.tanh(input)
 
 
+@named_methods
 class Softmax(_AlongDim):
     """Applies `functional.softmax`.
 
@@ -165,6 +173,7 @@ class Softmax(_AlongDim):
         return functional.softmax(input, self.dim)
 
 
+@named_methods
 class LogSoftmax(_AlongDim):
     """Applies `functional.log_softmax`.
 

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Generic, TypeVar, overload
 
-from wgtensor.errors import error
+from wgtensor.errors import error, named_methods
 from wgtensor.nn import pytorch
 from wgtensor.nn.module import Module
 from wgtensor.nn.parameter import Parameter
@@ -16,6 +16,7 @@ Item = TypeVar("Item")
 L = TypeVar("L", bound="_List[Any]")
 
 
+@named_methods
 class _List(Module, Generic[Item]):
     """A list whose items are registered under their positions."""
 
@@ -103,6 +104,7 @@ class _List(Module, Generic[Item]):
         return item
 
 
+@named_methods
 class Sequential(_List[Module]):
     """Calls its modules in order, given one by one or as a mapping from names.
 
@@ -128,6 +130,7 @@ class Sequential(_List[Module]):
         return input
 
 
+@named_methods
 class ModuleList(_List[Module]):
     """A list that registers the modules in it.
 
@@ -140,6 +143,7 @@ class ModuleList(_List[Module]):
         super().__init__(modules)
 
 
+@named_methods
 class ParameterList(_List[Tensor]):
     """A list that registers the tensors in it as parameters.
 
@@ -158,6 +162,7 @@ class ParameterList(_List[Tensor]):
         return Parameter(item) if plain else super()._checked(item)
 
 
+@named_methods
 class ModuleDict(Module):
     """A dict that registers the modules in it.
 

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from wgtensor import ops
 from wgtensor.autograd import no_grad
-from wgtensor.errors import error
+from wgtensor.errors import error, named_methods
 from wgtensor.nn import functional, init
 from wgtensor.nn.functional.arguments import floats, has_shape
 from wgtensor.nn.functional.embeddings import BAG_MODES, resolve_padding
@@ -19,6 +19,7 @@ from wgtensor.tensor import Tensor
 T = TypeVar("T", bound="_Table")
 
 
+@named_methods
 class _Table(Module):
     weight: Parameter
 
@@ -75,6 +76,7 @@ class _Table(Module):
         return f"{size}, {settings(self, *used)}" if used else size
 
 
+@named_methods
 class Embedding(_Table):
     """Looks up a learnt vector for each index.
 
@@ -93,6 +95,7 @@ class Embedding(_Table):
         )
 
 
+@named_methods
 class EmbeddingBag(_Table):
     """Looks up learnt vectors and takes the sum, mean or maximum of each bag of them.
 

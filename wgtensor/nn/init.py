@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from wgtensor import ops
 from wgtensor.autograd import no_grad
-from wgtensor.errors import error
+from wgtensor.errors import error, named
 from wgtensor.nn.truncated_normal import quantiles
 from wgtensor.ops.factories.bounds import FLOAT_MAX, finite_number
 from wgtensor.tensor import Tensor
@@ -33,6 +33,7 @@ __all__ = [
 _GAINS = {"linear": 1.0, "sigmoid": 1.0, "tanh": 5 / 3, "relu": math.sqrt(2), "selu": 0.75}
 
 
+@named
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     """Return the factor that keeps the variance steady through `nonlinearity`.
 
@@ -47,6 +48,7 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     return _GAINS[nonlinearity]
 
 
+@named
 def constant_(tensor: Tensor, val: float) -> Tensor:
     """Fill with `val`.
 
@@ -57,6 +59,7 @@ def constant_(tensor: Tensor, val: float) -> Tensor:
         return tensor.fill_(val)
 
 
+@named
 def zeros_(tensor: Tensor) -> Tensor:
     """Fill with 0.
 
@@ -66,6 +69,7 @@ def zeros_(tensor: Tensor) -> Tensor:
     return constant_(tensor, 0)
 
 
+@named
 def ones_(tensor: Tensor) -> Tensor:
     """Fill with 1.
 
@@ -75,6 +79,7 @@ def ones_(tensor: Tensor) -> Tensor:
     return constant_(tensor, 1)
 
 
+@named
 def eye_(tensor: Tensor) -> Tensor:
     """Fill a matrix with the identity.
 
@@ -87,6 +92,7 @@ def eye_(tensor: Tensor) -> Tensor:
         return tensor.copy_(ops.eye(tensor.shape[0], tensor.shape[1]))
 
 
+@named
 def uniform_(
     tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Generator | None = None
 ) -> Tensor:
@@ -99,6 +105,7 @@ def uniform_(
         return tensor.uniform_(a, b, generator=generator)
 
 
+@named
 def normal_(
     tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None
 ) -> Tensor:
@@ -111,6 +118,7 @@ def normal_(
         return tensor.normal_(mean, std, generator=generator)
 
 
+@named
 def trunc_normal_(
     tensor: Tensor,
     mean: float = 0.0,
@@ -134,6 +142,7 @@ def trunc_normal_(
         return tensor.copy_(quantiles(levels, mean, std, a, b))
 
 
+@named
 def xavier_uniform_(
     tensor: Tensor, gain: float = 1.0, generator: Generator | None = None
 ) -> Tensor:
@@ -146,6 +155,7 @@ def xavier_uniform_(
     return uniform_(tensor, -bound, bound, generator)
 
 
+@named
 def xavier_normal_(tensor: Tensor, gain: float = 1.0, generator: Generator | None = None) -> Tensor:
     """Fill normally, with variance `gain**2 * 2 / (fan_in + fan_out)`.
 
@@ -155,6 +165,7 @@ def xavier_normal_(tensor: Tensor, gain: float = 1.0, generator: Generator | Non
     return normal_(tensor, 0.0, _xavier_std(tensor, gain), generator)
 
 
+@named
 def kaiming_uniform_(
     tensor: Tensor,
     a: float = 0,
@@ -171,6 +182,7 @@ def kaiming_uniform_(
     return uniform_(tensor, -bound, bound, generator)
 
 
+@named
 def kaiming_normal_(
     tensor: Tensor,
     a: float = 0,

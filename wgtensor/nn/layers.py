@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from wgtensor import ops
+from wgtensor.errors import named_methods
 from wgtensor.nn import functional, init
 from wgtensor.nn.functional.arguments import probability
 from wgtensor.nn.module import Module
@@ -15,6 +16,7 @@ from wgtensor.ops.arguments import shape_of
 from wgtensor.tensor import Tensor
 
 
+@named_methods
 class Linear(Module):
     """Computes `input @ weight.T + bias`.
 
@@ -56,6 +58,7 @@ class Linear(Module):
         return f"{settings(self, 'in_features', 'out_features')}, bias={self.bias is not None}"
 
 
+@named_methods
 class LayerNorm(Module):
     """Normalises the trailing dims, then applies a learnt scale and shift.
 
@@ -98,6 +101,7 @@ class LayerNorm(Module):
         return f"{self.normalized_shape}, {settings(self, 'eps', 'elementwise_affine')}"
 
 
+@named_methods
 class Dropout(Module):
     """Zeroes each element with probability `p` in training mode.
 
@@ -118,6 +122,7 @@ class Dropout(Module):
         return settings(self, "p", "inplace")
 
 
+@named_methods
 class Flatten(Module):
     """Merges a range of dims, by default all but the first.
 
@@ -137,6 +142,7 @@ class Flatten(Module):
         return settings(self, "start_dim", "end_dim")
 
 
+@named_methods
 class Identity(Module):
     """Returns its input. It takes any arguments, so that it can stand in for another layer.
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from wgtensor.errors import named_methods
 from wgtensor.nn import functional
 from wgtensor.nn.functional.losses import REDUCTIONS
 from wgtensor.nn.module import Module
@@ -16,6 +17,7 @@ class _Loss(Module):
         self.reduction = reduction
 
 
+@named_methods
 class CrossEntropyLoss(_Loss):
     """Applies `functional.cross_entropy`.
 
@@ -47,6 +49,7 @@ class CrossEntropyLoss(_Loss):
         )
 
 
+@named_methods
 class NLLLoss(_Loss):
     """Applies `functional.nll_loss`.
 
@@ -67,6 +70,7 @@ class NLLLoss(_Loss):
         )
 
 
+@named_methods
 class MSELoss(_Loss):
     """Applies `functional.mse_loss`.
 
@@ -78,6 +82,7 @@ class MSELoss(_Loss):
         return functional.mse_loss(input, target, reduction=self.reduction)
 
 
+@named_methods
 class L1Loss(_Loss):
     """Applies `functional.l1_loss`.
 
@@ -89,6 +94,7 @@ class L1Loss(_Loss):
         return functional.l1_loss(input, target, reduction=self.reduction)
 
 
+@named_methods
 class BCEWithLogitsLoss(_Loss):
     """Applies `functional.binary_cross_entropy_with_logits`.
 

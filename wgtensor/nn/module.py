@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from wgtensor import compiler, ops
 from wgtensor.dtypes import float32
-from wgtensor.errors import error
+from wgtensor.errors import error, named_methods, user_code
 from wgtensor.nn import pytorch, swapping
 from wgtensor.nn.hooks import Hook, HookHandle
 from wgtensor.nn.loading import EXTRA_STATE, IncompatibleKeys, load_into
@@ -22,6 +22,7 @@ M = TypeVar("M", bound="Module")
 _TABLES = ("_parameters", "_modules", "_buffers", "_plain_tensors")
 
 
+@named_methods
 class Module:
     """Holds parameters, buffers and submodules by name, and runs `forward` when called.
 
@@ -323,7 +324,7 @@ class Module:
         """Call `fn` on every submodule, children first, and then on this module."""
         for child in self.children():
             child.apply(fn)
-        fn(self)
+        user_code(fn)(self)
         return self
 
     def requires_grad_(self: M, requires_grad: bool = True) -> M:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from wgtensor import ops
+from wgtensor.errors import named_methods
 from wgtensor.tensor import Tensor
 
 
+@named_methods
 class Parameter(Tensor):
     """A leaf tensor that a `Module` registers when it is assigned to an attribute.
 

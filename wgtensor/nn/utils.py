@@ -12,7 +12,7 @@ from typing import Any
 from wgtensor import ops
 from wgtensor.autograd import GradientStore, no_grad
 from wgtensor.cells.cell import write_lock
-from wgtensor.errors import error
+from wgtensor.errors import error, named
 from wgtensor.interrupts import uninterrupted
 from wgtensor.nn import pytorch
 from wgtensor.tensor import Tensor
@@ -20,6 +20,7 @@ from wgtensor.tensor import Tensor
 __all__ = ["clip_grad_norm_", "clip_grad_value_"]
 
 
+@named
 def clip_grad_norm_(
     parameters: Tensor | Iterable[Tensor],
     max_norm: float,
@@ -55,6 +56,7 @@ def clip_grad_norm_(
     return total
 
 
+@named
 def clip_grad_value_(
     parameters: Tensor | Iterable[Tensor], clip_value: float, *, grads: GradientStore | None = None
 ) -> None:

@@ -30,6 +30,8 @@ Dims: TypeAlias = int | Sequence[int] | None
 
 
 def as_scalar(x: object) -> Scalar | None:
+    if type(x) is int or type(x) is float:
+        return x
     if isinstance(x, np.generic):
         x = x.item()
     return x if isinstance(x, (int, float)) else None

@@ -12,7 +12,7 @@ from wgtensor.cells.gradients import GradientMethods
 from wgtensor.cells.host import to_host
 from wgtensor.core.value import Value
 from wgtensor.dtypes import DType, as_dtype, bool_, float32, int32, unsupported_dtype
-from wgtensor.errors import error
+from wgtensor.errors import error, named
 from wgtensor.kernels.array import Array
 from wgtensor.ops.arguments import (
     TensorLike,
@@ -22,6 +22,7 @@ from wgtensor.ops.arguments import (
     value_as,
     value_of,
 )
+from wgtensor.ops.declaration import op
 from wgtensor.primitives.elementwise import apply, cast
 from wgtensor.transforms.history import detached
 
@@ -53,6 +54,7 @@ class device:
 
     type = "webgpu"
 
+    @named
     def __init__(self, name: str | device = "webgpu") -> None:
         if str(name).partition(":")[0] not in ("webgpu", "cpu", "cuda"):
             raise error(ValueError, f"unknown device {name!r}; there is one, 'webgpu'")
@@ -85,6 +87,7 @@ def compact(value: Value) -> Value:
     return value if isinstance(data, Array) and data.is_whole() else apply("copy", value)
 
 
+@op(method=True)
 def clone(input: TensorLike) -> Tensor:
     """A tensor of its own with the same values, through which gradients flow.
 
@@ -94,6 +97,7 @@ def clone(input: TensorLike) -> Tensor:
     return wrap(compact(value_of(input)))
 
 
+@op()
 def detach(input: TensorLike) -> Tensor:
     """A view without gradient history.
 
@@ -103,6 +107,7 @@ def detach(input: TensorLike) -> Tensor:
     return tensor_of(input).detach()
 
 
+@op(method=True)
 def numel(input: TensorLike) -> int:
     """The number of elements.
 
@@ -112,6 +117,7 @@ def numel(input: TensorLike) -> int:
     return prod(tensor_of(input)._shape)
 
 
+@op()
 def is_tensor(obj: object) -> bool:
     """Whether the object is a tensor.
 
@@ -121,6 +127,7 @@ def is_tensor(obj: object) -> bool:
     return isinstance(obj, TensorBase)
 
 
+@op(method=True)
 def is_floating_point(input: TensorLike) -> bool:
     """Whether the dtype is float32.
 
@@ -140,9 +147,7 @@ class ConversionMethods(GradientMethods):
     __slots__ = ()
     __array_priority__ = 1000  # NumPy then leaves `array + tensor` to the tensor.
 
-    clone = clone
-    numel = nelement = numel
-    is_floating_point = is_floating_point
+    nelement = numel
 
     @property
     def shape(self) -> Size:
@@ -168,9 +173,11 @@ class ConversionMethods(GradientMethods):
     def size(self) -> Size: ...
     @overload
     def size(self, dim: builtins.int) -> builtins.int: ...
+    @named
     def size(self, dim: builtins.int | None = None) -> Size | builtins.int:
         return self.shape if dim is None else self._shape[self._existing_axis(dim)]
 
+    @named
     def stride(self, dim: builtins.int | None = None) -> Any:
         """The logical strides, in elements, or that of one dim."""
         strides = self._layout().strides
@@ -193,10 +200,12 @@ class ConversionMethods(GradientMethods):
         """Whether the logical strides are row-major."""
         return all(layout.is_contiguous() for layout in self._layouts())
 
+    @named
     def contiguous(self) -> Tensor:
         """This tensor if it is contiguous, else a row-major copy."""
         return tensor_of(self) if self.is_contiguous() else wrap(compact(self._value()))
 
+    @named
     def to(
         self,
         *targets: Device | DType | Tensor,
@@ -221,10 +230,12 @@ class ConversionMethods(GradientMethods):
             return tensor_of(self)
         return wrap(cast(self._value(), wanted))
 
+    @named
     def type_as(self, other: Tensor) -> Tensor:
         """Convert to another tensor's dtype."""
         return self.to(tensor_of(other))
 
+    @named
     def type(self, dtype: DType) -> Tensor:
         """Convert to a dtype."""
         return self.to(dtype=as_dtype(dtype))
@@ -235,6 +246,7 @@ class ConversionMethods(GradientMethods):
 
     cuda = cpu
 
+    @named
     def copy_(self, src: TensorLike, non_blocking: builtins.bool = False) -> Self:
         """Write `src`, broadcast and converted, over this tensor.
 
@@ -245,6 +257,7 @@ class ConversionMethods(GradientMethods):
         self._assign(compact(value) if self._view is None else value)
         return self
 
+    @named
     def numpy(self) -> npt.NDArray[Any]:
         """Wait for the data, and copy it to the host.
 
@@ -253,6 +266,7 @@ class ConversionMethods(GradientMethods):
         """
         return to_host(self._value())
 
+    @named
     def tolist(self) -> Any:
         """Wait for the data, and return it as nested lists.
 
@@ -261,6 +275,7 @@ class ConversionMethods(GradientMethods):
         """
         return self.numpy().tolist()
 
+    @named
     def item(self) -> Any:
         """Wait for the only element, and return it as a Python number.
 
@@ -271,37 +286,46 @@ class ConversionMethods(GradientMethods):
             raise error(ValueError, f"needs exactly one element, not shape {self._shape}")
         return self.numpy().item()
 
+    @named
     def __array__(self, dtype: Any = None, copy: builtins.bool | None = None) -> npt.NDArray[Any]:
         if copy is False:
             raise error(ValueError, "reading a tensor always copies it")
         return self.numpy() if dtype is None else self.numpy().astype(dtype, copy=False)
 
+    @named
     def __bool__(self) -> builtins.bool:
         return builtins.bool(self.item())
 
+    @named
     def __int__(self) -> builtins.int:
         return builtins.int(self.item())
 
+    @named
     def __float__(self) -> builtins.float:
         return builtins.float(self.item())
 
+    @named
     def __index__(self) -> builtins.int:
         if self._dtype is float32 or prod(self._shape) != 1:
             raise error(TypeError, "only an integer tensor of one element can stand for an int")
         return builtins.int(self.item())
 
+    @named
     def __len__(self) -> builtins.int:
         if not self._shape:
             raise error(TypeError, "a 0-d tensor has no length")
         return self._shape[0]
 
+    @named
     def __reduce__(self) -> tuple[Any, ...]:
         arguments = type(self), self.numpy(), self.requires_grad
         return _rebuild, arguments, getattr(self, "__dict__", None) or None
 
+    @named
     def __copy__(self) -> Tensor:
         return self.__deepcopy__({})
 
+    @named
     def __deepcopy__(self, memo: dict[builtins.int, Any]) -> Tensor:
         tensor = tensor_of(self)
         twin = memo[id(self)] = _rebuild(type(tensor), tensor, self.requires_grad)
@@ -310,10 +334,12 @@ class ConversionMethods(GradientMethods):
             vars(twin).update(copy.deepcopy(vars(self), memo))
         return twin
 
+    @named
     def float(self) -> Tensor:
         """Convert to float32."""
         return self.to(float32)
 
+    @named
     def int(self) -> Tensor:
         """Convert to int32, rounding towards 0.
 
@@ -322,16 +348,22 @@ class ConversionMethods(GradientMethods):
         """
         return self.to(int32)
 
-    long = int
+    @named
+    def long(self) -> Tensor:
+        """The same as `int`: there is no int64."""
+        return self.to(int32)
 
+    @named
     def bool(self) -> Tensor:
         """Whether each element is not 0."""
         return self.to(bool_)
 
+    @named
     def double(self) -> Tensor:
         """Raises `TypeError`: there is no float64."""
         raise unsupported_dtype("float64")
 
+    @named
     def half(self) -> Tensor:
         """Raises `TypeError`: there is no float16."""
         raise unsupported_dtype("float16")

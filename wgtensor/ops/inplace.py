@@ -1,13 +1,9 @@
-"""Makes the in-place form of an op: compute the result, then reassign the tensor."""
+"""What the in-place form of an op does: compute the result, then reassign the tensor."""
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Concatenate, NamedTuple, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, NamedTuple
 
-from wgtensor.cells.base import wrap
-from wgtensor.cells.cell import write_lock
 from wgtensor.core.primitive import bind
 from wgtensor.core.value import Value
 from wgtensor.errors import error
@@ -19,23 +15,6 @@ from wgtensor.transforms.donation import bind_update
 
 if TYPE_CHECKING:
     from wgtensor.tensor import Tensor
-
-P = ParamSpec("P")
-FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
-
-
-def named(function: FunctionT, name: str, doc: str | None) -> FunctionT:
-    """Name a function that a factory made, also on the stack, where error messages look."""
-    function.__code__ = function.__code__.replace(co_name=name, co_qualname=name)
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = doc
-    return function
-
-
-def with_example(function: FunctionT, name: str, summary: str, example: str) -> FunctionT:
-    """`named`, with a docstring whose doctest comes from `example`: "arguments -> result"."""
-    arguments, result = example.split(" -> ")
-    return named(function, name, f"{summary}\n\n>>> wt.{name}({arguments})\n{result}")
 
 
 class PlannedScatter(NamedTuple):
@@ -72,16 +51,6 @@ class PlannedScatter(NamedTuple):
         return permute(moved, inverse(self.order))
 
 
-def scattering(plan: Callable[P, PlannedScatter | Tensor]) -> Callable[P, Tensor]:
-    """The op for a function that may leave its last step, a scatter, to the caller."""
-
-    def op(*args: P.args, **kwargs: P.kwargs) -> Tensor:
-        planned = plan(*args, **kwargs)
-        return wrap(planned.result()) if isinstance(planned, PlannedScatter) else planned
-
-    return functools.update_wrapper(named(op, plan.__name__, None), plan)
-
-
 def assign(tensor: Tensor, value: Value) -> None:
     if value.shape != tensor._shape:
         raise error(ValueError, f"a result of shape {value.shape} does not fit {tensor._shape}")
@@ -95,17 +64,3 @@ def write(tensor: Tensor, outcome: PlannedScatter | Tensor) -> None:
         outcome.write()
     else:
         assign(tensor, outcome._value())
-
-
-def inplace(op: Callable[Concatenate[Any, P], Tensor]) -> Callable[Concatenate[Any, P], Tensor]:
-    plan = getattr(op, "__wrapped__", op)
-
-    def method(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> Tensor:
-        tensor: Tensor = self
-        with write_lock:
-            tensor._require_writable()
-            write(tensor, plan(tensor, *args, **kwargs))
-        return tensor
-
-    name = op.__name__
-    return named(method, f"{name}_", f"The in-place form of `{name}`.")

@@ -8,9 +8,11 @@ from math import pi as pi
 import numpy as np
 
 from wgtensor.dtypes import INT_MAX, INT_MIN, DType, as_dtype, float32, int32
-from wgtensor.errors import error
+from wgtensor.errors import error, named
+from wgtensor.ops.declaration import op
 
 
+@op()
 def get_default_dtype() -> DType:
     """The dtype of floats, which is always float32.
 
@@ -33,6 +35,7 @@ class finfo:
     min = -max
     tiny = smallest_normal = float(np.finfo(np.float32).tiny)
 
+    @named
     def __init__(self, dtype: DType = float32) -> None:
         if as_dtype(dtype) is not float32:
             raise error(TypeError, f"needs float32, not {dtype}")
@@ -49,6 +52,7 @@ class iinfo:
     max = INT_MAX
     min = INT_MIN
 
+    @named
     def __init__(self, dtype: DType) -> None:
         if as_dtype(dtype) is not int32:
             raise error(TypeError, f"needs int32, not {dtype}")

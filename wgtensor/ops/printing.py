@@ -10,6 +10,7 @@ from wgtensor.cells.gradients import GradientMethods
 from wgtensor.cells.host import to_host
 from wgtensor.core.value import Value
 from wgtensor.dtypes import float32
+from wgtensor.errors import named
 from wgtensor.primitives.views import concatenate, narrow
 from wgtensor.transforms.batching import Batched
 from wgtensor.transforms.history import detached
@@ -21,9 +22,11 @@ REPR_THRESHOLD = 1000
 class PrintingMethods(GradientMethods):
     __slots__ = ()
 
+    @named
     def __format__(self, spec: str) -> str:
         return format(repr(self) if self._shape else to_host(self._value()).item(), spec)
 
+    @named
     def __repr__(self) -> str:
         value = self._value()
         if not isinstance(detached(value), Batched):

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from wgtensor import compiler, ops
-from wgtensor.errors import error
+from wgtensor.errors import error, named_methods
 from wgtensor.optim.optimizer import Group, Optimizer, Params, State, check_not_negative
 from wgtensor.tensor import Tensor
 
@@ -16,6 +16,7 @@ _FLAGS = ("maximize", "weight_decay", "decoupled_weight_decay")
 _SMALLEST_ROOT = 2.0**-63  # Its square is the smallest normal float32.
 
 
+@named_methods
 class Adam(Optimizer):
     """Scales each step by running estimates of the gradient's mean and square.
 
@@ -89,6 +90,7 @@ class Adam(Optimizer):
         return super()._restored_state(group, saved, position, owner)
 
 
+@named_methods
 class AdamW(Adam):
     """Adam with weight decay applied straight to the parameters.
 

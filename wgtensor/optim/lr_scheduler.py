@@ -14,7 +14,7 @@ import numpy as np
 
 from wgtensor import compiler
 from wgtensor.cells.cell import write_lock
-from wgtensor.errors import error
+from wgtensor.errors import error, named_methods
 from wgtensor.interrupts import uninterrupted
 from wgtensor.nn.loading import restored
 from wgtensor.nn.utils import warn
@@ -27,6 +27,7 @@ __all__ = ["CosineAnnealingLR", "ExponentialLR", "LRScheduler", "LambdaLR", "Mul
 _PYTORCH_ONLY = ("_get_lr_called_within_step", "_is_initial", "_step_count", "verbose")
 
 
+@named_methods
 class LRScheduler:
     """The base class of schedules. A subclass defines `get_lr` in terms of `last_epoch`.
 
@@ -144,6 +145,7 @@ class _Relative(LRScheduler):
         return [group["lr"] * factor for group in self.optimizer.param_groups]
 
 
+@named_methods
 class StepLR(_Relative):
     """Multiplies the rate by `gamma` every `step_size` epochs.
 
@@ -165,6 +167,7 @@ class StepLR(_Relative):
         return self._scaled(1.0 if self.last_epoch % self.step_size else self.gamma)
 
 
+@named_methods
 class MultiStepLR(_Relative):
     """Multiplies the rate by `gamma` at each of the epochs in `milestones`.
 
@@ -192,6 +195,7 @@ class MultiStepLR(_Relative):
         return self._scaled(self.gamma ** Counter(self.milestones)[self.last_epoch])
 
 
+@named_methods
 class ExponentialLR(_Relative):
     """Multiplies the rate by `gamma` every epoch.
 
@@ -208,6 +212,7 @@ class ExponentialLR(_Relative):
         return self._scaled(self.gamma)
 
 
+@named_methods
 class CosineAnnealingLR(_Relative):
     """Lowers the rate to `eta_min` along half a cosine wave of `T_max` epochs.
 
@@ -238,6 +243,7 @@ class CosineAnnealingLR(_Relative):
         return [self.eta_min + (rate - self.eta_min) * now / before for rate in rates]
 
 
+@named_methods
 class LambdaLR(LRScheduler):
     """Sets the rate to the initial one times `lr_lambda(epoch)`; a list gives one per group.
 

@@ -14,7 +14,7 @@ from typing import Any
 from wgtensor import compiler, ops
 from wgtensor.autograd import GradientStore, enable_grad, no_grad
 from wgtensor.cells.cell import write_lock
-from wgtensor.errors import error
+from wgtensor.errors import error, named_methods, user_code
 from wgtensor.interrupts import uninterrupted
 from wgtensor.nn import pytorch
 from wgtensor.nn.loading import copy_all, restored, snapshot
@@ -26,6 +26,7 @@ State = dict[str, Any]
 Params = Iterable[Tensor] | Iterable[Group]
 
 
+@named_methods
 class Optimizer:
     """The base class of optimizers. A subclass of your own may simply override `step`.
 
@@ -116,7 +117,7 @@ class Optimizer:
         if closure is not None and not callable(closure):
             raise error(TypeError, "closure must be callable; pass a GradientStore as grads=")
         with enable_grad():
-            result = None if closure is None else closure()
+            result = None if closure is None else user_code(closure)()
 
         states: dict[Tensor, State] = {}
         writes: list[tuple[Tensor, Tensor]] = []

@@ -7,11 +7,12 @@ from collections.abc import Callable
 from typing import Any
 
 from wgtensor import compiler
-from wgtensor.errors import error
+from wgtensor.errors import error, named_methods
 from wgtensor.optim.optimizer import Group, Optimizer, Params, State, check_not_negative
 from wgtensor.tensor import Tensor
 
 
+@named_methods
 class SGD(Optimizer):
     """Gradient descent, with optional momentum, Nesterov's look-ahead and L2 weight decay.
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from wgtensor import ops
-from wgtensor.errors import error
+from wgtensor.errors import error, named
 from wgtensor.nn import pytorch
 from wgtensor.serialization import files, shards, structure
 from wgtensor.tensor import Tensor
@@ -20,6 +20,7 @@ VERSION_KEY = "wgtensor.version"
 STRUCTURE_KEY = "wgtensor.structure"
 
 
+@named
 def save(state: Any, path: str | os.PathLike[str]) -> None:
     """Write tensors, arrays, numbers, strings and `None`, nested in dicts, lists and tuples.
 
@@ -43,6 +44,7 @@ def save(state: Any, path: str | os.PathLike[str]) -> None:
     files.write(target, arrays, metadata)
 
 
+@named
 def load(path: str | os.PathLike[str], map_location: Any = None, weights_only: bool = True) -> Any:
     """Read what `save` wrote, or any other safetensors file as a flat dict of tensors.
 

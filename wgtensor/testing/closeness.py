@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wgtensor.errors import error
+from wgtensor.errors import error, named
 from wgtensor.tensor import Tensor
 
 _FLOAT_RTOL = 1.3e-6
@@ -16,6 +16,7 @@ _FLOAT_ATOL = 1e-5
 _DTYPE_OF_KIND = {"f": "float32", "i": "int32", "u": "int32", "b": "bool"}
 
 
+@named
 def assert_close(
     actual: object,
     expected: object,

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wgtensor.autograd import enable_grad, grad
-from wgtensor.errors import error
+from wgtensor.errors import error, named, user_code
 from wgtensor.tensor import Tensor
 from wgtensor.testing.closeness import describe_mismatch
 
@@ -16,6 +16,7 @@ Jacobian = NDArray[np.float64]
 Evaluate = Callable[[Tensor], list[Tensor]]
 
 
+@named
 def gradcheck(
     func: Callable[..., Any],
     inputs: Tensor | Sequence[Any],
@@ -63,7 +64,7 @@ def _varying(func: Callable[..., Any], arguments: list[Any], position: int) -> E
     def evaluate(value: Tensor) -> list[Tensor]:
         # Copies, since `func` may write to its arguments.
         current = [*arguments[:position], value, *arguments[position + 1 :]]
-        result = func(*(x.clone() if isinstance(x, Tensor) else x for x in current))
+        result = user_code(func)(*(x.clone() if isinstance(x, Tensor) else x for x in current))
         results = result if isinstance(result, tuple | list) else [result]
         outputs = [x for x in results if isinstance(x, Tensor) and x.dtype.is_floating_point]
         if not outputs:

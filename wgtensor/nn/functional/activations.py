@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 
 from wgtensor import compiler, ops
-from wgtensor.errors import error
+from wgtensor.errors import error, named
 from wgtensor.nn.functional.arguments import floats, result_for
 from wgtensor.ops.arguments import one_of
 from wgtensor.tensor import Tensor
 
 
+@named
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
     """Return `max(x, 0)`.
 
@@ -20,6 +21,7 @@ def relu(input: Tensor, inplace: bool = False) -> Tensor:
     return result_for(input, ops.relu(input), inplace)
 
 
+@named
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """Return `x` where it is positive and `negative_slope * x` elsewhere.
 
@@ -30,6 +32,7 @@ def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = Fals
     return result_for(x, ops.where(x > 0, x, x * negative_slope), inplace)
 
 
+@named
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """Return `x` where it is positive and `alpha * (exp(x) - 1)` elsewhere.
 
@@ -43,6 +46,7 @@ def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     return result_for(x, ops.where(positive, x, curve), inplace)
 
 
+@named
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     """Return `x` times the normal distribution function of `x`, or its `"tanh"` approximation.
 
@@ -65,6 +69,7 @@ def _tanh_gelu(x: Tensor) -> Tensor:
     return x * (math.sqrt(8 / math.pi) * (x + 0.044715 * x * x * x)).sigmoid()
 
 
+@named
 def silu(input: Tensor, inplace: bool = False) -> Tensor:
     """Return `x * sigmoid(x)`.
 
@@ -75,6 +80,7 @@ def silu(input: Tensor, inplace: bool = False) -> Tensor:
     return result_for(x, x * x.sigmoid(), inplace)
 
 
+@named
 def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """Return `log(1 + exp(beta * x)) / beta`, or `x` once `beta * x` passes `threshold`.
 
@@ -88,6 +94,7 @@ def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tenso
     return ops.where(scaled > threshold, x, ops.logaddexp(scaled, ops.zeros(())) / beta)
 
 
+@named
 def logsigmoid(input: Tensor) -> Tensor:
     """Return `log(sigmoid(x))` without underflow.
 
@@ -97,6 +104,7 @@ def logsigmoid(input: Tensor) -> Tensor:
     return -ops.logaddexp(-floats(input), ops.zeros(()))
 
 
+@named
 def sigmoid(input: Tensor) -> Tensor:
     """Return `1 / (1 + exp(-x))`.
 
@@ -106,6 +114,7 @@ def sigmoid(input: Tensor) -> Tensor:
     return ops.sigmoid(input)
 
 
+@named
 def tanh(input: Tensor) -> Tensor:
     """Return the hyperbolic tangent.
 
@@ -115,6 +124,7 @@ def tanh(input: Tensor) -> Tensor:
     return ops.tanh(input)
 
 
+@named
 def softmax(input: Tensor, dim: int | None = None) -> Tensor:
     """Exponentiate and normalise along `dim`, which only a vector or a matrix may omit.
 
@@ -124,6 +134,7 @@ def softmax(input: Tensor, dim: int | None = None) -> Tensor:
     return ops.softmax(input, _softmax_dim(input, dim))
 
 
+@named
 def log_softmax(input: Tensor, dim: int | None = None) -> Tensor:
     """Return the logarithm of `softmax`, without underflow.
 

@@ -6,12 +6,13 @@ import math
 
 from wgtensor import ops
 from wgtensor.dtypes import bool_
-from wgtensor.errors import error
+from wgtensor.errors import error, named
 from wgtensor.nn.functional.arguments import broadcasts_to, floats, probability
 from wgtensor.nn.functional.layers import dropout
 from wgtensor.tensor import Tensor
 
 
+@named
 def scaled_dot_product_attention(
     query: Tensor,
     key: Tensor,

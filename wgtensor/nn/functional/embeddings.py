@@ -5,7 +5,7 @@ from __future__ import annotations
 from wgtensor import ops
 from wgtensor.autograd import no_grad
 from wgtensor.dtypes import int32
-from wgtensor.errors import error
+from wgtensor.errors import error, named
 from wgtensor.nn.functional.arguments import ascending, floats, has_shape, indices, within
 from wgtensor.ops.arguments import one_of
 from wgtensor.ops.indexing.checks import check_index
@@ -14,6 +14,7 @@ from wgtensor.tensor import Tensor
 BAG_MODES = ("sum", "mean", "max")
 
 
+@named
 def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     """Add a last dim that is 1 at each index. Omitting `num_classes` waits for the device.
 
@@ -31,6 +32,7 @@ def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     return (ids.unsqueeze(-1) == ops.arange(num_classes)).to(int32)
 
 
+@named
 def embedding(
     input: Tensor,
     weight: Tensor,
@@ -61,6 +63,7 @@ def embedding(
     return rows.reshape((*ids.shape, weight.shape[1]))
 
 
+@named
 def embedding_bag(
     input: Tensor,
     weight: Tensor,

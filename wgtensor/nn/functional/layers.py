@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from wgtensor import ops
 from wgtensor.cells.base import wrap
-from wgtensor.errors import error
+from wgtensor.errors import error, named
 from wgtensor.nn.functional.arguments import (
     broadcasts_to,
     floats,
@@ -18,6 +18,7 @@ from wgtensor.ops.reduction.moments import centred
 from wgtensor.tensor import Tensor
 
 
+@named
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """Return `input @ weight.T + bias`.
 
@@ -36,6 +37,7 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return output + bias
 
 
+@named
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """In training, zero each element with probability `p` and scale the rest by `1 / (1 - p)`.
 
@@ -50,6 +52,7 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool 
     return result_for(x, ops.where(ops.rand(x.shape) >= p, x * scale, 0.0), inplace)
 
 
+@named
 def layer_norm(
     input: Tensor,
     normalized_shape: Sequence[int],
@@ -77,6 +80,7 @@ def layer_norm(
     return output
 
 
+@named
 def normalize(
     input: Tensor, p: float = 2.0, dim: int | tuple[int, ...] = 1, eps: float = 1e-12
 ) -> Tensor:
@@ -89,6 +93,7 @@ def normalize(
     return x / x.norm(p, dim, keepdim=True).clamp(min=eps)
 
 
+@named
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
     """Return the cosine of the angle between vectors along `dim`.
 

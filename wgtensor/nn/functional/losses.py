@@ -7,7 +7,7 @@ import warnings
 import numpy as np
 
 from wgtensor import ops
-from wgtensor.errors import error
+from wgtensor.errors import error, named
 from wgtensor.nn.functional.activations import logsigmoid
 from wgtensor.nn.functional.arguments import (
     broadcasts_to,
@@ -23,6 +23,7 @@ from wgtensor.tensor import Tensor
 REDUCTIONS = ("mean", "sum", "none")
 
 
+@named
 def cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -58,6 +59,7 @@ def cross_entropy(
     return _reduce(-(log_probs * target).sum(-1), reduction)
 
 
+@named
 def nll_loss(
     input: Tensor,
     target: Tensor,
@@ -113,6 +115,7 @@ def _class_loss(
     return losses.sum() / shares.sum() if reduction == "mean" else _reduce(losses, reduction)
 
 
+@named
 def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
     """Return the squared error.
 
@@ -123,6 +126,7 @@ def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tenso
     return _reduce(difference * difference, reduction)
 
 
+@named
 def l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
     """Return the absolute error.
 
@@ -137,10 +141,11 @@ def _difference(input: Tensor, target: Tensor) -> Tensor:
     difference = input - target
     if input.shape != target.shape:
         shapes = f"input of shape {tuple(input.shape)} and target of shape {tuple(target.shape)}"
-        warnings.warn(f"{shapes} were broadcast to {tuple(difference.shape)}", stacklevel=3)
+        warnings.warn(f"{shapes} were broadcast to {tuple(difference.shape)}", stacklevel=4)
     return difference
 
 
+@named
 def binary_cross_entropy_with_logits(
     input: Tensor,
     target: Tensor,

@@ -6,11 +6,12 @@ import operator
 from collections.abc import Sequence
 
 from wgtensor import ops
-from wgtensor.errors import error
+from wgtensor.errors import error, named
 from wgtensor.ops.arguments import one_of
 from wgtensor.tensor import Tensor
 
 
+@named
 def pad(
     input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None
 ) -> Tensor:

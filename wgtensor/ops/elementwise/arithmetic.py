@@ -2,77 +2,109 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from wgtensor.cells.base import TensorBase, wrap
+from wgtensor.cells.base import wrap
 from wgtensor.core.fused import fused
 from wgtensor.core.value import Value
-from wgtensor.dtypes import DType, Scalar, bool_, float32, int32
+from wgtensor.dtypes import Scalar, bool_, float32, int32
 from wgtensor.errors import error
 from wgtensor.ops.arguments import TensorLike, as_scalar, one_of, promoted
-from wgtensor.ops.inplace import inplace, with_example
+from wgtensor.ops.declaration import op
 from wgtensor.primitives import elementwise as ew
 
 if TYPE_CHECKING:
     from wgtensor.tensor import Tensor
 
 
-Binary = Callable[[Any, Any], "Tensor"]
+@op(method=True, in_place=True, operator="mul")
+def mul(input: TensorLike, other: TensorLike) -> Tensor:
+    """`input * other`.
+
+    >>> wt.mul([1, 2], 3)
+    tensor([3, 6])
+    """
+    return wrap(ew.apply("mul", *promoted(input, other)))
 
 
-def _binary(name: str, at_least: DType, doc: str, example: str) -> Binary:
-    def op(input: TensorLike, other: TensorLike) -> Tensor:
-        return wrap(ew.apply(name, *promoted(input, other, at_least=at_least)))
+@op(method=True, in_place=True, operator="floordiv")
+def floor_divide(input: TensorLike, other: TensorLike) -> Tensor:
+    """`input // other`. Integer division by 0 gives 0.
 
-    return with_example(op, name, doc, example)
-
-
-def reflected(op: Binary) -> Binary:
-    """The operator for a tensor on the right-hand side."""
-    return lambda self, other: op(other, self)
+    >>> wt.floor_divide([7, -7], 2)
+    tensor([ 3, -4])
+    """
+    return wrap(ew.apply("floor_divide", *promoted(input, other, at_least=int32)))
 
 
-mul = _binary("mul", bool_, "`input * other`.", "[1, 2], 3 -> tensor([3, 6])")
-floor_divide = _binary(
-    "floor_divide",
-    int32,
-    "`input // other`. Integer division by 0 gives 0.",
-    "[7, -7], 2 -> tensor([ 3, -4])",
-)
-remainder = _binary(
-    "remainder",
-    int32,
-    "`input % other`, with the sign of `other`.",
-    "[-1, -7, 9], 5 -> tensor([4, 3, 4])",
-)
-fmod = _binary(
-    "fmod",
-    int32,
-    "The remainder with the sign of `input`.",
-    "[-1, -7, 9], 5 -> tensor([-1, -2,  4])",
-)
-maximum = _binary(
-    "maximum", bool_, "The larger of each pair. NaN wins.", "[1, 5], [3, 2] -> tensor([3, 5])"
-)
-minimum = _binary(
-    "minimum", bool_, "The smaller of each pair. NaN wins.", "[1, 5], [3, 2] -> tensor([1, 2])"
-)
-atan2 = _binary(
-    "atan2", float32, "The angle of the point (`other`, `input`).", "1.0, -1.0 -> tensor(2.3562)"
-)
-copysign = _binary(
-    "copysign",
-    float32,
-    "The size of `input` with the sign of `other`.",
-    "[1.0, -2.0], [-1.0, 1.0] -> tensor([-1.,  2.])",
-)
-logaddexp = _binary(
-    "logaddexp",
-    float32,
-    "`log(exp(input) + exp(other))`, without overflow.",
-    "0.0, 0.0 -> tensor(0.6931)",
-)
+@op(method=True, in_place=True, operator="mod")
+def remainder(input: TensorLike, other: TensorLike) -> Tensor:
+    """`input % other`, with the sign of `other`.
+
+    >>> wt.remainder([-1, -7, 9], 5)
+    tensor([4, 3, 4])
+    """
+    return wrap(ew.apply("remainder", *promoted(input, other, at_least=int32)))
+
+
+@op(method=True, in_place=True)
+def fmod(input: TensorLike, other: TensorLike) -> Tensor:
+    """The remainder with the sign of `input`.
+
+    >>> wt.fmod([-1, -7, 9], 5)
+    tensor([-1, -2,  4])
+    """
+    return wrap(ew.apply("fmod", *promoted(input, other, at_least=int32)))
+
+
+@op(method=True)
+def maximum(input: TensorLike, other: TensorLike) -> Tensor:
+    """The larger of each pair. NaN wins.
+
+    >>> wt.maximum([1, 5], [3, 2])
+    tensor([3, 5])
+    """
+    return wrap(ew.apply("maximum", *promoted(input, other)))
+
+
+@op(method=True)
+def minimum(input: TensorLike, other: TensorLike) -> Tensor:
+    """The smaller of each pair. NaN wins.
+
+    >>> wt.minimum([1, 5], [3, 2])
+    tensor([1, 2])
+    """
+    return wrap(ew.apply("minimum", *promoted(input, other)))
+
+
+@op(method=True, in_place=True)
+def atan2(input: TensorLike, other: TensorLike) -> Tensor:
+    """The angle of the point (`other`, `input`).
+
+    >>> wt.atan2(1.0, -1.0)
+    tensor(2.3562)
+    """
+    return wrap(ew.apply("atan2", *promoted(input, other, at_least=float32)))
+
+
+@op(method=True, in_place=True)
+def copysign(input: TensorLike, other: TensorLike) -> Tensor:
+    """The size of `input` with the sign of `other`.
+
+    >>> wt.copysign([1.0, -2.0], [-1.0, 1.0])
+    tensor([-1.,  2.])
+    """
+    return wrap(ew.apply("copysign", *promoted(input, other, at_least=float32)))
+
+
+@op(method=True)
+def logaddexp(input: TensorLike, other: TensorLike) -> Tensor:
+    """`log(exp(input) + exp(other))`, without overflow.
+
+    >>> wt.logaddexp(0.0, 0.0)
+    tensor(0.6931)
+    """
+    return wrap(ew.apply("logaddexp", *promoted(input, other, at_least=float32)))
 
 
 @fused
@@ -92,15 +124,19 @@ def _sum(function: str, input: TensorLike, other: TensorLike, alpha: Scalar) -> 
     return wrap(_scaled(function, a, b, ew.cast(scale, a.dtype)))
 
 
+@op(method=True, in_place=True, operator="add")
 def add(input: TensorLike, other: TensorLike, *, alpha: Scalar = 1) -> Tensor:
     """`input + alpha * other`.
 
     >>> wt.add([1, 2], [10, 20], alpha=2)
     tensor([21, 42])
     """
+    if type(alpha) is int and alpha == 1:  # The hot path of eager mode.
+        return wrap(ew.apply("add", *promoted(input, other)))
     return _sum("add", input, other, alpha)
 
 
+@op(method=True, in_place=True, operator="sub")
 def sub(input: TensorLike, other: TensorLike, *, alpha: Scalar = 1) -> Tensor:
     """`input - alpha * other`.
 
@@ -110,6 +146,7 @@ def sub(input: TensorLike, other: TensorLike, *, alpha: Scalar = 1) -> Tensor:
     return _sum("sub", input, other, alpha)
 
 
+@op(method=True, in_place=True, operator="truediv")
 def div(input: TensorLike, other: TensorLike, *, rounding_mode: str | None = None) -> Tensor:
     """`input / other`, in float32 unless `rounding_mode` is "floor" or "trunc".
 
@@ -122,6 +159,7 @@ def div(input: TensorLike, other: TensorLike, *, rounding_mode: str | None = Non
     return wrap(ew.apply(f"{rounding_mode}_divide", *promoted(input, other, at_least=int32)))
 
 
+@op(method=True, in_place=True)
 def true_divide(input: TensorLike, other: TensorLike) -> Tensor:
     """`input / other`, in float32.
 
@@ -131,6 +169,7 @@ def true_divide(input: TensorLike, other: TensorLike) -> Tensor:
     return div(input, other)
 
 
+@op(method=True, in_place=True, operator="pow")
 def pow(input: TensorLike, exponent: TensorLike) -> Tensor:
     """`input ** exponent`.
 
@@ -148,6 +187,7 @@ def pow(input: TensorLike, exponent: TensorLike) -> Tensor:
     return wrap(ew.apply("pow", base, power))
 
 
+@op(method=True, in_place=True)
 def clamp(
     input: TensorLike, min: TensorLike | None = None, max: TensorLike | None = None
 ) -> Tensor:
@@ -173,6 +213,7 @@ def _clamped(x: Value, low: Value | None, high: Value | None) -> Value:
     return x
 
 
+@op(method=True, in_place=True)
 def clip(input: TensorLike, min: TensorLike | None = None, max: TensorLike | None = None) -> Tensor:
     """Another name for `clamp`.
 
@@ -182,6 +223,7 @@ def clip(input: TensorLike, min: TensorLike | None = None, max: TensorLike | Non
     return clamp(input, min, max)
 
 
+@op(method=True, in_place=True)
 def clamp_min(input: TensorLike, min: TensorLike) -> Tensor:
     """Raise each element to at least `min`.
 
@@ -191,6 +233,7 @@ def clamp_min(input: TensorLike, min: TensorLike) -> Tensor:
     return clamp(input, min=min)
 
 
+@op(method=True, in_place=True)
 def clamp_max(input: TensorLike, max: TensorLike) -> Tensor:
     """Lower each element to at most `max`.
 
@@ -200,6 +243,7 @@ def clamp_max(input: TensorLike, max: TensorLike) -> Tensor:
     return clamp(input, max=max)
 
 
+@op(method=True, in_place=True)
 def xlogy(input: TensorLike, other: TensorLike) -> Tensor:
     """`input * log(other)`, but 0 where `input` is 0.
 
@@ -215,6 +259,7 @@ def _times_log(x: Value, y: Value) -> Value:
     return ew.mul(x, ew.log(ew.where(vanishes, 1, y)))
 
 
+@op(method=True, in_place=True)
 def lerp(input: TensorLike, end: TensorLike, weight: TensorLike) -> Tensor:
     """`input + weight * (end - input)`, exact at both ends.
 
@@ -236,6 +281,7 @@ def _plus_scaled(function: str, x: Value, a: Value, b: Value, scale: Value) -> V
     return ew.add(x, ew.apply(function, ew.mul(scale, a), b))
 
 
+@op(method=True, in_place=True)
 def addcmul(
     input: TensorLike, tensor1: TensorLike, tensor2: TensorLike, *, value: Scalar = 1
 ) -> Tensor:
@@ -247,6 +293,7 @@ def addcmul(
     return wrap(_plus_scaled("mul", *promoted(input, tensor1, tensor2, value)))
 
 
+@op(method=True, in_place=True)
 def addcdiv(
     input: TensorLike, tensor1: TensorLike, tensor2: TensorLike, *, value: Scalar = 1
 ) -> Tensor:
@@ -256,71 +303,3 @@ def addcdiv(
     tensor([1.5, 2.5])
     """
     return wrap(_plus_scaled("div", *promoted(input, tensor1, tensor2, value, at_least=float32)))
-
-
-class ArithmeticMethods(TensorBase):
-    __slots__ = ()
-
-    add = add
-    add_ = inplace(add)
-    addcdiv = addcdiv
-    addcdiv_ = inplace(addcdiv)
-    addcmul = addcmul
-    addcmul_ = inplace(addcmul)
-    atan2 = atan2
-    atan2_ = inplace(atan2)
-    clamp = clamp
-    clamp_ = inplace(clamp)
-    clamp_max = clamp_max
-    clamp_max_ = inplace(clamp_max)
-    clamp_min = clamp_min
-    clamp_min_ = inplace(clamp_min)
-    clip = clip
-    clip_ = inplace(clip)
-    copysign = copysign
-    copysign_ = inplace(copysign)
-    div = div
-    div_ = inplace(div)
-    floor_divide = floor_divide
-    floor_divide_ = inplace(floor_divide)
-    fmod = fmod
-    fmod_ = inplace(fmod)
-    lerp = lerp
-    lerp_ = inplace(lerp)
-    logaddexp = logaddexp
-    maximum = maximum
-    minimum = minimum
-    mul = mul
-    mul_ = inplace(mul)
-    pow = pow
-    pow_ = inplace(pow)
-    remainder = remainder
-    remainder_ = inplace(remainder)
-    sub = sub
-    sub_ = inplace(sub)
-    true_divide = true_divide
-    true_divide_ = inplace(true_divide)
-    xlogy = xlogy
-    xlogy_ = inplace(xlogy)
-
-    __add__ = add
-    __radd__ = reflected(add)
-    __iadd__ = add_
-    __sub__ = sub
-    __rsub__ = reflected(sub)
-    __isub__ = sub_
-    __mul__ = mul
-    __rmul__ = reflected(mul)
-    __imul__ = mul_
-    __truediv__ = div
-    __rtruediv__ = reflected(div)
-    __itruediv__ = div_
-    __floordiv__ = floor_divide
-    __rfloordiv__ = reflected(floor_divide)
-    __ifloordiv__ = floor_divide_
-    __mod__ = remainder
-    __rmod__ = reflected(remainder)
-    __imod__ = remainder_
-    __pow__ = pow
-    __rpow__ = reflected(pow)
-    __ipow__ = pow_

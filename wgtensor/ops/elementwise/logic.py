@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from wgtensor.cells.base import TensorBase, wrap
 from wgtensor.cells.host import to_host
@@ -11,8 +11,7 @@ from wgtensor.core.value import Value
 from wgtensor.dtypes import bool_, float32, int32
 from wgtensor.errors import error
 from wgtensor.ops.arguments import TensorLike, promoted, value_as
-from wgtensor.ops.elementwise.arithmetic import Binary, reflected
-from wgtensor.ops.inplace import inplace, with_example
+from wgtensor.ops.declaration import op
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.reductions import reduce
 
@@ -20,47 +19,154 @@ if TYPE_CHECKING:
     from wgtensor.tensor import Tensor
 
 
-def _comparison(name: str, function: str, symbol: str, example: str) -> Binary:
-    def op(input: TensorLike, other: TensorLike) -> Tensor:
-        operands = promoted(input, other) if name == function else promoted(other, input)
-        return wrap(ew.apply(function, *operands, dtype=bool_))
-
-    return with_example(op, name, f"`input {symbol} other`, element by element.", example)
-
-
-def _logical(name: str, function: str, example: str) -> Binary:
-    def op(input: TensorLike, other: TensorLike) -> Tensor:
-        return wrap(ew.apply(function, value_as(input, bool_), value_as(other, bool_)))
-
-    return with_example(op, name, "Element by element, where anything but 0 is true.", example)
+def _bitwise(for_ints: str, for_bools: str | None, input: TensorLike, other: TensorLike) -> Tensor:
+    a, b = promoted(input, other, at_least=bool_ if for_bools else int32)
+    if a.dtype is float32:
+        raise error(TypeError, "needs int32 or bool, not float32")
+    return wrap(ew.apply(for_bools if for_bools and a.dtype is bool_ else for_ints, a, b))
 
 
-def _bitwise(name: str, for_ints: str, for_bools: str | None, example: str) -> Binary:
-    def op(input: TensorLike, other: TensorLike) -> Tensor:
-        a, b = promoted(input, other, at_least=bool_ if for_bools else int32)
-        if a.dtype is float32:
-            raise error(TypeError, "needs int32 or bool, not float32")
-        return wrap(ew.apply(for_bools if for_bools and a.dtype is bool_ else for_ints, a, b))
+@op(method=True, in_place=True)
+def eq(input: TensorLike, other: TensorLike) -> Tensor:
+    """`input == other`, element by element.
 
-    return with_example(op, name, "On the bits of each pair of elements.", example)
-
-
-eq = _comparison("eq", "eq", "==", "[1, 2, 3], 2 -> tensor([False,  True, False])")
-ne = _comparison("ne", "ne", "!=", "[1, 2, 3], 2 -> tensor([ True, False,  True])")
-lt = _comparison("lt", "lt", "<", "[1, 2, 3], 2 -> tensor([ True, False, False])")
-le = _comparison("le", "le", "<=", "[1, 2, 3], 2 -> tensor([ True,  True, False])")
-gt = _comparison("gt", "lt", ">", "[1, 2, 3], 2 -> tensor([False, False,  True])")
-ge = _comparison("ge", "le", ">=", "[1, 2, 3], 2 -> tensor([False,  True,  True])")
-logical_and = _logical("logical_and", "logical_and", "[0, 2], [1, 1] -> tensor([False,  True])")
-logical_or = _logical("logical_or", "logical_or", "[0, 2], [0, 0] -> tensor([False,  True])")
-logical_xor = _logical("logical_xor", "ne", "[0, 2], [1, 1] -> tensor([ True, False])")
-bitwise_and = _bitwise("bitwise_and", "bitwise_and", "logical_and", "6, 3 -> tensor(2)")
-bitwise_or = _bitwise("bitwise_or", "bitwise_or", "logical_or", "6, 3 -> tensor(7)")
-bitwise_xor = _bitwise("bitwise_xor", "bitwise_xor", "ne", "6, 3 -> tensor(5)")
-bitwise_left_shift = _bitwise("bitwise_left_shift", "shift_left", None, "6, 1 -> tensor(12)")
-bitwise_right_shift = _bitwise("bitwise_right_shift", "shift_right", None, "-6, 1 -> tensor(-3)")
+    >>> wt.eq([1, 2, 3], 2)
+    tensor([False,  True, False])
+    """
+    return wrap(ew.apply("eq", *promoted(input, other), dtype=bool_))
 
 
+@op(method=True, in_place=True)
+def ne(input: TensorLike, other: TensorLike) -> Tensor:
+    """`input != other`, element by element.
+
+    >>> wt.ne([1, 2, 3], 2)
+    tensor([ True, False,  True])
+    """
+    return wrap(ew.apply("ne", *promoted(input, other), dtype=bool_))
+
+
+@op(method=True, in_place=True, operator="lt")
+def lt(input: TensorLike, other: TensorLike) -> Tensor:
+    """`input < other`, element by element.
+
+    >>> wt.lt([1, 2, 3], 2)
+    tensor([ True, False, False])
+    """
+    return wrap(ew.apply("lt", *promoted(input, other), dtype=bool_))
+
+
+@op(method=True, in_place=True, operator="le")
+def le(input: TensorLike, other: TensorLike) -> Tensor:
+    """`input <= other`, element by element.
+
+    >>> wt.le([1, 2, 3], 2)
+    tensor([ True,  True, False])
+    """
+    return wrap(ew.apply("le", *promoted(input, other), dtype=bool_))
+
+
+@op(method=True, in_place=True, operator="gt")
+def gt(input: TensorLike, other: TensorLike) -> Tensor:
+    """`input > other`, element by element.
+
+    >>> wt.gt([1, 2, 3], 2)
+    tensor([False, False,  True])
+    """
+    return wrap(ew.apply("lt", *promoted(other, input), dtype=bool_))
+
+
+@op(method=True, in_place=True, operator="ge")
+def ge(input: TensorLike, other: TensorLike) -> Tensor:
+    """`input >= other`, element by element.
+
+    >>> wt.ge([1, 2, 3], 2)
+    tensor([False,  True,  True])
+    """
+    return wrap(ew.apply("le", *promoted(other, input), dtype=bool_))
+
+
+@op(method=True, in_place=True)
+def logical_and(input: TensorLike, other: TensorLike) -> Tensor:
+    """Element by element, where anything but 0 is true.
+
+    >>> wt.logical_and([0, 2], [1, 1])
+    tensor([False,  True])
+    """
+    return wrap(ew.apply("logical_and", value_as(input, bool_), value_as(other, bool_)))
+
+
+@op(method=True, in_place=True)
+def logical_or(input: TensorLike, other: TensorLike) -> Tensor:
+    """Element by element, where anything but 0 is true.
+
+    >>> wt.logical_or([0, 2], [0, 0])
+    tensor([False,  True])
+    """
+    return wrap(ew.apply("logical_or", value_as(input, bool_), value_as(other, bool_)))
+
+
+@op(method=True, in_place=True)
+def logical_xor(input: TensorLike, other: TensorLike) -> Tensor:
+    """Element by element, where anything but 0 is true.
+
+    >>> wt.logical_xor([0, 2], [1, 1])
+    tensor([ True, False])
+    """
+    return wrap(ew.apply("ne", value_as(input, bool_), value_as(other, bool_)))
+
+
+@op(method=True, in_place=True, operator="and")
+def bitwise_and(input: TensorLike, other: TensorLike) -> Tensor:
+    """On the bits of each pair of elements.
+
+    >>> wt.bitwise_and(6, 3)
+    tensor(2)
+    """
+    return _bitwise("bitwise_and", "logical_and", input, other)
+
+
+@op(method=True, in_place=True, operator="or")
+def bitwise_or(input: TensorLike, other: TensorLike) -> Tensor:
+    """On the bits of each pair of elements.
+
+    >>> wt.bitwise_or(6, 3)
+    tensor(7)
+    """
+    return _bitwise("bitwise_or", "logical_or", input, other)
+
+
+@op(method=True, in_place=True, operator="xor")
+def bitwise_xor(input: TensorLike, other: TensorLike) -> Tensor:
+    """On the bits of each pair of elements.
+
+    >>> wt.bitwise_xor(6, 3)
+    tensor(5)
+    """
+    return _bitwise("bitwise_xor", "ne", input, other)
+
+
+@op(method=True, in_place=True, operator="lshift")
+def bitwise_left_shift(input: TensorLike, other: TensorLike) -> Tensor:
+    """On the bits of each pair of elements.
+
+    >>> wt.bitwise_left_shift(6, 1)
+    tensor(12)
+    """
+    return _bitwise("shift_left", None, input, other)
+
+
+@op(method=True, in_place=True, operator="rshift")
+def bitwise_right_shift(input: TensorLike, other: TensorLike) -> Tensor:
+    """On the bits of each pair of elements.
+
+    >>> wt.bitwise_right_shift(-6, 1)
+    tensor(-3)
+    """
+    return _bitwise("shift_right", None, input, other)
+
+
+@op(method=True)
 def isclose(
     input: TensorLike,
     other: TensorLike,
@@ -93,6 +199,7 @@ def _all_true(mask: Value) -> bool:
     return bool(to_host(reduce("minimum", mask, tuple(range(len(mask.shape))))))
 
 
+@op(method=True)
 def allclose(
     input: TensorLike,
     other: TensorLike,
@@ -108,6 +215,7 @@ def allclose(
     return _all_true(isclose(input, other, rtol, atol, equal_nan)._value())
 
 
+@op(method=True)
 def equal(input: TensorLike, other: TensorLike) -> bool:
     """Whether the shapes and all the elements are equal.
 
@@ -122,63 +230,11 @@ class LogicMethods(TensorBase):
     __slots__ = ()
     __hash__ = object.__hash__
 
-    isclose = isclose
-    allclose = allclose
-    equal = equal
-    eq = eq
-    eq_ = inplace(eq)
-    ne = ne
-    ne_ = inplace(ne)
-    lt = lt
-    lt_ = inplace(lt)
-    le = le
-    le_ = inplace(le)
-    gt = gt
-    gt_ = inplace(gt)
-    ge = ge
-    ge_ = inplace(ge)
-    logical_and = logical_and
-    logical_and_ = inplace(logical_and)
-    logical_or = logical_or
-    logical_or_ = inplace(logical_or)
-    logical_xor = logical_xor
-    logical_xor_ = inplace(logical_xor)
-    bitwise_and = bitwise_and
-    bitwise_and_ = inplace(bitwise_and)
-    bitwise_or = bitwise_or
-    bitwise_or_ = inplace(bitwise_or)
-    bitwise_xor = bitwise_xor
-    bitwise_xor_ = inplace(bitwise_xor)
-    bitwise_left_shift = bitwise_left_shift
-    bitwise_left_shift_ = inplace(bitwise_left_shift)
-    bitwise_right_shift = bitwise_right_shift
-    bitwise_right_shift_ = inplace(bitwise_right_shift)
-
-    __lt__ = lt
-    __le__ = le
-    __gt__ = gt
-    __ge__ = ge
-    __and__ = bitwise_and
-    __rand__ = reflected(bitwise_and)
-    __iand__ = bitwise_and_
-    __or__ = bitwise_or
-    __ror__ = reflected(bitwise_or)
-    __ior__ = bitwise_or_
-    __xor__ = bitwise_xor
-    __rxor__ = reflected(bitwise_xor)
-    __ixor__ = bitwise_xor_
-    __lshift__ = bitwise_left_shift
-    __rlshift__ = reflected(bitwise_left_shift)
-    __ilshift__ = bitwise_left_shift_
-    __rshift__ = bitwise_right_shift
-    __rrshift__ = reflected(bitwise_right_shift)
-    __irshift__ = bitwise_right_shift_
-
     def __eq__(self, other: Any) -> Tensor:  # type: ignore[override]
-        return eq(self, other) if _is_comparable(other) else NotImplemented
+        return eq(cast("Tensor", self), other) if _is_comparable(other) else NotImplemented
 
     def __ne__(self, other: Any) -> Tensor:  # type: ignore[override]
-        return ne(self, other) if _is_comparable(other) else NotImplemented
+        return ne(cast("Tensor", self), other) if _is_comparable(other) else NotImplemented
 
 
 def _is_comparable(other: object) -> bool:

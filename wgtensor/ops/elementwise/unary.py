@@ -1,17 +1,16 @@
-"""Elementwise functions of one tensor."""
+"""Signs, rounding, tests and other simple functions of one tensor."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from wgtensor.cells.base import TensorBase, wrap
 from wgtensor.core.fused import fused
 from wgtensor.core.value import Value
 from wgtensor.dtypes import bool_, float32
-from wgtensor.errors import error
+from wgtensor.errors import error, named
 from wgtensor.ops.arguments import TensorLike, int_of, promoted, value_as, value_of
-from wgtensor.ops.inplace import inplace, with_example
+from wgtensor.ops.declaration import op
 from wgtensor.primitives import elementwise as ew
 
 if TYPE_CHECKING:
@@ -19,8 +18,6 @@ if TYPE_CHECKING:
 
 
 FLOAT_MAX = 3.4028234663852886e38
-
-Unary = Callable[[Any], "Tensor"]
 
 
 def _numeric(input: TensorLike) -> Value:
@@ -30,78 +27,112 @@ def _numeric(input: TensorLike) -> Value:
     return value
 
 
-def _of_floats(name: str, doc: str, example: str) -> Unary:
-    def op(input: TensorLike) -> Tensor:
-        return wrap(ew.apply(name, value_as(input, float32)))
-
-    return with_example(op, name, doc, example)
+def _rounded(function: str, input: TensorLike) -> Tensor:
+    value = _numeric(input)
+    return wrap(ew.apply(function, value) if value.dtype is float32 else value)
 
 
-def _of_numbers(name: str, doc: str, example: str) -> Unary:
-    def op(input: TensorLike) -> Tensor:
-        return wrap(ew.apply(name, _numeric(input)))
+@op(method=True, in_place=True, operator="abs")
+def abs(input: TensorLike) -> Tensor:
+    """The absolute value.
 
-    return with_example(op, name, doc, example)
-
-
-def _rounding(name: str, doc: str, example: str) -> Unary:
-    def op(input: TensorLike) -> Tensor:
-        value = _numeric(input)
-        return wrap(ew.apply(name, value) if value.dtype is float32 else value)
-
-    return with_example(op, name, doc, example)
+    >>> wt.abs([-3, 2])
+    tensor([3, 2])
+    """
+    return wrap(ew.apply("abs", _numeric(input)))
 
 
-def _test(name: str, doc: str, example: str) -> Unary:
-    def op(input: TensorLike) -> Tensor:
-        return wrap(ew.apply(name, value_as(input, float32), dtype=bool_))
+@op(method=True, in_place=True, operator="neg")
+def neg(input: TensorLike) -> Tensor:
+    """`-x`.
 
-    return with_example(op, name, doc, example)
-
-
-exp = _of_floats("exp", "e to the power of each element.", "[0.0, 1.0] -> tensor([1.    , 2.7183])")
-exp2 = _of_floats("exp2", "2 to the power of each element.", "[3.0, -1.0] -> tensor([8. , 0.5])")
-expm1 = _of_floats("expm1", "`exp(x) - 1`, accurate near 0.", "1.0 -> tensor(1.7183)")
-log = _of_floats("log", "The natural logarithm.", "[1.0, 2.0] -> tensor([0.    , 0.6931])")
-log2 = _of_floats("log2", "The logarithm to base 2.", "[8.0, 0.5] -> tensor([ 3., -1.])")
-log10 = _of_floats("log10", "The logarithm to base 10.", "[1.0, 2.0] -> tensor([0.   , 0.301])")
-log1p = _of_floats("log1p", "`log(1 + x)`, accurate near 0.", "1.0 -> tensor(0.6931)")
-sqrt = _of_floats("sqrt", "The square root.", "[4.0, 2.0] -> tensor([2.    , 1.4142])")
-rsqrt = _of_floats("rsqrt", "`1 / sqrt(x)`.", "[4.0, 2.0] -> tensor([0.5   , 0.7071])")
-sigmoid = _of_floats("sigmoid", "`1 / (1 + exp(-x))`.", "[0.0, 1.0] -> tensor([0.5   , 0.7311])")
-tanh = _of_floats("tanh", "The hyperbolic tangent.", "[-200.0, 1.0] -> tensor([-1.    ,  0.7616])")
-sinh = _of_floats("sinh", "The hyperbolic sine.", "1.0 -> tensor(1.1752)")
-cosh = _of_floats("cosh", "The hyperbolic cosine.", "1.0 -> tensor(1.5431)")
-erf = _of_floats("erf", "The error function.", "1.0 -> tensor(0.8427)")
-erfc = _of_floats("erfc", "`1 - erf(x)`, accurate for large x.", "1.0 -> tensor(0.1573)")
-sin = _of_floats("sin", "The sine.", "1.0 -> tensor(0.8415)")
-cos = _of_floats("cos", "The cosine.", "1.0 -> tensor(0.5403)")
-tan = _of_floats("tan", "The tangent.", "1.0 -> tensor(1.5574)")
-asin = _of_floats("asin", "The inverse sine.", "1.0 -> tensor(1.5708)")
-acos = _of_floats("acos", "The inverse cosine.", "-1.0 -> tensor(3.1416)")
-atan = _of_floats("atan", "The inverse tangent.", "1.0 -> tensor(0.7854)")
-abs = _of_numbers("abs", "The absolute value.", "[-3, 2] -> tensor([3, 2])")
-neg = _of_numbers("neg", "`-x`.", "[-3, 2] -> tensor([ 3, -2])")
-relu = _of_numbers("relu", "`max(x, 0)`.", "[-3, 2] -> tensor([0, 2])")
-floor = _rounding("floor", "Round down.", "[-1.5, 1.5] -> tensor([-2.,  1.])")
-ceil = _rounding("ceil", "Round up.", "[-1.5, 1.5] -> tensor([-1.,  2.])")
-trunc = _rounding("trunc", "Round towards 0.", "[-1.5, 1.5] -> tensor([-1.,  1.])")
-isnan = _test("isnan", "Whether each element is NaN.", "[wt.nan, wt.inf] -> tensor([ True, False])")
-isinf = _test(
-    "isinf", "Whether each element is infinite.", "[wt.nan, -wt.inf] -> tensor([False,  True])"
-)
-isfinite = _test(
-    "isfinite",
-    "Whether each element is neither NaN nor infinite.",
-    "[1.0, wt.inf] -> tensor([ True, False])",
-)
-signbit = _test(
-    "signbit",
-    "Whether each element's sign is negative, as that of -0.0 is.",
-    "[0.0, -0.0] -> tensor([False,  True])",
-)
+    >>> wt.neg([-3, 2])
+    tensor([ 3, -2])
+    """
+    return wrap(ew.apply("neg", _numeric(input)))
 
 
+@op(method=True, in_place=True)
+def relu(input: TensorLike) -> Tensor:
+    """`max(x, 0)`.
+
+    >>> wt.relu([-3, 2])
+    tensor([0, 2])
+    """
+    return wrap(ew.apply("relu", _numeric(input)))
+
+
+@op(method=True, in_place=True)
+def floor(input: TensorLike) -> Tensor:
+    """Round down.
+
+    >>> wt.floor([-1.5, 1.5])
+    tensor([-2.,  1.])
+    """
+    return _rounded("floor", input)
+
+
+@op(method=True, in_place=True)
+def ceil(input: TensorLike) -> Tensor:
+    """Round up.
+
+    >>> wt.ceil([-1.5, 1.5])
+    tensor([-1.,  2.])
+    """
+    return _rounded("ceil", input)
+
+
+@op(method=True, in_place=True)
+def trunc(input: TensorLike) -> Tensor:
+    """Round towards 0.
+
+    >>> wt.trunc([-1.5, 1.5])
+    tensor([-1.,  1.])
+    """
+    return _rounded("trunc", input)
+
+
+@op(method=True)
+def isnan(input: TensorLike) -> Tensor:
+    """Whether each element is NaN.
+
+    >>> wt.isnan([wt.nan, wt.inf])
+    tensor([ True, False])
+    """
+    return wrap(ew.apply("isnan", value_as(input, float32), dtype=bool_))
+
+
+@op(method=True)
+def isinf(input: TensorLike) -> Tensor:
+    """Whether each element is infinite.
+
+    >>> wt.isinf([wt.nan, -wt.inf])
+    tensor([False,  True])
+    """
+    return wrap(ew.apply("isinf", value_as(input, float32), dtype=bool_))
+
+
+@op(method=True)
+def isfinite(input: TensorLike) -> Tensor:
+    """Whether each element is neither NaN nor infinite.
+
+    >>> wt.isfinite([1.0, wt.inf])
+    tensor([ True, False])
+    """
+    return wrap(ew.apply("isfinite", value_as(input, float32), dtype=bool_))
+
+
+@op(method=True)
+def signbit(input: TensorLike) -> Tensor:
+    """Whether each element's sign is negative, as that of -0.0 is.
+
+    >>> wt.signbit([0.0, -0.0])
+    tensor([False,  True])
+    """
+    return wrap(ew.apply("signbit", value_as(input, float32), dtype=bool_))
+
+
+@op(method=True, in_place=True)
 def round(input: TensorLike, *, decimals: int = 0) -> Tensor:
     """Round to the nearest, and halves to the even neighbour.
 
@@ -116,6 +147,7 @@ def round(input: TensorLike, *, decimals: int = 0) -> Tensor:
     return wrap(ew.div(ew.apply("round", ew.mul(value, scale)), scale))
 
 
+@op(method=True, in_place=True)
 def sign(input: TensorLike) -> Tensor:
     """-1, 0 or 1.
 
@@ -126,17 +158,7 @@ def sign(input: TensorLike) -> Tensor:
     return wrap(value if value.dtype is bool_ else ew.apply("sign", value))
 
 
-def logit(input: TensorLike, eps: float | None = None) -> Tensor:
-    """The inverse of `sigmoid`. With `eps`, the input is first clamped to [eps, 1 - eps].
-
-    >>> wt.logit([0.5, 1.0]).tolist()
-    [0.0, inf]
-    """
-    chance = wrap(value_as(input, float32))
-    chance = chance if eps is None else chance.clamp(eps, 1 - eps)
-    return log(chance / (1 - chance))
-
-
+@op(method=True, in_place=True)
 def frac(input: TensorLike) -> Tensor:
     """The fractional part, with the input's sign.
 
@@ -146,6 +168,7 @@ def frac(input: TensorLike) -> Tensor:
     return wrap(ew.apply("fmod", value_as(input, float32), 1))
 
 
+@op(method=True, in_place=True)
 def reciprocal(input: TensorLike) -> Tensor:
     """`1 / input`.
 
@@ -155,6 +178,7 @@ def reciprocal(input: TensorLike) -> Tensor:
     return wrap(ew.div(1, value_as(input, float32)))
 
 
+@op(method=True, in_place=True)
 def square(input: TensorLike) -> Tensor:
     """`input * input`.
 
@@ -165,6 +189,7 @@ def square(input: TensorLike) -> Tensor:
     return wrap(ew.mul(value, value))
 
 
+@op(method=True, in_place=True)
 def nan_to_num(
     input: TensorLike,
     nan: float | None = 0.0,
@@ -187,6 +212,7 @@ def _made_finite(x: Value, nan: float, high: float, low: float) -> Value:
     return ew.where(ew.ne(x, x), nan, bounded)
 
 
+@op(method=True, in_place=True)
 def logical_not(input: TensorLike) -> Tensor:
     """Whether each element is 0.
 
@@ -196,6 +222,7 @@ def logical_not(input: TensorLike) -> Tensor:
     return wrap(ew.logical_not(value_as(input, bool_)))
 
 
+@op(method=True, in_place=True, operator="invert")
 def bitwise_not(input: TensorLike) -> Tensor:
     """`~input`.
 
@@ -211,85 +238,6 @@ def bitwise_not(input: TensorLike) -> Tensor:
 class UnaryMethods(TensorBase):
     __slots__ = ()
 
-    __abs__ = abs
-    __invert__ = bitwise_not
-    __neg__ = neg
-    abs = abs
-    abs_ = inplace(abs)
-    acos = acos
-    acos_ = inplace(acos)
-    asin = asin
-    asin_ = inplace(asin)
-    atan = atan
-    atan_ = inplace(atan)
-    bitwise_not = bitwise_not
-    bitwise_not_ = inplace(bitwise_not)
-    ceil = ceil
-    ceil_ = inplace(ceil)
-    cos = cos
-    cos_ = inplace(cos)
-    cosh = cosh
-    cosh_ = inplace(cosh)
-    erf = erf
-    erf_ = inplace(erf)
-    erfc = erfc
-    erfc_ = inplace(erfc)
-    exp = exp
-    exp2 = exp2
-    exp2_ = inplace(exp2)
-    exp_ = inplace(exp)
-    expm1 = expm1
-    expm1_ = inplace(expm1)
-    floor = floor
-    floor_ = inplace(floor)
-    frac = frac
-    frac_ = inplace(frac)
-    isfinite = isfinite
-    isinf = isinf
-    isnan = isnan
-    log = log
-    log10 = log10
-    log10_ = inplace(log10)
-    log1p = log1p
-    log1p_ = inplace(log1p)
-    log2 = log2
-    log2_ = inplace(log2)
-    log_ = inplace(log)
-    logical_not = logical_not
-    logical_not_ = inplace(logical_not)
-    logit = logit
-    logit_ = inplace(logit)
-    nan_to_num = nan_to_num
-    nan_to_num_ = inplace(nan_to_num)
-    neg = neg
-    neg_ = inplace(neg)
-    reciprocal = reciprocal
-    reciprocal_ = inplace(reciprocal)
-    relu = relu
-    relu_ = inplace(relu)
-    round = round
-    round_ = inplace(round)
-    rsqrt = rsqrt
-    rsqrt_ = inplace(rsqrt)
-    sigmoid = sigmoid
-    sigmoid_ = inplace(sigmoid)
-    sign = sign
-    sign_ = inplace(sign)
-    signbit = signbit
-    sin = sin
-    sin_ = inplace(sin)
-    sinh = sinh
-    sinh_ = inplace(sinh)
-    sqrt = sqrt
-    sqrt_ = inplace(sqrt)
-    square = square
-    square_ = inplace(square)
-    tan = tan
-    tan_ = inplace(tan)
-    tanh = tanh
-    tanh_ = inplace(tanh)
-    trunc = trunc
-    trunc_ = inplace(trunc)
-
+    @named
     def __pos__(self) -> Tensor:
         return wrap(self._value())

@@ -10,7 +10,7 @@ from wgtensor.cells.base import TensorBase, wrap
 from wgtensor.cells.host import from_host
 from wgtensor.core.value import Value
 from wgtensor.dtypes import DType, Scalar, as_dtype, float32, int32, scalar_dtype
-from wgtensor.errors import error
+from wgtensor.errors import error, named
 from wgtensor.kernels.layout import Layout, Shape
 from wgtensor.ops.arguments import (
     Sizes,
@@ -21,6 +21,7 @@ from wgtensor.ops.arguments import (
     value_as,
 )
 from wgtensor.ops.conversion import Device, compact, require_device
+from wgtensor.ops.declaration import op
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.views import broadcast, positions
 from wgtensor.transforms.history import detached, ignoring
@@ -53,6 +54,7 @@ def filled(fill_value: object, shape: Shape, dtype: DType) -> Value:
     return ew.apply("copy", broadcast(value, shape))
 
 
+@op()
 def tensor(
     data: TensorLike, dtype: DType | None = None, device: Device = None, requires_grad: bool = False
 ) -> Tensor:
@@ -64,6 +66,7 @@ def tensor(
     return leaf(copied(data, dtype), device, requires_grad)
 
 
+@op()
 def as_tensor(data: TensorLike, dtype: DType | None = None, device: Device = None) -> Tensor:
     """Like `tensor`, but a tensor keeps its history, and is returned itself if its dtype fits.
 
@@ -75,6 +78,7 @@ def as_tensor(data: TensorLike, dtype: DType | None = None, device: Device = Non
     return tensor(data, dtype, device)
 
 
+@op()
 def from_numpy(ndarray: np.ndarray[Any, Any]) -> Tensor:
     """Copy a NumPy array. Unlike in PyTorch, the two share no memory.
 
@@ -86,6 +90,7 @@ def from_numpy(ndarray: np.ndarray[Any, Any]) -> Tensor:
     return tensor(ndarray)
 
 
+@op()
 def full(
     size: Sizes,
     fill_value: Scalar | Tensor,
@@ -105,6 +110,7 @@ def full(
     return leaf(detached(value), device, requires_grad)
 
 
+@op()
 def zeros(
     size: Sizes = (),
     *more: int,
@@ -122,6 +128,7 @@ def zeros(
     )
 
 
+@op()
 def ones(
     size: Sizes = (),
     *more: int,
@@ -139,6 +146,7 @@ def ones(
     )
 
 
+@op()
 def empty(
     size: Sizes = (),
     *more: int,
@@ -154,6 +162,7 @@ def empty(
     return zeros(size, *more, dtype=dtype, device=device, requires_grad=requires_grad)
 
 
+@op()
 def full_like(
     input: TensorLike,
     fill_value: Scalar | Tensor,
@@ -172,6 +181,7 @@ def full_like(
     return full(like._shape, fill_value, dtype=dtype, device=device, requires_grad=requires_grad)
 
 
+@op()
 def zeros_like(
     input: TensorLike,
     *,
@@ -187,6 +197,7 @@ def zeros_like(
     return full_like(input, 0, dtype=dtype, device=device, requires_grad=requires_grad)
 
 
+@op()
 def ones_like(
     input: TensorLike,
     *,
@@ -202,6 +213,7 @@ def ones_like(
     return full_like(input, 1, dtype=dtype, device=device, requires_grad=requires_grad)
 
 
+@op()
 def empty_like(
     input: TensorLike,
     *,
@@ -217,6 +229,7 @@ def empty_like(
     return full_like(input, 0, dtype=dtype, device=device, requires_grad=requires_grad)
 
 
+@op()
 def fill(input: TensorLike, value: Scalar | Tensor) -> Tensor:
     """A copy with every element set to `value`.
 
@@ -227,6 +240,7 @@ def fill(input: TensorLike, value: Scalar | Tensor) -> Tensor:
     return wrap(ignoring(filled(value, x.shape, x.dtype), x))
 
 
+@op()
 def eye(
     n: int,
     m: int | None = None,
@@ -253,6 +267,7 @@ def _typed(data: TensorLike, more: tuple[int, ...], dtype: DType) -> Tensor:
     return tensor(data, dtype)
 
 
+@op()
 def FloatTensor(data: TensorLike = (), *more: int) -> Tensor:
     """PyTorch's older constructor: the data as float32 or, given sizes, zeros.
 
@@ -262,6 +277,7 @@ def FloatTensor(data: TensorLike = (), *more: int) -> Tensor:
     return _typed(data, more, float32)
 
 
+@op()
 def LongTensor(data: TensorLike = (), *more: int) -> Tensor:
     """Like `FloatTensor`, for int32.
 
@@ -274,6 +290,7 @@ def LongTensor(data: TensorLike = (), *more: int) -> Tensor:
 class CreationMethods(TensorBase):
     __slots__ = ()
 
+    @named
     def new_full(
         self, size: Sizes, fill_value: Scalar, *, dtype: DType | None = None, **options: Any
     ) -> Tensor:
@@ -284,24 +301,33 @@ class CreationMethods(TensorBase):
         """
         return full(size, fill_value, dtype=chosen(dtype, self._dtype), **options)
 
+    @named
     def new_zeros(
         self, size: Sizes = (), *more: int, dtype: DType | None = None, **options: Any
     ) -> Tensor:
         """`zeros`, with this tensor's dtype."""
         return self.new_full(shape_of((size, *more)), 0, dtype=dtype, **options)
 
+    @named
     def new_ones(
         self, size: Sizes = (), *more: int, dtype: DType | None = None, **options: Any
     ) -> Tensor:
         """`ones`, with this tensor's dtype."""
         return self.new_full(shape_of((size, *more)), 1, dtype=dtype, **options)
 
-    new_empty = new_zeros
+    @named
+    def new_empty(
+        self, size: Sizes = (), *more: int, dtype: DType | None = None, **options: Any
+    ) -> Tensor:
+        """`empty`, with this tensor's dtype."""
+        return self.new_zeros(size, *more, dtype=dtype, **options)
 
+    @named
     def new_tensor(self, data: TensorLike, *, dtype: DType | None = None, **options: Any) -> Tensor:
         """`tensor`, with this tensor's dtype."""
         return tensor(data, chosen(dtype, self._dtype), **options)
 
+    @named
     def fill_(self, value: Scalar | Tensor) -> Self:
         """Set every element to a value.
 
@@ -312,6 +338,7 @@ class CreationMethods(TensorBase):
         self._assign(filled(value, self._shape, self._dtype))
         return self
 
+    @named
     def zero_(self) -> Self:
         """Set every element to 0."""
         return self.fill_(0)

@@ -15,11 +15,12 @@ from wgtensor.core.late import late_words
 from wgtensor.core.state import state
 from wgtensor.core.value import Value
 from wgtensor.dtypes import WORD_MASK, DType, int32
-from wgtensor.errors import error
+from wgtensor.errors import error, named
 from wgtensor.kernels.launch import require_countable
 from wgtensor.kernels.layout import Shape, row_major
 from wgtensor.ops.arguments import int_of, tensor_of
 from wgtensor.ops.conversion import Device, require_device
+from wgtensor.ops.declaration import op
 from wgtensor.primitives.elementwise import apply
 from wgtensor.primitives.views import positions
 from wgtensor.transforms.batching import Batched, Batching
@@ -47,10 +48,12 @@ class Generator:
     True
     """
 
+    @named
     def __init__(self, device: Device = None) -> None:
         require_device(device)
         self.manual_seed(int.from_bytes(os.urandom(8), "little"))
 
+    @named
     def manual_seed(self, seed: int) -> Self:
         """Restart the stream from a seed."""
         self._seed, self._draws = int_of(seed, "seed") & _MASK64, 0
@@ -60,10 +63,12 @@ class Generator:
         """The seed that the stream started from."""
         return self._seed
 
+    @named
     def get_state(self) -> Tensor:
         """The seed and the count of draws, as 4 int32 values."""
         return wrap(from_host(np.array([self._seed, self._draws], "<u8").view("<i4")))
 
+    @named
     def set_state(self, new_state: Tensor) -> Self:
         """Return to a state from `get_state`."""
         given = tensor_of(new_state)
@@ -89,6 +94,7 @@ class _Default(threading.local):
 _default = _Default()
 
 
+@op()
 def manual_seed(seed: int) -> Generator:
     """Seed this thread's default generator.
 
@@ -98,6 +104,7 @@ def manual_seed(seed: int) -> Generator:
     return _default.generator.manual_seed(seed)
 
 
+@op()
 def initial_seed() -> int:
     """The seed of this thread's default generator.
 
@@ -108,6 +115,7 @@ def initial_seed() -> int:
     return _default.generator.initial_seed()
 
 
+@op()
 def get_rng_state() -> Tensor:
     """The state of this thread's default generator, for a checkpoint.
 
@@ -117,6 +125,7 @@ def get_rng_state() -> Tensor:
     return _default.generator.get_state()
 
 
+@op()
 def set_rng_state(new_state: Tensor) -> None:
     """Return this thread's default generator to a state from `get_rng_state`.
 

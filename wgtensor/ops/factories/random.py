@@ -11,7 +11,7 @@ from wgtensor.core.fused import fused
 from wgtensor.core.primitive import bind
 from wgtensor.core.value import Value
 from wgtensor.dtypes import INT_MAX, INT_MIN, DType, bool_, float32, int32
-from wgtensor.errors import called_op, error
+from wgtensor.errors import called_op, error, named
 from wgtensor.gpu.faults import Site
 from wgtensor.kernels.layout import Shape
 from wgtensor.ops.arguments import (
@@ -26,6 +26,7 @@ from wgtensor.ops.arguments import (
     tensor_of,
 )
 from wgtensor.ops.conversion import Device
+from wgtensor.ops.declaration import op
 from wgtensor.ops.factories.bounds import (
     FLOAT_MAX,
     FLOAT_TINY,
@@ -70,6 +71,7 @@ def _between(x: Value, low: float, high: float) -> Value:
     return ew.logical_and(ew.le(low, x), ew.le(x, high))
 
 
+@op()
 def rand(
     size: Sizes = (),
     *more: int,
@@ -88,6 +90,7 @@ def rand(
     )
 
 
+@op()
 def randn(
     size: Sizes = (),
     *more: int,
@@ -104,6 +107,7 @@ def randn(
     return leaf(_floats("normal", shape_of((size, *more)), generator, dtype), device, requires_grad)
 
 
+@op()
 def randint(
     low: int = 0,
     high: int | Sequence[int] | None = None,
@@ -142,6 +146,7 @@ def randint(
     return leaf(value, device, requires_grad)
 
 
+@op()
 def rand_like(input: TensorLike, *, dtype: DType | None = None, **options: Any) -> Tensor:
     """`rand`, with the input's shape.
 
@@ -152,6 +157,7 @@ def rand_like(input: TensorLike, *, dtype: DType | None = None, **options: Any) 
     return rand(like._shape, dtype=chosen(dtype, like._dtype), **options)
 
 
+@op()
 def randn_like(input: TensorLike, *, dtype: DType | None = None, **options: Any) -> Tensor:
     """`randn`, with the input's shape.
 
@@ -162,6 +168,7 @@ def randn_like(input: TensorLike, *, dtype: DType | None = None, **options: Any)
     return randn(like._shape, dtype=chosen(dtype, like._dtype), **options)
 
 
+@op()
 def randint_like(
     input: TensorLike,
     low: int = 0,
@@ -179,6 +186,7 @@ def randint_like(
     return randint(low, high, like._shape, dtype=chosen(dtype, like._dtype), **options)
 
 
+@op()
 def normal(
     mean: TensorLike = 0.0,
     std: TensorLike = 1.0,
@@ -208,6 +216,7 @@ def normal(
     return leaf(ew.add(shift, ew.mul(scale, noise)), device, requires_grad)
 
 
+@op(method=True)
 def bernoulli(
     input: TensorLike, p: TensorLike | None = None, *, generator: Generator | None = None
 ) -> Tensor:
@@ -230,6 +239,7 @@ def bernoulli(
     return wrap(ew.cast(ew.lt(levels, chance), like._dtype))
 
 
+@op()
 def randperm(
     n: int, *, generator: Generator | None = None, dtype: DType | None = None, device: Device = None
 ) -> Tensor:
@@ -256,6 +266,7 @@ def _rescaled(weights: Value, largest: Value) -> Value:
     return ew.where(is_ordinary, weights, ew.exp(ew.sub(ew.log(weights), ew.log(largest))))
 
 
+@op(method=True)
 def multinomial(
     input: TensorLike,
     num_samples: int,
@@ -319,9 +330,7 @@ def _placed_in_range(offsets: Value, low: float, high: float) -> Value:
 class RandomMethods(TensorBase):
     __slots__ = ()
 
-    bernoulli = bernoulli
-    multinomial = multinomial
-
+    @named
     def uniform_(
         self, a: float = 0.0, b: float = 1.0, *, generator: Generator | None = None
     ) -> Self:
@@ -342,6 +351,7 @@ class RandomMethods(TensorBase):
             self._assign(ew.mul(halves, 2))
         return self
 
+    @named
     def normal_(
         self, mean: float = 0.0, std: float = 1.0, *, generator: Generator | None = None
     ) -> Self:
@@ -355,6 +365,7 @@ class RandomMethods(TensorBase):
         self._assign(normal(mean, std, self._shape, generator=generator)._value())
         return self
 
+    @named
     def bernoulli_(self, p: TensorLike = 0.5, *, generator: Generator | None = None) -> Self:
         """Fill with 1 with the probability `p`, else with 0.
 
@@ -365,6 +376,7 @@ class RandomMethods(TensorBase):
         self._assign(bernoulli(tensor_of(self), p, generator=generator)._value())
         return self
 
+    @named
     def exponential_(self, lambd: float = 1.0, *, generator: Generator | None = None) -> Self:
         """Fill with exponential draws of rate `lambd`, none of them 0.
 

@@ -17,6 +17,7 @@ from wgtensor.ops.arguments import (
     shape_of,
 )
 from wgtensor.ops.conversion import Device
+from wgtensor.ops.declaration import op
 from wgtensor.ops.factories.creation import chosen, leaf
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.views import iota, positions
@@ -34,6 +35,7 @@ def _number(x: object, name: str) -> Scalar:
     return number
 
 
+@op()
 def arange(
     start: Scalar = 0,
     end: Scalar | None = None,
@@ -74,6 +76,7 @@ def _ramp(start: float, step: float, count: int, dtype: DType) -> Value:
     return ew.cast(ew.add(ew.mul(ew.cast(iota((count,), 0), float32), step), start), dtype)
 
 
+@op()
 def linspace(
     start: Scalar,
     end: Scalar,

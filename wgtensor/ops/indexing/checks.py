@@ -10,12 +10,14 @@ from wgtensor.core.value import Value
 from wgtensor.errors import called_op
 from wgtensor.gpu.faults import Site
 from wgtensor.kernels.layout import replaced
+from wgtensor.ops.declaration import op
 from wgtensor.primitives.indexing import Check, IndexRule
 from wgtensor.primitives.views import narrow, reshape
 
 _deterministic = True
 
 
+@op()
 def use_deterministic_algorithms(mode: bool) -> None:
     """With False, float scatter sums may use atomics where those are faster, in all threads.
 
@@ -25,6 +27,7 @@ def use_deterministic_algorithms(mode: bool) -> None:
     _deterministic = bool(mode)
 
 
+@op()
 def are_deterministic_algorithms_enabled() -> bool:
     """Whether scatter sums give the same bits every time, as they do by default.
 

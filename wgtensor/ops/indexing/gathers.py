@@ -5,11 +5,12 @@ from __future__ import annotations
 from math import prod
 from typing import TYPE_CHECKING
 
-from wgtensor.cells.base import TensorBase, wrap
+from wgtensor.cells.base import wrap
 from wgtensor.core.value import Value
 from wgtensor.errors import error
 from wgtensor.kernels.layout import replaced, row_major
 from wgtensor.ops.arguments import TensorLike, axis_of, index_of, value_of
+from wgtensor.ops.declaration import op
 from wgtensor.ops.indexing.checks import along, check_index, rule_for, unexpanded
 from wgtensor.primitives import indexing
 from wgtensor.primitives.elementwise import broadcast_shapes
@@ -44,6 +45,7 @@ def require_within(index: Value, other: Value, name: str, skip: int | None) -> N
         )
 
 
+@op(method=True)
 def index_select(input: TensorLike, dim: int, index: TensorLike) -> Tensor:
     """The slices along `dim` that a vector of indices names.
 
@@ -59,6 +61,7 @@ def index_select(input: TensorLike, dim: int, index: TensorLike) -> Tensor:
     return wrap(result if x.shape else reshape(result, ()))
 
 
+@op(method=True)
 def gather(input: TensorLike, dim: int, index: TensorLike) -> Tensor:
     """For `dim=1`, `out[i][j] = input[i][index[i][j]]`.
 
@@ -76,6 +79,7 @@ def gather(input: TensorLike, dim: int, index: TensorLike) -> Tensor:
     return wrap(reshape(indexing.gather(rows, ids, axis, rule_for()), given.shape))
 
 
+@op(method=True)
 def take(input: TensorLike, index: TensorLike) -> Tensor:
     """Index the elements in row-major order. Negative indices count from the end.
 
@@ -88,6 +92,7 @@ def take(input: TensorLike, index: TensorLike) -> Tensor:
     return wrap(reshape(taken, ids.shape))
 
 
+@op(method=True)
 def take_along_dim(input: TensorLike, indices: TensorLike, dim: int | None = None) -> Tensor:
     """Like `gather`, but the other dims broadcast, and negative indices count from the end.
 
@@ -105,12 +110,3 @@ def take_along_dim(input: TensorLike, indices: TensorLike, dim: int | None = Non
     check_index(ids, shape[axis], axis, wraps=True)
     taken = indexing.gather(broadcast(rows, shape), ids, axis, rule_for(wraps=True))
     return wrap(taken if x.shape else reshape(taken, ()))
-
-
-class GatherMethods(TensorBase):
-    __slots__ = ()
-
-    gather = gather
-    index_select = index_select
-    take = take
-    take_along_dim = take_along_dim

@@ -11,7 +11,7 @@ from wgtensor.core.fused import fused
 from wgtensor.core.primitive import bind
 from wgtensor.core.value import Value
 from wgtensor.dtypes import bool_, int32
-from wgtensor.errors import called_op, error
+from wgtensor.errors import called_op, error, named
 from wgtensor.gpu.faults import Site
 from wgtensor.kernels.array import constant
 from wgtensor.kernels.layout import Shape, row_major
@@ -26,8 +26,8 @@ from wgtensor.ops.arguments import (
     value_as,
     value_of,
 )
+from wgtensor.ops.declaration import op
 from wgtensor.ops.indexing.gathers import at_least_1d
-from wgtensor.ops.inplace import inplace
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.indexing import Check, IndexRule, gather, scatter
 from wgtensor.primitives.scans import scan
@@ -81,6 +81,7 @@ def _coordinates(found: Value, shape: Shape, fill: int) -> Value:
 def nonzero(input: TensorLike, *, as_tuple: Literal[False] = False) -> Tensor: ...
 @overload
 def nonzero(input: TensorLike, *, as_tuple: Literal[True]) -> tuple[Tensor, ...]: ...
+@op(method=True)
 def nonzero(input: TensorLike, *, as_tuple: bool = False) -> Any:
     """The coordinates of the elements that are not 0, one row each. The host waits for the count.
 
@@ -93,6 +94,7 @@ def nonzero(input: TensorLike, *, as_tuple: bool = False) -> Any:
     return rows.unbind(1) if as_tuple else rows
 
 
+@op(method=True)
 def argwhere(input: TensorLike) -> Tensor:
     """`nonzero`, always as one tensor.
 
@@ -102,6 +104,7 @@ def argwhere(input: TensorLike) -> Tensor:
     return nonzero(input)
 
 
+@op(method=True)
 def nonzero_static(input: TensorLike, *, size: int, fill_value: int = -1) -> Tensor:
     """Like `nonzero`, cut or padded to `size` rows, so it needs no read and works under vmap.
 
@@ -117,6 +120,7 @@ def nonzero_static(input: TensorLike, *, size: int, fill_value: int = -1) -> Ten
 def where(condition: TensorLike) -> tuple[Tensor, ...]: ...
 @overload
 def where(condition: TensorLike, input: TensorLike, other: TensorLike) -> Tensor: ...
+@op()
 def where(
     condition: TensorLike, input: TensorLike | None = None, other: TensorLike | None = None
 ) -> Any:
@@ -132,6 +136,7 @@ def where(
     return wrap(ew.where(mask_of(condition), *promoted(input, other)))
 
 
+@op(method=True, in_place=True)
 def masked_fill(input: TensorLike, mask: TensorLike, value: TensorLike) -> Tensor:
     """`value` where the mask is true.
 
@@ -145,6 +150,7 @@ def masked_fill(input: TensorLike, mask: TensorLike, value: TensorLike) -> Tenso
     return wrap(ew.where(mask_of(mask), fill, x))
 
 
+@op(method=True)
 def masked_select(input: TensorLike, mask: TensorLike) -> Tensor:
     """The elements where the mask is true, in row-major order. The host waits for the count.
 
@@ -157,6 +163,7 @@ def masked_select(input: TensorLike, mask: TensorLike) -> Tensor:
     return wrap(gather(x, found, 0, ASCENDING, span=len(x.shape)))
 
 
+@op(method=True, in_place=True)
 def masked_scatter(input: TensorLike, mask: TensorLike, source: TensorLike) -> Tensor:
     """The source's elements, in order, where the mask is true.
 
@@ -180,15 +187,7 @@ def masked_scatter(input: TensorLike, mask: TensorLike, source: TensorLike) -> T
 class MaskMethods(TensorBase):
     __slots__ = ()
 
-    argwhere = argwhere
-    masked_fill = masked_fill
-    masked_fill_ = inplace(masked_fill)
-    masked_scatter = masked_scatter
-    masked_scatter_ = inplace(masked_scatter)
-    masked_select = masked_select
-    nonzero = nonzero
-    nonzero_static = nonzero_static
-
+    @named
     def where(self, condition: TensorLike, other: TensorLike) -> Tensor:
         """This tensor where the condition holds, else `other`."""
         return wrap(ew.where(mask_of(condition), *promoted(self, other)))

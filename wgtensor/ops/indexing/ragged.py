@@ -21,6 +21,7 @@ from wgtensor.ops.arguments import (
     summable,
     value_of,
 )
+from wgtensor.ops.declaration import op
 from wgtensor.ops.indexing.segments import Segments
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.indexing import Check
@@ -35,10 +36,10 @@ if TYPE_CHECKING:
 
 def ends_from_lengths(lengths: Value, total: int | None) -> Value:
     """The running totals of lengths along the last axis, which are checked on the way."""
-    op, last = called_op(), len(lengths.shape) - 1
-    bind(Check(Site(ValueError, f"{op}: a length of {{value}} is negative"), 0, INT_MAX), lengths)
+    name, last = called_op(), len(lengths.shape) - 1
+    bind(Check(Site(ValueError, f"{name}: a length of {{value}} is negative"), 0, INT_MAX), lengths)
     ends = scan("add", lengths, last)
-    overflow = Site(ValueError, f"{op}: the lengths add up to more than int32 holds")
+    overflow = Site(ValueError, f"{name}: the lengths add up to more than int32 holds")
     bind(Check(overflow, 0, INT_MAX), ends)
     if total is None:
         return ends
@@ -46,7 +47,7 @@ def ends_from_lengths(lengths: Value, total: int | None) -> Value:
     is_final = not last and state.capture is None
     known = host_total(lengths) if is_final and isinstance(lengths, Array) else None
     if known is None:
-        problem = f"{op}: the lengths add up to {{value}}, which is not the size they must cover"
+        problem = f"{name}: the lengths add up to {{value}}, which is not the size they must cover"
         bind(Check(Site(ValueError, problem), total, total + 1), reduce("add", lengths, (last,)))
     elif known != total:
         raise error(ValueError, f"the lengths add up to {known}, not {total}")
@@ -69,34 +70,18 @@ def _ids_from_bounds(
         first = constant(0, int32, (*bounds.shape[:-1], 1))
         bounds = concatenate([first, ends_from_lengths(bounds, None if unsafe else rows)], axis)
     else:
-        op = called_op()
-        bind(
-            Check(
-                Site(
-                    IndexError,
-                    f"{op}: offset {{value}} is out of range: offsets lie in [0, {{limit}})",
-                ),
-                0,
-                rows + 1,
-            ),
-            bounds,
-        )
-        bind(
-            Check(
-                Site(
-                    ValueError, f"{op}: the offsets are not sorted: {{value}} follows a larger one"
-                ),
-                None,
-                rows + 1,
-            ),
-            bounds,
-        )
+        name = called_op()
+        outside = f"{name}: offset {{value}} is out of range: offsets lie in [0, {{limit}})"
+        unsorted = f"{name}: the offsets are not sorted: {{value}} follows a larger one"
+        bind(Check(Site(IndexError, outside), 0, rows + 1), bounds)
+        bind(Check(Site(ValueError, unsorted), None, rows + 1), bounds)
     size = bounds.shape[-1] - 1
     # Rows before the first bound get -1, and rows past the last get `size`: both are dropped.
     ids = ew.sub(search(bounds, iota(x.shape[: axis + 1], axis), right=True), 1)
     return reshape(ids, ids.shape + (1,) * (len(x.shape) - axis - 1)), size
 
 
+@op()
 def segment_reduce(
     data: TensorLike,
     reduce: str,

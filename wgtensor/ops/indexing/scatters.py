@@ -22,9 +22,10 @@ from wgtensor.ops.arguments import (
     value_as,
     value_of,
 )
+from wgtensor.ops.declaration import op
 from wgtensor.ops.indexing.checks import along, check_index, rule_for, unexpanded
 from wgtensor.ops.indexing.gathers import at_least_1d, corner, require_within, vector_index
-from wgtensor.ops.inplace import PlannedScatter, inplace, scattering
+from wgtensor.ops.inplace import PlannedScatter
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives import indexing
 from wgtensor.primitives.indexing import IndexRule, Scatter
@@ -110,7 +111,7 @@ def _none_of(source: Value, shape: tuple[int, ...]) -> Value:
     return reshape(corner(flat(source), (0,)), shape)
 
 
-@scattering
+@op(method=True, in_place=True, scatters=True)
 def scatter(
     input: TensorLike,
     dim: int,
@@ -134,7 +135,7 @@ def scatter(
     )
 
 
-@scattering
+@op(method=True, in_place=True, scatters=True)
 def scatter_add(
     input: TensorLike, dim: int, index: TensorLike, src: TensorLike
 ) -> PlannedScatter | Tensor:
@@ -146,7 +147,7 @@ def scatter_add(
     return _by_element("sum", input, dim, index, src)
 
 
-@scattering
+@op(method=True, in_place=True, scatters=True)
 def scatter_reduce(
     input: TensorLike,
     dim: int,
@@ -193,7 +194,7 @@ def _source(input: TensorLike, source: TensorLike) -> Value:
     )
 
 
-@scattering
+@op(method=True, in_place=True, scatters=True)
 def index_add(
     input: TensorLike, dim: int, index: TensorLike, source: TensorLike, *, alpha: Scalar = 1
 ) -> PlannedScatter | Tensor:
@@ -208,7 +209,7 @@ def index_add(
     return _by_slice("sum", input, dim, index, slices)
 
 
-@scattering
+@op(method=True, in_place=True, scatters=True)
 def index_copy(
     input: TensorLike, dim: int, index: TensorLike, source: TensorLike
 ) -> PlannedScatter | Tensor:
@@ -220,7 +221,7 @@ def index_copy(
     return _by_slice("assign", input, dim, index, _source(input, source))
 
 
-@scattering
+@op(method=True, in_place=True, scatters=True)
 def index_reduce(
     input: TensorLike,
     dim: int,
@@ -239,7 +240,7 @@ def index_reduce(
     return _by_slice(reduce, input, dim, index, _source(input, source), include_self)
 
 
-@scattering
+@op(method=True, in_place=True, scatters=True)
 def index_fill(
     input: TensorLike, dim: int, index: TensorLike, value: TensorLike
 ) -> PlannedScatter | Tensor:
@@ -254,7 +255,7 @@ def index_fill(
     return _by_slice("assign", input, dim, index, fill, fills=True)
 
 
-@scattering
+@op(method=True, in_place=True, scatters=True)
 def put(
     input: TensorLike, index: TensorLike, source: TensorLike, accumulate: bool = False
 ) -> PlannedScatter | Tensor:
@@ -269,24 +270,3 @@ def put(
     size = prod(x._shape)
     check_index(ids, size, None, wraps=True)
     return _planned("sum" if accumulate else "assign", x, (size,), ids, values, 0, wraps=True)
-
-
-class ScatterMethods(TensorBase):
-    __slots__ = ()
-
-    index_add = index_add
-    index_add_ = inplace(index_add)
-    index_copy = index_copy
-    index_copy_ = inplace(index_copy)
-    index_fill = index_fill
-    index_fill_ = inplace(index_fill)
-    index_reduce = index_reduce
-    index_reduce_ = inplace(index_reduce)
-    put = put
-    put_ = inplace(put)
-    scatter = scatter
-    scatter_ = inplace(scatter)
-    scatter_add = scatter_add
-    scatter_add_ = inplace(scatter_add)
-    scatter_reduce = scatter_reduce
-    scatter_reduce_ = inplace(scatter_reduce)

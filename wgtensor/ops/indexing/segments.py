@@ -24,6 +24,7 @@ from wgtensor.ops.arguments import (
     summable,
     value_of,
 )
+from wgtensor.ops.declaration import op
 from wgtensor.ops.indexing.checks import along, rule_for
 from wgtensor.ops.indexing.scatters import counts, divided
 from wgtensor.ops.reduction.sums import finite_or_zero, one_for_zero, shifted_log
@@ -81,20 +82,21 @@ def _segments(
     )
     shape_of((size, *x.shape[1:]))
     shape_of(size)
-    op = called_op()
+    name = called_op()
     too_large = Site(
-        IndexError, f"{op}: segment id {{value}} is out of range for {{limit}} segments"
+        IndexError, f"{name}: segment id {{value}} is out of range for {{limit}} segments"
     )
     bind(Check(too_large, INT_MIN, size), ids)
     if is_sorted:
         unsorted = (
-            f"{op}: indices_are_sorted=True, but the ids are not sorted: "
+            f"{name}: indices_are_sorted=True, but the ids are not sorted: "
             "{value} follows a larger one"
         )
         bind(Check(Site(ValueError, unsorted), None, size), ids)
     return Segments(along(ids, 0, len(x.shape)), size, 0, is_sorted)
 
 
+@op()
 def segment_sum(
     data: TensorLike,
     segment_ids: TensorLike,
@@ -110,6 +112,7 @@ def segment_sum(
     return wrap(_segments(x, segment_ids, num_segments, indices_are_sorted).reduce("add", x))
 
 
+@op()
 def segment_prod(
     data: TensorLike,
     segment_ids: TensorLike,
@@ -125,6 +128,7 @@ def segment_prod(
     return wrap(_segments(x, segment_ids, num_segments, indices_are_sorted).reduce("mul", x))
 
 
+@op()
 def segment_mean(
     data: TensorLike,
     segment_ids: TensorLike,
@@ -147,6 +151,7 @@ def _extreme(combine: str, x: Value, segments: Segments, fill_value: Scalar | No
     )
 
 
+@op()
 def segment_max(
     data: TensorLike,
     segment_ids: TensorLike,
@@ -166,6 +171,7 @@ def segment_max(
     )
 
 
+@op()
 def segment_min(
     data: TensorLike,
     segment_ids: TensorLike,
@@ -191,6 +197,7 @@ def _first_extreme(combine: str, x: Value, segments: Segments) -> Value:
     return ew.where(ew.eq(first, INT_MAX), -1, first)
 
 
+@op()
 def segment_argmax(
     data: TensorLike,
     segment_ids: TensorLike,
@@ -208,6 +215,7 @@ def segment_argmax(
     )
 
 
+@op()
 def segment_argmin(
     data: TensorLike,
     segment_ids: TensorLike,
@@ -239,6 +247,7 @@ def _exponentials(x: Value, segments: Segments) -> tuple[Value, Value, Value, Va
     return shift, shifted, weights, segments.reduce("add", weights)
 
 
+@op()
 def segment_logsumexp(
     data: TensorLike,
     segment_ids: TensorLike,
@@ -257,6 +266,7 @@ def segment_logsumexp(
     return wrap(shifted_log(total, shift))
 
 
+@op()
 def segment_softmax(
     data: TensorLike,
     segment_ids: TensorLike,
@@ -274,6 +284,7 @@ def segment_softmax(
     return wrap(ew.div(weights, one_for_zero(segments.spread(total))))
 
 
+@op()
 def segment_log_softmax(
     data: TensorLike,
     segment_ids: TensorLike,

@@ -16,7 +16,7 @@ from wgtensor.cells.base import TensorBase, require_rank, wrap
 from wgtensor.cells.cell import write_lock
 from wgtensor.core.value import Value
 from wgtensor.dtypes import bool_, int32
-from wgtensor.errors import error
+from wgtensor.errors import error, named_as
 from wgtensor.kernels.array import constant
 from wgtensor.kernels.layout import Layout, Shape, inserted
 from wgtensor.ops.arguments import (
@@ -28,9 +28,10 @@ from wgtensor.ops.arguments import (
     tensor_of,
     value_as,
 )
+from wgtensor.ops.declaration import op
 from wgtensor.ops.indexing.checks import along, check_index, rule_for
 from wgtensor.ops.indexing.masks import true_positions
-from wgtensor.ops.inplace import PlannedScatter, inplace, scattering
+from wgtensor.ops.inplace import PlannedScatter
 from wgtensor.ops.shapes.rearrange import sliced
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.indexing import Scatter, gather
@@ -188,7 +189,7 @@ def _written(
     return ew.where(mask, ew.add(x, values) if accumulate else values, x)
 
 
-@scattering
+@op(method=True, in_place=True, scatters=True)
 def index_put(
     input: TensorLike,
     indices: Sequence[TensorLike | None],
@@ -220,13 +221,12 @@ def index_put(
 class SubscriptMethods(TensorBase):
     __slots__ = ()
 
-    index_put = index_put
-    index_put_ = inplace(index_put)
-
+    @named_as("index")
     def __getitem__(self, key: Any) -> Tensor:
         view, arrays = _parse(tensor_of(self), key)
         return wrap(_Selection(view._shape, arrays).read(view._value())) if arrays else view
 
+    @named_as("index_put")
     def __setitem__(self, key: Any, value: TensorLike) -> None:
         with write_lock:
             self._require_writable()

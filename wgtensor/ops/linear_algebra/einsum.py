@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from wgtensor.cells.base import TensorBase
 from wgtensor.dtypes import bool_
 from wgtensor.errors import error
+from wgtensor.ops.declaration import op
 from wgtensor.ops.factories.creation import as_tensor
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ class _Term(NamedTuple):
     labels: str
 
 
+@op()
 def einsum(*args: Any) -> Tensor:
     """Sum products of the operands as an equation such as `"bij,bjk->bik"` describes.
 

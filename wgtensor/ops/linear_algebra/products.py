@@ -20,8 +20,8 @@ from wgtensor.ops.arguments import (
     tensor_of,
     value_of,
 )
-from wgtensor.ops.elementwise.arithmetic import add, mul, reflected
-from wgtensor.ops.inplace import inplace
+from wgtensor.ops.declaration import op
+from wgtensor.ops.elementwise.arithmetic import add, mul
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives import matmul as primitive
 from wgtensor.primitives.reductions import reduce
@@ -56,6 +56,7 @@ def _product(input: TensorLike, other: TensorLike, ranks: tuple[int, int] | None
     return reshape(product, product.shape[:-2] + a.shape[-2:-1] + columns)
 
 
+@op(method=True, operator="matmul")
 def matmul(input: TensorLike, other: TensorLike) -> Tensor:
     """`input @ other`. Batch dims broadcast, and a vector counts as a row or a column.
 
@@ -65,6 +66,7 @@ def matmul(input: TensorLike, other: TensorLike) -> Tensor:
     return wrap(_product(input, other))
 
 
+@op(method=True)
 def mm(input: TensorLike, mat2: TensorLike) -> Tensor:
     """The product of two matrices.
 
@@ -74,6 +76,7 @@ def mm(input: TensorLike, mat2: TensorLike) -> Tensor:
     return wrap(_product(input, mat2, (2, 2)))
 
 
+@op(method=True)
 def bmm(input: TensorLike, mat2: TensorLike) -> Tensor:
     """The products of two batches of matrices.
 
@@ -83,6 +86,7 @@ def bmm(input: TensorLike, mat2: TensorLike) -> Tensor:
     return wrap(_product(input, mat2, (3, 3)))
 
 
+@op(method=True)
 def mv(input: TensorLike, vec: TensorLike) -> Tensor:
     """The product of a matrix and a vector.
 
@@ -92,6 +96,7 @@ def mv(input: TensorLike, vec: TensorLike) -> Tensor:
     return wrap(_product(input, vec, (2, 1)))
 
 
+@op(method=True)
 def dot(input: TensorLike, tensor: TensorLike) -> Tensor:
     """The inner product of two vectors.
 
@@ -101,6 +106,7 @@ def dot(input: TensorLike, tensor: TensorLike) -> Tensor:
     return wrap(_product(input, tensor, (1, 1)))
 
 
+@op(method=True)
 def outer(input: TensorLike, vec2: TensorLike) -> Tensor:
     """The product of each element of one vector with each of another.
 
@@ -125,6 +131,7 @@ def _accumulated(input: TensorLike, product: Tensor, beta: Scalar, alpha: Scalar
     return add(wrap(bias) if beta == 1 else mul(wrap(bias), beta), product, alpha=alpha)
 
 
+@op(method=True, in_place=True)
 def addmm(
     input: TensorLike, mat1: TensorLike, mat2: TensorLike, *, beta: Scalar = 1, alpha: Scalar = 1
 ) -> Tensor:
@@ -136,6 +143,7 @@ def addmm(
     return _accumulated(input, mm(mat1, mat2), beta, alpha)
 
 
+@op(method=True, in_place=True)
 def baddbmm(
     input: TensorLike,
     batch1: TensorLike,
@@ -152,6 +160,7 @@ def baddbmm(
     return _accumulated(input, bmm(batch1, batch2), beta, alpha)
 
 
+@op()
 def tensordot(a: TensorLike, b: TensorLike, dims: int | Sequence[Sequence[int]] = 2) -> Tensor:
     """Sum products over the last `dims` dims of `a` and the first of `b`, or over two lists.
 
@@ -178,6 +187,7 @@ def tensordot(a: TensorLike, b: TensorLike, dims: int | Sequence[Sequence[int]] 
     return mm(first, second).reshape(front + back)
 
 
+@op(method=True)
 def cross(input: TensorLike, other: TensorLike, dim: int | None = None) -> Tensor:
     """The cross product along `dim`, by default the first of size 3.
 
@@ -191,20 +201,3 @@ def cross(input: TensorLike, other: TensorLike, dim: int | None = None) -> Tenso
     if a.ndim != b.ndim or not a.ndim or (a.size(dim), b.size(dim)) != (3, 3):
         raise error(ValueError, f"needs a dim of size 3 in both {a._shape} and {b._shape}")
     return (a * b.roll(-1, dim) - a.roll(-1, dim) * b).roll(-1, dim)
-
-
-class ProductMethods(TensorBase):
-    __slots__ = ()
-
-    __rmatmul__ = reflected(matmul)
-    addmm = addmm
-    addmm_ = inplace(addmm)
-    baddbmm = baddbmm
-    baddbmm_ = inplace(baddbmm)
-    bmm = bmm
-    cross = cross
-    dot = dot
-    matmul = __matmul__ = matmul
-    mm = mm
-    mv = mv
-    outer = outer

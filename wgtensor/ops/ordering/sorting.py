@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, overload
 
-from wgtensor.cells.base import TensorBase, wrap
+from wgtensor.cells.base import wrap
 from wgtensor.cells.host import to_host
 from wgtensor.core.primitive import bind
 from wgtensor.core.value import Value
@@ -26,6 +26,7 @@ from wgtensor.ops.arguments import (
     value_as,
     value_of,
 )
+from wgtensor.ops.declaration import op
 from wgtensor.ops.indexing.checks import along, check_index
 from wgtensor.ops.indexing.gathers import at_least_1d
 from wgtensor.ops.indexing.masks import ASCENDING
@@ -50,6 +51,7 @@ if TYPE_CHECKING:
     from wgtensor.tensor import Tensor
 
 
+@op(method=True)
 def argsort(
     input: TensorLike, dim: int = -1, descending: bool = False, *, stable: bool = False
 ) -> Tensor:
@@ -73,6 +75,7 @@ def _first_sorted(x: Value, axis: int, descending: bool, count: int | None) -> S
     return Selected(wrap(reshape(gather(rows, order, axis), shape)), wrap(reshape(order, shape)))
 
 
+@op(method=True)
 def sort(
     input: TensorLike, dim: int = -1, descending: bool = False, *, stable: bool = False
 ) -> Selected:
@@ -85,6 +88,7 @@ def sort(
     return _first_sorted(x, axis_of(dim, len(x.shape)), descending, None)
 
 
+@op(method=True)
 def topk(
     input: TensorLike, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
 ) -> Selected:
@@ -108,6 +112,7 @@ def _ranked(x: Value, axis: int, rank: Value, keepdim: bool) -> Selected:
     return Selected(wrap(reshape(gather(rows, index, axis), shape)), wrap(reshape(index, shape)))
 
 
+@op(method=True)
 def kthvalue(input: TensorLike, k: int, dim: int = -1, keepdim: bool = False) -> Selected:
     """The `k`th smallest, counting from 1, and its index.
 
@@ -125,6 +130,7 @@ def kthvalue(input: TensorLike, k: int, dim: int = -1, keepdim: bool = False) ->
 def median(input: TensorLike) -> Tensor: ...
 @overload
 def median(input: TensorLike, dim: int, keepdim: bool = False) -> Selected: ...
+@op(method=True)
 def median(input: TensorLike, dim: int | None = None, keepdim: bool = False) -> Any:
     """The middle value, or the lower of two; with a dim, `(values, indices)`. NaN wins.
 
@@ -148,6 +154,7 @@ def median(input: TensorLike, dim: int | None = None, keepdim: bool = False) -> 
     )
 
 
+@op()
 def searchsorted(
     sorted_sequence: TensorLike,
     input: TensorLike,
@@ -184,6 +191,7 @@ def searchsorted(
     return wrap(reshape(found, needles.shape))
 
 
+@op()
 def bucketize(
     input: TensorLike, boundaries: TensorLike, *, out_int32: bool = False, right: bool = False
 ) -> Tensor:
@@ -198,6 +206,7 @@ def bucketize(
     return searchsorted(edges, input, right=right)
 
 
+@op(method=True)
 def bincount(input: TensorLike, weights: TensorLike | None = None, minlength: int = 0) -> Tensor:
     """How often each value occurs, or the total of its weights. The host waits for the largest.
 
@@ -218,6 +227,7 @@ def bincount(input: TensorLike, weights: TensorLike | None = None, minlength: in
     return wrap(scatter("add", constant(0, added.dtype, shape), ids, added, 0))
 
 
+@op(method=True)
 def repeat_interleave(
     input: TensorLike,
     repeats: TensorLike | None = None,
@@ -255,15 +265,3 @@ def repeat_interleave(
     shape_of(replaced(x.shape, axis, output_size))
     ids = sorting.search(ends, iota((output_size,), 0), right=True)
     return wrap(gather(x, along(ids, axis, len(x.shape)), axis, ASCENDING))
-
-
-class SortingMethods(TensorBase):
-    __slots__ = ()
-
-    argsort = argsort
-    bincount = bincount
-    kthvalue = kthvalue
-    median = median
-    repeat_interleave = repeat_interleave
-    sort = sort
-    topk = topk

@@ -5,7 +5,7 @@ from __future__ import annotations
 from math import prod
 from typing import TYPE_CHECKING, Any
 
-from wgtensor.cells.base import TensorBase, wrap
+from wgtensor.cells.base import wrap
 from wgtensor.core.value import Value
 from wgtensor.dtypes import int32
 from wgtensor.kernels.array import constant
@@ -16,6 +16,7 @@ from wgtensor.ops.arguments import (
     promoted,
     value_of,
 )
+from wgtensor.ops.declaration import op
 from wgtensor.ops.indexing.checks import along
 from wgtensor.ops.indexing.gathers import at_least_1d
 from wgtensor.ops.indexing.masks import true_positions
@@ -76,6 +77,7 @@ def _distinct(
     return tuple(map(wrap, results)) if len(results) > 1 else wrap(results[0])
 
 
+@op(method=True)
 def unique(
     input: TensorLike,
     sorted: bool = True,
@@ -91,6 +93,7 @@ def unique(
     return _distinct(input, dim, True, return_inverse, return_counts)
 
 
+@op(method=True)
 def unique_consecutive(
     input: TensorLike,
     return_inverse: bool = False,
@@ -105,6 +108,7 @@ def unique_consecutive(
     return _distinct(input, dim, False, return_inverse, return_counts)
 
 
+@op()
 def isin(
     elements: TensorLike,
     test_elements: TensorLike,
@@ -123,10 +127,3 @@ def isin(
     place = sorting.search(pool, needles, right=False)
     found = ew.logical_and(ew.lt(place, pool.shape[0]), ew.eq(gather(pool, place, 0), needles))
     return wrap(reshape(ew.logical_not(found) if invert else found, x.shape))
-
-
-class UniquenessMethods(TensorBase):
-    __slots__ = ()
-
-    unique = unique
-    unique_consecutive = unique_consecutive

@@ -16,6 +16,7 @@ from wgtensor.ops.arguments import (
     require_elements,
     value_of,
 )
+from wgtensor.ops.declaration import op
 from wgtensor.ops.elementwise import arithmetic
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.indexing import gather
@@ -41,6 +42,7 @@ def _extreme(combine: str, input: TensorLike, dim: Dims, keepdim: bool) -> Tenso
     return wrap(reduce(combine, x, axes, keepdim))
 
 
+@op(method=True)
 def amax(input: TensorLike, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """The maximum. Ties share the gradient evenly, and NaN wins.
 
@@ -50,6 +52,7 @@ def amax(input: TensorLike, dim: Dims = None, keepdim: bool = False) -> Tensor:
     return _extreme("maximum", input, dim, keepdim)
 
 
+@op(method=True)
 def amin(input: TensorLike, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """The minimum. Ties share the gradient evenly, and NaN wins.
 
@@ -66,6 +69,7 @@ class Range(NamedTuple):
     max: Tensor
 
 
+@op(method=True)
 def aminmax(input: TensorLike, *, dim: int | None = None, keepdim: bool = False) -> Range:
     """Both `amin` and `amax`.
 
@@ -96,6 +100,7 @@ def _selected(
     return rows, index, axis, shape
 
 
+@op(method=True)
 def argmax(input: TensorLike, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """The position of the first maximum.
 
@@ -106,6 +111,7 @@ def argmax(input: TensorLike, dim: int | None = None, keepdim: bool = False) -> 
     return wrap(reshape(index, shape))
 
 
+@op(method=True)
 def argmin(input: TensorLike, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """The position of the first minimum.
 
@@ -129,6 +135,7 @@ def _max_or_min(combine: str, input: TensorLike, dim: Any, keepdim: bool) -> Any
 def max(input: TensorLike, dim: Tensor | None = None, keepdim: bool = False) -> Tensor: ...
 @overload
 def max(input: TensorLike, dim: int, keepdim: bool = False) -> Selected: ...
+@op(method=True)
 def max(input: TensorLike, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
     """The maximum; with a dim, `(values, indices)`; with a second tensor, `maximum`.
 
@@ -142,6 +149,7 @@ def max(input: TensorLike, dim: int | Tensor | None = None, keepdim: bool = Fals
 def min(input: TensorLike, dim: Tensor | None = None, keepdim: bool = False) -> Tensor: ...
 @overload
 def min(input: TensorLike, dim: int, keepdim: bool = False) -> Selected: ...
+@op(method=True)
 def min(input: TensorLike, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
     """The minimum; with a dim, `(values, indices)`; with a second tensor, `minimum`.
 
@@ -149,15 +157,3 @@ def min(input: TensorLike, dim: int | Tensor | None = None, keepdim: bool = Fals
     tensor([1, 2])
     """
     return _max_or_min("minimum", input, dim, keepdim)
-
-
-class ExtremeMethods(TensorBase):
-    __slots__ = ()
-
-    amax = amax
-    amin = amin
-    aminmax = aminmax
-    argmax = argmax
-    argmin = argmin
-    max = max
-    min = min

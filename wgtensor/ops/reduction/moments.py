@@ -13,7 +13,7 @@ from __future__ import annotations
 from math import inf, prod
 from typing import TYPE_CHECKING
 
-from wgtensor.cells.base import TensorBase, wrap
+from wgtensor.cells.base import wrap
 from wgtensor.core.fused import fused
 from wgtensor.core.value import Value
 from wgtensor.dtypes import DType
@@ -28,6 +28,7 @@ from wgtensor.ops.arguments import (
     reduced_axes,
     require_elements,
 )
+from wgtensor.ops.declaration import op
 from wgtensor.ops.reduction.sums import finite_or_zero
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.reductions import reduce
@@ -51,6 +52,7 @@ def _mean(x: Value, axes: tuple[int, ...], keepdim: bool, correction: float = 0)
     return ew.div(reduce("add", x, axes, keepdim), count)
 
 
+@op(method=True)
 def mean(
     input: TensorLike, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
@@ -113,6 +115,7 @@ def _variance_arguments(
     return x, reduced_axes(dim, x), lost
 
 
+@op(method=True)
 def var(
     input: TensorLike,
     dim: Dims = None,
@@ -139,6 +142,7 @@ def _root(x: Value, power: float = 2) -> Value:
     )
 
 
+@op(method=True)
 def std(
     input: TensorLike,
     dim: Dims = None,
@@ -155,6 +159,7 @@ def std(
     return wrap(fused(_root)(var(input, dim, unbiased, keepdim, correction=correction)._value()))
 
 
+@op(method=True)
 def norm(
     input: TensorLike,
     p: float | str | None = "fro",
@@ -194,6 +199,7 @@ def _norm(x: Value, power: float, axes: tuple[int, ...], keepdim: bool) -> Value
     return _root(total, power) if power > 0 else ew.apply("pow", total, 1 / power)
 
 
+@op()
 def var_mean(
     input: TensorLike,
     dim: Dims = None,
@@ -213,6 +219,7 @@ def var_mean(
     return wrap(variance), wrap(reshape(_mean_around(x, pivot, axes), variance.shape))
 
 
+@op()
 def std_mean(
     input: TensorLike,
     dim: Dims = None,
@@ -230,6 +237,7 @@ def std_mean(
     return wrap(fused(_root)(variance._value())), average
 
 
+@op(method=True)
 def nanmean(
     input: TensorLike, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
@@ -254,6 +262,7 @@ def _corner_nearest_zero(rows: Value) -> Value:
     return finite_or_zero(ew.minimum(ew.maximum(low, 0), high))
 
 
+@op()
 def cdist(
     x1: TensorLike,
     x2: TensorLike,
@@ -281,13 +290,3 @@ def cdist(
         return wrap(fused(_root)(lengths.sub(a @ b.mT, alpha=2).relu()._value()))
     gaps = a.unsqueeze(-2) - b.unsqueeze(-3)
     return norm(gaps, p, -1) if a._shape[-1] else gaps.sum(-1)
-
-
-class MomentMethods(TensorBase):
-    __slots__ = ()
-
-    mean = mean
-    nanmean = nanmean
-    norm = norm
-    std = std
-    var = var

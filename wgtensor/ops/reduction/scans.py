@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from wgtensor.cells.base import TensorBase, wrap
+from wgtensor.cells.base import wrap
 from wgtensor.dtypes import DType, bool_, float32, int32
 from wgtensor.errors import error
 from wgtensor.ops.arguments import (
@@ -16,7 +16,7 @@ from wgtensor.ops.arguments import (
     tensor_of,
     value_of,
 )
-from wgtensor.ops.inplace import inplace
+from wgtensor.ops.declaration import op
 from wgtensor.ops.reduction.extremes import Selected
 from wgtensor.ops.shapes.joining import cat
 from wgtensor.primitives import elementwise as ew
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from wgtensor.tensor import Tensor
 
 
+@op(method=True, in_place=True)
 def cumsum(input: TensorLike, dim: int, *, dtype: DType | None = None) -> Tensor:
     """The running sum along a dim. Integers wrap at 32 bits.
 
@@ -41,6 +42,7 @@ def cumsum(input: TensorLike, dim: int, *, dtype: DType | None = None) -> Tensor
     return wrap(reshape(scan("add", *rows_along(x, dim)), x.shape))
 
 
+@op(method=True, in_place=True)
 def cumprod(input: TensorLike, dim: int, *, dtype: DType | None = None) -> Tensor:
     """The running product along a dim. Its gradient is right at zeros.
 
@@ -65,6 +67,7 @@ def _running_extreme(combine: str, input: TensorLike, dim: int) -> Selected:
     return Selected(wrap(reshape(values, x.shape)), wrap(reshape(index, x.shape)))
 
 
+@op(method=True)
 def cummax(input: TensorLike, dim: int) -> Selected:
     """The running maximum along a dim, and where it was last seen.
 
@@ -74,6 +77,7 @@ def cummax(input: TensorLike, dim: int) -> Selected:
     return _running_extreme("maximum", input, dim)
 
 
+@op(method=True)
 def cummin(input: TensorLike, dim: int) -> Selected:
     """The running minimum along a dim, and where it was last seen.
 
@@ -83,6 +87,7 @@ def cummin(input: TensorLike, dim: int) -> Selected:
     return _running_extreme("minimum", input, dim)
 
 
+@op(method=True)
 def diff(
     input: TensorLike,
     n: int = 1,
@@ -106,15 +111,3 @@ def diff(
         later, earlier = (x.narrow(axis, start, x._shape[axis] - 1) for start in (1, 0))
         x = later ^ earlier if x.dtype is bool_ else later - earlier
     return x
-
-
-class RunningMethods(TensorBase):
-    __slots__ = ()
-
-    cummax = cummax
-    cummin = cummin
-    cumprod = cumprod
-    cumprod_ = inplace(cumprod)
-    cumsum = cumsum
-    cumsum_ = inplace(cumsum)
-    diff = diff

@@ -5,7 +5,7 @@ from __future__ import annotations
 from math import inf
 from typing import TYPE_CHECKING
 
-from wgtensor.cells.base import TensorBase, wrap
+from wgtensor.cells.base import wrap
 from wgtensor.core.fused import fused
 from wgtensor.core.value import Value
 from wgtensor.dtypes import DType, bool_, float32
@@ -19,6 +19,7 @@ from wgtensor.ops.arguments import (
     value_as,
     value_of,
 )
+from wgtensor.ops.declaration import op
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives import reductions
 from wgtensor.primitives.reductions import reduce
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from wgtensor.tensor import Tensor
 
 
+@op(method=True)
 def sum(
     input: TensorLike, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
@@ -41,6 +43,7 @@ def sum(
     return wrap(reduce("add", x, reduced_axes(dim, x), keepdim))
 
 
+@op(method=True)
 def nansum(
     input: TensorLike, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
@@ -53,6 +56,7 @@ def nansum(
     return sum(wrap(ew.where(ew.ne(x, x), 0, x)), dim, keepdim, dtype=dtype)
 
 
+@op(method=True)
 def prod(
     input: TensorLike, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
@@ -70,6 +74,7 @@ def _truth(combine: str, input: TensorLike, dim: Dims, keepdim: bool) -> Tensor:
     return wrap(x if dim in ((), []) else reduce(combine, x, reduced_axes(dim, x), keepdim))
 
 
+@op(method=True)
 def any(input: TensorLike, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Whether any element is not 0.
 
@@ -79,6 +84,7 @@ def any(input: TensorLike, dim: Dims = None, keepdim: bool = False) -> Tensor:
     return _truth("maximum", input, dim, keepdim)
 
 
+@op(method=True)
 def all(input: TensorLike, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Whether no element is 0.
 
@@ -88,6 +94,7 @@ def all(input: TensorLike, dim: Dims = None, keepdim: bool = False) -> Tensor:
     return _truth("minimum", input, dim, keepdim)
 
 
+@op(method=True)
 def count_nonzero(input: TensorLike, dim: Dims = None) -> Tensor:
     """How many elements are not 0.
 
@@ -119,6 +126,7 @@ def _logsumexp(x: Value, axes: tuple[int, ...], keepdim: bool) -> Value:
     return shifted_log(total, reshape(shift, total.shape))
 
 
+@op(method=True)
 def logsumexp(input: TensorLike, dim: Dims, keepdim: bool = False) -> Tensor:
     """`log(sum(exp(input)))`, without overflow.
 
@@ -129,6 +137,7 @@ def logsumexp(input: TensorLike, dim: Dims, keepdim: bool = False) -> Tensor:
     return wrap(_logsumexp(x, reduced_axes(dim, x), keepdim))
 
 
+@op(method=True)
 def softmax(input: TensorLike, dim: int, dtype: DType | None = None) -> Tensor:
     """Exponentials, scaled to add up to 1 along a dim.
 
@@ -139,6 +148,7 @@ def softmax(input: TensorLike, dim: int, dtype: DType | None = None) -> Tensor:
     return wrap(reshape(reductions.softmax(*rows_along(x, dim), log=False), x.shape))
 
 
+@op(method=True)
 def log_softmax(input: TensorLike, dim: int, dtype: DType | None = None) -> Tensor:
     """The logarithm of `softmax`, accurate where that underflows.
 
@@ -147,17 +157,3 @@ def log_softmax(input: TensorLike, dim: int, dtype: DType | None = None) -> Tens
     """
     x = floats_as(input, dtype)
     return wrap(reshape(reductions.softmax(*rows_along(x, dim), log=True), x.shape))
-
-
-class ReductionMethods(TensorBase):
-    __slots__ = ()
-
-    all = all
-    any = any
-    count_nonzero = count_nonzero
-    log_softmax = log_softmax
-    logsumexp = logsumexp
-    nansum = nansum
-    prod = prod
-    softmax = softmax
-    sum = sum

@@ -8,7 +8,7 @@ from wgtensor.cells.base import TensorBase, wrap
 from wgtensor.core.fused import fused
 from wgtensor.core.value import Value
 from wgtensor.dtypes import DType, Scalar, bool_, int32
-from wgtensor.errors import error
+from wgtensor.errors import error, named
 from wgtensor.kernels.array import constant
 from wgtensor.kernels.layout import Layout, row_major
 from wgtensor.ops.arguments import (
@@ -21,9 +21,9 @@ from wgtensor.ops.arguments import (
     value_of,
 )
 from wgtensor.ops.conversion import Device
+from wgtensor.ops.declaration import op
 from wgtensor.ops.factories.creation import chosen, leaf
 from wgtensor.ops.indexing.masks import true_positions
-from wgtensor.ops.inplace import inplace
 from wgtensor.ops.shapes.views import diagonal_of
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives import views
@@ -41,6 +41,7 @@ def _triangle(x: Value, direction: int, diagonal: int) -> Value:
     return ew.where(ew.le(beyond, bound), x, 0)
 
 
+@op(method=True, in_place=True)
 def tril(input: TensorLike, diagonal: int = 0) -> Tensor:
     """Keep what lies on or below a diagonal of the last two dims.
 
@@ -50,6 +51,7 @@ def tril(input: TensorLike, diagonal: int = 0) -> Tensor:
     return wrap(_triangle(value_of(input), 1, diagonal))
 
 
+@op(method=True, in_place=True)
 def triu(input: TensorLike, diagonal: int = 0) -> Tensor:
     """Keep what lies on or above a diagonal of the last two dims.
 
@@ -72,6 +74,7 @@ def _triangle_indices(row: int, col: int, offset: int, direction: int) -> Value:
     return views.concatenate([views.unsqueeze(each, 0) for each in pairs], 0)
 
 
+@op()
 def tril_indices(
     row: int, col: int, offset: int = 0, *, dtype: DType | None = None, device: Device = None
 ) -> Tensor:
@@ -85,6 +88,7 @@ def tril_indices(
     )
 
 
+@op()
 def triu_indices(
     row: int, col: int, offset: int = 0, *, dtype: DType | None = None, device: Device = None
 ) -> Tensor:
@@ -98,6 +102,7 @@ def triu_indices(
     )
 
 
+@op(method=True)
 def diag_embed(input: TensorLike, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
     """Matrices of zeros with the last dim on a diagonal.
 
@@ -113,6 +118,7 @@ def diag_embed(input: TensorLike, offset: int = 0, dim1: int = -2, dim2: int = -
     return wrap(views.place(constant(0, x.dtype, tuple(shape)), region, x))
 
 
+@op(method=True)
 def diag(input: TensorLike, diagonal: int = 0) -> Tensor:
     """A matrix with a vector on a diagonal, or a copy of a matrix's diagonal.
 
@@ -125,6 +131,7 @@ def diag(input: TensorLike, diagonal: int = 0) -> Tensor:
     return diag_embed(x, diagonal) if x.ndim == 1 else x.diagonal(diagonal).clone()
 
 
+@op(method=True)
 def trace(input: TensorLike) -> Tensor:
     """The sum of a matrix's diagonal.
 
@@ -140,14 +147,7 @@ def trace(input: TensorLike) -> Tensor:
 class DiagonalMethods(TensorBase):
     __slots__ = ()
 
-    diag = diag
-    diag_embed = diag_embed
-    trace = trace
-    tril = tril
-    tril_ = inplace(tril)
-    triu = triu
-    triu_ = inplace(triu)
-
+    @named
     def fill_diagonal_(self, fill_value: Scalar) -> Tensor:
         """Write a value on a matrix's main diagonal.
 

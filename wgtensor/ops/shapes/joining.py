@@ -16,6 +16,7 @@ from wgtensor.ops.arguments import (
     promoted,
     tensor_of,
 )
+from wgtensor.ops.declaration import op
 from wgtensor.primitives import views
 from wgtensor.transforms.history import ignoring
 
@@ -31,6 +32,7 @@ def _pieces(tensors: Sequence[TensorLike]) -> list[Value]:
     return promoted(*tensors)
 
 
+@op()
 def cat(tensors: Sequence[TensorLike], dim: int = 0) -> Tensor:
     """Join tensors along an existing dim.
 
@@ -52,6 +54,7 @@ def cat(tensors: Sequence[TensorLike], dim: int = 0) -> Tensor:
     return wrap(ignoring(views.concatenate(pieces, axis), *empty))
 
 
+@op()
 def concat(tensors: Sequence[TensorLike], dim: int = 0) -> Tensor:
     """Another name for `cat`.
 
@@ -61,6 +64,7 @@ def concat(tensors: Sequence[TensorLike], dim: int = 0) -> Tensor:
     return cat(tensors, dim)
 
 
+@op()
 def concatenate(tensors: Sequence[TensorLike], dim: int = 0) -> Tensor:
     """Another name for `cat`.
 
@@ -70,6 +74,7 @@ def concatenate(tensors: Sequence[TensorLike], dim: int = 0) -> Tensor:
     return cat(tensors, dim)
 
 
+@op()
 def stack(tensors: Sequence[TensorLike], dim: int = 0) -> Tensor:
     """Join tensors of one shape along a new dim.
 
@@ -90,6 +95,7 @@ def _with_rank(x: Value, rank: int) -> Tensor:
     return wrap(views.reshape(x, (1,) * (rank - len(x.shape)) + x.shape))
 
 
+@op()
 def hstack(tensors: Sequence[TensorLike]) -> Tensor:
     """Join along dim 1, or vectors end to end.
 
@@ -100,6 +106,7 @@ def hstack(tensors: Sequence[TensorLike]) -> Tensor:
     return cat(pieces, 0 if pieces[0].ndim == 1 else 1)
 
 
+@op()
 def vstack(tensors: Sequence[TensorLike]) -> Tensor:
     """Join along dim 0, where a vector counts as one row.
 
@@ -109,6 +116,7 @@ def vstack(tensors: Sequence[TensorLike]) -> Tensor:
     return cat([_with_rank(piece, 2) for piece in _pieces(tensors)])
 
 
+@op()
 def column_stack(tensors: Sequence[TensorLike]) -> Tensor:
     """Join along dim 1, where a vector counts as one column.
 
@@ -119,6 +127,7 @@ def column_stack(tensors: Sequence[TensorLike]) -> Tensor:
     return cat([piece.unsqueeze(1) if piece.ndim == 1 else piece for piece in pieces], 1)
 
 
+@op()
 def meshgrid(*tensors: TensorLike, indexing: str = "ij") -> tuple[Tensor, ...]:
     """Views that repeat each vector along the others' dims. "xy" swaps the first two dims.
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from wgtensor.cells.base import TensorBase, wrap
 from wgtensor.core.value import Value
-from wgtensor.errors import error
+from wgtensor.errors import error, named
 from wgtensor.kernels.layout import Layout, row_major
 from wgtensor.ops.arguments import (
     Dims,
@@ -22,6 +22,7 @@ from wgtensor.ops.arguments import (
     source_for,
     value_of,
 )
+from wgtensor.ops.declaration import op
 from wgtensor.ops.shapes.views import diagonal_of, strided_layout
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives import views
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from wgtensor.tensor import Tensor
 
 
+@op(method=True)
 def flip(input: TensorLike, dims: Sizes, *more: int) -> Tensor:
     """A copy in reverse order along the dims.
 
@@ -45,6 +47,7 @@ def flip(input: TensorLike, dims: Sizes, *more: int) -> Tensor:
     return wrap(views.strided(x, layout))
 
 
+@op(method=True)
 def roll(input: TensorLike, shifts: int | Sequence[int], dims: Dims = None) -> Tensor:
     """Shift along the dims, or in row-major order, wrapping round at the end.
 
@@ -62,6 +65,7 @@ def roll(input: TensorLike, shifts: int | Sequence[int], dims: Dims = None) -> T
     return wrap(views.reshape(rolled, x.shape))
 
 
+@op(method=True)
 def tile(input: TensorLike, dims: Sizes, *more: int) -> Tensor:
     """Repeat the whole tensor along each dim.
 
@@ -105,6 +109,7 @@ def sliced(layout: Layout, axis: int, key: slice) -> Layout:
     )
 
 
+@op(method=True)
 def slice_scatter(
     input: TensorLike,
     src: TensorLike,
@@ -123,6 +128,7 @@ def slice_scatter(
     return _embedded(x, region, src)
 
 
+@op(method=True)
 def select_scatter(input: TensorLike, src: TensorLike, dim: int, index: int) -> Tensor:
     """A copy of `input` with `src` in place of `input.select(dim, index)`.
 
@@ -135,6 +141,7 @@ def select_scatter(input: TensorLike, src: TensorLike, dim: int, index: int) -> 
     return _embedded(x, row_major(x.shape).select(axis, position), src)
 
 
+@op(method=True)
 def diagonal_scatter(
     input: TensorLike, src: TensorLike, offset: int = 0, dim1: int = 0, dim2: int = 1
 ) -> Tensor:
@@ -147,6 +154,7 @@ def diagonal_scatter(
     return _embedded(x, diagonal_of(row_major(x.shape), offset, dim1, dim2), src)
 
 
+@op(method=True)
 def as_strided_scatter(
     input: TensorLike,
     src: TensorLike,
@@ -168,14 +176,7 @@ def as_strided_scatter(
 class RearrangeMethods(TensorBase):
     __slots__ = ()
 
-    as_strided_scatter = as_strided_scatter
-    diagonal_scatter = diagonal_scatter
-    flip = flip
-    roll = roll
-    select_scatter = select_scatter
-    slice_scatter = slice_scatter
-    tile = tile
-
+    @named
     def repeat(self, repeats: Sizes, *more: int) -> Tensor:
         """Like `tile`, but it needs a count for every dim.
 

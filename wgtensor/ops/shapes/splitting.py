@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from wgtensor.cells.base import TensorBase
-from wgtensor.errors import error
+from wgtensor.errors import error, named
 from wgtensor.kernels.layout import Layout, replaced
 from wgtensor.ops.arguments import (
     TensorLike,
@@ -20,11 +20,13 @@ from wgtensor.ops.arguments import (
     shape_of,
     tensor_of,
 )
+from wgtensor.ops.declaration import op
 
 if TYPE_CHECKING:
     from wgtensor.tensor import Tensor
 
 
+@op(method=True)
 def select(input: TensorLike, dim: int, index: int) -> Tensor:
     """The view at one position along a dim, without that dim.
 
@@ -37,6 +39,7 @@ def select(input: TensorLike, dim: int, index: int) -> Tensor:
     return x._viewed(lambda layout: layout.select(axis, position))
 
 
+@op(method=True)
 def narrow(input: TensorLike, dim: int, start: int, length: int) -> Tensor:
     """The view of `length` positions along a dim.
 
@@ -52,6 +55,7 @@ def narrow(input: TensorLike, dim: int, start: int, length: int) -> Tensor:
     return x._viewed(lambda layout: layout.narrow(axis, first, count))
 
 
+@op(method=True)
 def split(
     tensor: TensorLike, split_size_or_sections: int | Sequence[int], dim: int = 0
 ) -> tuple[Tensor, ...]:
@@ -75,6 +79,7 @@ def split(
     )
 
 
+@op(method=True)
 def chunk(input: TensorLike, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     """At most `chunks` views along a dim, all of one size but the last.
 
@@ -86,6 +91,7 @@ def chunk(input: TensorLike, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     return split(x, -(-size // count) if size else [0] * count, dim)
 
 
+@op(method=True)
 def unbind(input: TensorLike, dim: int = 0) -> tuple[Tensor, ...]:
     """The view at each position along a dim.
 
@@ -96,6 +102,7 @@ def unbind(input: TensorLike, dim: int = 0) -> tuple[Tensor, ...]:
     return tuple(select(x, dim, position) for position in range(x._shape[real_axis(dim, x._shape)]))
 
 
+@op(method=True)
 def tensor_split(
     input: TensorLike, indices_or_sections: int | Sequence[int] | Tensor, dim: int = 0
 ) -> tuple[Tensor, ...]:
@@ -115,6 +122,7 @@ def tensor_split(
     return tuple(x[(slice(None),) * axis + (slice(start, stop),)] for start, stop in bounds)
 
 
+@op(method=True, export=False)
 def unfold(input: TensorLike, dimension: int, size: int, step: int) -> Tensor:
     """A view of the windows along a dim, in a new last dim. It is read-only if they overlap.
 
@@ -141,14 +149,7 @@ def unfold(input: TensorLike, dimension: int, size: int, step: int) -> Tensor:
 class SplitMethods(TensorBase):
     __slots__ = ()
 
-    chunk = chunk
-    narrow = narrow
-    select = select
-    split = split
-    tensor_split = tensor_split
-    unbind = unbind
-    unfold = unfold
-
+    @named
     def __iter__(self) -> Iterator[Tensor]:
         if not self._shape:
             raise error(TypeError, "cannot iterate over a 0-d tensor")

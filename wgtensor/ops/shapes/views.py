@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from wgtensor.cells.base import TensorBase, View, assemble, require_rank, wrap
 from wgtensor.dtypes import DType, bool_
-from wgtensor.errors import error
+from wgtensor.errors import error, named
 from wgtensor.kernels.launch import require_countable
 from wgtensor.kernels.layout import Layout, Shape, inserted, replaced, without
 from wgtensor.ops.arguments import (
@@ -23,6 +23,7 @@ from wgtensor.ops.arguments import (
     shape_of,
     tensor_of,
 )
+from wgtensor.ops.declaration import op
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives import views
 from wgtensor.transforms.history import detached
@@ -47,6 +48,7 @@ def _reshaped(x: Tensor, shape: Shape) -> Tensor:
     return x._viewed(lambda layout: layout.reshape(shape) or layout)
 
 
+@op(method=True)
 def reshape(input: TensorLike, shape: Sizes, *more: int) -> Tensor:
     """A view if the strides allow one, else a copy.
 
@@ -57,6 +59,7 @@ def reshape(input: TensorLike, shape: Sizes, *more: int) -> Tensor:
     return _reshaped(x, _inferred((shape, *more), x._shape))
 
 
+@op(method=True)
 def flatten(input: TensorLike, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     """Merge a run of dims into one, as `reshape` would.
 
@@ -71,6 +74,7 @@ def flatten(input: TensorLike, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     return _reshaped(x, (*shape[:start], prod(shape[start : end + 1]), *shape[end + 1 :]))
 
 
+@op(method=True)
 def ravel(input: TensorLike) -> Tensor:
     """All the elements as a contiguous vector: a view if the input is contiguous.
 
@@ -80,6 +84,7 @@ def ravel(input: TensorLike) -> Tensor:
     return flatten(tensor_of(input).contiguous())
 
 
+@op(method=True)
 def unflatten(input: TensorLike, dim: int, sizes: Sequence[int]) -> Tensor:
     """A view with one dim split into several.
 
@@ -91,6 +96,7 @@ def unflatten(input: TensorLike, dim: int, sizes: Sequence[int]) -> Tensor:
     return _reshaped(x, (*shape[:axis], *_inferred(sizes, (shape[axis],)), *shape[axis + 1 :]))
 
 
+@op(method=True)
 def squeeze(input: TensorLike, dim: Dims = None) -> Tensor:
     """A view without the dims of size 1, or without those of them that are named.
 
@@ -102,6 +108,7 @@ def squeeze(input: TensorLike, dim: Dims = None) -> Tensor:
     return _reshaped(x, tuple(n for axis, n in enumerate(x._shape) if n != 1 or axis not in axes))
 
 
+@op(method=True)
 def unsqueeze(input: TensorLike, dim: int) -> Tensor:
     """A view with a new dim of size 1.
 
@@ -112,6 +119,7 @@ def unsqueeze(input: TensorLike, dim: int) -> Tensor:
     return _reshaped(x, inserted(x._shape, axis_of(dim, len(x._shape) + 1), 1))
 
 
+@op(method=True)
 def permute(input: TensorLike, dims: Sizes, *more: int) -> Tensor:
     """A view with the dims in a new order.
 
@@ -125,6 +133,7 @@ def permute(input: TensorLike, dims: Sizes, *more: int) -> Tensor:
     return x._viewed(lambda layout: layout.permute(axes))
 
 
+@op(method=True)
 def transpose(input: TensorLike, dim0: int, dim1: int) -> Tensor:
     """A view with two dims swapped.
 
@@ -138,6 +147,7 @@ def transpose(input: TensorLike, dim0: int, dim1: int) -> Tensor:
     return x._viewed(lambda layout: layout.permute(axes))
 
 
+@op(method=True)
 def t(input: TensorLike) -> Tensor:
     """The transpose of a matrix, as a view.
 
@@ -150,6 +160,7 @@ def t(input: TensorLike) -> Tensor:
     return transpose(x, 0, -1)
 
 
+@op(method=True)
 def movedim(input: TensorLike, source: Dims, destination: Dims) -> Tensor:
     """A view with some dims moved, and the others kept in order.
 
@@ -167,6 +178,7 @@ def movedim(input: TensorLike, source: Dims, destination: Dims) -> Tensor:
     return permute(x, axes)
 
 
+@op(method=True)
 def broadcast_to(input: TensorLike, size: Sizes, *more: int) -> Tensor:
     """A view that repeats the dims of size 1. A size of -1 keeps that dim as it is.
 
@@ -183,6 +195,7 @@ def broadcast_to(input: TensorLike, size: Sizes, *more: int) -> Tensor:
     return x._viewed(lambda layout: layout.broadcast(shape))
 
 
+@op()
 def broadcast_shapes(*shapes: int | Sequence[int]) -> Shape:
     """The shape that all of these broadcast to.
 
@@ -192,6 +205,7 @@ def broadcast_shapes(*shapes: int | Sequence[int]) -> Shape:
     return ew.broadcast_shapes((), *map(shape_of, shapes))
 
 
+@op()
 def broadcast_tensors(*tensors: TensorLike) -> tuple[Tensor, ...]:
     """Views of the tensors in their common shape.
 
@@ -217,6 +231,7 @@ def diagonal_of(layout: Layout, offset: int, dim1: int, dim2: int) -> Layout:
     return Layout((*shape, length), (*strides, step), layout.offset + start)
 
 
+@op(method=True)
 def diagonal(input: TensorLike, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
     """A view of the diagonal of two dims, which becomes the last dim.
 
@@ -237,6 +252,7 @@ def strided_layout(size: Any, stride: Any, offset: int, available: int) -> Layou
     return layout
 
 
+@op(method=True)
 def as_strided(
     input: TensorLike, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
 ) -> Tensor:
@@ -267,20 +283,7 @@ def as_strided(
 class ViewMethods(TensorBase):
     __slots__ = ()
 
-    as_strided = as_strided
-    broadcast_to = broadcast_to
-    diagonal = diagonal
-    flatten = flatten
-    movedim = movedim
-    permute = permute
-    ravel = ravel
-    reshape = reshape
-    squeeze = squeeze
-    t = t
-    transpose = transpose
-    unflatten = unflatten
-    unsqueeze = unsqueeze
-
+    @named
     def view(self, *shape: int | Sequence[int] | DType) -> Tensor:
         """Like `reshape`, but never a copy. Given a dtype, a copy of the bits as that dtype.
 
@@ -297,14 +300,17 @@ class ViewMethods(TensorBase):
             raise error(ValueError, f"shape {new} is no view of strides {strides}; use reshape")
         return self._viewed(lambda layout: layout.reshape(new) or layout)
 
+    @named
     def view_as(self, other: Tensor) -> Tensor:
         """`view`, in another tensor's shape."""
         return self.view(tensor_of(other)._shape)
 
+    @named
     def reshape_as(self, other: Tensor) -> Tensor:
         """`reshape`, to another tensor's shape."""
         return reshape(tensor_of(self), tensor_of(other)._shape)
 
+    @named
     def expand(self, size: Sizes, *more: int) -> Tensor:
         """A view that repeats the dims of size 1. A size of -1 keeps that dim as it is.
 
@@ -313,16 +319,19 @@ class ViewMethods(TensorBase):
         """
         return broadcast_to(tensor_of(self), size, *more)
 
+    @named
     def expand_as(self, other: Tensor) -> Tensor:
         """`expand`, to another tensor's shape."""
         return broadcast_to(tensor_of(self), tensor_of(other)._shape)
 
     @property
+    @named
     def T(self) -> Tensor:
         """A view with the dims in reverse order."""
         return permute(tensor_of(self), range(len(self._shape))[::-1])
 
     @property
+    @named
     def mT(self) -> Tensor:
         """A view with the last two dims swapped."""
         return transpose(tensor_of(self), -2, -1)
