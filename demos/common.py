@@ -1,4 +1,4 @@
-"""Command line, text file and plotting helpers that the demos share."""
+"""Command line, file and plotting helpers that the demos share."""
 
 import argparse
 import codecs
@@ -89,6 +89,21 @@ def read_text(path, encoding=None):
 def composed(text):
     """Join accents to their letters, so that text that looks the same compares equal."""
     return unicodedata.normalize("NFC", text)
+
+
+def fetch(model, name):
+    """Return the path of one file of a model that is a local folder or a name on the Hub."""
+    if Path(model).is_dir():
+        path = Path(model, name)
+        if not path.is_file():
+            raise InputError(f"{model} has no {name}")
+        return path
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(model, name))
+    except (OSError, ValueError) as problem:
+        raise InputError(f"could not get {name} of {model}: {problem}") from None
 
 
 def progress(steps, **options):

@@ -5,7 +5,6 @@ It uses no PyTorch. The first run downloads the default model, about 90 MB.
 
 import json
 import textwrap
-from pathlib import Path
 
 import numpy as np
 
@@ -82,40 +81,25 @@ class SentenceEncoder(nn.Module):
         return F.normalize(wt.where(mask.unsqueeze(-1), x, 0.0).sum(1))
 
 
-def fetch(model, name):
-    """Return the path of one file of a model that is a local folder or a name on the Hub."""
-    if Path(model).is_dir():
-        path = Path(model, name)
-        if not path.is_file():
-            raise common.InputError(f"{model} has no {name}")
-        return path
-    from huggingface_hub import hf_hub_download
-
-    try:
-        return Path(hf_hub_download(model, name))
-    except (OSError, ValueError) as problem:
-        raise common.InputError(f"could not get {name} of {model}: {problem}") from None
-
-
 def load(model):
     """Return the encoder and the tokenizer of a sentence-transformers model."""
     from tokenizers import Tokenizer
 
     def settings(name):
-        return json.loads(fetch(model, name).read_text(encoding="utf-8"))
+        return json.loads(common.fetch(model, name).read_text(encoding="utf-8"))
 
     config = settings("config.json")
     if (config.get("model_type"), config.get("hidden_act")) != ("bert", "gelu"):
         raise common.InputError(f"{model} is not a BERT with GELU, the only kind this demo builds")
     if not settings("1_Pooling/config.json").get("pooling_mode_mean_tokens"):
         raise common.InputError(f"{model} does not pool by the mean, as this demo does")
-    tokenizer = Tokenizer.from_file(str(fetch(model, "tokenizer.json")))
+    tokenizer = Tokenizer.from_file(str(common.fetch(model, "tokenizer.json")))
     tokenizer.enable_truncation(settings("sentence_bert_config.json")["max_seq_length"])
     tokenizer.enable_padding(pad_id=config["pad_token_id"])
 
     encoder = SentenceEncoder(config).eval()
     try:
-        weights = wt.load(fetch(model, "model.safetensors"))
+        weights = wt.load(common.fetch(model, "model.safetensors"))
         # The file also holds a pooling layer, which sentence embeddings do not use.
         wanted = encoder.state_dict()
         encoder.load_state_dict({name: weights[name] for name in wanted if name in weights})
