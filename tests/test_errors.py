@@ -13,7 +13,7 @@ from tests.test_docs import PUBLIC_MODULES
 from wgtensor import errors, nn, optim
 from wgtensor.nn import functional as F
 
-WRAPPER = errors.named(len).__code__
+WRAPPER = errors.named(lambda: None).__code__
 
 # These raise nothing through `errors.error` and dispatch nothing, or only run the user's code.
 NEED_NO_NAME = """
@@ -188,6 +188,13 @@ def test_an_error_starts_with_the_name_that_was_called(name, mistake):
         mistake()
 
 
+def test_pythons_own_message_for_a_wrong_argument_has_no_internal_name():
+    calls = {"Embedding": nn.Embedding, "ReLU": nn.ReLU, "view": wt.ones(1).view}
+    for name, call in (calls | {"append": nn.ModuleList().append}).items():
+        with pytest.raises(TypeError, match=rf"^{name}\(\) got an unexpected keyword"):
+            call(unheard_of=1)
+
+
 def test_a_name_belongs_to_its_thread():
     with ThreadPoolExecutor(1) as pool:
         both = errors.named_as("outer")(lambda: (pool.submit(errors.called_op), errors.called_op()))
@@ -206,3 +213,15 @@ def test_a_profile_labels_dispatches_with_what_was_called():
         wt.func.jacrev(wt.sin)(x)
     names = list(dict.fromkeys(event.name for event in profile.events))
     assert names == ["add_", "gelu", "sum", "backward", "step", "fuse", "sin", "jacrev"]
+
+
+def test_warnings_point_at_the_users_line():
+    kept, x = [], wt.ones(2)
+    keeping = wt.compile(lambda x: kept.append(x * 2))
+    with pytest.warns() as caught:
+        F.mse_loss(wt.ones(2, 1), x)
+        optim.SGD([{"params": [leaf()], "momentun": 0.9}], 0.1)
+        wt.compile(lambda y: y.add_(x))(x)
+        for _ in range(3):
+            keeping(x)
+    assert [warning.filename for warning in caught] == [__file__] * 4

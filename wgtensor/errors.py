@@ -10,6 +10,7 @@ import functools
 import inspect
 import threading
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
 __all__ = ["DeviceLostError", "NoAdapterError", "OutOfMemoryError"]
@@ -86,7 +87,9 @@ def named(function: FunctionT) -> FunctionT:
     *outer, name = function.__qualname__.split(".")
     if name == "__init__":
         name = outer[-1]
-    return named_as(name.strip("_") if name.endswith("__") else name)(function)
+    public = named_as(name.strip("_") if name.endswith("__") else name)(function)
+    function.__qualname__ = name  # Python's own message for a wrong argument starts with this.
+    return public
 
 
 def named_methods(cls: ClassT) -> ClassT:
@@ -104,8 +107,17 @@ def named_methods(cls: ClassT) -> ClassT:
     # A private base has no name to show, so its constructor takes that of each public subclass.
     owner = next(base for base in cls.__mro__ if "__init__" in vars(base))
     if not cls.__name__.startswith("_") and (owner is cls or owner.__name__.startswith("_")):
-        cls.__init__ = named_as(cls.__name__)(vars(owner)["__init__"])  # type: ignore[misc]
+        constructor = _copy(vars(owner)["__init__"])
+        constructor.__qualname__ = f"{cls.__qualname__}.__init__"
+        cls.__init__ = named(constructor)  # type: ignore[misc]
     return cls
+
+
+def _copy(function: FunctionType) -> FunctionType:
+    twin = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
+    twin.__defaults__, twin.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
+    twin.__annotations__, twin.__doc__ = function.__annotations__, function.__doc__
+    return twin
 
 
 def always_named(name: str | None, function: FunctionT) -> FunctionT:

@@ -1,5 +1,6 @@
 """Every row's bad calls: the error starts with the name that was called, under any transform."""
 
+from collections import defaultdict
 from contextlib import suppress
 from itertools import product
 
@@ -8,7 +9,6 @@ import pytest
 import wgtensor as wt
 from tests.ops.compare import noting
 from tests.ops.rows import method
-from tests.ops.selections import over
 from tests.ops.table import OPS
 from wgtensor.cells.base import MAX_RANK
 
@@ -67,21 +67,31 @@ def fused(call, tensors):
     wt.compiler.fuse(call)(*tensors)
 
 
-def forms(op):
-    """Each way to call the row, with the name that its errors must start with."""
-    for name in (op.name, *op.aliases):
-        for spelling in op.spellings(name):
-            yield SUBSCRIPT_NAMES.get(name, name), spelling
-        if op.in_place:
-            yield f"{name}_", method(f"{name}_")
+def bad_calls():
+    """For each name, the bad calls that its rows list, with the function to make them with.
+
+    A method is the same object as its function, and the rows of one op share many bad calls.
+    """
+    found = defaultdict(dict)
+    for op in OPS:
+        for name, bad in product((op.name, *op.aliases), op.bad):
+            call = bad, op.dtypes[0], op.spellings(name)[0]
+            found[SUBSCRIPT_NAMES.get(name, name)][repr(bad), op.dtypes[0]] = call
+            if op.in_place:
+                found[f"{name}_"][repr(bad), op.dtypes[0]] = bad, op.dtypes[0], method(f"{name}_")
+    return {name: list(calls.values()) for name, calls in found.items()}
+
+
+BAD_CALLS = bad_calls()
 
 
 def check(bad, name, spelling, run, tensors):
     with pytest.raises(Exception) as raised:
         run(lambda *given: bad.call(spelling, given), tensors)
         wt.synchronize()
-    # Python's own message for an unknown keyword starts with `name()`.
-    assert str(raised.value).startswith((f"{name}: ", f"{name}() got an unexpected keyword"))
+    if str(raised.value).startswith(f"{name.rstrip('_')}() got an unexpected keyword"):
+        return  # Python's own message, for an alias that lacks an option.
+    assert str(raised.value).startswith(f"{name}: ")
     if not isinstance(raised.value, bad.error):
         # vmap and compile refuse an op whose shape depends on data. It may have queued its check.
         assert run in (mapped, compiled) and raised.type is RuntimeError
@@ -89,11 +99,11 @@ def check(bad, name, spelling, run, tensors):
             wt.synchronize()
 
 
-@over([op for op in OPS if op.bad])
-def test_errors_start_with_the_name_that_was_called(op):
+@pytest.mark.parametrize("name", BAD_CALLS)
+def test_errors_start_with_the_name_that_was_called(name):
     runs = eager, computed, tracked, mapped, grad, jvp, compiled, fused
-    for bad, (name, spelling), run in product(op.bad, forms(op), runs):
-        arrays = bad.draw(op.dtypes[0])
+    for (bad, dtype, spelling), run in product(BAD_CALLS[name], runs):
+        arrays = bad.draw(dtype)
         if run is not mapped or all(array.ndim < MAX_RANK for array in arrays):
-            with noting(name, bad, run):
+            with noting(bad, run):
                 check(bad, name, spelling, run, [wt.tensor(array) for array in arrays])

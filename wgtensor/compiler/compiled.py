@@ -72,7 +72,7 @@ class Compiled:
 
         program = self._find(key, tensors) or self._capture(key, body, tensors)
         if program.has_aliased_writes(tensors):
-            _warn("runs eagerly, since it writes to a tensor that reaches it in two ways")
+            _warn("runs eagerly, since it writes to a tensor that reaches it in two ways", depth=2)
             return user_code(self._function)(*args, **kwargs)
         if not program.has_effects:
             return program.run(tensors)
@@ -101,7 +101,8 @@ class Compiled:
         elif self._escapes == ESCAPES_BEFORE_WARNING:
             _warn(
                 "is captured again on every call, since it stores a new tensor outside itself; "
-                "return that tensor, or write to an existing one in place"
+                "return that tensor, or write to an existing one in place",
+                depth=3,
             )
         return program
 
@@ -111,8 +112,9 @@ class Compiled:
             self._entries = [entry, *others][: self._cache_size]
 
 
-def _warn(problem: str) -> None:
-    warnings.warn(f"compile: the function {problem}", RuntimeWarning, stacklevel=4)
+def _warn(problem: str, depth: int) -> None:
+    """`depth` counts the frames between this function and the user's line."""
+    warnings.warn(f"compile: the function {problem}", RuntimeWarning, stacklevel=depth + 2)
 
 
 @overload
