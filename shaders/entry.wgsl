@@ -53,9 +53,20 @@ fn pack(words: vec4<u32>) -> Quad { return words; }
 {% endif %}
 {% endmacro %}
 
-{# `combine` on raw words, and `combine_lanes` on an array of them. The array's type is written out,
-   because naga takes an alias of an array for a type of its own, which strict compilers refuse. #}
+{# `combine` on raw bits, and `combine_lanes` on an array of words, of which an int64 takes two. The
+   array's type is written out, because naga takes an alias of an array for a type of its own, which
+   strict compilers refuse. #}
 {% macro combining(lanes) %}
+{% set words = lanes * (2 if type == "i64" else 1) %}
+{% if type == "i64" %}
+fn combine(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> { return {{ combine }}_i64(a, b); }
+fn combine_lanes(a: array<u32, {{ words }}>, b: array<u32, {{ words }}>) -> array<u32, {{ words }}> {
+{% for n in range(0, words, 2) %}
+    let pair{{ n }} = combine(vec2(a[{{ n }}], a[{{ n + 1 }}]), vec2(b[{{ n }}], b[{{ n + 1 }}]));
+{% endfor %}
+    return array<u32, {{ words }}>({% for n in range(0, words, 2) %}pair{{ n }}.x, pair{{ n }}.y, {% endfor %});
+}
+{% else %}
 fn combine(a: u32, b: u32) -> u32 {
 {% if type == "bool" %}
     return u32({{ combine }}_bool(a != 0u, b != 0u));
@@ -63,10 +74,14 @@ fn combine(a: u32, b: u32) -> u32 {
     return bitcast<u32>({{ combine }}_{{ type }}(bitcast<{{ type }}>(a), bitcast<{{ type }}>(b)));
 {% endif %}
 }
-fn combine_lanes(a: array<u32, {{ lanes }}>, b: array<u32, {{ lanes }}>) -> array<u32, {{ lanes }}> {
-    return array<u32, {{ lanes }}>({% for n in range(lanes) %}combine(a[{{ n }}], b[{{ n }}]), {% endfor %});
+fn combine_lanes(a: array<u32, {{ words }}>, b: array<u32, {{ words }}>) -> array<u32, {{ words }}> {
+    return array<u32, {{ words }}>({% for n in range(lanes) %}combine(a[{{ n }}], b[{{ n }}]), {% endfor %});
 }
-fn in_all_lanes(word: u32) -> array<u32, {{ lanes }}> {
-    return array<u32, {{ lanes }}>({{ "word, " * lanes }});
-}
+{% endif %}
 {% endmacro %}
+
+{# The value in each lane that `combine` leaves unchanged. #}
+{% macro identities(lanes) %}
+{% set words = lanes * (2 if type == "i64" else 1) %}
+array<u32, {{ words }}>({{ ("params.identity, params.identity_high, " if type == "i64" else "params.identity, ") * lanes }})
+{%- endmacro %}

@@ -4,9 +4,10 @@
 {% import "entry.wgsl" as entry with context %}
 {{ entry.quads() }}
 alias Vector = vec4<{{ type }}>;
-var<storage, read> a: array<{{ "Quad" if a_vectors else type }}>;
-var<storage, read> b: array<{{ "Quad" if b_vectors else type }}>;
-var<storage, read_write> out: array<{{ "Quad" if out_vectors else type }}>;
+{{ a.declaration() }}
+{{ b.declaration() }}
+{{ out.declaration() }}
+{% set buffers = {"a": a, "b": b} %}
 {% set unroll = 4 if "depth" in (a_vectors, b_vectors) else 1 %}
 
 {# Where each of the tile's rows of `a`, or columns of `b`, starts. #}
@@ -22,18 +23,18 @@ var<storage, read_write> out: array<{{ "Quad" if out_vectors else type }}>;
 {% macro loads(name, vectors, count, stride) %}
 {% if vectors == "depth" %}
 {% for n in range(count) %}
-        let {{ name }}_run{{ n }} = bitcast<Vector>(unpack({{ name }}[({{ name }}_start{{ n }} + at) / 4u]));
+        let {{ name }}_run{{ n }} = bitcast<Vector>({{ buffers[name].load("(%s_start%d + at) / 4u" % (name, n)) }});
 {% endfor %}
 {% endif %}
 {% for step in range(unroll) %}
 {% for first in range(0, count, 4) %}
         let {{ name }}_{{ step }}_{{ first // 4 }} =
 {% if vectors == "outer" %}
-            bitcast<Vector>(unpack({{ name }}[({{ name }}_start{{ first }} + (at + {{ step }}u) * {{ stride }}) / 4u]));
+            bitcast<Vector>({{ buffers[name].load("(%s_start%d + (at + %du) * %s) / 4u" % (name, first, step, stride)) }});
 {% elif vectors == "depth" %}
             Vector({% for n in range(first, first + 4) %}{{ name }}_run{{ n }}[{{ step }}], {% endfor %});
 {% else %}
-            Vector({% for n in range(first, first + 4) %}{{ name }}[{{ name }}_start{{ n }} + (at + {{ step }}u) * {{ stride }}], {% endfor %});
+            bitcast<Vector>(vec4({% for n in range(first, first + 4) %}{{ buffers[name].load("%s_start%d + (at + %du) * %s" % (name, n, step, stride)) }}, {% endfor %}));
 {% endif %}
 {% endfor %}
 {% endfor %}
@@ -68,9 +69,9 @@ fn run(tile: u32{{ ", member: u32" if shared }}) {
     let corner = (matrix * params.m + row) * params.n + column;
 {% for r in range(height) %}
 {% for q in range(width // 4) %}
-{% if out_vectors %}
+{% if out.in_fours %}
     if row + {{ r }}u < params.m && column + {{ 4 * q }}u < params.n {
-        out[(corner + {{ r }}u * params.n) / 4u + {{ q }}u] = pack(bitcast<vec4<u32>>(sum_{{ r }}_{{ q }}));
+        {{ out.store("(corner + %du * params.n) / 4u + %du" % (r, q), "bitcast<vec4<u32>>(sum_%d_%d)" % (r, q)) }}
     }
 {% else %}
     store_each(corner + {{ r }}u * params.n + {{ 4 * q }}u, row + {{ r }}u, column + {{ 4 * q }}u, sum_{{ r }}_{{ q }});
@@ -79,11 +80,11 @@ fn run(tile: u32{{ ", member: u32" if shared }}) {
 {% endfor %}
 }
 
-{% if not out_vectors %}
+{% if not out.in_fours %}
 fn store_each(first: u32, row: u32, column: u32, sums: Vector) {
     var rest = sums;
     for (var n = 0u; row < params.m && n < 4u && column + n < params.n; n++) {
-        out[first + n] = rest.x;
+        {{ out.store("first + n", "bitcast<u32>(rest.x)") }}
         rest = rest.yzwx;
     }
 }

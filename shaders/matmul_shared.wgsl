@@ -3,9 +3,9 @@
 // invocation keeps 4 x 4 sums. Every staged element is stored, as 0 beyond an edge, before a barrier.
 {% import "entry.wgsl" as entry with context %}
 alias Vector = vec4<{{ type }}>;
-var<storage, read> a: array<{{ type }}>;
-var<storage, read> b: array<{{ type }}>;
-var<storage, read_write> out: array<{{ type }}>;
+{{ a.declaration() }}
+{{ b.declaration() }}
+{{ out.declaration() }}
 // [depth, outer], with one spare column so that stores along the depth spread over the banks.
 var<workgroup> a_tile: array<{{ type }}, 1040>;
 var<workgroup> b_tile: array<{{ type }}, 1040>;
@@ -16,8 +16,9 @@ var<workgroup> b_tile: array<{{ type }}, 1040>;
             let step = {{ "slot % 16u" if along_depth else "slot / 64u" }};
             var value = {{ type }}();
             if {{ first }} + outer < {{ size }} && at + step < end {
-                value = {{ name }}[params.{{ name }}_offset + entry * params.{{ name }}_batch
-                    + ({{ first }} + outer) * {{ outer_stride }} + (at + step) * {{ depth_stride }}];
+                let place = params.{{ name }}_offset + entry * params.{{ name }}_batch
+                    + ({{ first }} + outer) * {{ outer_stride }} + (at + step) * {{ depth_stride }};
+                value = bitcast<{{ type }}>({{ (a if name == "a" else b).load("place") }});
             }
             {{ name }}_tile[step * 65u + outer] = value;
         }
@@ -49,7 +50,8 @@ fn run(tile: u32, member: u32) {
 {% for r in range(4) %}
 {% for c in range(4) %}
     if top + y + {{ 16 * r }}u < params.m && left + x + {{ 16 * c }}u < params.n {
-        out[(matrix * params.m + top + y + {{ 16 * r }}u) * params.n + left + x + {{ 16 * c }}u] = sums[{{ r }}][{{ c }}];
+        let place = (matrix * params.m + top + y + {{ 16 * r }}u) * params.n + left + x + {{ 16 * c }}u;
+        {{ out.store("place", "bitcast<u32>(sums[%d][%d])" % (r, c)) }}
     }
 {% endfor %}
 {% endfor %}

@@ -6,8 +6,11 @@
 {{ entry.combining(lanes) }}
 {{ accessors }}
 
+{% macro lane(n) -%}
+{{ "vec2(total[%d], total[%d])" % (2 * n, 2 * n + 1) if type == "i64" else "total[%d]" % n }}
+{%- endmacro %}
 {% macro paired(first, count) -%}
-{{ "total[%d]" % first if count == 1 else "combine(%s, %s)" % (paired(first, count // 2), paired(first + count // 2, count // 2)) }}
+{{ lane(first) if count == 1 else "combine(%s, %s)" % (paired(first, count // 2), paired(first + count // 2, count // 2)) }}
 {%- endmacro %}
 
 fn run(thread: u32) {
@@ -18,7 +21,7 @@ fn run(thread: u32) {
     let chunk = thread / params.columns;
     let kept = (thread - chunk * params.columns) * {{ lanes }}u;
 {% endif %}
-    var total = in_all_lanes(params.identity);
+    var total = {{ entry.identities(lanes) }};
 {% if interleave and along_lanes %}
     for (var step = chunk; step < params.steps; step += params.chunks) {
 {% else %}
@@ -28,7 +31,8 @@ fn run(thread: u32) {
         total = combine_lanes(total, source(kept, step * {{ lanes if along_lanes else 1 }}u));
     }
 {% if along_lanes %}
-    sink(thread, array({{ paired(0, lanes) }}));
+    let joined = {{ paired(0, lanes) }};
+    sink(thread, array({{ "joined.x, joined.y" if type == "i64" else "joined" }}));
 {% else %}
     sink(thread * {{ lanes }}u, total);
 {% endif %}

@@ -27,10 +27,15 @@ fn join(first: State, second: State) -> State {
 fn word_of(state: State) -> u32 { return bitcast<u32>(state.b); }
 {% else %}
 {{ entry.combining(1) }}
+{% if type == "i64" %}
+alias State = vec2<u32>;
+fn state_of(words: array<u32, 2>) -> State { return vec2(words[0], words[1]); }
+{% else %}
 alias State = u32;
 fn state_of(words: array<u32, 1>) -> State { return words[0]; }
+{% endif %}
 fn join(first: State, second: State) -> State { return combine(first, second); }
-fn word_of(state: State) -> u32 { return state; }
+fn word_of(state: State) -> State { return state; }
 {% endif %}
 
 {% set stores_words = accessors and phase != "totals" %}
@@ -38,7 +43,7 @@ fn word_of(state: State) -> u32 { return state; }
 {% if phase == "carry" %}
 var<storage, read> carries: array<State>;
 {% endif %}
-var<storage, read_write> out: array<{{ "u32" if stores_words else "State" }}>;
+{{ result.declaration() if stores_words else "var<storage, read_write> out: array<State>;" }}
 
 fn run(thread: u32) {
     let line = thread / params.inner;
@@ -61,7 +66,7 @@ fn run(thread: u32) {
             state = join(state, next);
         }
 {% if phase != "totals" %}
-        out[position] = {{ "word_of(state)" if stores_words else "state" }};
+        {{ result.store("position", "word_of(state)") if stores_words else "out[position] = state;" }}
 {% endif %}
     }
 {% if phase == "totals" %}

@@ -28,8 +28,8 @@ fn place_in(ends: Ends, step: u32) -> u32 {
     return place + select(0u, ends.inner_high - ends.inner_low, place >= ends.inner_low);
 }
 
-fn segment_total(start: u32, end: u32, column: u32) -> array<u32, {{ lanes }}> {
-    var total = in_all_lanes(params.identity);
+fn segment_total(start: u32, end: u32, column: u32) -> array<u32, {{ words }}> {
+    var total = {{ entry.identities(lanes) }};
     var ends = ends_of(start, end);
     for (var step = 0u; step < ends.count; step++) {
         total = combine_lanes(total, load_leaf(place_in(ends, step), column));

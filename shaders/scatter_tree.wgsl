@@ -17,7 +17,7 @@ fn run(thread: u32) {
     if row >= params.rows || row != keys[(block + 1u) * params.span - 1u] {
         return;
     }
-    var total = in_all_lanes(params.identity);
+    var total = {{ entry.identities(lanes) }};
     for (var place = block * {{ fanout }}u; place < (block + 1u) * {{ fanout }}u; place++) {
 {% if leaves %}
         total = combine_lanes(total, load_leaf(place, column));
@@ -26,11 +26,11 @@ fn run(thread: u32) {
 {% endif %}
     }
     let at = params.start * params.columns + thread;
-{% if lanes == 1 %}
-    tree[at] = total[0];
-{% endif %}
-{% for quad in range(lanes // 4) %}
-    tree[at * {{ lanes // 4 }}u + {{ quad }}u] = pack(vec4({% for n in range(4) %}total[{{ 4 * quad + n }}], {% endfor %}));
+{% for n in range(words if lanes == 1 else 0) %}
+    tree[at * {{ words }}u + {{ n }}u] = total[{{ n }}];
+{% endfor %}
+{% for quad in range(words // 4) %}
+    tree[at * {{ words // 4 }}u + {{ quad }}u] = pack(vec4({% for n in range(4) %}total[{{ 4 * quad + n }}], {% endfor %}));
 {% endfor %}
 }
 {{ entry.per_thread_striped() }}

@@ -4,15 +4,21 @@
 {{ accessors }}
 var<storage, read_write> out: array<u32>;
 
+{% if type == "i64" %}
+fn key_of(words: array<u32, 2>) -> vec2<u32> { return vec2(words[0], words[1]); }
+{% else %}
+fn key_of(words: array<u32, 1>) -> i32 { return bitcast<i32>(words[0]); }
+{% endif %}
+
 fn run(thread: u32) {
     let row = thread / params.count;
-    let needle = bitcast<i32>(needles(row, thread - row * params.count)[0]);
+    let needle = key_of(needles(row, thread - row * params.count));
     var low = 0u;
     var high = params.length;
     while low < high {
         let middle = (low + high) / 2u;
-        let key = bitcast<i32>(haystack(row, middle)[0]);
-        let before = key < needle || (key == needle && params.right != 0u);
+        let key = key_of(haystack(row, middle));
+        let before = lt_{{ type }}(key, needle) || (eq_{{ type }}(key, needle) && params.right != 0u);
         low = select(low, middle + 1u, before);
         high = select(middle, high, before);
     }

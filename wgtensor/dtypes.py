@@ -1,5 +1,9 @@
-"""The three dtypes. Each takes one 32-bit word on the device."""
+"""The dtypes, their promotion, and the switch that decides what `wt.long` means."""
 
+from __future__ import annotations
+
+import functools
+import math
 import struct
 from typing import Any
 
@@ -13,20 +17,46 @@ INT_MIN = -(2**31)
 INT_MAX = 2**31 - 1
 WORD_MASK = 0xFFFFFFFF
 
+BOOLEAN, INTEGER, FLOATING = range(3)  # The kinds. Mixed operands take the highest.
+
 _FLOAT = struct.Struct("<f")
 
 
 class DType:
-    """An element type: `wt.float32`, `wt.int32` or `wt.bool`."""
+    """An element type, such as `wt.float32`.
 
-    __slots__ = ("is_floating_point", "name", "numpy", "order", "wgsl")
+    In a buffer an element takes `itemsize` bytes. In a kernel it is held as its `compute` dtype,
+    in `words` 32-bit words. `kernels/storage.py` converts between the two.
 
-    def __init__(self, name: str, wgsl: str, order: int) -> None:
+    >>> wt.float16.itemsize, wt.float16.is_floating_point, wt.uint8.is_signed
+    (2, True, False)
+    """
+
+    __slots__ = (
+        *("name", "kind", "itemsize", "words", "compute", "wgsl", "lowest", "highest"),
+        *("is_floating_point", "is_half", "is_signed"),
+    )
+    is_complex = False
+
+    def __init__(self, name: str, kind: int, itemsize: int, compute: DType | str) -> None:
+        """`compute` is a wider dtype, or else the suffix of this one's functions in WGSL."""
         self.name = name
-        self.wgsl = wgsl
-        self.order = order  # Mixed operands take the dtype of the highest order.
-        self.numpy: np.dtype[Any] = np.dtype(name)
-        self.is_floating_point = name == "float32"
+        self.kind = kind
+        self.itemsize = itemsize
+        self.words = max(1, itemsize // 4)
+        self.compute: DType = self if isinstance(compute, str) else compute
+        self.wgsl: str = compute if isinstance(compute, str) else compute.wgsl
+        self.is_floating_point = kind == FLOATING
+        self.is_half = kind == FLOATING and itemsize == 2
+        self.is_signed = name not in ("bool", "uint8")
+        count = 2 if kind == BOOLEAN else 256**itemsize
+        first = -count // 2 if self.is_signed else 0
+        self.lowest: Any = -math.inf if kind == FLOATING else first
+        self.highest: Any = math.inf if kind == FLOATING else first + count - 1
+
+    @property
+    def numpy(self) -> np.dtype[Any]:
+        return _numpy_dtype(self.name)
 
     def __repr__(self) -> str:
         return f"wgtensor.{self.name}"
@@ -35,33 +65,75 @@ class DType:
         return "bool_" if self.name == "bool" else self.name
 
 
-bool_ = DType("bool", "bool", 0)
-int32 = DType("int32", "i32", 1)
-float32 = DType("float32", "f32", 2)
+@functools.cache
+def _numpy_dtype(name: str) -> np.dtype[Any]:
+    if name == "bfloat16":
+        import ml_dtypes  # noqa: F401  It teaches NumPy the name, but is slow to import.
+    return np.dtype(name)
 
-_PYTHON_TYPES: dict[object, DType] = {bool: bool_, int: int32, float: float32}
+
+bool_ = DType("bool", BOOLEAN, 1, "bool")
+int32 = DType("int32", INTEGER, 4, "i32")
+int64 = DType("int64", INTEGER, 8, "i64")
+uint8 = DType("uint8", INTEGER, 1, int32)
+int8 = DType("int8", INTEGER, 1, int32)
+int16 = DType("int16", INTEGER, 2, int32)
+float32 = DType("float32", FLOATING, 4, "f32")
+float16 = DType("float16", FLOATING, 2, float32)
+bfloat16 = DType("bfloat16", FLOATING, 2, float32)
+
+DTYPES = {
+    dtype.name: dtype
+    for dtype in (bool_, uint8, int8, int16, int32, int64, float16, bfloat16, float32)
+}
+
+
+class _Mode:
+    """What `wt.use_pytorch_dtypes` sets, for the whole process."""
+
+    __slots__ = ("is_pytorch", "long", "watched")
+
+    def __init__(self) -> None:
+        self.set(False)
+
+    def set(self, is_pytorch: bool) -> None:
+        self.is_pytorch = is_pytorch
+        self.long = int64 if is_pytorch else int32  # Of Python ints, indices and integer sums.
+        # Where int32 stands in for int64, its overflow is reported: see gpu/overflow.py.
+        self.watched = None if is_pytorch else int32
+
+
+mode = _Mode()
 
 
 def as_dtype(dtype: object) -> DType:
     if isinstance(dtype, DType):
         return dtype
-    if isinstance(dtype, type) and dtype in _PYTHON_TYPES:
-        return _PYTHON_TYPES[dtype]
+    if dtype is bool or dtype is int or dtype is float:
+        return scalar_dtype(dtype())
     raise unsupported_dtype(dtype)
 
 
 def unsupported_dtype(dtype: object) -> TypeError:
-    return error(
-        TypeError, f"dtype {dtype!r} is not supported; use wt.float32, wt.int32 or wt.bool"
-    )
+    listed = ", ".join(f"wt.{name}" for name in reversed(DTYPES))
+    return error(TypeError, f"dtype {dtype!r} is not supported; use one of {listed}")
 
 
 def scalar_dtype(scalar: Scalar) -> DType:
-    return bool_ if isinstance(scalar, bool) else int32 if isinstance(scalar, int) else float32
+    return bool_ if isinstance(scalar, bool) else mode.long if isinstance(scalar, int) else float32
+
+
+def promote(a: DType, b: DType) -> DType:
+    """The dtype of a result of both, as in PyTorch."""
+    if a is b or a.kind != b.kind:
+        return a if a.kind > b.kind else b
+    if a.itemsize != b.itemsize:
+        return a if a.itemsize > b.itemsize else b
+    return float32 if a.is_floating_point else int16  # The two halves, or uint8 and int8.
 
 
 def to_bits(scalar: Scalar, dtype: DType) -> int:
-    """The word that holds `scalar` as `dtype`."""
+    """The bits in which a kernel holds `scalar` as `dtype`."""
     if dtype is float32:
         try:
             return int.from_bytes(_FLOAT.pack(scalar), "little")
@@ -69,18 +141,23 @@ def to_bits(scalar: Scalar, dtype: DType) -> int:
             return 0x7F800000 if scalar > 0 else 0xFF800000
     if dtype is bool_:
         return int(bool(scalar))
-    if not INT_MIN - 1 < scalar < INT_MAX + 1:
-        raise error(OverflowError, f"{scalar} does not fit int32")
-    return int(scalar) & WORD_MASK
+    if dtype.is_half:
+        single = np.array(to_bits(scalar, float32), np.uint32).view(np.float32)
+        with np.errstate(all="ignore"):
+            return int(single.astype(dtype.numpy).astype(np.float32).view(np.uint32))
+    if not dtype.lowest - 1 < scalar < dtype.highest + 1:
+        raise overflow_error(scalar, dtype)
+    return int(scalar) & (2**64 - 1 if dtype is int64 else WORD_MASK)
+
+
+def overflow_error(number: object, dtype: DType) -> OverflowError:
+    hint = "; wt.use_pytorch_dtypes(True) gives int64" if dtype is mode.watched else ""
+    return error(OverflowError, f"{number} does not fit {dtype.name}{hint}")
 
 
 def identity(reduction: str, dtype: DType) -> Scalar:
     """The value that changes nothing under `add`, `mul`, `maximum` or `minimum`."""
     if reduction in ("add", "mul"):
         return int(reduction == "mul")
-    lowest, highest = {
-        float32: (float("-inf"), float("inf")),
-        int32: (INT_MIN, INT_MAX),
-        bool_: (False, True),
-    }[dtype]
-    return lowest if reduction == "maximum" else highest
+    extreme: Scalar = dtype.lowest if reduction == "maximum" else dtype.highest
+    return extreme

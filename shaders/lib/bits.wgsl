@@ -5,6 +5,8 @@
 // on a float's bits.
 
 fn copy(word: u32) -> u32 { return word; }
+// A cast between dtypes that compute alike. Unlike a copy, its result is rounded to its dtype.
+fn convert(word: u32) -> u32 { return word; }
 fn select_word(condition: u32, yes: u32, no: u32) -> u32 { return select(no, yes, condition != 0u); }
 fn merge_words(a: u32, b: u32) -> u32 { return a | b; }
 

@@ -48,3 +48,9 @@ fn random_below_i32(key_low: i32, key_high: i32, counter: i32, range: i32) -> i3
     let scaled = multiply_high(words.x, u32(range)) + u32(words.x * u32(range) + carry < carry);
     return i32(select(scaled, words.x, range == 0));
 }
+
+// In [0, range), where 0 stands for 2^64. A range near that is met less evenly, as in PyTorch.
+fn random_below_i64(key_low: i32, key_high: i32, counter: i32, range: vec2<u32>) -> vec2<u32> {
+    let bits = threefry(key_low, key_high, counter).yx;
+    return select(bits, multiply_high_u64(bits, range), to_bool_i64(range));
+}

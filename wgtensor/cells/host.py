@@ -40,7 +40,7 @@ def from_host(data: object, dtype: DType | None = None, as_index: bool = False) 
         untyped = as_index and not array.size and not isinstance(data, np.ndarray)
         dtype = int32 if untyped else _KINDS[kind]
     require_rank(array.ndim)
-    devices.get().require_room(4 * array.size)
+    devices.get().require_room(dtype.itemsize * array.size)
     if dtype is int32 and array.size and not np.can_cast(array.dtype, np.int32):
         for extreme in np.asarray([array.min(), array.max()]).tolist():
             if not INT_MIN - 1 < extreme < INT_MAX + 1:

@@ -13,7 +13,7 @@ from wgtensor.core.value import Value
 from wgtensor.gpu.recording import Recording
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.elementwise import realize
-from wgtensor.kernels.expression import Expr, Lookup, arrays_read, nodes
+from wgtensor.kernels.expression import Expr, Lookup, bindings_needed, nodes
 from wgtensor.primitives.elementwise import Elementwise
 from wgtensor.primitives.views import Strided
 
@@ -70,7 +70,7 @@ def _worth_repeating(expr: Expr) -> bool:
     parts = nodes([expr])
     if any(isinstance(part, Lookup) for part in parts):
         return True
-    return len(parts) <= MAX_REPEATED_NODES and len(arrays_read([expr])) <= MAX_REPEATED_LOADS
+    return len(parts) <= MAX_REPEATED_NODES and bindings_needed([expr]) <= MAX_REPEATED_LOADS
 
 
 def run_fused(

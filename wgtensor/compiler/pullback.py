@@ -13,7 +13,6 @@ from wgtensor.core.fused import runs_at_once
 from wgtensor.core.primitive import MultiPrimitive
 from wgtensor.core.state import grad_mode
 from wgtensor.core.value import Value
-from wgtensor.dtypes import float32
 from wgtensor.errors import always_named, error
 from wgtensor.kernels.array import Array, constant, from_bits
 from wgtensor.transforms.sweep import reachable, sweep
@@ -78,7 +77,7 @@ class Pullback:
                 zeros,
             )
         executable, zeros = self._variants[present]
-        given: dict[Traced, Any] = {node: constant(0, float32, node.shape) for node in zeros}
+        given: dict[Traced, Any] = {node: constant(0, node.dtype, node.shape) for node in zeros}
         given |= dict(zip(self.residuals, residuals, strict=True))
         given |= {self._cotangents[number]: value for number, value in g.items()}
         results: Sequence[Value]
@@ -98,7 +97,7 @@ class Pullback:
         for node in ancestors(self._roots, set(self.residuals)) if absent else ():
             if any(arg in live for arg in node.args):
                 live.add(node)
-            elif node.dtype is float32 and any(arg in absent for arg in node.args):
+            elif node.dtype.is_floating_point and any(arg in absent for arg in node.args):
                 absent.add(node)
         return {node for node in absent if not isinstance(node.primitive, MultiPrimitive)}
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from wgtensor.gpu import device as devices
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.elementwise import compute, realize
-from wgtensor.kernels.expression import Expr, arrays_read, has_loop, nodes
+from wgtensor.kernels.expression import Expr, bindings_needed, has_loop, nodes
 
 if TYPE_CHECKING:
     from wgtensor.core.primitive import Operation
@@ -25,7 +25,7 @@ def inlinable(primitive: Operation, args: Sequence[Expr]) -> list[Expr]:
     room = devices.get().max_bindings - primitive.reserved_bindings()
     for position in sorted(inlined, key=lambda n: -len(nodes([args[n]]))):
         pending = [args[n] for n in inlined]
-        if len(arrays_read(pending)) <= room and len(nodes(pending)) <= MAX_PENDING_NODES:
+        if bindings_needed(pending) <= room and len(nodes(pending)) <= MAX_PENDING_NODES:
             break
         args[position] = realize(args[position])
     return args
@@ -50,4 +50,4 @@ def _share_a_kernel(exprs: list[Expr]) -> bool:
     """Worth it only if the last one has something in common with the others."""
     size, limit = len(nodes(exprs)), devices.get().max_bindings
     overlaps = size < len(nodes(exprs[:-1])) + len(nodes(exprs[-1:]))
-    return overlaps and size <= MAX_PENDING_NODES and len(arrays_read(exprs)) + len(exprs) <= limit
+    return overlaps and size <= MAX_PENDING_NODES and bindings_needed(exprs) + len(exprs) <= limit

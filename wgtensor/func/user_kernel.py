@@ -9,11 +9,10 @@ from typing import Any
 from wgtensor.cells.base import wrap
 from wgtensor.core.primitive import bind
 from wgtensor.core.value import Spec, Value
-from wgtensor.dtypes import DType, as_dtype, bool_, int32
+from wgtensor.dtypes import DType, as_dtype, int32
 from wgtensor.errors import error, named, named_as
 from wgtensor.kernels.user import Source
 from wgtensor.ops.arguments import int_of, promoted, shape_of, value_of
-from wgtensor.primitives.elementwise import ne
 from wgtensor.primitives.user import UserKernel
 from wgtensor.tensor import Tensor
 
@@ -68,8 +67,7 @@ def kernel(
         )
         count = prod(specs[0].shape) if threads is None else int_of(threads, "threads", low=0)
         written = bind(UserKernel(source, specs, count), *operands)
-        # The body writes a bool as a u32, which may be other than 0 or 1.
-        results = tuple(wrap(ne(x, False) if x.dtype is bool_ else x) for x in written)
+        results = tuple(map(wrap, written))
         return results if len(results) > 1 else results[0]
 
     call.__name__ = call.__qualname__ = name or "kernel"

@@ -12,7 +12,7 @@ import numpy as np
 import wgpu
 
 from wgtensor.errors import DeviceLostError, OutOfMemoryError, called_op, error
-from wgtensor.gpu import faults
+from wgtensor.gpu import faults, overflow
 from wgtensor.gpu.adapter import choose_adapter, describe
 from wgtensor.gpu.buffer import ALIGNMENT, Binding, Block, Buffer, Window
 from wgtensor.gpu.grid import MAX_WORKGROUPS, Grid, batch_work, pieces
@@ -78,6 +78,8 @@ class Device:
         self.timer: Timer | None = None
         self.dispatches = self.readbacks = self.uploads = 0
         self._faults = faults.FaultRecord()
+        flag = Buffer(self.new_block(overflow.FLAG_BYTES), overflow.FLAG_BYTES, False)
+        self.overflow = overflow.OverflowFlag(flag)
         self._add_fault_record()  # Now, so that a full heap cannot stop a replay halfway.
 
     def require_room(self, nbytes: int) -> None:
@@ -220,6 +222,18 @@ class Device:
         return len(parts)
 
     def _wait(self, spans: list[Span]) -> Words:
+        flag = self.overflow
+        if not flag.is_in_use or flag.has_warned:
+            return self._wait_for_faults(spans)
+        words = self._wait_for_faults([*spans, Span(flag.buffer.block, 0, overflow.FLAG_BYTES)])
+        if words[-1]:
+            with self.lock:
+                is_first, flag.has_warned = not flag.has_warned, True
+            if is_first:
+                overflow.warn()
+        return words[:-1]
+
+    def _wait_for_faults(self, spans: list[Span]) -> Words:
         record = self._faults.buffer if self._faults.checks else None
         if record is not None:
             spans = [*spans, Span(record.block, 0, faults.RECORD_BYTES)]

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from wgtensor.dtypes import WORD_MASK, int64
 from wgtensor.gpu import device as devices
+from wgtensor.gpu import overflow
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.codegen import Step, plan_for
 from wgtensor.kernels.expression import Apply, Expr, Lookup, Position
@@ -54,6 +56,8 @@ class Access:
         if self._too_wide is not None and self._too_wide.buffer is not None:
             raise devices.get().binding_error(self._too_wide.buffer.nbytes)
         code = self.plan.code(self._name, lanes, results)
+        if self.plan.is_checked:
+            arguments[overflow.FLAG] = devices.get().overflow.binding()
         arguments.update(code.params)
         arguments.update(self._arguments)
         return code.text
@@ -66,6 +70,9 @@ class Access:
         if isinstance(expr, Array):
             if expr.buffer is None:
                 step, argument = Step("constant", expr.dtype), expr.bits
+                if expr.dtype is int64:
+                    argument = expr.bits & WORD_MASK
+                    self._arguments[f"{self._name}_{len(self._steps)}_high"] = expr.bits >> 32
             else:
                 argument, layout = self._bind(expr, ())
                 step = Step("load", expr.dtype, layout)
@@ -89,7 +96,8 @@ class Access:
         if buffer is None or not buffer.oversized:
             return buffer, layout
         sizes, strides = zip(*layout.dims(), *axis, (1, 0), strict=True)
-        window = window_onto(buffer, layout, *Layout(sizes, strides, layout.offset).span())
+        span = Layout(sizes, strides, layout.offset).span()
+        window = window_onto(buffer, array.dtype, layout, *span)
         if window is None:
             self._too_wide = array
         return window or (buffer, layout)

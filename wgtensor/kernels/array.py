@@ -8,7 +8,7 @@ from wgtensor.kernels.layout import Layout, Shape
 
 
 class Array:
-    """A buffer seen through a layout or, without a buffer, the word `bits` everywhere."""
+    """A buffer seen through a layout or, without a buffer, `bits` everywhere."""
 
     __slots__ = ("bits", "buffer", "dtype", "layout", "shape")
 
@@ -30,9 +30,15 @@ class Array:
         layout = self.layout
         return (
             self.buffer is not None
-            and self.buffer.nbytes == 4 * layout.size
+            and self.buffer.nbytes == padded_bytes(layout.size, self.dtype)
+            and not layout.offset
             and layout.is_contiguous()
         )
+
+
+def padded_bytes(count: int, dtype: DType) -> int:
+    """A buffer holds whole words."""
+    return (count * dtype.itemsize + 3) & -4
 
 
 def from_bits(bits: int, dtype: DType, shape: Shape = ()) -> Array:
@@ -41,3 +47,11 @@ def from_bits(bits: int, dtype: DType, shape: Shape = ()) -> Array:
 
 def constant(scalar: Scalar, dtype: DType, shape: Shape = ()) -> Array:
     return from_bits(to_bits(scalar, dtype), dtype, shape)
+
+
+def wide_constant(scalar: Scalar, dtype: DType, shape: Shape = ()) -> Array:
+    """A constant that is not rounded to `dtype`, so that `half * 1e-9` does not multiply by 0.
+
+    It is only for an operand of arithmetic, whose result is rounded.
+    """
+    return from_bits(to_bits(scalar, dtype.compute), dtype, shape)

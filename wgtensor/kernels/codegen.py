@@ -3,6 +3,9 @@
 The axes come in groups, such as rows and columns, and the function takes one flat index for each
 group. It handles `lanes` neighbouring elements of one group, the vector group. The text depends
 on ranks and on how the last axis is strided, and never on a size, a stride or a constant.
+
+Elements travel in an array of words, result by result and lane by lane, as `storage.py` holds
+them. An int64 takes two words there.
 """
 
 from __future__ import annotations
@@ -11,12 +14,15 @@ import functools
 from math import prod
 from typing import NamedTuple
 
-from wgtensor.dtypes import WORD_MASK, DType, bool_, float32
+from wgtensor.dtypes import WORD_MASK, DType
+from wgtensor.gpu import overflow
+from wgtensor.kernels.expression import CHECKED
 from wgtensor.kernels.layout import Layout
+from wgtensor.kernels.storage import Stored, as_bits, rounded, typed, word_type
 from wgtensor.kernels.work import AXIS, step_work
 
 # These take and return raw words, so that NaN payloads and denormals pass unchanged.
-WORD_FUNCTIONS = {"copy", "select_word", "merge_words"}
+WORD_FUNCTIONS = {"copy", "select_word", "merge_words", "convert"}
 _LEAVES = {"load", "constant", "position", "lookup"}
 
 
@@ -41,16 +47,14 @@ class _Dim(NamedTuple):
     strides: dict[int, int]  # By step.
 
 
-def typed(word: str, dtype: DType) -> str:
-    return f"({word} != 0u)" if dtype is bool_ else f"bitcast<{dtype.wgsl}>({word})"
-
-
-def as_word(value: str, dtype: DType) -> str:
-    return f"u32({value})" if dtype is bool_ else f"bitcast<u32>({value})"
-
-
 def _opaque(word: str, times: int) -> str:
     return "opaque(" * times + word + ")" * times
+
+
+def _vectors(words: list[str], size: int) -> list[str]:
+    if size == 1:
+        return words
+    return [f"vec{size}({', '.join(words[n : n + size])})" for n in range(0, len(words), size)]
 
 
 class Plan:
@@ -78,6 +82,7 @@ class Plan:
         self.last = max(d for d, dim in enumerate(self.dims) if dim.group == vector)
         self.run = self.dims[self.last].size  # Any number of lanes that divides this will do.
         self.has_lookup = any(step.kind == "lookup" for step in steps)
+        self.is_checked = any(step.kind in CHECKED for step in steps)
         self.may_overrun = len(self.dims) == 1 and all(
             self.is_uniform(n) or steps[n].kind == "position" or self.is_aligned(n) for n in layouts
         )
@@ -122,40 +127,41 @@ class _Writer:
         self.indices = ", ".join(f"index{group}: u32" for group in range(plan.groups))
 
     def reading(self, results: tuple[int, ...]) -> str:
-        function = self._reader(self.name, results, "read")
+        function = self._reader(self.name, results, False)
         return "\n".join([*self.declarations, function])
 
     def storing(self) -> str:
         """Also writes `name_current`, which reads the arrays back through the same bindings."""
         count = len(self.plan.steps)
-        current = self._reader(f"{self.name}_current", tuple(range(count)), "read_write")
+        current = self._reader(f"{self.name}_current", tuple(range(count)), True)
         self._coordinates()
-        for number in range(count):
-            buffer, start = f"{self.name}_{number}", self._start(number)
-            words = [f"words[{number * self.lanes + lane}]" for lane in range(self.lanes)]
-            if self._is_packed(number):
-                for quad in range(self.lanes // 4):
-                    vector = ", ".join(words[4 * quad : 4 * quad + 4])
-                    self.lines.append(f"{buffer}[{start} / 4u + {quad}u] = pack(vec4({vector}));")
+        place = 0
+        for number, step in enumerate(self.plan.steps):
+            buffer = Stored(f"{self.name}_{number}", step.dtype, True, self._is_packed(number))
+            start, end = self._start(number), place + self.lanes * step.dtype.words
+            words = [f"words[{n}]" for n in range(place, end)]
+            if buffer.in_fours:
+                addresses, values = self._fours(start), _vectors(words, 4)
             else:
                 addresses = self._addresses(number, start)
-                self.lines += [
-                    f"{buffer}[{a}] = {w};" for a, w in zip(addresses, words, strict=False)
-                ]
-        header = f"fn {self.name}({self.indices}, words: array<u32, {count * self.lanes}>)"
+                values = _vectors(words, step.dtype.words)
+            self.lines += map(buffer.store, addresses, values)
+            place = end
+        header = f"fn {self.name}({self.indices}, words: array<u32, {place}>)"
         return "\n".join([*self.declarations, current, self._function(header)])
 
-    def _reader(self, name: str, results: tuple[int, ...], access: str) -> str:
+    def _reader(self, name: str, results: tuple[int, ...], writable: bool) -> str:
         self._coordinates()
         values: list[list[str]] = []  # One name per lane, or one for all lanes.
         for number, step in enumerate(self.plan.steps):
             operands = [values[operand] for operand in step.operands]
             if step.kind == "constant":
-                words = [f"params.{self.name}_{number}"]
+                low = f"params.{self.name}_{number}"
+                words = [low if step.dtype.words == 1 else f"vec2({low}, {low}_high)"]
             elif step.kind == "position":
                 words = self._addresses(number, self._start(number))
             elif step.kind == "load":
-                words = self._load(number, self._start(number), access)
+                words = self._load(number, self._start(number), writable)
             elif step.kind == "lookup":
                 words = self._lookup(number, operands[0])
             else:
@@ -163,9 +169,10 @@ class _Writer:
             values.append([self._let(f"v{number}_{lane}", x) for lane, x in enumerate(words)])
         # The kernel's own arithmetic, such as a running total, must stay apart from these too.
         flat = [
-            _opaque(values[n][lane % len(values[n])], self._is_computed_float(n))
+            _opaque(values[n][lane % len(values[n])], self._is_computed_float(n)) + part
             for n in results
             for lane in range(self.lanes)
+            for part in (("",) if self.plan.steps[n].dtype.words == 1 else (".x", ".y"))
         ]
         self.lines.append(f"return array({', '.join(flat)});")
         return self._function(f"fn {name}({self.indices}) -> array<u32, {len(flat)}>")
@@ -214,21 +221,24 @@ class _Writer:
         return [f"{start} + {lane}u * {stride}" for lane in range(self.lanes)]
 
     def _is_packed(self, number: int) -> bool:
-        return self.lanes > 1 and self.plan.is_aligned(number)
+        is_one_word = self.plan.steps[number].dtype.words == 1
+        return self.lanes > 1 and is_one_word and self.plan.is_aligned(number)
 
-    def _declare(self, number: int, access: str, element: str) -> str:
-        buffer = f"{self.name}_{number}"
-        self.declarations.append(f"var<storage, {access}> {buffer}: array<{element}>;")
+    def _fours(self, start: str) -> list[str]:
+        return [f"{start} / 4u + {quad}u" for quad in range(self.lanes // 4)]
+
+    def _declare(self, number: int, writable: bool, in_fours: bool) -> Stored:
+        buffer = Stored(f"{self.name}_{number}", self.plan.steps[number].dtype, writable, in_fours)
+        self.declarations.append(buffer.declaration())
         return buffer
 
-    def _load(self, number: int, start: str, access: str) -> list[str]:
-        if not self._is_packed(number):
-            buffer = self._declare(number, access, "u32")
-            return [f"{buffer}[{address}]" for address in self._addresses(number, start)]
-        buffer = self._declare(number, access, "Quad")
+    def _load(self, number: int, start: str, writable: bool) -> list[str]:
+        buffer = self._declare(number, writable, self._is_packed(number))
+        if not buffer.in_fours:
+            return [buffer.load(address) for address in self._addresses(number, start)]
         quads = [
-            self._let(f"quad{number}_{quad}", f"unpack({buffer}[{start} / 4u + {quad}u])")
-            for quad in range(self.lanes // 4)
+            self._let(f"quad{number}_{quad}", buffer.load(at))
+            for quad, at in enumerate(self._fours(start))
         ]
         return [f"{quad}.{component}" for quad in quads for component in "xyzw"]
 
@@ -244,25 +254,40 @@ class _Writer:
             at = self._unravel(safe, sizes, f"row{number}_{lane}", f"{number}")
             moves.append(" + ".join(f"{a} * {s}" for a, s in zip(at, strides, strict=True)))
         if len(indices) == 1:
-            words = self._load(number, self._let(f"moved{number}", f"{start} + {moves[0]}"), "read")
+            words = self._load(number, self._let(f"moved{number}", f"{start} + {moves[0]}"), False)
         else:
-            buffer, starts = self._declare(number, "read", "u32"), self._addresses(number, start)
+            buffer, starts = self._declare(number, False, False), self._addresses(number, start)
             words = [
-                f"{buffer}[{starts[n % len(starts)]} + {move}]" for n, move in enumerate(moves)
+                buffer.load(f"{starts[n % len(starts)]} + {move}") for n, move in enumerate(moves)
             ]
-        return [f"select(0u, {word}, {valid[n % len(valid)]})" for n, word in enumerate(words)]
+        zero = f"{word_type(self.plan.steps[number].dtype)}(0u)"
+        return [f"select({zero}, {word}, {valid[n % len(valid)]})" for n, word in enumerate(words)]
 
     def _call(self, step: Step, operands: list[list[str]]) -> list[str]:
         dtypes = [self.plan.steps[operand].dtype for operand in step.operands]
-        calls = []
+        function, suffix = CHECKED.get(step.kind, step.kind), dtypes[-1].wgsl
+        calls, overflows = [], []
         for lane in range(max(map(len, operands))):
             words = [operand[lane % len(operand)] for operand in operands]
-            if step.kind in WORD_FUNCTIONS:
-                calls.append(f"{step.kind}({', '.join(words)})")
-            else:
-                values = ", ".join(map(typed, self._kept_apart(step, words), dtypes))
-                calls.append(as_word(f"{step.kind}_{dtypes[-1].wgsl}({values})", step.dtype))
+            if function in WORD_FUNCTIONS:
+                call = f"{function}{'_pair' * (step.dtype.words == 2)}({', '.join(words)})"
+                calls.append(rounded(call, step.dtype) if function == "convert" else call)
+                continue
+            values = ", ".join(map(typed, self._kept_apart(step, words), dtypes))
+            calls.append(rounded(as_bits(f"{function}_{suffix}({values})", step.dtype), step.dtype))
+            if step.kind in CHECKED:
+                overflows.append(f"({function}_overflows_{suffix}({values}){self._exists(lane)})")
+        if overflows:
+            self.lines.append(
+                f"if {' | '.join(overflows)} {{ atomicStore(&{overflow.FLAG}, 1u); }}"
+            )
         return calls
+
+    def _exists(self, lane: int) -> str:
+        """A lane that overruns the last element computes with padding, which must not count."""
+        if not lane or not self.plan.may_overrun:
+            return ""
+        return f" & (index0 + {lane}u < {self._param('run', self.plan.run)})"
 
     def _kept_apart(self, step: Step, words: list[str]) -> list[str]:
         """The step's operands, with each float hidden that a compiler could simplify across.
@@ -274,11 +299,13 @@ class _Writer:
         """
         hidden = []
         for place, (number, word) in enumerate(zip(step.operands, words)):
-            repeated = self.plan.steps[number].dtype is float32 and number in step.operands[:place]
+            repeated = (
+                self.plan.steps[number].dtype.is_floating_point and number in step.operands[:place]
+            )
             is_visible = repeated or self._is_computed_float(number)
             hidden.append(_opaque(word, place + 1 if is_visible else 0))
         return hidden
 
     def _is_computed_float(self, number: int) -> bool:
         step = self.plan.steps[number]
-        return step.dtype is float32 and step.kind not in _LEAVES
+        return step.dtype.is_floating_point and step.kind not in _LEAVES

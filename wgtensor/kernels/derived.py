@@ -46,6 +46,8 @@ def derived(array: Array, key: Hashable, build: Build) -> tuple[Array, ...]:
                 with recording_into(Recording()):  # Only to learn the results' sizes.
                     results = build(array)
                 recording.derivations.append(InputDerivation(array, key, build, results))
+                # What is derived from these in turn is looked up in the same way.
+                recording.inputs |= {each.buffer for each in results if each.buffer is not None}
             else:
                 with recording_into(recording if isinstance(buffer, Placeholder) else None):
                     results = build(array)

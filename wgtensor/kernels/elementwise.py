@@ -12,9 +12,9 @@ from wgtensor.gpu import device as devices
 from wgtensor.gpu.recording import Dispatch, LateWord, Placeholder, Recording
 from wgtensor.kernels import tuning
 from wgtensor.kernels.access import Access, lanes_for
-from wgtensor.kernels.array import Array
+from wgtensor.kernels.array import Array, padded_bytes
 from wgtensor.kernels.expression import Apply, Expr, halves, narrowed
-from wgtensor.kernels.launch import empty, launch, recording_into, state
+from wgtensor.kernels.launch import empty, launch, recording_into, require_countable, state
 from wgtensor.kernels.layout import Layout
 
 
@@ -43,10 +43,14 @@ def fill(targets: Sequence[Array], exprs: Sequence[Expr], whole: bool = False) -
     else:
         indexes_rows = plan.has_lookup and len(plan.dims) > 1
         lanes = lanes_for(tuning.current().row_lanes if indexes_rows else 4, source, target)
-    arguments: dict[str, Any] = {}
-    code = f"{source.reader(arguments, lanes)}\n{target.writer(arguments, lanes)}"
-    work = size * (plan.work + target.plan.work)
-    launch("map", -(-size // lanes), {"accessors": code, "lanes": lanes}, arguments, work)
+    # A lone narrow element needs atomics, so an invocation takes four even if they lie apart.
+    repeats = whole and lanes == 1 and size > 1 and any(x.dtype.itemsize < 4 for x in targets)
+    stored = 4 if repeats else lanes
+    arguments: dict[str, Any] = {"last": size - 1}
+    code = f"{source.reader(arguments, lanes)}\n{target.writer(arguments, stored)}"
+    widths = tuple([each.dtype.words for each in targets]) if repeats else ()
+    variant: dict[str, Any] = {"accessors": code, "lanes": stored, "repeated": widths}
+    launch("map", -(-size // stored), variant, arguments, size * (plan.work + target.plan.work))
 
 
 def compute(exprs: Sequence[Expr]) -> list[Array]:
@@ -66,7 +70,7 @@ class _Prepared(NamedTuple):
     """The dispatch for one function of given layouts, with operand numbers in place of operands."""
 
     dispatch: Dispatch
-    order: list[int]  # For each binding, its operand; the result comes after the operands.
+    order: list[int]  # For each binding, its operand; then come the result and the flag.
     params: bytes | None  # None where a constant operand is among the words.
     layout: Layout  # Of the result.
     nbytes: int
@@ -88,7 +92,7 @@ def _run_prepared(expr: Apply) -> Array | None:
     result = Array(device.allocate(nbytes), expr.dtype, layout)
     if params is None:
         params = pipeline.pack(*[operands[w].bits if type(w) is LateWord else w for w in words])
-    operands.append(result)
+    operands += result, device.overflow
     device.dispatch(pipeline, [operands[number].buffer for number in order], params, grid)
     return result
 
@@ -97,7 +101,9 @@ def _run_prepared(expr: Apply) -> Array | None:
 def _prepare(
     function: str, dtype: DType, *operands: tuple[DType, Layout, bool]
 ) -> _Prepared | None:
-    if not 0 < 4 * operands[0][1].size <= devices.get().max_binding:
+    device, nbytes = devices.get(), padded_bytes(operands[0][1].size, dtype)
+    # A late word cannot stand for a constant of two words.
+    if not 0 < nbytes <= device.max_binding or any(c and own.words > 1 for own, _, c in operands):
         return None
     arrays = [
         Array(None if is_constant else Placeholder(0), own, layout, LateWord(number))
@@ -106,13 +112,16 @@ def _prepare(
     recording = Recording()
     with recording_into(recording):
         arrays += compute([Apply(function, dtype, *arrays)])
-    (dispatch,), buffers = recording.dispatches, [array.buffer for array in arrays]
+    (dispatch,), buffers = (
+        recording.dispatches,
+        [x.buffer for x in arrays] + [device.overflow.buffer],
+    )
     is_fixed = not any(type(word) is LateWord for word in dispatch.words)
     order = [
         next(n for n, own in enumerate(buffers) if own is bound) for bound in dispatch.bindings
     ]
     params = dispatch.pipeline.pack(*dispatch.words) if is_fixed else None
-    return _Prepared(dispatch, order, params, arrays[-1].layout, 4 * arrays[-1].layout.size)
+    return _Prepared(dispatch, order, params, arrays[-1].layout, nbytes)
 
 
 def realize(expr: Expr) -> Array:
@@ -148,6 +157,7 @@ def _is_region(source: Array, base: Array, region: Layout) -> bool:
 
 
 def concatenate(pieces: Sequence[Expr], axis: int, shape: tuple[int, ...]) -> Array:
+    require_countable(shape)
     result = empty(shape, pieces[0].dtype)
     start = 0
     for piece in pieces:

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import product
 
-from wgtensor.dtypes import DType, float32, int32
+from wgtensor.dtypes import DType, int32
 from wgtensor.kernels.array import Array, constant
 from wgtensor.kernels.layout import Layout, row_major
 
+# These are the same int32 functions, but set the flag of `gpu/overflow.py` if they wrap.
+CHECKED = {
+    f"checked_{name}": name
+    for name in ("add", "sub", "mul", "neg", "abs", "pow", "shift_left", "to_int32")
+}
+
 _LOOPING = {
-    ("fmod", float32),
-    ("remainder", float32),
-    ("floor_divide", float32),
-    ("trunc_divide", float32),
-    ("pow", int32),
+    *product(("fmod", "remainder", "floor_divide", "trunc_divide"), ("f32", "i64")),
+    *product(("pow", "checked_pow"), ("i32", "i64")),
 }
 
 
@@ -112,6 +116,14 @@ def with_ints(function: str, dtype: DType, *operands: Expr | int) -> Apply:
     return Apply(function, dtype, *exprs)
 
 
+def cast_function(old: DType, new: DType) -> str:
+    return "convert" if old.compute is new.compute else f"to_{new.compute.name}"
+
+
+def converted(expr: Expr, dtype: DType) -> Expr:
+    return expr if expr.dtype is dtype else Apply(cast_function(expr.dtype, dtype), dtype, expr)
+
+
 def nodes(exprs: Iterable[Expr]) -> list[Expr]:
     """Every distinct node, each after its operands."""
     found: dict[int, Expr] = {}
@@ -132,10 +144,17 @@ def _collect(node: Expr, found: dict[int, Expr]) -> None:
 
 def has_loop(expr: Expr) -> bool:
     """Such work must not run inside a kernel's own loop, where it could pass lavapipe's cap."""
-    return any(isinstance(n, Apply) and (n.function, n.dtype) in _LOOPING for n in nodes([expr]))
+    return any(
+        isinstance(n, Apply) and (n.function, n.dtype.wgsl) in _LOOPING for n in nodes([expr])
+    )
 
 
-def arrays_read(exprs: Iterable[Expr]) -> list[Array]:
-    """One array for each binding that the expressions need."""
-    arrays = [node.table if isinstance(node, Lookup) else node for node in nodes(exprs)]
-    return [array for array in arrays if isinstance(array, Array) and array.buffer is not None]
+def bindings_needed(exprs: Iterable[Expr]) -> int:
+    """One for each array that the expressions read, and one for the overflow flag."""
+    count, is_checked = 0, False
+    for node in nodes(exprs):
+        if isinstance(node, Apply):
+            is_checked |= node.function in CHECKED
+        elif not isinstance(node, Position):
+            count += (node.table if isinstance(node, Lookup) else node).buffer is not None
+    return count + is_checked

@@ -33,7 +33,7 @@ def _in_windows(table: Array, index: Expr, axis: list[tuple[int, int]]) -> Array
     """Look in each bindable stretch of rows. All but one give 0, so their bits can be merged."""
     (size, stride), *inner = axis
     device = devices.get()
-    budget = device.max_binding // 8  # Half of a binding, in elements; other axes get the rest.
+    budget = device.max_binding // 2 // table.dtype.itemsize  # Other axes get the other half.
     if sum(abs(step) * (length - 1) for length, step in inner) > budget // 2:
         assert table.buffer is not None
         raise device.binding_error(table.buffer.nbytes)

@@ -39,7 +39,7 @@ def recording_into(recording: Recording | None) -> Iterator[None]:
 
 def empty(shape: Shape, dtype: DType) -> Array:
     """An array for a kernel to fill. One without elements needs no buffer."""
-    nbytes = 4 * prod(shape)
+    nbytes = (prod(shape) * dtype.itemsize + 3) & -4  # `padded_bytes`, without the call.
     if not nbytes:
         return from_bits(0, dtype, shape)
     device = devices.get()
@@ -56,14 +56,15 @@ def require_countable(shape: Shape) -> None:
 
 
 def window_onto(
-    buffer: Buffer, layout: Layout, low: int, high: int
+    buffer: Buffer, dtype: DType, layout: Layout, low: int, high: int
 ) -> tuple[Binding, Layout] | None:
     """A binding for the positions `low` to `high`, and `layout` within it, if one is possible."""
-    start = 4 * low // ALIGNMENT * ALIGNMENT
-    nbytes = (high // 4 + 1) * 16 - start
+    size = dtype.itemsize
+    start = size * low // ALIGNMENT * ALIGNMENT
+    nbytes = (high // 4 + 1) * 4 * size - start
     if nbytes > devices.get().max_binding:
         return None
-    return Window(buffer, start, nbytes), layout._replace(offset=layout.offset - start // 4)
+    return Window(buffer, start, nbytes), layout._replace(offset=layout.offset - start // size)
 
 
 def launch(

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 from math import prod
 from typing import Any
 
-from wgtensor.dtypes import WORD_MASK
+from wgtensor.dtypes import INT_MAX, WORD_MASK, DType, int64
 from wgtensor.gpu import device as devices
 from wgtensor.kernels import tuning
 from wgtensor.kernels.array import Array, from_bits
 from wgtensor.kernels.elementwise import copy, in_memory
 from wgtensor.kernels.expression import Apply, halves
 from wgtensor.kernels.launch import empty, launch, window_onto
-from wgtensor.kernels.layout import Layout, row_major
+from wgtensor.kernels.layout import Layout, inserted, row_major
 from wgtensor.kernels.reduce import reduce
+from wgtensor.kernels.storage import Stored
 from wgtensor.kernels.work import WORD
 
 SHARED_TILE = 64  # Rows and columns per workgroup of 16 x 16, in matmul_shared.wgsl.
@@ -23,36 +25,55 @@ SHORT_DEPTH = 256
 MAX_PARTIALS = 2**23  # Elements.
 
 
-def matmul(a: Array, b: Array) -> Array:
-    """(batch..., M, K) times (batch..., K, N)."""
+def matmul(a: Array, b: Array, dtype: DType | None = None) -> Array:
+    """(batch..., M, K) times (batch..., K, N), stored as `dtype`, by default the operands'."""
+    dtype = dtype or a.dtype
     *batch_shape, m, k = a.shape
     n, batch = b.shape[-1], prod(batch_shape)
     shape, size = (*batch_shape, m, n), batch * m * n
     if not size or not k:
-        return from_bits(0, a.dtype, shape)
+        return from_bits(0, dtype, shape)
+    if dtype is int64:
+        return _as_reduction(a, b)
     depth = SHORT_DEPTH if size <= SMALL_OUTPUT else tuning.MATMUL_DEPTH
     parts = -(-k // depth)
     if parts > 1 and parts * size > MAX_PARTIALS:
-        axis = len(batch_shape)
-        products = [
-            matmul(a.seen_as(a.layout.narrow(axis + 1, *h)), b.seen_as(b.layout.narrow(axis, *h)))
-            for h in halves(k)
-        ]
-        return copy(Apply("add", a.dtype, *products))
+        return _in_halves(a, b, dtype)
 
     arguments: dict[str, Any] = {"batch": batch, "m": m, "n": n, "k": k}
     arguments["depth"] = -(-k // (16 * parts)) * 16
     parts = -(-k // arguments["depth"])
     left, right = _bind("a", a, batch, arguments), _bind("b", b, batch, arguments)
-    partials = empty((parts, size), a.dtype)
+    partials = empty((parts, size), dtype.compute if parts > 1 else dtype)
+    dtypes = a.dtype, partials.dtype
     arguments["out"] = partials.buffer
     tile = tuning.current().matmul_tile
     if tile is None and min(m, n) >= 16:
-        _with_shared_tiles(left, right, parts * batch, a.dtype.wgsl, arguments)
+        _with_shared_tiles(left, right, parts * batch, dtypes, arguments)
     else:
         tile = tile if tile and size * k >= tuning.SMALL_MATMUL else (4, 4)
-        _with_register_tiles(left, right, parts * batch, a.dtype.wgsl, tile, arguments)
-    return (reduce("add", partials, (0,)) if parts > 1 else partials).seen_as(row_major(shape))
+        _with_register_tiles(left, right, parts * batch, dtypes, tile, arguments)
+    result = reduce("add", partials, (0,), dtype) if parts > 1 else partials
+    return result.seen_as(row_major(shape))
+
+
+def _in_halves(a: Array, b: Array, dtype: DType) -> Array:
+    axis = len(a.shape) - 2
+    products = []
+    for half in halves(a.shape[-1]):
+        left, right = a.layout.narrow(axis + 1, *half), b.layout.narrow(axis, *half)
+        products.append(matmul(a.seen_as(left), b.seen_as(right), dtype.compute))
+    return copy(Apply("add", dtype, *products))
+
+
+def _as_reduction(a: Array, b: Array) -> Array:
+    """For int64, of which WGSL has no vectors to tile. The products are summed as they are made."""
+    shape, depth = (*a.shape, b.shape[-1]), len(a.shape) - 1
+    if prod(shape) > INT_MAX and shape[depth] > 1:
+        return _in_halves(a, b, a.dtype)
+    left = Layout(shape, (*a.layout.strides, 0), a.layout.offset)
+    right = Layout(shape, inserted(b.layout.strides, depth - 1, 0), b.layout.offset)
+    return reduce("add", Apply("mul", a.dtype, a.seen_as(left), b.seen_as(right)), (depth,))
 
 
 def _bind(name: str, operand: Array, batch: int, arguments: dict[str, Any]) -> Layout:
@@ -66,7 +87,7 @@ def _bind(name: str, operand: Array, batch: int, arguments: dict[str, Any]) -> L
     assert buffer is not None
     arguments[name] = buffer
     if buffer.oversized:
-        window = window_onto(buffer, layout, *layout.span())
+        window = window_onto(buffer, operand.dtype, layout, *layout.span())
         if window is None:
             raise devices.get().binding_error(buffer.nbytes)
         arguments[name], layout = window
@@ -88,11 +109,19 @@ def _vector_axis(layout: Layout) -> int:
     return 0
 
 
+@functools.cache
+def _buffers(dtypes: tuple[DType, DType], *in_fours: bool) -> dict[str, Any]:
+    """The part of a variant that follows from the dtypes of the operands and of the result."""
+    given, result = dtypes
+    a, b = Stored("a", given, False, in_fours[0]), Stored("b", given, False, in_fours[1])
+    return {"type": given.wgsl, "a": a, "b": b, "out": Stored("out", result, True, in_fours[2])}
+
+
 def _with_register_tiles(
     a: Layout,
     b: Layout,
     matrices: int,
-    type_: str,
+    dtypes: tuple[DType, DType],
     tile: tuple[int, int],
     arguments: dict[str, Any],
 ) -> None:
@@ -107,13 +136,13 @@ def _with_register_tiles(
         across = -(-across // SIMD_LANES)
     elif shared == "columns":
         down = -(-down // SIMD_LANES)
+    a_axis, b_axis = _vector_axis(a), _vector_axis(b)
     variant: dict[str, Any] = {
-        "type": type_,
+        **_buffers(dtypes, a_axis > 0, b_axis > 0, n % 4 == 0),
         "height": height,
         "width": width,
-        "a_vectors": ("", "outer", "depth")[_vector_axis(a)],
-        "b_vectors": ("", "depth", "outer")[_vector_axis(b)],
-        "out_vectors": n % 4 == 0,
+        "a_vectors": ("", "outer", "depth")[a_axis],
+        "b_vectors": ("", "depth", "outer")[b_axis],
         "shared": shared,
     }
     arguments |= {"down": down, "across": across}
@@ -124,10 +153,10 @@ def _with_register_tiles(
 
 
 def _with_shared_tiles(
-    a: Layout, b: Layout, matrices: int, type_: str, arguments: dict[str, Any]
+    a: Layout, b: Layout, matrices: int, dtypes: tuple[DType, DType], arguments: dict[str, Any]
 ) -> None:
     down, across = -(-a.shape[1] // SHARED_TILE), -(-b.shape[2] // SHARED_TILE)
-    variant: dict[str, Any] = {"type": type_}
+    variant = _buffers(dtypes, False, False, False).copy()
     variant |= {"a_along_depth": a.strides[2] == 1, "b_along_depth": b.strides[1] == 1}
     arguments |= {"down": down, "across": across}
     tiles = matrices * down * across

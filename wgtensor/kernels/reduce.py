@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 from math import prod
 from typing import Any
 
-from wgtensor.dtypes import identity, to_bits
+from wgtensor.dtypes import WORD_MASK, DType, identity, to_bits
 from wgtensor.kernels import tuning
 from wgtensor.kernels.access import Access, lanes_for
 from wgtensor.kernels.array import Array, constant
@@ -14,12 +15,21 @@ from wgtensor.kernels.expression import Apply, Expr, halves, narrowed, permuted
 from wgtensor.kernels.launch import empty, launch, require_countable
 
 
-def reduce(combine: str, expr: Expr, axes: tuple[int, ...]) -> Array:
+@functools.cache
+def identity_arguments(combine: str, dtype: DType) -> dict[str, int]:
+    """The parameters that `identities`, in shaders/entry.wgsl, reads."""
+    bits = to_bits(identity(combine, dtype), dtype)
+    return {"identity": bits & WORD_MASK, "identity_high": bits >> 32}
+
+
+def reduce(combine: str, expr: Expr, axes: tuple[int, ...], dtype: DType | None = None) -> Array:
     """Remove the sorted `axes` with `add`, `mul`, `maximum` or `minimum`.
 
     The order of the arithmetic depends on the shape alone, so the layout never changes the bits.
+    Partial results stay in the compute dtype. Only the last is stored as `dtype`, by default the
+    expression's own.
     """
-    shape, dtype, tuned = expr.shape, expr.dtype, tuning.current()
+    shape, dtype, tuned = expr.shape, dtype or expr.dtype, tuning.current()
     kept = tuple(axis for axis in range(len(shape)) if axis not in axes)
     kept_shape = tuple(shape[axis] for axis in kept)
     if 0 in shape:
@@ -30,7 +40,8 @@ def reduce(combine: str, expr: Expr, axes: tuple[int, ...]) -> Array:
     source = Access("source", [permuted(expr, kept + axes)], (len(kept), len(axes)), along_lanes)
     if (split := source.axis_to_split()) is not None:
         axis = (kept + axes)[split]
-        parts = [reduce(combine, narrowed(expr, axis, *half), axes) for half in halves(shape[axis])]
+        pieces = [narrowed(expr, axis, *half) for half in halves(shape[axis])]
+        parts = [reduce(combine, x, axes, dtype.compute if axis in axes else dtype) for x in pieces]
         if axis in axes:
             return copy(Apply(combine, dtype, *parts))
         return concatenate(parts, split, kept_shape)
@@ -42,10 +53,11 @@ def reduce(combine: str, expr: Expr, axes: tuple[int, ...]) -> Array:
         lanes = next(count for count in (widest, 4, 1) if shape[last] % count == 0)
     steps = count // lanes if along_lanes else count
     chunks = -(-steps // tuned.reduce_chunk)
-    partials = empty((outputs, chunks) if along_lanes else (chunks, outputs), dtype)
+    held = dtype.compute if chunks > 1 else dtype
+    partials = empty((outputs, chunks) if along_lanes else (chunks, outputs), held)
     stored = 1 if along_lanes else lanes
     arguments: dict[str, Any] = {
-        "identity": to_bits(identity(combine, dtype), dtype),
+        **identity_arguments(combine, dtype),
         "steps": steps,
         "chunks": chunks,
         "columns": outputs // stored,
@@ -63,7 +75,7 @@ def reduce(combine: str, expr: Expr, axes: tuple[int, ...]) -> Array:
     work = outputs * (count * source.plan.work + chunks * target.plan.work)
     launch("reduce", outputs * chunks // stored, variant, arguments, work)
     if chunks > 1:
-        partials = reduce(combine, partials, (int(along_lanes),))
+        partials = reduce(combine, partials, (int(along_lanes),), dtype)
     layout = partials.layout.reshape(kept_shape)
     assert layout is not None
     return partials.seen_as(layout)

@@ -12,6 +12,7 @@ from wgtensor.kernels.access import Access
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.expression import Expr, relayout
 from wgtensor.kernels.launch import empty, launch
+from wgtensor.kernels.storage import Stored
 from wgtensor.kernels.work import FUNCTION, SCATTERED_WORD, WORD
 
 
@@ -29,7 +30,9 @@ def scan(combine: str, operands: Sequence[Expr], axis: int, reverse: bool = Fals
     arguments: dict[str, Any] = {"outer": prod(shape[:axis]), "inner": prod(shape[axis + 1 :])}
     ranks = (axis, 1, len(shape) - axis - 1)
     source = Access("source", operands, ranks)
-    variant = {"combine": combine, "type": dtype.wgsl, "accessors": source.reader(arguments)}
+    variant: dict[str, Any] = {"combine": combine, "type": dtype.wgsl}
+    variant["accessors"] = source.reader(arguments)
+    variant["result"] = Stored("out", dtype, writable=True)
     _scan_level(variant, arguments, shape[axis], result, source.plan.work)
     return result.seen_as(result.layout.flip(axis)) if reverse else result
 
@@ -46,12 +49,13 @@ def _scan_level(
     work = arguments["outer"] * length * arguments["inner"] * element_work
     carries = None
     if chunks > 1:
-        shape = (threads, 4 if variant["combine"] == "recurrence" else 1)
+        words = 4 if variant["combine"] == "recurrence" else variant["result"].dtype.words
+        shape = (threads, words)
         totals, carries = empty(shape, int32), empty(shape, int32)
         totalling = variant | {"chunk": chunk, "phase": "totals"}
         launch("scan", threads, totalling, arguments | {"out": totals.buffer}, work)
         upper = variant | {"accessors": ""}
-        _scan_level(upper, arguments | {"states": totals.buffer}, chunks, carries, shape[1] * WORD)
+        _scan_level(upper, arguments | {"states": totals.buffer}, chunks, carries, words * WORD)
     finishing = variant | {"chunk": chunk, "phase": "carry" if carries else "single"}
     buffers = {"out": out.buffer, "carries": carries and carries.buffer}
     launch("scan", threads, finishing, arguments | buffers, work)

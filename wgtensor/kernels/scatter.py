@@ -9,7 +9,7 @@ from __future__ import annotations
 from math import prod
 from typing import Any, NamedTuple
 
-from wgtensor.dtypes import float32, identity, int32, to_bits
+from wgtensor.dtypes import float32, int32
 from wgtensor.gpu import device as devices
 from wgtensor.kernels import grouping, tuning
 from wgtensor.kernels.access import Access, lanes_for
@@ -17,6 +17,7 @@ from wgtensor.kernels.array import Array
 from wgtensor.kernels.elementwise import copy, realize
 from wgtensor.kernels.expression import Expr, halves, narrowed, permuted, with_ints
 from wgtensor.kernels.launch import empty, launch, launch_striped, require_countable
+from wgtensor.kernels.reduce import identity_arguments
 from wgtensor.kernels.work import SCATTERED_WORD
 
 SPARSE_RATIO = 4  # With this many rows per index position, invocations follow the positions.
@@ -153,12 +154,13 @@ class _Job:
             "combine": self.combine,
             "type": dtype.wgsl,
             "lanes": lanes,
+            "words": lanes * dtype.words,
             "skips": grouping.has_skips(self.index, self.rows),
             "fanout": tuning.SEGMENT_FANOUT,
         }
         row_work = self.width * (source.plan.work + SCATTERED_WORD)  # To read a row of the source.
         if not assigns:
-            arguments["identity"] = to_bits(identity(self.combine, dtype), dtype)
+            arguments |= identity_arguments(self.combine, dtype)
             self._build_tree(variant, arguments, self.count * row_work)
         if self.is_dense:
             arguments["offsets"] = grouping.offsets(self.index, self.rows).buffer
@@ -180,7 +182,8 @@ class _Job:
         while fanout ** (len(levels) + 1) <= longest:
             levels.append(blocks)
             blocks //= fanout
-        arguments["tree"] = empty((max(1, sum(levels)), self.width), int32).buffer
+        words = self.width * self.source.dtype.words
+        arguments["tree"] = empty((max(1, sum(levels)), words), int32).buffer
         start = 0
         for level, blocks in enumerate(levels):
             below = start - levels[level - 1] if level else 0

@@ -21,7 +21,7 @@ def softmax(x: Array, axis: int, log: bool) -> Array:
     shape, length = x.shape, x.shape[axis]
     if length > tuning.SOFTMAX_LENGTH:
         return _in_passes(x, axis, log)
-    result = empty(shape, float32)
+    result = empty(shape, x.dtype)
     if 0 in shape:
         return result
     axes, ranks = moved_axes(len(shape), axis, len(shape) - 1), (len(shape) - 1, 1)
@@ -49,5 +49,5 @@ def _in_passes(x: Array, axis: int, log: bool) -> Array:
     weights = Apply("exp", float32, shifted)
     total = spread(reduce("add", weights, (axis,)))
     if log:
-        return copy(Apply("sub", float32, shifted, Apply("log", float32, total)))
-    return copy(Apply("div", float32, weights, total))
+        return copy(Apply("sub", x.dtype, shifted, Apply("log", float32, total)))
+    return copy(Apply("div", x.dtype, weights, total))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from math import prod
 from typing import Any
 
-from wgtensor.dtypes import INT_MAX, INT_MIN, int32
+from wgtensor.dtypes import INT_MAX, INT_MIN, int32, int64
 from wgtensor.kernels import tuning
 from wgtensor.kernels.access import Access
 from wgtensor.kernels.array import Array
@@ -66,10 +66,11 @@ def search(haystack: Expr, needles: Expr, right: bool) -> Array:
     arguments: dict[str, Any] = {"out": result.buffer, "right": int(right)}
     arguments |= {"length": haystack.shape[-1], "count": needles.shape[-1]}
     ranks = (len(needles.shape) - 1, 1)
-    keys = Access("haystack", [Apply("sort_key", int32, haystack)], ranks)
-    sought = Access("needles", [Apply("sort_key", int32, needles)], ranks)
+    key = int64 if haystack.dtype is int64 else int32
+    keys = Access("haystack", [Apply("sort_key", key, haystack)], ranks)
+    sought = Access("needles", [Apply("sort_key", key, needles)], ranks)
     code = f"{keys.reader(arguments)}\n{sought.reader(arguments)}"
     probes = haystack.shape[-1].bit_length()
     work = prod(needles.shape) * (sought.plan.work + probes * SCATTERED_WORD + WORD)
-    launch("search", prod(needles.shape), {"accessors": code}, arguments, work)
+    launch("search", prod(needles.shape), {"accessors": code, "type": key.wgsl}, arguments, work)
     return result

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from wgtensor.dtypes import DType, bool_, int32
+from wgtensor.dtypes import DType, bool_, int32, int64
 from wgtensor.gpu import device as devices
 from wgtensor.kernels.array import Array, from_bits
 from wgtensor.kernels.elementwise import copy
@@ -30,15 +30,25 @@ def upload(data: npt.NDArray[Any], dtype: DType) -> Array:
     """`data` is already of `dtype`, in any memory order."""
     if not data.size:
         return from_bits(0, dtype, data.shape)
-    flat = np.ascontiguousarray(data, np.uint32 if dtype is bool_ else dtype.numpy).reshape(-1)
-    buffer = devices.get().upload(flat.view(np.uint32))
-    if dtype is int32:
-        descent = _first_descent(flat[:256]) if flat.size > 256 else None
-        descent = _first_descent(flat) if descent is None else descent
-        low, total = int(flat.min()), int(flat.sum(dtype=np.int64))
-        top_negative = int(flat.view(np.uint32).max()) - 2**32 if low < 0 else None
-        buffer.derived[HOST_SUMMARY] = Summary(low, int(flat.max()), total, top_negative, descent)
+    flat = np.ascontiguousarray(data, dtype.numpy).reshape(-1)
+    stored = flat.view(np.uint8)
+    if dtype is bool_:
+        stored = np.minimum(stored, 1)  # NumPy takes any other byte for True as well.
+    if padding := -stored.size % 4:
+        stored = np.append(stored, np.zeros(padding, np.uint8))
+    buffer = devices.get().upload(stored.view(np.uint32))
+    if dtype is int32 or dtype is int64:
+        buffer.derived[HOST_SUMMARY] = _summarised(flat)
     return Array(buffer, dtype, row_major(data.shape))
+
+
+def _summarised(flat: npt.NDArray[Any]) -> Summary:
+    descent = _first_descent(flat[:256]) if flat.size > 256 else None
+    descent = _first_descent(flat) if descent is None else descent
+    low, total, top_negative = int(flat.min()), int(flat.sum(dtype=np.int64)), None
+    if low < 0:
+        top_negative = int(flat.view(f"u{flat.itemsize}").max()) - 256**flat.itemsize
+    return Summary(low, int(flat.max()), total, top_negative, descent)
 
 
 def _first_descent(ids: npt.NDArray[Any]) -> int | None:
@@ -54,6 +64,8 @@ def download(array: Array) -> npt.NDArray[Any]:
     if array.buffer is None or not array.layout.is_contiguous():
         array = copy(array)
     assert array.buffer is not None
-    words = devices.get().read(array.buffer, 4 * array.layout.offset, 4 * array.layout.size)
-    flat = words != 0 if array.dtype is bool_ else words.view(array.dtype.numpy)
-    return flat.reshape(array.shape)
+    size = array.dtype.itemsize
+    start, nbytes = size * array.layout.offset, size * array.layout.size
+    skipped = start % 4
+    words = devices.get().read(array.buffer, start - skipped, (skipped + nbytes + 3) & -4)
+    return np.ndarray(array.shape, array.dtype.numpy, words, skipped)

@@ -8,13 +8,14 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any, NamedTuple
 
-from wgtensor.dtypes import DType, bool_
+from wgtensor.dtypes import DType, bool_, float32, int32, int64
 from wgtensor.errors import error
 from wgtensor.gpu import device as devices
 from wgtensor.gpu.shaders import ShaderError, remove_from_dump
 from wgtensor.kernels.access import Access
 from wgtensor.kernels.array import Array, from_bits
 from wgtensor.kernels.elementwise import copy
+from wgtensor.kernels.expression import Expr, converted
 from wgtensor.kernels.launch import launch, require_countable
 from wgtensor.kernels.layout import Shape, row_major
 from wgtensor.kernels.work import FUNCTION, SCATTERED_WORD
@@ -42,12 +43,16 @@ def run(
     outputs: Sequence[tuple[Shape, DType]],
     threads: int,
     batch: Shape,
-) -> list[Array]:
-    """The operands are the inputs, then the scalars. Each has the leading axes `batch`."""
+) -> list[Expr]:
+    """The operands are the inputs, then the scalars. Each has the leading axes `batch`.
+
+    The body writes whole words, so an output of another width is converted afterwards.
+    """
     entries = prod(batch)
     require_countable((entries, threads))
     arguments: dict[str, Any] = {"threads_each": threads}
-    accessors, results = [], []
+    accessors = []
+    results: list[Expr] = []
     for number, operand in enumerate(operands):
         ranks = (len(batch), len(operand.shape) - len(batch))
         arguments[f"in{number}_size"] = prod(operand.shape[len(batch) :])
@@ -55,13 +60,14 @@ def run(
         accessors.append(Access(f"wt_in{number}", [readable], ranks).reader(arguments))
     for number, (shape, dtype) in enumerate(outputs):
         # One spare element takes the writes that are out of range.
-        padded = copy(from_bits(0, dtype, (entries * prod(shape) + 1,)))
+        written = float32 if dtype.is_floating_point else int32
+        padded = copy(from_bits(0, written, (entries * prod(shape) + 1,)))
         arguments[f"wt_out{number}"] = padded.buffer
         arguments[f"out{number}_size"], arguments[f"out{number}_spare"] = (
             prod(shape),
             entries * prod(shape),
         )
-        results.append(padded.seen_as(row_major(batch + shape)))
+        results.append(converted(padded.seen_as(row_major(batch + shape)), dtype))
     needed, limit = (
         len(outputs) + sum(x.buffer is not None for x in operands),
         devices.get().max_bindings,
@@ -97,7 +103,7 @@ def _work(source: Source) -> int:
 
 
 def _type(dtype: DType, is_tensor: bool) -> str:
-    return "u32" if dtype is bool_ and is_tensor else dtype.wgsl
+    return "u32" if dtype is bool_ and is_tensor else "i32" if dtype is int64 else dtype.wgsl
 
 
 @functools.lru_cache(maxsize=256)

@@ -71,7 +71,7 @@ def promoted(*operands: object, at_least: DType = bool_) -> list[Value]:
             isinstance(a, TensorBase)
             and isinstance(b, TensorBase)
             and a._dtype is b._dtype
-            and a._dtype.order >= at_least.order
+            and a._dtype.kind >= at_least.kind
         ):
             return [a._value(), b._value()]
     items: list[Any] = []
@@ -86,7 +86,7 @@ def promoted(*operands: object, at_least: DType = bool_) -> list[Value]:
         else:
             items.append(from_host(operand))
             own = items[-1].dtype
-        dtype = own if own.order > dtype.order else dtype
+        dtype = own if own.kind > dtype.kind else dtype
     return [constant(x, dtype) if isinstance(x, (int, float)) else cast(x, dtype) for x in items]
 
 

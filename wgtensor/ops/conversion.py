@@ -189,8 +189,8 @@ class ConversionMethods(GradientMethods):
         return axis_of(dim, len(self._shape))
 
     def element_size(self) -> builtins.int:
-        """The bytes that an element takes on the device, which is 4 for bool too."""
-        return 4
+        """The bytes that an element takes on the device."""
+        return self._dtype.itemsize
 
     def storage_offset(self) -> builtins.int:
         """Where a view starts among its base's elements."""

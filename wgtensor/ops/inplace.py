@@ -54,7 +54,7 @@ class PlannedScatter(NamedTuple):
 def assign(tensor: Tensor, value: Value) -> None:
     if value.shape != tensor._shape:
         raise error(ValueError, f"a result of shape {value.shape} does not fit {tensor._shape}")
-    if value.dtype.order > tensor._dtype.order:
+    if value.dtype.kind > tensor._dtype.kind:
         raise error(TypeError, f"a {value.dtype.name} result does not fit {tensor._dtype.name}")
     tensor._assign(cast(value, tensor._dtype))
 

@@ -10,16 +10,17 @@ from typing import Any
 
 from wgtensor.core.primitive import OUTPUT, Primitive, bind
 from wgtensor.core.value import Spec, Tracer, Typed, Value
-from wgtensor.dtypes import DType, Scalar, bool_
+from wgtensor.dtypes import DType, Scalar, bool_, float32, int32
 from wgtensor.errors import error
-from wgtensor.kernels.array import Array, constant
-from wgtensor.kernels.expression import Apply, Expr
+from wgtensor.kernels.array import Array, constant, wide_constant
+from wgtensor.kernels.expression import CHECKED, Apply, Expr, cast_function
 from wgtensor.kernels.launch import require_countable
 from wgtensor.kernels.layout import Shape
 from wgtensor.primitives.views import all_mapped, broadcast, zeros
 
 Operand = Value | Scalar
 _VALUES = (Array, Tracer)
+ARITHMETIC = {"add", "sub", "mul", "div", "pow"}  # These take a scalar as a `wide_constant`.
 
 
 @dataclass(slots=True, unsafe_hash=True)
@@ -36,6 +37,9 @@ class Elementwise(Primitive):
     def inlines(self, position: int) -> bool:
         return True
 
+    def reserved_bindings(self) -> int:
+        return 2 if self.function in CHECKED else 1
+
     def run(self, *args: Expr) -> Expr:
         return Apply(self.function, self.dtype, *args)
 
@@ -44,10 +48,27 @@ class Elementwise(Primitive):
 
     def gradient(self, position: int, g: Value, out: Any, *args: Any) -> Value:
         formula = GRADIENTS[self.function][position]
+        if g.dtype.is_half and _inputs_of(formula):
+            return gradient_in_float32(self, position, g, out, *args)
         return formula(g, *[(*args, out)[n] for n in _inputs_of(formula)])
 
     def batch(self, size: int, mapped: Sequence[bool], *args: Value) -> Value:
         return bind(self, *all_mapped(size, mapped, args))
+
+
+@dataclass(slots=True, unsafe_hash=True)
+class Cast(Elementwise):
+    def saves(self, position: int) -> Collection[int]:
+        return ()
+
+    def gradient(self, position: int, g: Value, out: Any, *args: Any) -> Value:
+        return cast(g, args[0].dtype)
+
+
+def gradient_in_float32(primitive: Primitive, position: int, g: Value, *saved: Any) -> Value:
+    """For a rule of several steps, which in a half could overflow or lose its digits midway."""
+    wide = [widened(x) if isinstance(x, _VALUES) else x for x in saved]
+    return cast(primitive.gradient(position, widened(g), *wide), g.dtype)
 
 
 def broadcast_shapes(*shapes: Shape) -> Shape:
@@ -78,15 +99,26 @@ def apply(function: str, *operands: Operand, dtype: DType | None = None) -> Valu
         if value.shape != shape:
             shape = broadcast_shapes(*[value.shape for value in values])
             break
+    from_scalar = wide_constant if like.is_half and function in ARITHMETIC else constant
     args = [
-        constant(x, like, shape) if isinstance(x, (int, float)) else broadcast(x, shape)
+        from_scalar(x, like, shape) if isinstance(x, (int, float)) else broadcast(x, shape)
         for x in operands
     ]
     return bind(Elementwise(function, dtype or like), *args)
 
 
 def cast(x: Value, dtype: DType) -> Value:
-    return x if x.dtype is dtype else apply(f"to_{dtype.name}", x, dtype=dtype)
+    return x if x.dtype is dtype else bind(Cast(cast_function(x.dtype, dtype), dtype), x)
+
+
+def widened(x: Value) -> Value:
+    """A half as float32, and any other value as it is."""
+    return cast(x, float32) if x.dtype.is_half else x
+
+
+def checked_int32(x: Value) -> Value:
+    """An int64 as int32, with the overflow warning if it does not fit."""
+    return apply("checked_to_int32", x, dtype=int32)
 
 
 def where(condition: Value, yes: Operand, no: Operand) -> Value:

@@ -14,7 +14,7 @@ from typing import Any
 
 from wgtensor.core.primitive import OUTPUT, Primitive, Update, bind
 from wgtensor.core.value import Spec, Typed, Value
-from wgtensor.dtypes import bool_, int32
+from wgtensor.dtypes import bool_, int32, int64
 from wgtensor.gpu.faults import Site
 from wgtensor.kernels import check, grouping
 from wgtensor.kernels import gather as gather_kernel
@@ -22,6 +22,7 @@ from wgtensor.kernels import scatter as scatter_kernel
 from wgtensor.kernels.array import Array, constant
 from wgtensor.kernels.expression import Expr
 from wgtensor.kernels.layout import replaced
+from wgtensor.kernels.narrowing import narrowed_index
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.scans import product_of_others
 from wgtensor.primitives.views import all_mapped, iota, move_axis, reshape, roll, unsqueeze, zeros
@@ -123,6 +124,8 @@ class Scatter(Update):
                 return self._scatter("assign", g, index, zeros(source))
             read = self._gather(g, index)
             return read if self.combine == "unique" else ew.where(self._wins(base, index), read, 0)
+        if g.dtype.is_half:
+            return ew.gradient_in_float32(self, position, g, out, base, index, source)
         if self.combine == "mul":
             if not position:
                 return ew.mul(g, self._scatter("mul", constant(1, g.dtype, g.shape), index, source))
@@ -189,6 +192,23 @@ class Ranking(Primitive):
 
 
 @dataclass(slots=True, unsafe_hash=True)
+class Narrow(Primitive):
+    """An int64 index as the int32 that kernels take, cached on its buffer."""
+
+    def spec(self, index: Typed) -> Spec:
+        return Spec(index.shape, int32)
+
+    def inlines(self, position: int) -> bool:
+        return True
+
+    def run(self, index: Expr) -> Expr:
+        return narrowed_index(index)
+
+    def batch(self, size: int, mapped: Sequence[bool], index: Value) -> Value:
+        return bind(self, index)
+
+
+@dataclass(slots=True, unsafe_hash=True)
 class Check(Primitive):
     """Reports values outside `[low, limit)` or, without `low`, ids that are not sorted."""
 
@@ -211,6 +231,10 @@ class Check(Primitive):
 
 def _batched_index(index: Value, mapped: bool) -> Value:
     return index if mapped else unsqueeze(index, 0)
+
+
+def as_index(integers: Value) -> Value:
+    return bind(Narrow(), integers) if integers.dtype is int64 else ew.cast(integers, int32)
 
 
 def in_range(index: Value, size: int) -> Value:

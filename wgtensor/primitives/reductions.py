@@ -14,7 +14,17 @@ from wgtensor.kernels import softmax as softmax_kernel
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.expression import Expr
 from wgtensor.kernels.layout import Shape, inverse
-from wgtensor.primitives.elementwise import cast, div, eq, exp, mul, same, sub, where
+from wgtensor.primitives.elementwise import (
+    cast,
+    div,
+    eq,
+    exp,
+    gradient_in_float32,
+    mul,
+    same,
+    sub,
+    where,
+)
 from wgtensor.primitives.scans import product_of_others
 from wgtensor.primitives.views import broadcast, iota, permute, reshape
 
@@ -42,6 +52,8 @@ class Reduce(Primitive):
         return {"add": (), "mul": (0,)}.get(self.combine, (0, OUTPUT))
 
     def gradient(self, position: int, g: Value, out: Any, x: Any) -> Value:
+        if g.dtype.is_half and self.combine != "add":
+            return gradient_in_float32(self, position, g, out, x)
         kept = _kept_shape(x.shape, self.axes)
         g = reshape(g, kept)
         if self.combine == "add":
@@ -76,6 +88,8 @@ class Softmax(Primitive):
         return (OUTPUT,)
 
     def gradient(self, position: int, g: Value, out: Value, x: Typed) -> Value:
+        if g.dtype.is_half:
+            return gradient_in_float32(self, position, g, out, x)
         if self.log:
             return sub(g, mul(exp(out), reduce("add", g, (self.axis,), keepdim=True)))
         return mul(out, sub(g, reduce("add", mul(g, out), (self.axis,), keepdim=True)))

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 
 from wgtensor.core.primitive import Primitive, bind
 from wgtensor.core.value import Spec, Typed, Value
-from wgtensor.dtypes import int32
+from wgtensor.dtypes import INT_MIN, int32, int64
 from wgtensor.kernels import sort
 from wgtensor.kernels.expression import Expr
+from wgtensor.primitives.elementwise import apply
+from wgtensor.primitives.indexing import gather
 from wgtensor.primitives.views import all_mapped, move_axis
 
 
@@ -53,6 +55,11 @@ class Search(Primitive):
 
 
 def argsort(x: Value, axis: int, descending: bool = False) -> Value:
+    if x.dtype is int64:  # Sorts are stable, so one by each word will do.
+        low = apply("bitwise_xor", apply("low_word", x, dtype=int32), INT_MIN)
+        by_low = argsort(low, axis, descending)
+        high = gather(apply("high_word", x, dtype=int32), by_low, axis)
+        return gather(by_low, argsort(high, axis, descending), axis)
     last = len(x.shape) - 1
     return move_axis(bind(ArgSort(descending), move_axis(x, axis, last)), last, axis)
 

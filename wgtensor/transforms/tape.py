@@ -11,7 +11,6 @@ from wgtensor.core.lazy import Lazy, computed
 from wgtensor.core.primitive import MultiPrimitive, Operation, Primitive, bind
 from wgtensor.core.state import is_recording, on_base_level
 from wgtensor.core.value import AMBIENT_RANK, Level, Spec, Tracer, Value
-from wgtensor.dtypes import float32
 from wgtensor.primitives.views import Patch
 
 serials = itertools.count()
@@ -67,7 +66,7 @@ class Tape(Level):
         self, primitive: Primitive, parents: Parents, args: Sequence[Value], out: Value
     ) -> Value:
         """`out`, with a history on this tape if it can have one."""
-        if out.dtype is not float32 or not self.records():
+        if not out.dtype.is_floating_point or not self.records():
             return out
         return Tracked(self, out, PrimitiveNode(self, primitive, parents, args, (out,)))
 
@@ -78,7 +77,7 @@ class Tape(Level):
             return outs
         node = MultiPrimitiveNode(self, primitive, parents, inner, outs)
         return [
-            Tracked(self, out, ResultNode(node, number)) if out.dtype is float32 else out
+            Tracked(self, out, ResultNode(node, number)) if out.dtype.is_floating_point else out
             for number, out in enumerate(outs)
         ]
 
@@ -134,7 +133,7 @@ class _OperationNode(Node):
         if create_graph:
             saved = [
                 Tracked(self.tape, value, node)
-                if node is not None and type(value) is not Spec and value.dtype is float32
+                if node is not None and type(value) is not Spec and value.dtype.is_floating_point
                 else value
                 for value, node in zip(saved, (*self.parents, *self._output_nodes()), strict=True)
             ]
