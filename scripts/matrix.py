@@ -8,9 +8,10 @@ import time
 from scripts.apt import InstallError
 from scripts.drivers import DRIVERS, ROOT
 
+SPLIT_TABLE = {"WGTENSOR_TEST_SPLIT_TABLE": "1"}  # Slow, so it runs once for each tuning.
 RUNS = {name: (driver, {}) for name, driver in DRIVERS.items()} | {
-    "baseline": (DRIVERS["lavapipe"], {"WGTENSOR_BASELINE": "1"}),
-    "hardware-tuning": (DRIVERS["lavapipe"], {"WGTENSOR_TUNING": "hardware"}),
+    "baseline": (DRIVERS["lavapipe"], {"WGTENSOR_BASELINE": "1"} | SPLIT_TABLE),
+    "hardware-tuning": (DRIVERS["lavapipe"], {"WGTENSOR_TUNING": "hardware"} | SPLIT_TABLE),
 }
 
 

@@ -1,6 +1,7 @@
 // The frame round a user's kernel. One invocation runs the body for one `i` of one batch entry.
 // Its subscripts were rewritten to these functions: out of range, a read gives 0 and a write goes
-// to a spare element, so no entry can reach another's data.
+// to a spare element, so no entry can reach another's data. A tensor that is cut is only ever
+// subscripted with `i`, and its buffer starts at the first thread's element.
 {% import "entry.wgsl" as entry with context %}
 {{ accessors }}
 var<private> wt_entry: u32;
@@ -8,7 +9,7 @@ var<private> wt_entry: u32;
 {% for type in operand_types %}
 fn wt_read{{ loop.index0 }}(at: u32) -> {{ type }} {
     let valid = at < params.in{{ loop.index0 }}_size;
-    let word = select(0u, wt_in{{ loop.index0 }}(wt_entry, select(0u, at, valid))[0], valid);
+    let word = select(0u, wt_in{{ loop.index0 }}(wt_entry, select(0u, at{{ " - params.first_thread" if cut_inputs[loop.index0] }}, valid))[0], valid);
     return {{ "word != 0u" if type == "bool" else "bitcast<%s>(word)" % type }};
 }
 {% endfor %}
@@ -16,7 +17,7 @@ fn wt_read{{ loop.index0 }}(at: u32) -> {{ type }} {
 var<storage, read_write> wt_out{{ loop.index0 }}: array<{{ "atomic<%s>" % type if source.outputs[loop.index0] in source.atomic else type }}>;
 fn wt_place{{ loop.index0 }}(at: u32) -> u32 {
     let size = params.out{{ loop.index0 }}_size;
-    return select(params.out{{ loop.index0 }}_spare, wt_entry * size + at, at < size);
+    return select(params.out{{ loop.index0 }}_spare, wt_entry * size + at{{ " - params.first_thread" if cut_outputs[loop.index0] }}, at < size);
 }
 {% endfor %}
 
@@ -39,6 +40,6 @@ fn wt_body(i: u32) {
 
 fn run(thread: u32) {
     wt_entry = thread / params.threads_each;
-    wt_body(thread - wt_entry * params.threads_each);
+    wt_body(thread - wt_entry * params.threads_each{{ " + params.first_thread" if in_pieces }});
 }
 {{ entry.per_thread() }}

@@ -10,6 +10,7 @@ import wgtensor as wt
 from tests.gpu.support import (
     assert_close,
     assert_equal,
+    counted,
     in_new_process,
     random_ids,
     summed_rows,
@@ -19,6 +20,7 @@ from wgtensor.gpu import device
 
 LIMIT = 2**15
 with_low_limit = in_new_process(WGTENSOR_MAX_BINDING=str(LIMIT))
+with_usual_limit = in_new_process(WGTENSOR_MAX_BINDING=str(2**27), WGTENSOR_POISON="0")
 
 
 @pytest.mark.kernel
@@ -74,20 +76,125 @@ def test_every_row_is_reached_and_bad_indices_are_still_reported():
     assert_equal(picked, [table[2] + 1, np.zeros(64)])
 
 
+def both_layouts(data):
+    return wt.tensor(data), wt.tensor(data.T.copy()).T
+
+
+@pytest.mark.kernel
 @with_low_limit
-def test_other_ops_name_the_limit_and_lose_nothing():
+def test_matmul_cut_along_each_axis():
+    for m, k, n in [(3001, 12, 5), (5, 3001, 12), (3, 12, 3001), (130, 130, 130), (70, 2500, 70)]:
+        a, b = whole_numbers(m, k), whole_numbers(k, n)
+        for left, right in zip(both_layouts(a), both_layouts(b)):
+            assert_equal(left @ right, a @ b, (m, k, n))
+    a, b = whole_numbers(6, 7, 30, 20), whole_numbers(7, 6, 20, 16)
+    assert_equal(wt.tensor(a).transpose(0, 1) @ wt.tensor(b), a.swapaxes(0, 1) @ b)
+
+
+@pytest.mark.kernel
+@with_low_limit
+def test_scans_and_softmax_along_long_and_short_axes():
+    rng = np.random.default_rng(0)
+    for shape in [(3001, 12), (2, 20_001)]:
+        data, factors = whole_numbers(*shape), rng.choice([-1.0, 1.0], shape)
+        factors[1, :3], factors[-1, -5] = 2, 0
+        for x, y in zip(both_layouts(data), both_layouts(factors)):
+            for dim in (0, 1):
+                assert_equal(x.cumsum(dim), data.cumsum(dim), (shape, dim))
+                assert_equal(y.cumprod(dim), factors.cumprod(dim), (shape, dim))
+                weights = np.exp(data.astype(np.float64))
+                assert_close(x.softmax(dim), weights / weights.sum(dim, keepdims=True))
+    x = wt.tensor(data, requires_grad=True)
+    backwards = data[:, ::-1].cumsum(1)[:, ::-1]
+    assert_equal(wt.autograd.grad(x.cumsum(1), x, wt.tensor(data))[0], backwards)
+
+
+@pytest.mark.kernel
+@with_low_limit
+def test_sorts_are_stable_across_runs_and_searches_count_every_run():
+    for shape in [(3001, 12), (40, 700), (2, 30_001)]:
+        data = whole_numbers(*shape)
+        data[1, ::7], data[0, ::11] = np.nan, -np.inf
+        values, order = wt.tensor(data).sort()
+        assert_equal(order, data.argsort(kind="stable"), shape)
+        np.testing.assert_array_equal(values.numpy(), np.sort(data))
+    data = whole_numbers(30_001)
+    assert_equal(wt.tensor(data).argsort(descending=True), (-data).argsort(kind="stable"))
+    for side in ("left", "right"):
+        found = wt.searchsorted(wt.tensor(np.sort(data)), wt.tensor(data), side=side)
+        assert_equal(found, np.sort(data).searchsorted(data, side), side)
+    assert_equal(wt.tensor(data).unique(), np.unique(data))
+
+
+@pytest.mark.kernel
+@with_low_limit
+def test_indices_past_the_limit():
+    count = 30_001
+    for size in (3, 20_000):
+        ids, values = random_ids(size, count), whole_numbers(count, 2)
+        for index, is_sorted in [(ids, False), (np.sort(ids), True)]:
+            totals = wt.segment_sum(
+                values, wt.tensor(index) + 0, size, indices_are_sorted=is_sorted
+            )
+            assert_equal(totals, summed_rows(values, index, size), size)
+        last = np.zeros((size, 2), np.float32)
+        last[ids] = values
+        assert_equal(wt.zeros(size, 2).index_copy(0, wt.tensor(ids), wt.tensor(values)), last, size)
+    table, rows, columns = whole_numbers(300, 200), random_ids(300, count), random_ids(200, count)
+    for x in both_layouts(table):
+        assert_equal(x[wt.tensor(rows), wt.tensor(columns - 200)], table[rows, columns])
+    assert_equal(wt.tensor(table).nonzero(), np.argwhere(table))
+    wt.segment_sum(values, wt.arange(count).roll(9000), count, indices_are_sorted=True)
+    with pytest.raises(ValueError, match="segment_sum: .*sorted"):
+        wt.synchronize()
+
+
+@with_low_limit
+def test_a_reused_index_is_grouped_once_for_each_piece():
+    rows, index = wt.tensor(whole_numbers(1000, 12)), wt.tensor(random_ids(50, 1000))
+    with counted() as first:
+        wt.segment_sum(rows, index, 50)
+    with counted() as again:
+        wt.segment_sum(rows, index, 50)
+    assert again.dispatches <= 5 < first.dispatches
+
+
+@pytest.mark.kernel
+@with_low_limit
+def test_user_kernels():
     data = whole_numbers(3001, 12)
-    x = wt.tensor(data)
-    ops = {
-        "matmul": lambda: wt.matmul(x, wt.ones(12, 2)),
-        "cumsum": lambda: x.cumsum(0),
-        "sort": lambda: x.view(-1).sort(),
-        "softmax": lambda: x.softmax(1),
-    }
-    for name, op in ops.items():
-        with pytest.raises(wt.OutOfMemoryError, match=f"{name}: .*limit of {LIMIT:,} bytes"):
-            op()
-    assert_equal(x[2500:] @ wt.ones(12, 2), data[2500:] @ np.ones((12, 2)))
+    body = "out[i] = x[ i ] * scales[i % 3u] + f32(i); atomicAdd(&total[0], i32(x[i]));"
+    kernel = wt.kernel(body, ["x", "scales"], ["out", "total"], atomic=["total"])
+    for x, (size, threads) in zip(both_layouts(data), [(50_000, 45_000), (20_000, 50_000)]):
+        out, total = kernel(x, [1.0, 2.0, 3.0], out=(size, float), total=(1, int), threads=threads)
+        i = np.arange(50_000)
+        expected = np.pad(data.ravel(), (0, len(i) - data.size)) * (i % 3 + 1) + i
+        assert_equal(out, np.where(i < threads, expected, 0)[:size])
+        assert_equal(total, [data.sum()])
+
+    mirror = wt.kernel("out[i] = x[x_size - 1u - i];", ["x"], name="mirror")
+    assert_equal(wt.vmap(lambda row: mirror(row, out=row))(x), data[:, ::-1])
+    shadowing = wt.kernel("{ let i = 0u; out[i] = x[i]; }", ["x"], name="mirror")
+    for refused in (mirror, shadowing):
+        with pytest.raises(wt.OutOfMemoryError, match=f"mirror: x passes .* of {LIMIT:,} bytes"):
+            refused(x, out=x)
+
+
+@with_low_limit
+def test_a_compiled_function_matches_eager_and_repeats_its_bits():
+    def step(x, weight, ids):
+        hidden = (x[ids] @ weight).softmax(1).cumsum(0)
+        return wt.segment_sum(hidden, ids, len(x)).flatten().sort().values
+
+    def results(function):
+        value = function(x, weight, ids)
+        return [each.numpy() for each in (value, *wt.autograd.grad(value.sum(), [x, weight]))]
+
+    x, weight = wt.randn(1500, 12, requires_grad=True), wt.randn(12, 8, requires_grad=True)
+    ids, compiled = wt.tensor(random_ids(1500, 2000)), wt.compile(step)
+    for eager, first, second in zip(results(step), results(compiled), results(compiled)):
+        np.testing.assert_allclose(first, eager, rtol=0, atol=1e-4 * np.abs(eager).max())
+        assert first.tobytes() == second.tobytes()
 
 
 def train_a_table(rows, width, wrap=lambda step: step):
@@ -118,7 +225,21 @@ def test_optimizer_steps_eager_and_compiled():
 
 
 @pytest.mark.slow
-@in_new_process(WGTENSOR_MAX_BINDING=str(2**27), WGTENSOR_POISON="0")
+@with_usual_limit
 def test_table_as_large_as_gpt2s():
     assert device.get().max_binding < 4 * 50_257 * 768
     train_a_table(50_257, 768)
+
+
+@pytest.mark.slow
+@with_usual_limit
+def test_linear_on_600_000_rows_with_backward():
+    data = np.resize(whole_numbers(10_007), (600_000, 64))
+    layer, x = wt.nn.Linear(64, 64), wt.tensor(data, requires_grad=True)
+    weight, bias = layer.weight.detach().numpy(), layer.bias.detach().numpy()
+    y = layer(x)
+    y.backward(x.detach())
+    np.testing.assert_allclose(y.detach().numpy()[::7], data[::7] @ weight.T + bias, atol=1e-4)
+    np.testing.assert_allclose(x.grad.numpy()[::7], data[::7] @ weight, atol=1e-4)
+    assert_equal(layer.weight.grad, data.T @ data)
+    assert_equal(layer.bias.grad, data.sum(0))

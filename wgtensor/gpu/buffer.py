@@ -41,6 +41,7 @@ class Window:
     """A byte range of a buffer, small enough to bind."""
 
     __slots__ = ("block", "buffer", "key", "nbytes", "offset")
+    oversized = False
 
     def __init__(self, buffer: Buffer, offset: int, nbytes: int) -> None:
         self.buffer = buffer

@@ -39,6 +39,7 @@ WEBGPU_DEFAULT_LIMITS = {
     "max-compute-workgroup-storage-size": 2**14,
     "max-compute-workgroups-per-dimension": 65535,
 }
+WINDOW_MARGIN = 2 * ALIGNMENT  # What aligning both ends may add to a window.
 MAX_BYTES = 4 * (2**31 - 1)  # Kernels count elements in 32 bits.
 # A Metal kernel has 31 slots for buffers, and wgpu offers them all for storage. But it needs one
 # for the parameters, and another for the lengths of the storage buffers.
@@ -62,8 +63,11 @@ class Device:
             required_features=sorted(self.features), required_limits=limits
         )
         self.max_buffer = min(limits["max-buffer-size"], MAX_BYTES) // ALIGNMENT * ALIGNMENT
-        self.max_binding = min(limits["max-storage-buffer-binding-size"], self.max_buffer)
-        self.max_binding -= self.max_binding % ALIGNMENT
+        largest = min(limits["max-storage-buffer-binding-size"], self.max_buffer)
+        self._max_window = largest - largest % ALIGNMENT
+        self.max_binding = min(self._max_window, _lowered_binding() or largest)
+        # The most bytes from a window's first element to the end of its last.
+        self.max_span = min(self.max_binding, self._max_window - WINDOW_MARGIN)
         self.max_bindings: int = limits["max-storage-buffers-per-shader-stage"]
         self.lock = threading.RLock()
         self.failure: Exception | None = None  # Set once the device can never work again.
@@ -263,8 +267,8 @@ class Device:
     def _poison(self, buffer: Buffer) -> None:
         pipeline = self.pipeline("poison", {"workgroup": 64})
         size = buffer.block.size
-        for offset in range(0, size, self.max_binding):
-            window = Window(buffer, offset, min(self.max_binding, size - offset))
+        for offset in range(0, size, self._max_window):
+            window = Window(buffer, offset, min(self._max_window, size - offset))
             threads = window.nbytes // 16
             values = {"threads": threads, "first_group": 0}
             params = pipeline.pack(*[values[name] for name in pipeline.params])
@@ -292,9 +296,16 @@ def _required_limits(offered: dict[str, int], backend: str, baseline: bool) -> d
         limits |= {name: min(limit, offered[name]) for name, limit in WEBGPU_DEFAULT_LIMITS.items()}
         limits["min-storage-buffer-offset-alignment"] = ALIGNMENT
         limits["min-uniform-buffer-offset-alignment"] = ALIGNMENT
-    if lowered := os.environ.get("WGTENSOR_MAX_BINDING"):
-        if not lowered.isdigit() or int(lowered) < 16 * ALIGNMENT:
-            raise ValueError(f"WGTENSOR_MAX_BINDING={lowered} must be 4096 or more, in bytes")
+    if lowered := _lowered_binding():
         name = "max-storage-buffer-binding-size"
-        limits[name] = min(int(lowered), limits[name])
+        limits[name] = min(max(lowered, ALIGNMENT) + WINDOW_MARGIN, limits[name])
     return limits
+
+
+def _lowered_binding() -> int | None:
+    lowered = os.environ.get("WGTENSOR_MAX_BINDING")
+    if not lowered:
+        return None
+    if not lowered.isdigit() or int(lowered) < 8:
+        raise ValueError(f"WGTENSOR_MAX_BINDING={lowered} must be 8 or more, in bytes")
+    return int(lowered) - int(lowered) % (ALIGNMENT if int(lowered) > ALIGNMENT else 8)

@@ -11,8 +11,8 @@ from wgtensor.gpu import overflow
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.codegen import Step, plan_for
 from wgtensor.kernels.expression import Apply, Expr, Lookup, Position
-from wgtensor.kernels.launch import window_onto
 from wgtensor.kernels.layout import Layout
+from wgtensor.kernels.splitting import window_onto
 
 
 class Access:
@@ -26,16 +26,9 @@ class Access:
         self._steps: list[Step] = []
         self._numbers: dict[int, int] = {}
         self._arguments: dict[str, Any] = {}
-        self._too_wide: Array | None = None
+        self.fits = True  # If not, the launcher must split its work: see splitting.py.
         self._results = tuple([self._add(expr) for expr in exprs])
         self.plan = plan_for(tuple(self._steps), exprs[0].shape, ranks, vector_group % len(ranks))
-
-    def axis_to_split(self) -> int | None:
-        """If an array reaches further than one binding, the axis along which it reaches most."""
-        if self._too_wide is None:
-            return None
-        reaches = [abs(stride) * (size - 1) for size, stride in self._too_wide.layout.dims()]
-        return reaches.index(max(reaches))
 
     def reader(self, arguments: dict[str, Any], lanes: int = 1) -> str:
         """The WGSL of `fn name(indices) -> array<u32>`. Adds what it needs to `arguments`."""
@@ -53,8 +46,6 @@ class Access:
         return Access(self._name, [Position(step.layout)], self._ranks).reader(arguments)
 
     def _code(self, arguments: dict[str, Any], lanes: int, results: tuple[int, ...] | None) -> str:
-        if self._too_wide is not None and self._too_wide.buffer is not None:
-            raise devices.get().binding_error(self._too_wide.buffer.nbytes)
         code = self.plan.code(self._name, lanes, results)
         if self.plan.is_checked:
             arguments[overflow.FLAG] = devices.get().overflow.binding()
@@ -95,11 +86,8 @@ class Access:
         buffer, layout = array.buffer, array.layout
         if buffer is None or not buffer.oversized:
             return buffer, layout
-        sizes, strides = zip(*layout.dims(), *axis, (1, 0), strict=True)
-        span = Layout(sizes, strides, layout.offset).span()
-        window = window_onto(buffer, array.dtype, layout, *span)
-        if window is None:
-            self._too_wide = array
+        window = window_onto(array, axis)
+        self.fits &= window is not None
         return window or (buffer, layout)
 
 

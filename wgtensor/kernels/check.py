@@ -12,9 +12,10 @@ from wgtensor.gpu.recording import FAULT_TICKET
 from wgtensor.kernels import grouping
 from wgtensor.kernels.access import Access, lanes_for
 from wgtensor.kernels.array import Array
-from wgtensor.kernels.expression import Apply, Expr, halves, narrowed, with_ints
+from wgtensor.kernels.expression import Apply, Expr, with_ints
 from wgtensor.kernels.launch import launch, state
 from wgtensor.kernels.layout import row_major
+from wgtensor.kernels.splitting import pieces
 from wgtensor.kernels.transfer import HOST_SUMMARY, Summary
 
 
@@ -80,9 +81,9 @@ def _may_raise_now(index: Array) -> bool:
 
 def _check_on_device(values: Expr, low: int, limit: int, site: Site) -> None:
     source = Access("source", [values], (len(values.shape),))
-    if (axis := source.axis_to_split()) is not None:
-        for half in halves(values.shape[axis]):
-            _check_on_device(narrowed(values, axis, *half), low, limit, site)
+    if not source.fits:
+        for piece in pieces(values.shape, [(values, range(len(values.shape)))]):
+            _check_on_device(piece.of(values), low, limit, site)
         return
     arguments: dict[str, Any] = {"low": low & WORD_MASK, "limit": limit, "site": site_number(site)}
     if state.recording is None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from math import prod
 from typing import Any, NamedTuple
 
@@ -13,9 +13,10 @@ from wgtensor.gpu.recording import Dispatch, LateWord, Placeholder, Recording
 from wgtensor.kernels import tuning
 from wgtensor.kernels.access import Access, lanes_for
 from wgtensor.kernels.array import Array, padded_bytes
-from wgtensor.kernels.expression import Apply, Expr, halves, narrowed
+from wgtensor.kernels.expression import Apply, Expr, converted
 from wgtensor.kernels.launch import empty, launch, recording_into, require_countable, state
 from wgtensor.kernels.layout import Layout
+from wgtensor.kernels.splitting import Piece, grouped, pieces
 
 
 def fill(targets: Sequence[Array], exprs: Sequence[Expr], whole: bool = False) -> None:
@@ -29,13 +30,9 @@ def fill(targets: Sequence[Array], exprs: Sequence[Expr], whole: bool = False) -
         return
     source = Access("source", exprs, (len(shape),))
     target = Access("sink", targets, (len(shape),))
-    axis = source.axis_to_split()
-    if axis is None:
-        axis = target.axis_to_split()
-    if axis is not None:
-        for start, length in halves(shape[axis]):
-            parts = [each.seen_as(each.layout.narrow(axis, start, length)) for each in targets]
-            fill(parts, [narrowed(expr, axis, start, length) for expr in exprs])
+    if not (source.fits and target.fits):
+        for piece in pieces(shape, [(each, range(len(shape))) for each in (*exprs, *targets)]):
+            fill([piece.of(each) for each in targets], [piece.of(each) for each in exprs])
         return
     plan = source.plan
     if whole and plan.may_overrun:
@@ -156,11 +153,37 @@ def _is_region(source: Array, base: Array, region: Layout) -> bool:
     return shares_buffer and source.layout == base.layout.compose(region)
 
 
-def concatenate(pieces: Sequence[Expr], axis: int, shape: tuple[int, ...]) -> Array:
+def concatenate(parts: Sequence[Expr], axis: int, shape: tuple[int, ...]) -> Array:
     require_countable(shape)
-    result = empty(shape, pieces[0].dtype)
+    result = empty(shape, parts[0].dtype)
     start = 0
-    for piece in pieces:
+    for piece in parts:
         fill([result.seen_as(result.layout.narrow(axis, start, piece.shape[axis]))], [piece])
         start += piece.shape[axis]
+    return result
+
+
+def assembled(
+    shape: tuple[int, ...],
+    dtype: DType,
+    parts: Iterator[Piece],
+    run: Callable[[Piece], Expr],
+    combine: str,
+) -> Array:
+    """Put together what `run` gives for each piece of a box that starts with the axes `shape`.
+
+    Pieces that differ only along the box's later axes are combined, in order.
+    """
+    devices.get().require_room(padded_bytes(prod(shape), dtype))
+    result = None
+    for first, *others in grouped(parts, len(shape)):
+        total = run(first)
+        for piece in others:
+            total = Apply(combine, total.dtype, realize(total), run(piece))
+        if total.shape == shape:
+            return packed(converted(total, dtype))
+        result = result or empty(shape, dtype)
+        fill([first.of(result)], [converted(total, dtype)])
+        del total  # The next piece can reuse its buffer.
+    assert result is not None
     return result

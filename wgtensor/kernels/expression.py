@@ -98,12 +98,6 @@ def narrowed(expr: Expr, axis: int, start: int, length: int) -> Expr:
     return relayout(expr, lambda layout: layout.narrow(axis, start, length))
 
 
-def halves(size: int) -> tuple[tuple[int, int], tuple[int, int]]:
-    """The start and the length of each half. The cut keeps vector loads aligned if it can."""
-    first = size // 32 * 16 or size // 2
-    return (0, first), (first, size - first)
-
-
 def positions(shape: tuple[int, ...]) -> Position:
     return Position(row_major(shape))
 

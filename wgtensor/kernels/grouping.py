@@ -23,10 +23,14 @@ class Rows(NamedTuple):
     size: int
     wraps: bool  # Whether negative values count from the end.
     is_sorted: bool = False
+    part_of: tuple[int, int] | None = None  # If the rows are a piece: their start, and the whole.
 
 
 def _wrapped(index: Expr, rows: Rows) -> Expr:
-    return with_ints("wrap_index", int32, index, rows.size) if rows.wraps else index
+    start, whole = rows.part_of or (0, rows.size)
+    if rows.wraps:
+        index = with_ints("wrap_index", int32, index, whole)
+    return with_ints("sub", int32, index, start) if start else index
 
 
 def row_numbers(index: Expr, rows: Rows, dropped: int) -> Expr:

@@ -11,11 +11,10 @@ from typing import Any
 from wgtensor.dtypes import INT_MAX, DType
 from wgtensor.errors import OutOfMemoryError, error
 from wgtensor.gpu import device as devices
-from wgtensor.gpu.buffer import ALIGNMENT, Binding, Buffer, Window
 from wgtensor.gpu.recording import Dispatch, Placeholder, Recording
 from wgtensor.kernels import tuning
 from wgtensor.kernels.array import Array, from_bits
-from wgtensor.kernels.layout import Layout, Shape, row_major
+from wgtensor.kernels.layout import Shape, row_major
 
 STRIPES = 16  # As in shaders/entry.wgsl.
 
@@ -55,18 +54,6 @@ def require_countable(shape: Shape) -> None:
         raise error(OutOfMemoryError, f"shape {shape} passes the limit of {INT_MAX:,} elements")
 
 
-def window_onto(
-    buffer: Buffer, dtype: DType, layout: Layout, low: int, high: int
-) -> tuple[Binding, Layout] | None:
-    """A binding for the positions `low` to `high`, and `layout` within it, if one is possible."""
-    size = dtype.itemsize
-    start = size * low // ALIGNMENT * ALIGNMENT
-    nbytes = (high // 4 + 1) * 4 * size - start
-    if nbytes > devices.get().max_binding:
-        return None
-    return Window(buffer, start, nbytes), layout._replace(offset=layout.offset - start // size)
-
-
 def launch(
     shader: str,
     threads: int,
@@ -89,7 +76,7 @@ def launch(
     arguments["threads"], arguments["first_group"] = threads, 0
     bindings = [arguments[name] for name in pipeline.buffers]
     for binding in bindings:
-        if binding.nbytes > device.max_binding:
+        if binding.oversized:
             raise device.binding_error(binding.nbytes)
     arguments["zero"] = 0  # For `opaque`, in shaders/lib/bits.wgsl.
     words = [arguments[name] for name in pipeline.params]

@@ -10,11 +10,12 @@ from wgtensor.dtypes import INT_MAX, WORD_MASK, DType, int64
 from wgtensor.gpu import device as devices
 from wgtensor.kernels import tuning
 from wgtensor.kernels.array import Array, from_bits
-from wgtensor.kernels.elementwise import copy, in_memory
-from wgtensor.kernels.expression import Apply, halves
-from wgtensor.kernels.launch import empty, launch, window_onto
+from wgtensor.kernels.elementwise import assembled, copy, in_memory
+from wgtensor.kernels.expression import Apply
+from wgtensor.kernels.launch import empty, launch
 from wgtensor.kernels.layout import Layout, inserted, row_major
 from wgtensor.kernels.reduce import reduce
+from wgtensor.kernels.splitting import Limit, Piece, capacity, fits, pieces, window_onto
 from wgtensor.kernels.storage import Stored
 from wgtensor.kernels.work import WORD
 
@@ -35,9 +36,12 @@ def matmul(a: Array, b: Array, dtype: DType | None = None) -> Array:
         return from_bits(0, dtype, shape)
     if dtype is int64:
         return _as_reduction(a, b)
+    limit = devices.get().max_binding
+    if size * dtype.itemsize > limit or not (_is_bindable(a, limit) and _is_bindable(b, limit)):
+        return _in_pieces(a, b, dtype)
     depth = SHORT_DEPTH if size <= SMALL_OUTPUT else tuning.MATMUL_DEPTH
     parts = -(-k // depth)
-    if parts > 1 and parts * size > MAX_PARTIALS:
+    if parts > 1 and parts * size > min(MAX_PARTIALS, limit // dtype.compute.itemsize):
         return _in_halves(a, b, dtype)
 
     arguments: dict[str, Any] = {"batch": batch, "m": m, "n": n, "k": k}
@@ -57,10 +61,37 @@ def matmul(a: Array, b: Array, dtype: DType | None = None) -> Array:
     return result.seen_as(row_major(shape))
 
 
+def _is_bindable(operand: Array, limit: int) -> bool:
+    if prod(operand.shape) * operand.dtype.itemsize > limit and _needs_packing(operand):
+        return False
+    return fits(operand)
+
+
+def _needs_packing(operand: Array) -> bool:
+    """The kernel has one batch axis, so an operand is copied if its own do not merge."""
+    return operand.layout.reshape((prod(operand.shape[:-2]), *operand.shape[-2:])) is None
+
+
+def _in_pieces(a: Array, b: Array, dtype: DType) -> Array:
+    """The box is (batch..., M, N, K)."""
+    *batch, m, n, k = range(len(a.shape) + 1)
+    shape, a_axes, b_axes = (*a.shape[:-1], b.shape[-1]), (*batch, m, k), (*batch, k, n)
+    operands = [(a, a_axes), (b, b_axes)]
+    limits = [Limit(axes, capacity(x.dtype)) for x, axes in operands if _needs_packing(x)]
+    limits.append(Limit((*batch, m, n), capacity(dtype.compute)))
+
+    def run(piece: Piece) -> Array:
+        return matmul(piece.of(a, a_axes), piece.of(b, b_axes), dtype.compute)
+
+    return assembled(shape, dtype, pieces((*shape, a.shape[-1]), operands, limits), run, "add")
+
+
 def _in_halves(a: Array, b: Array, dtype: DType) -> Array:
-    axis = len(a.shape) - 2
+    """Halve the depth, at a multiple of 16 if possible, which keeps vector loads aligned."""
+    axis, depth = len(a.shape) - 2, a.shape[-1]
+    first = depth // 32 * 16 or depth // 2
     products = []
-    for half in halves(a.shape[-1]):
+    for half in ((0, first), (first, depth - first)):
         left, right = a.layout.narrow(axis + 1, *half), b.layout.narrow(axis, *half)
         products.append(matmul(a.seen_as(left), b.seen_as(right), dtype.compute))
     return copy(Apply("add", dtype, *products))
@@ -87,9 +118,8 @@ def _bind(name: str, operand: Array, batch: int, arguments: dict[str, Any]) -> L
     assert buffer is not None
     arguments[name] = buffer
     if buffer.oversized:
-        window = window_onto(buffer, operand.dtype, layout, *layout.span())
-        if window is None:
-            raise devices.get().binding_error(buffer.nbytes)
+        window = window_onto(operand.seen_as(layout))
+        assert window is not None
         arguments[name], layout = window
     labels = ("offset", "batch", "row", "column")
     for label, value in zip(labels, (layout.offset, *layout.strides), strict=True):

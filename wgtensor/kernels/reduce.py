@@ -6,13 +6,16 @@ import functools
 from math import prod
 from typing import Any
 
-from wgtensor.dtypes import WORD_MASK, DType, identity, to_bits
+from wgtensor.dtypes import INT_MAX, WORD_MASK, DType, identity, to_bits
+from wgtensor.gpu import device as devices
 from wgtensor.kernels import tuning
 from wgtensor.kernels.access import Access, lanes_for
 from wgtensor.kernels.array import Array, constant
-from wgtensor.kernels.elementwise import concatenate, copy
-from wgtensor.kernels.expression import Apply, Expr, halves, narrowed, permuted
+from wgtensor.kernels.elementwise import assembled
+from wgtensor.kernels.expression import Expr, permuted
 from wgtensor.kernels.launch import empty, launch, require_countable
+from wgtensor.kernels.layout import inverse
+from wgtensor.kernels.splitting import Limit, Piece, capacity, pieces
 
 
 @functools.cache
@@ -38,14 +41,6 @@ def reduce(combine: str, expr: Expr, axes: tuple[int, ...], dtype: DType | None 
     last = max((axis for axis, size in enumerate(shape) if size > 1), default=-1)
     along_lanes = last in axes  # Lanes run along the last axis, whether it is reduced or kept.
     source = Access("source", [permuted(expr, kept + axes)], (len(kept), len(axes)), along_lanes)
-    if (split := source.axis_to_split()) is not None:
-        axis = (kept + axes)[split]
-        pieces = [narrowed(expr, axis, *half) for half in halves(shape[axis])]
-        parts = [reduce(combine, x, axes, dtype.compute if axis in axes else dtype) for x in pieces]
-        if axis in axes:
-            return copy(Apply(combine, dtype, *parts))
-        return concatenate(parts, split, kept_shape)
-
     outputs, count = prod(kept_shape), prod(shape[axis] for axis in axes)
     widest = tuned.row_lanes if source.plan.has_lookup else 4  # Gathered rows share an index load.
     lanes = lanes_for(widest, source)
@@ -54,6 +49,8 @@ def reduce(combine: str, expr: Expr, axes: tuple[int, ...], dtype: DType | None 
     steps = count // lanes if along_lanes else count
     chunks = -(-steps // tuned.reduce_chunk)
     held = dtype.compute if chunks > 1 else dtype
+    if not source.fits or outputs * chunks * held.itemsize > devices.get().max_binding:
+        return reduce_in_pieces(combine, expr, axes, dtype)
     partials = empty((outputs, chunks) if along_lanes else (chunks, outputs), held)
     stored = 1 if along_lanes else lanes
     arguments: dict[str, Any] = {
@@ -79,3 +76,20 @@ def reduce(combine: str, expr: Expr, axes: tuple[int, ...], dtype: DType | None 
     layout = partials.layout.reshape(kept_shape)
     assert layout is not None
     return partials.seen_as(layout)
+
+
+def reduce_in_pieces(
+    combine: str, expr: Expr, axes: tuple[int, ...], dtype: DType, most: int = INT_MAX
+) -> Array:
+    """`reduce`, for an expression of any size that is not empty, `most` elements at a time."""
+    kept = tuple(axis for axis in range(len(expr.shape)) if axis not in axes)
+    moved, box, rank = permuted(expr, kept + axes), range(len(expr.shape)), len(kept)
+    room = capacity(dtype.compute)
+    # Each chunk leaves a partial result. With a ragged last one, chunks are half full at worst.
+    most = min(most, room * tuning.current().reduce_chunk // 2)
+    parts = pieces(moved.shape, [(moved, box)], [Limit(box[:rank], room), Limit(box, most)])
+
+    def run(piece: Piece) -> Array:
+        return reduce(combine, piece.of(expr, inverse(kept + axes)), axes, dtype.compute)
+
+    return assembled(moved.shape[:rank], dtype, parts, run, combine)

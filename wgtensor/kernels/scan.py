@@ -6,12 +6,23 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any
 
-from wgtensor.dtypes import int32
+from wgtensor.dtypes import bool_, int32
 from wgtensor.kernels import tuning
 from wgtensor.kernels.access import Access
 from wgtensor.kernels.array import Array
-from wgtensor.kernels.expression import Expr, relayout
+from wgtensor.kernels.elementwise import copy, fill
+from wgtensor.kernels.expression import (
+    Apply,
+    Expr,
+    Position,
+    converted,
+    narrowed,
+    relayout,
+    with_ints,
+)
 from wgtensor.kernels.launch import empty, launch
+from wgtensor.kernels.layout import Layout, Shape, replaced, without
+from wgtensor.kernels.splitting import Limit, capacity, pieces
 from wgtensor.kernels.storage import Stored
 from wgtensor.kernels.work import FUNCTION, SCATTERED_WORD, WORD
 
@@ -30,11 +41,46 @@ def scan(combine: str, operands: Sequence[Expr], axis: int, reverse: bool = Fals
     arguments: dict[str, Any] = {"outer": prod(shape[:axis]), "inner": prod(shape[axis + 1 :])}
     ranks = (axis, 1, len(shape) - axis - 1)
     source = Access("source", operands, ranks)
-    variant: dict[str, Any] = {"combine": combine, "type": dtype.wgsl}
-    variant["accessors"] = source.reader(arguments)
-    variant["result"] = Stored("out", dtype, writable=True)
-    _scan_level(variant, arguments, shape[axis], result, source.plan.work)
+    if source.fits and result.buffer is not None and not result.buffer.oversized:
+        variant: dict[str, Any] = {"combine": combine, "type": dtype.wgsl}
+        variant["accessors"] = source.reader(arguments)
+        variant["result"] = Stored("out", dtype, writable=True)
+        _scan_level(variant, arguments, shape[axis], result, source.plan.work)
+    else:
+        _in_pieces(combine, operands, axis, result)
     return result.seen_as(result.layout.flip(axis)) if reverse else result
+
+
+def _in_pieces(combine: str, operands: Sequence[Expr], axis: int, result: Array) -> None:
+    """Each piece goes on from the last values of the one before it along the axis."""
+    shape, box = result.shape, tuple(range(len(result.shape)))
+    operands = [converted(each, each.dtype.compute) for each in operands]
+    limit = Limit((*without(box, axis), axis), capacity(result.dtype.compute))
+    lasts: dict[Shape, Array] = {}
+    for piece in pieces(shape, [(each, box) for each in operands], [limit]):
+        line, length = without(piece.starts, axis), piece.shape[axis]
+        parts = [piece.of(each) for each in operands]
+        scanned = _continued(combine, parts, axis, lasts.pop(line, None))
+        fill([piece.of(result)], [converted(scanned, result.dtype)])
+        if piece.starts[axis] + length < shape[axis]:
+            lasts[line] = copy(narrowed(scanned, axis, length - 1, 1))
+
+
+def _continued(combine: str, operands: Sequence[Expr], axis: int, last: Array | None) -> Expr:
+    if last is None:
+        return scan(combine, operands, axis)
+    shape, dtype = operands[0].shape, last.dtype
+    before = last.seen_as(last.layout.broadcast(shape))
+    if combine != "recurrence":
+        return Apply(combine, dtype, before, scan(combine, operands, axis))
+    # The first step is taken here, and becomes a start.
+    a, b, starts = operands
+    steps = Position(Layout(shape, replaced((0,) * len(shape), axis, 1)))
+    is_first = with_ints("eq", bool_, steps, 0)
+    goes_on = Apply("logical_and", bool_, is_first, Apply("logical_not", bool_, starts))
+    stepped = Apply("add", dtype, Apply("mul", dtype, a, before), b)
+    b = Apply("select_word", dtype, goes_on, stepped, b)
+    return scan(combine, [a, b, Apply("logical_or", bool_, is_first, starts)], axis)
 
 
 def _scan_level(

@@ -14,10 +14,12 @@ from wgtensor.gpu import device as devices
 from wgtensor.kernels import grouping, tuning
 from wgtensor.kernels.access import Access, lanes_for
 from wgtensor.kernels.array import Array
-from wgtensor.kernels.elementwise import copy, realize
-from wgtensor.kernels.expression import Expr, halves, narrowed, permuted, with_ints
+from wgtensor.kernels.elementwise import copy, fill, realize
+from wgtensor.kernels.expression import Expr, converted, permuted
 from wgtensor.kernels.launch import empty, launch, launch_striped, require_countable
+from wgtensor.kernels.layout import replaced
 from wgtensor.kernels.reduce import identity_arguments
+from wgtensor.kernels.splitting import Limit, capacity, fits, grouped, pieces
 from wgtensor.kernels.work import SCATTERED_WORD
 
 SPARSE_RATIO = 4  # With this many rows per index position, invocations follow the positions.
@@ -38,56 +40,73 @@ def scatter(base: Expr, index: Array, source: Expr, options: Options) -> Array:
         return realize(base)
     require_countable(source.shape)
     job = _Job(index, source, base.shape[options.axis], options)
-    if job.is_dense and not job.is_direct and _bindable(base) and _bindable(source):
+    if job.is_dense and not job.is_direct and job.fits() and fits(base):
         target = empty(base.shape, base.dtype)
-        if _bindable(target):
+        if fits(target):
             job.combine_groups(target, base)
             return target
         del target
     target = copy(base)
-    _update(target, index, source, options)
+    _update(target, index, job, options)
     return target
 
 
 def scatter_in_place(target: Array, index: Array, source: Expr, options: Options) -> None:
     if 0 not in target.shape and 0 not in source.shape:
         require_countable(source.shape)
-        _update(target, index, source, options)
+        _update(target, index, _Job(index, source, target.shape[options.axis], options), options)
 
 
-def _axis_to_split(expr: Expr) -> int | None:
-    return Access("probe", [expr], (len(expr.shape),)).axis_to_split()
+def _update(target: Array, index: Array, job: _Job, options: Options) -> None:
+    if job.fits() and fits(target):
+        job.update(target)
+    else:
+        _update_in_pieces(target, index, job, options)
 
 
-def _bindable(expr: Expr) -> bool:
-    return _axis_to_split(expr) is None
+def _update_in_pieces(target: Array, index: Array, job: _Job, options: Options) -> None:
+    """The box is the target's axes, and then the index's positions.
 
-
-def _update(target: Array, index: Array, source: Expr, options: Options) -> None:
-    """Scatter in place, in halves for as long as an array is too large to bind."""
-    axis = options.axis
-    source_axis = _axis_to_split(source)
-    split = _axis_to_split(target) if source_axis is None else source_axis
-    if split is None:
-        job = _Job(index, source, target.shape[axis], options)
-        job.write_directly(target) if job.is_direct else job.combine_groups(target, None)
-        return
-    if split == axis and source_axis is None:
-        if options.wraps:
-            index = copy(with_ints("wrap_index", int32, index, target.shape[axis]))
-        for start, length in halves(target.shape[axis]):
-            local = copy(with_ints("sub", int32, index, start))
-            rows = target.seen_as(target.layout.narrow(axis, start, length))
-            _update(rows, local, source, options._replace(wraps=False))
-        return
-    for half in halves(source.shape[split]):
-        part = target if split == axis else target.seen_as(target.layout.narrow(split, *half))
-        ids = index if index.shape[split] == 1 else index.seen_as(index.layout.narrow(split, *half))
-        _update(part, ids, narrowed(source, split, *half), options)
+    Each piece of the target takes every piece of the source in turn, and drops the positions that
+    point elsewhere.
+    """
+    source, axis, rank, dtype = job.source, options.axis, len(target.shape), target.dtype
+    index = index.seen_as(index.layout.broadcast(source.shape))
+    own, along = range(rank), replaced(tuple(range(rank)), axis, rank)
+    by_rows = [along[each] for each in job.axes]
+    rows, columns = by_rows[: job.ranks[0]], by_rows[job.ranks[0] :]
+    room = capacity(int32) // dtype.words
+    limits = [
+        Limit(rows, capacity(int32)),  # For the grouping. The next two are for the tree.
+        Limit(columns, room),
+        Limit(by_rows, room * (tuning.SEGMENT_FANOUT - 1)),
+    ]
+    if dtype.is_half:
+        limits.append(Limit(own, room))
+    box = (*target.shape, source.shape[axis])
+    operands = [(target, own), (source, along), (index, along)]
+    for group in grouped(pieces(box, operands, limits), rank):
+        part = group[0].of(target)
+        size = part.shape[axis]
+        part_of = None if size == box[axis] else (group[0].starts[axis], box[axis])
+        # Halves are rounded once, not after every piece.
+        total = copy(converted(part, float32)) if dtype.is_half and len(group) > 1 else part
+        for piece in group:
+            values = converted(piece.of(source, along), total.dtype)
+            _Job(piece.of(index, along), values, size, options, part_of).update(total)
+        if total is not part:
+            fill([part], [converted(total, dtype)])
 
 
 class _Job:
-    def __init__(self, index: Array, source: Expr, size: int, options: Options) -> None:
+    def __init__(
+        self,
+        index: Array,
+        source: Expr,
+        size: int,
+        options: Options,
+        part_of: tuple[int, int] | None = None,
+    ) -> None:
         axis, shape, combine = options.axis, source.shape, options.combine
         varies = [n > 1 and stride != 0 for n, stride in index.layout.dims()]
         batch = [a for a in range(len(shape)) if a != axis and varies[a]]
@@ -98,7 +117,7 @@ class _Job:
         self.index = index.seen_as(by_rows)
         self.source = source
         self.combine = combine
-        self.rows = grouping.Rows(size, options.wraps, options.is_sorted)
+        self.rows = grouping.Rows(size, options.wraps, options.is_sorted, part_of)
         self.count = by_rows.size
         self.row_count = prod(by_rows.shape[:-1]) * size
         self.width = prod(shape[a] for a in width)
@@ -115,6 +134,18 @@ class _Job:
         # Colliding writes of one constant need no order.
         same_word = combine == "assign" and isinstance(source, Array) and source.buffer is None
         self.is_direct = self.is_atomic or same_word or combine == "unique"
+
+    def fits(self) -> bool:
+        """Whether a kernel can bind the index, the source, the grouping and the tree."""
+        blocks = max(1, self.count // (tuning.SEGMENT_FANOUT - 1))
+        words = max(self.count, blocks * self.width * self.source.dtype.words)
+        return 4 * words <= devices.get().max_binding and fits(self.index) and fits(self.source)
+
+    def update(self, target: Array) -> None:
+        if self.is_direct:
+            self.write_directly(target)
+        else:
+            self.combine_groups(target, None)
 
     def access(self, name: str, expr: Expr) -> Access:
         return Access(name, [permuted(expr, self.axes)], self.ranks)

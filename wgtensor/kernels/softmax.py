@@ -10,25 +10,42 @@ from wgtensor.kernels import tuning
 from wgtensor.kernels.access import Access
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.elementwise import copy
-from wgtensor.kernels.expression import Apply, Expr, permuted
+from wgtensor.kernels.expression import Apply, Expr
 from wgtensor.kernels.launch import empty, launch
 from wgtensor.kernels.layout import Layout, inserted, moved_axes
 from wgtensor.kernels.reduce import reduce
+from wgtensor.kernels.splitting import capacity, fits, pieces, reach
 from wgtensor.kernels.work import FUNCTION
 
 
 def softmax(x: Array, axis: int, log: bool) -> Array:
     shape, length = x.shape, x.shape[axis]
+    if 0 in shape:
+        return empty(shape, x.dtype)
     if length > tuning.SOFTMAX_LENGTH:
         return _in_passes(x, axis, log)
     result = empty(shape, x.dtype)
-    if 0 in shape:
+    axes = moved_axes(len(shape), axis, len(shape) - 1)
+    rows, target = x.seen_as(x.layout.permute(axes)), result.seen_as(result.layout.permute(axes))
+    if fits(rows) and fits(target):
+        _by_rows(rows, target, log)
         return result
-    axes, ranks = moved_axes(len(shape), axis, len(shape) - 1), (len(shape) - 1, 1)
+    along_rows = [(length, each.layout.strides[-1]) for each in (rows, target)]
+    if any(2 * reach([dim]) > capacity(x.dtype) for dim in along_rows):
+        del result, target
+        return _in_passes(x, axis, log)
+    box = range(len(shape))
+    for piece in pieces(rows.shape, [(rows, box), (target, box)], whole=box[-1]):
+        _by_rows(piece.of(rows), piece.of(target), log)
+    return result
+
+
+def _by_rows(x: Array, result: Array, log: bool) -> None:
+    shape, length, ranks = x.shape, x.shape[-1], (len(x.shape) - 1, 1)
     lanes = 1 if length % 4 else 4
     arguments: dict[str, Any] = {"steps": length // lanes}
-    source = Access("source", [permuted(x, axes)], ranks)
-    sink = Access("sink", [permuted(result, axes)], ranks)
+    source = Access("source", [x], ranks)
+    sink = Access("sink", [result], ranks)
     reader, writer = source.reader(arguments, lanes), sink.writer(arguments, lanes)
     team = tuning.current().softmax_team
     team = team if length >= team else 1
@@ -37,7 +54,6 @@ def softmax(x: Array, axis: int, log: bool) -> Array:
     threads = prod(shape) // length * team
     work = prod(shape) * (3 * source.plan.work + 2 * FUNCTION + sink.plan.work)
     launch("softmax", threads, variant, arguments, work, workgroup=team if team > 1 else 0)
-    return result
 
 
 def _in_passes(x: Array, axis: int, log: bool) -> Array:

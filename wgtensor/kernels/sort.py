@@ -6,18 +6,22 @@ from math import prod
 from typing import Any
 
 from wgtensor.dtypes import INT_MAX, INT_MIN, int32, int64
+from wgtensor.gpu import device as devices
 from wgtensor.kernels import tuning
 from wgtensor.kernels.access import Access
 from wgtensor.kernels.array import Array
-from wgtensor.kernels.elementwise import copy
-from wgtensor.kernels.expression import Apply, Expr, with_ints
+from wgtensor.kernels.elementwise import assembled, copy, fill, realize
+from wgtensor.kernels.expression import Apply, Expr, positions, with_ints
 from wgtensor.kernels.launch import empty, launch
 from wgtensor.kernels.scan import scan
+from wgtensor.kernels.splitting import Limit, Piece, capacity, fits, grouped, pieces
 from wgtensor.kernels.work import SCATTERED_WORD, WORD
 
 
 def sort_keys(unsorted: Expr, bits: int) -> tuple[Array, Array]:
     """Sort unsigned keys below `2**bits` along the last axis. Gives them, and where each was."""
+    if prod(unsorted.shape) * int32.itemsize > devices.get().max_binding:
+        return _sort_in_pieces(unsorted, bits)
     keys = copy(unsorted)
     shape, tuned = keys.shape, tuning.current()
     if 0 in shape:
@@ -51,6 +55,52 @@ def sort_keys(unsorted: Expr, bits: int) -> tuple[Array, Array]:
     return keys, order
 
 
+def _sort_in_pieces(unsorted: Expr, bits: int) -> tuple[Array, Array]:
+    """A piece has whole rows if one fits. Otherwise it is a run, and a row's runs are merged."""
+    shape, last = unsorted.shape, len(unsorted.shape) - 1
+    keys, order = empty(shape, int32), empty(shape, int32)
+    for runs in grouped(pieces(shape, limits=[Limit(range(last + 1), capacity(int32))]), last):
+        ordered = [sort_keys(run.of(unsorted), bits) for run in runs]
+        targets = [runs[0].of(each, range(last)) for each in (keys, order)]
+        if len(runs) == 1:
+            fill(targets, ordered[0])
+            continue
+        for number, (run, (own_keys, own_order)) in enumerate(zip(runs, ordered, strict=True)):
+            origins = with_ints("add", int32, own_order, run.starts[last])
+            places = _merged_places([each for each, _ in ordered], number)
+            _move([own_keys, origins], places, targets)
+    return keys, order
+
+
+def _merged_places(runs: list[Array], number: int) -> Array:
+    """Where a sorted run's keys go: after all smaller keys, and equal ones of earlier runs."""
+    signed = [with_ints("bitwise_xor", int32, run, INT_MIN) for run in runs]
+    places: Expr = positions(runs[number].shape)
+    for other, rivals in enumerate(signed):
+        if other != number:
+            before = search(rivals, signed[number], right=other < number)
+            places = copy(Apply("add", int32, places, before))
+    return realize(places)
+
+
+def _move(sources: list[Expr], places: Array, targets: list[Array]) -> None:
+    """Store each source at distinct places of its target. All are a single row."""
+    box = range(len(places.shape))
+    ranks = (len(box), 0)
+    for piece in pieces(targets[0].shape, [(each, box) for each in targets]):
+        local = with_ints("sub", int32, places, piece.starts[-1])
+        rows = with_ints("row_number", int32, local, piece.shape[-1], 0, -1)
+        arguments: dict[str, Any] = {"columns": 1}
+        code = [
+            Access("keys", [rows], ranks[:1]).reader(arguments),
+            Access("source", sources, ranks).reader(arguments),
+            Access("sink", [piece.of(each) for each in targets], ranks).writer(arguments),
+        ]
+        variant: dict[str, Any] = {"accessors": "\n".join(code), "lanes": 1, "atomic": ""}
+        count = places.shape[-1]
+        launch("scatter_direct", count, variant, arguments, count * (3 * WORD + 2 * SCATTERED_WORD))
+
+
 def argsort(values: Expr, descending: bool) -> Array:
     """Along the last axis. NaN counts as the largest value."""
     key = Apply("sort_key", int32, values)
@@ -60,6 +110,9 @@ def argsort(values: Expr, descending: bool) -> Array:
 
 def search(haystack: Expr, needles: Expr, right: bool) -> Array:
     """For each needle, the count of its sorted row's values below it; with `right`, up to it."""
+    is_oversized = prod(needles.shape) * int32.itemsize > devices.get().max_binding
+    if 0 not in needles.shape and (is_oversized or not (fits(haystack) and fits(needles))):
+        return _search_in_pieces(haystack, needles, right)
     result = empty(needles.shape, int32)
     if 0 in needles.shape:
         return result
@@ -74,3 +127,16 @@ def search(haystack: Expr, needles: Expr, right: bool) -> Array:
     work = prod(needles.shape) * (sought.plan.work + probes * SCATTERED_WORD + WORD)
     launch("search", prod(needles.shape), {"accessors": code, "type": key.wgsl}, arguments, work)
     return result
+
+
+def _search_in_pieces(haystack: Expr, needles: Expr, right: bool) -> Array:
+    """The box is (rows..., needles, values). The counts in each stretch of a row add up."""
+    own = range(len(needles.shape))
+    along = (*own[:-1], len(own))
+    box, limit = (*needles.shape, haystack.shape[-1]), Limit(own, capacity(int32))
+
+    def run(piece: Piece) -> Array:
+        return search(piece.of(haystack, along), piece.of(needles), right)
+
+    parts = pieces(box, [(haystack, along), (needles, own)], [limit])
+    return assembled(needles.shape, int32, parts, run, "add")

@@ -9,20 +9,22 @@ from math import prod
 from typing import Any, NamedTuple
 
 from wgtensor.dtypes import DType, bool_, float32, int32, int64
-from wgtensor.errors import error
+from wgtensor.errors import OutOfMemoryError, error
 from wgtensor.gpu import device as devices
 from wgtensor.gpu.shaders import ShaderError, remove_from_dump
 from wgtensor.kernels.access import Access
 from wgtensor.kernels.array import Array, from_bits
-from wgtensor.kernels.elementwise import copy
+from wgtensor.kernels.elementwise import copy, fill
 from wgtensor.kernels.expression import Expr, converted
-from wgtensor.kernels.launch import launch, require_countable
-from wgtensor.kernels.layout import Shape, row_major
+from wgtensor.kernels.launch import empty, launch, require_countable
+from wgtensor.kernels.layout import Layout, Shape, row_major
+from wgtensor.kernels.splitting import Limit, capacity, fits, pieces
 from wgtensor.kernels.work import FUNCTION, SCATTERED_WORD
 
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _BRACKET = re.compile(r"(?<![\w.])(\w+)[ \t]*\[|\[|\]")
 _LOOP = re.compile(r"\b(for|while|loop)\b")
+_OWN_I = re.compile(r"\b(let|var|const)\b\s*(<[^>]*>\s*)?i\b")
 _ASSUMED_ITERATIONS = 256
 _LOCATION = re.compile(r"┌─ [^\n]*?:(\d+):\d+")
 
@@ -37,6 +39,14 @@ class Source(NamedTuple):
     atomic: tuple[str, ...]
 
 
+class _Bound(NamedTuple):
+    """A tensor as a kernel sees it. An output has a spare element, for writes out of range."""
+
+    array: Array
+    size: int  # What the body knows as `name_size`.
+    is_cut: bool = False  # Whether the array has only the elements of the threads that run.
+
+
 def run(
     source: Source,
     operands: Sequence[Array],
@@ -48,42 +58,152 @@ def run(
 
     The body writes whole words, so an output of another width is converted afterwards.
     """
-    entries = prod(batch)
+    entries, device = prod(batch), devices.get()
     require_countable((entries, threads))
-    arguments: dict[str, Any] = {"threads_each": threads}
-    accessors = []
-    results: list[Expr] = []
-    for number, operand in enumerate(operands):
-        ranks = (len(batch), len(operand.shape) - len(batch))
-        arguments[f"in{number}_size"] = prod(operand.shape[len(batch) :])
-        readable = from_bits(0, operand.dtype, operand.shape) if 0 in operand.shape else operand
-        accessors.append(Access(f"wt_in{number}", [readable], ranks).reader(arguments))
-    for number, (shape, dtype) in enumerate(outputs):
-        # One spare element takes the writes that are out of range.
-        written = float32 if dtype.is_floating_point else int32
-        padded = copy(from_bits(0, written, (entries * prod(shape) + 1,)))
-        arguments[f"wt_out{number}"] = padded.buffer
-        arguments[f"out{number}_size"], arguments[f"out{number}_spare"] = (
-            prod(shape),
-            entries * prod(shape),
-        )
-        results.append(converted(padded.seen_as(row_major(batch + shape)), dtype))
-    needed, limit = (
-        len(outputs) + sum(x.buffer is not None for x in operands),
-        devices.get().max_bindings,
-    )
-    if needed > limit:
+    needed = len(outputs) + sum(x.buffer is not None for x in operands)
+    if needed > (limit := device.max_bindings):
         raise error(
             ValueError, f"{needed} tensors pass the adapter's limit of {limit} for one kernel"
         )
+    operands = [x if fits(x) or x.layout.size > capacity(x.dtype) else copy(x) for x in operands]
+    largest = max(prod(shape) for shape, _ in outputs)
+    if int32.itemsize * (entries * largest + 1) > device.max_binding or not all(
+        map(fits, operands)
+    ):
+        if entries > 1:
+            return _by_entries(source, operands, outputs, threads, batch)
+        return _by_threads(source, operands, outputs, threads, batch)
+    inputs = [_Bound(x, prod(x.shape[len(batch) :])) for x in operands]
+    written = [
+        _Bound(_zeros(entries * prod(shape), dtype), prod(shape)) for shape, dtype in outputs
+    ]
+    _launch(source, inputs, written, [dtype for _, dtype in outputs], threads, batch)
+    return [
+        converted(each.array.seen_as(row_major(batch + shape)), dtype)
+        for each, (shape, dtype) in zip(written, outputs, strict=True)
+    ]
+
+
+def _zeros(count: int, dtype: DType) -> Array:
+    """Words for the body to write, and the spare one."""
+    return copy(from_bits(0, float32 if dtype.is_floating_point else int32, (count + 1,)))
+
+
+def _by_entries(
+    source: Source,
+    operands: Sequence[Array],
+    outputs: Sequence[tuple[Shape, DType]],
+    threads: int,
+    batch: Shape,
+) -> list[Expr]:
+    """Batch entries share nothing, so any body can run on a few at a time."""
+    sizes = [prod(x.shape[len(batch) :]) for x in operands] + [prod(x) + 1 for x, _ in outputs]
+    results = [empty(batch + shape, dtype) for shape, dtype in outputs]
+    for piece in pieces(batch, limits=[Limit(range(len(batch)), capacity(int64) // max(sizes))]):
+        parts = run(source, [piece.of(x) for x in operands], outputs, threads, piece.shape)
+        for result, part in zip(results, parts, strict=True):
+            fill([piece.of(result)], [part])
+    return list(results)
+
+
+def _by_threads(
+    source: Source,
+    operands: Sequence[Array],
+    outputs: Sequence[tuple[Shape, DType]],
+    threads: int,
+    batch: Shape,
+) -> list[Expr]:
+    """Run a range of `i` at a time. A tensor too large to bind gives only that range of its own."""
+    sizes, dtypes = [prod(shape) for shape, _ in outputs], [dtype for _, dtype in outputs]
+    is_cut = [int32.itemsize * (size + 1) > devices.get().max_binding for size in sizes]
+    names = [name for name, x in zip(source.inputs, operands, strict=False) if not fits(x)]
+    for name in names + [name for name, cut in zip(source.outputs, is_cut, strict=True) if cut]:
+        _require_own_elements(source, name)
+    wholes = [x if fits(x) else _flat(x) for x in operands]
+    results = [
+        copy(from_bits(0, dtype, (size,))) if cut else _zeros(size, dtype)
+        for size, dtype, cut in zip(sizes, dtypes, is_cut, strict=True)
+    ]
+    for piece in pieces((max(1, threads),), limits=[Limit([0], capacity(int64) - 1)]):
+        (first,), (count,) = piece
+        inputs = [
+            _Bound(x, x.layout.size)
+            if fits(original)
+            else _Bound(_stretch(x, first, count, batch), x.layout.size, True)
+            for x, original in zip(wholes, operands, strict=True)
+        ]
+        written = [
+            _Bound(_zeros(count, result.dtype), size, True) if cut else _Bound(result, size)
+            for result, size, cut in zip(results, sizes, is_cut, strict=True)
+        ]
+        _launch(source, inputs, written, dtypes, min(count, threads), batch, first)
+        for result, each in zip(results, written, strict=True):
+            if each.is_cut:
+                target = _stretch(result, first, count)
+                fill(
+                    [target], [converted(each.array.seen_as(row_major(target.shape)), result.dtype)]
+                )
+    return [
+        converted(result.seen_as(row_major(batch + shape)), dtype)
+        for result, (shape, dtype) in zip(results, outputs, strict=True)
+    ]
+
+
+def _require_own_elements(source: Source, name: str) -> None:
+    body, header = _COMMENT.sub(" ", source.body), _COMMENT.sub(" ", source.header)
+    subscript = rf"(?<![\w.]){name}[ \t]*\["
+    elsewhere = re.search(subscript + r"(?!\s*i\s*\])", body) or re.search(subscript, header)
+    if elsewhere or _OWN_I.search(body):
+        raise error(
+            OutOfMemoryError,
+            f"{name} passes the adapter's binding limit of {devices.get().max_binding:,} bytes, so "
+            f"the body may use it only as {name}[i], with the thread's own i. Call the kernel on "
+            "slices that fit, or under vmap",
+        )
+
+
+def _flat(x: Array) -> Array:
+    x = x if x.layout.is_contiguous() else copy(x)
+    return x.seen_as(Layout((x.layout.size,), (1,), x.layout.offset))
+
+
+def _stretch(vector: Array, first: int, count: int, batch: Shape = ()) -> Array:
+    """Those of the elements from `first` on that exist, beneath batch axes of length 1."""
+    layout = vector.layout.narrow(0, first, max(0, min(count, vector.shape[0] - first)))
+    return vector.seen_as(layout.broadcast(batch + layout.shape))
+
+
+def _launch(
+    source: Source,
+    inputs: Sequence[_Bound],
+    outputs: Sequence[_Bound],
+    dtypes: Sequence[DType],
+    threads: int,
+    batch: Shape,
+    first: int | None = None,
+) -> None:
+    entries = prod(batch)
+    arguments: dict[str, Any] = {"threads_each": threads, "first_thread": first}
+    accessors = []
+    for number, (array, size, _) in enumerate(inputs):
+        ranks = (len(batch), len(array.shape) - len(batch))
+        arguments[f"in{number}_size"] = size
+        readable = from_bits(0, array.dtype, array.shape) if 0 in array.shape else array
+        accessors.append(Access(f"wt_in{number}", [readable], ranks).reader(arguments))
+    for number, (array, size, _) in enumerate(outputs):
+        arguments[f"wt_out{number}"] = array.buffer
+        arguments |= {f"out{number}_size": size, f"out{number}_spare": array.shape[0] - 1}
     variant: dict[str, Any] = {
         "label": source.name,
         "accessors": "\n".join(accessors),
         "source": _rewritten(source),
         "operand_types": tuple(
-            _type(x.dtype, n < len(source.inputs)) for n, x in enumerate(operands)
+            _type(x.array.dtype, n < len(source.inputs)) for n, x in enumerate(inputs)
         ),
-        "output_types": tuple(_type(dtype, True) for _, dtype in outputs),
+        "output_types": tuple(_type(dtype, True) for dtype in dtypes),
+        "in_pieces": first is not None,
+        "cut_inputs": tuple(x.is_cut for x in inputs),
+        "cut_outputs": tuple(x.is_cut for x in outputs),
     }
     try:
         if entries * threads:
@@ -91,7 +211,6 @@ def run(
     except ShaderError as failure:
         remove_from_dump("user", failure.code)
         raise ValueError(_explained(failure, source)) from None
-    return results
 
 
 @functools.lru_cache(maxsize=256)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any, TypeVar
 
-from wgtensor import ops
 from wgtensor.autograd import no_grad
 from wgtensor.errors import error, named_methods
 from wgtensor.nn import functional, init
@@ -66,9 +65,7 @@ class _Table(Module):
         init.normal_(self.weight)
         if self.padding_idx is not None:
             with no_grad():
-                # Adding rows, unlike writing them, works on a table beyond the binding limit.
-                row = ops.tensor([self.padding_idx])
-                self.weight.index_add_(0, row, -self.weight.index_select(0, row))
+                self.weight[self.padding_idx] = 0
 
     def extra_repr(self) -> str:
         used = [name for name in ("padding_idx", "max_norm") if getattr(self, name) is not None]

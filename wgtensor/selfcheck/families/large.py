@@ -30,3 +30,7 @@ def binding_windows() -> Iterator[Case]:
     yield Case("gather", lambda x, ids: x[ids], [x, ids], x[ids])
     totals = combined(np.add, 0, rows, ids, x[:3000])
     yield Case("scatter", partial(wt.segment_sum, num_segments=rows), [x[:3000], ids], totals)
+    yield Case("matmul", lambda x: x.T @ x, [x], x.T @ x)
+    yield Case("cumsum", partial(wt.cumsum, dim=0), [x], x.cumsum(0))
+    flat = x.reshape(-1)
+    yield Case("sort", partial(wt.argsort, stable=True), [flat], flat.argsort(kind="stable"))
