@@ -20,7 +20,7 @@ import numpy.typing as npt
 
 from scripts.portability import metal, scalar_code
 from scripts.portability.common import Run, Verdicts, failure_of, read
-from scripts.portability.proxy import MODES, CrashError, Proxy, Words
+from scripts.portability.proxy import CrashError, Proxy, Words
 from scripts.portability.scalar_code import Op, Program, Step
 
 Floats = npt.NDArray[np.float32]
@@ -29,6 +29,9 @@ Floats = npt.NDArray[np.float32]
 RELATIVE_ERROR = 2e-5
 TINY = np.finfo(np.float32).tiny  # GPUs flush smaller numbers to zero.
 ROWS = 4096
+LIBRARY_MODES = ["fast math", "fast math and reciprocals"]
+# clang would use a reciprocal only where fused steps share a divisor. A GPU does so fused or not.
+FUSION_MODE = "fast math and exact division"
 
 _SIZES = [0, 1e-30, 1e-6, 0.25, 0.5, 1, 2, 2.5, 3, 41, 89, 200, 1e9, 1e30, np.inf, np.nan]
 SPECIAL = np.array([*_SIZES, *np.negative(_SIZES)], np.float32).view(np.uint32)
@@ -54,9 +57,9 @@ def check(run: Run, shaders: Sequence[Path]) -> Verdicts:
         if _FLOAT.search(template := scalar_code.template_code(code)):
             templates[template].append(path)
 
-    library = Proxy(run, [op.program for op in ops], list(MODES))
+    library = Proxy(run, [op.program for op in ops], ["strict", *LIBRARY_MODES])
     steps = [_alone(step, program) for program in expressions for step in program.steps]
-    generated = Proxy(run, [*expressions, *steps], ["fast math"])
+    generated = Proxy(run, [*expressions, *steps], [FUSION_MODE])
     faults = [
         *run.map(lambda op: _unless_crashed(_op_fault, library, op), ops),
         *run.map(lambda each: _unless_crashed(_fusion_fault, generated, each), expressions),
@@ -81,7 +84,7 @@ def _op_fault(proxy: Proxy, op: Op) -> str:
     inputs = _operands(op.operand_types)
     expected = proxy.run(op.program, "strict", inputs)
     slack = _rounding_slack(proxy, op.program, inputs, expected)
-    for mode in list(MODES)[1:]:
+    for mode in LIBRARY_MODES:
         found = proxy.run(op.program, mode, inputs)
         if fault := _difference(inputs, found, expected, op.result_type == "f32", slack):
             return f"{op.program}\n  with {mode}, {fault}"
@@ -140,8 +143,8 @@ def _fusion_fault(proxy: Proxy, program: Program) -> str:
     values = list(inputs.T)
     for step in program.steps:
         operands = np.stack([values[number] for number in step.operands], 1)
-        values.append(proxy.run(_alone(step, program), "fast math", operands)[:, 0])
-    fused = proxy.run(program, "fast math", inputs)
+        values.append(proxy.run(_alone(step, program), FUSION_MODE, operands)[:, 0])
+    fused = proxy.run(program, FUSION_MODE, inputs)
     for found, number in zip(fused.T, program.results):
         # As floats, the booleans 0 and 1 would be within the tolerance of each other.
         is_float = not program.steps[number - program.inputs].text.startswith("u32(")

@@ -20,6 +20,7 @@ MODES = {
     "strict": ["-O1", "-ffp-contract=off"],
     "fast math": [*_OPTIMIZED, "-ffast-math"],
     "fast math and reciprocals": [*_OPTIMIZED, "-ffast-math", "-DRECIPROCALS"],
+    "fast math and exact division": [*_OPTIMIZED, "-ffast-math", "-fno-reciprocal-math"],
 }
 BATCH = 100  # Programs in one executable.
 HANG_SECONDS = 60
