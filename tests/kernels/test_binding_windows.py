@@ -243,3 +243,15 @@ def test_linear_on_600_000_rows_with_backward():
     np.testing.assert_allclose(x.grad.numpy()[::7], data[::7] @ weight, atol=1e-4)
     assert_equal(layer.weight.grad, data.T @ data)
     assert_equal(layer.bias.grad, data.sum(0))
+
+
+@pytest.mark.slow
+@with_usual_limit
+def test_cdist_of_6000_points():
+    data = whole_numbers(6000, 3)
+    x, gaps = wt.tensor(data), data[::7, None] - data
+    for p in (1, 2):
+        with counted() as cost:
+            found = wt.cdist(x, x, p).numpy()
+        assert_close(found[::7], np.linalg.norm(gaps, p, axis=-1))
+        assert cost.peak_bytes < 3 * found.nbytes

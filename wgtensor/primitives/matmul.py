@@ -12,8 +12,9 @@ from wgtensor.core.value import Spec, Typed, Value
 from wgtensor.kernels import matmul as matmul_kernel
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.expression import Expr
+from wgtensor.kernels.layout import Shape, inverse
 from wgtensor.primitives.elementwise import broadcast_shapes
-from wgtensor.primitives.views import broadcast, move_axis, reshape
+from wgtensor.primitives.views import move_axis, permute, reshape
 
 
 @dataclass(slots=True, unsafe_hash=True)
@@ -48,5 +49,25 @@ def matmul(a: Value, b: Value) -> Value:
         return reshape(tall, (*a.shape[:-1], b.shape[-1]))
     if len(b.shape) > 2 == len(a.shape):
         return transposed(matmul(transposed(b), transposed(a)))
-    batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    return bind(MatMul(), broadcast(a, batch + a.shape[-2:]), broadcast(b, batch + b.shape[-2:]))
+    if a.shape[:-2] == b.shape[:-2]:
+        return bind(MatMul(), a, b)
+    return _broadcast_product(a, b, broadcast_shapes(a.shape[:-2], b.shape[:-2]))
+
+
+def _broadcast_product(a: Value, b: Value, batch: Shape) -> Value:
+    """A batch axis that only `a` has joins its rows, and one that only `b` has joins its columns.
+
+    Repeating an operand instead would store it, and its gradient, once for each batch entry.
+    """
+    a, b = (reshape(x, (1,) * (len(batch) + 2 - len(x.shape)) + x.shape) for x in (a, b))
+    m, n = len(batch), len(batch) + 1
+    shared = [axis for axis in range(m) if a.shape[axis] == b.shape[axis]]
+    rows = [axis for axis in range(m) if axis not in shared and b.shape[axis] == 1]
+    columns = [axis for axis in range(m) if axis not in shared + rows]
+    shape, depth = (*batch, a.shape[m], b.shape[n]), a.shape[n]
+    outer, order = tuple(shape[axis] for axis in shared), (*shared, *rows, m, *columns, n)
+    height, width = (prod(shape[axis] for axis in axes) for axes in ((*rows, m), (*columns, n)))
+    left = reshape(permute(a, order), (*outer, height, depth))
+    right = reshape(permute(b, order), (*outer, depth, width))
+    product = reshape(bind(MatMul(), left, right), tuple(shape[axis] for axis in order))
+    return permute(product, inverse(order))

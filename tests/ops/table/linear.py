@@ -19,7 +19,7 @@ def add_product(x, a, b, beta=1, alpha=1):
 
 
 def distances(a, b, p=2):
-    return (np.abs(a[..., :, None, :] - b[..., None, :, :]) ** p).sum(-1) ** (1 / p)
+    return np.linalg.norm(a[..., :, None, :] - b[..., None, :, :], p, axis=-1)
 
 
 OPS = [
@@ -33,6 +33,7 @@ OPS = [
             ((3, 4), (4,)),
             ((4,), (2, 4, 3)),
             ((2, 1, 3, 2), (3, 2, 2)),
+            ((2, 1, 2, 1, 2), (3, 2, 2, 3)),
             ((3, 0), (0, 2)),
             ((0, 4), (4, 2)),
             ((0, 3, 4), (0, 4, 2)),
@@ -93,7 +94,12 @@ OPS = [
         [
             Sample(data(3, 4), data(2, 4)),
             Sample(data(2, 3, 4), data(2, 4), p=1),
+            Sample(data(3, 4), data(2, 1, 4), p=3),
+            Sample(data(3, 4), data(2, 4), p=1.5),
+            Sample(data(3, 4), data(2, 2, 4), p=np.inf),
+            Sample(data(3, 1), data(2, 1), p=0),
             Sample(data(0, 4), data(2, 4)),
+            Sample(data(3, 0), data(2, 0), p=1),
         ],
         bad=[Bad(ValueError, data(3, 4), data(3, 2))],
         home="function",

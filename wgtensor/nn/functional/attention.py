@@ -44,12 +44,11 @@ def scaled_dot_product_attention(
         raise error(ValueError, f"expected shapes (..., L, E), (..., S, E), (..., S, V): {found}")
     if is_causal and attn_mask is not None:
         raise error(ValueError, "give either attn_mask or is_causal=True, not both")
-    if enable_gqa:
-        key, value = (_share_heads(x, query.shape[-3]) for x in (key, value))
+    times = _times_shared_heads if enable_gqa else ops.matmul
     if scale is None:
         scale = 1 / math.sqrt(max(query.shape[-1], 1))
 
-    scores = (query * scale) @ key.transpose(-2, -1)
+    scores = times(query * scale, key.transpose(-2, -1))
     if attn_mask is not None:
         weights = _masked_softmax(scores, ops.as_tensor(attn_mask))
     elif is_causal:
@@ -57,7 +56,7 @@ def scaled_dot_product_attention(
         weights = scores.masked_fill(future, -math.inf).softmax(-1)
     else:
         weights = scores.softmax(-1)
-    return dropout(weights, dropout_p) @ value
+    return times(dropout(weights, dropout_p), value)
 
 
 def _masked_softmax(scores: Tensor, mask: Tensor) -> Tensor:
@@ -73,8 +72,9 @@ def _masked_softmax(scores: Tensor, mask: Tensor) -> Tensor:
     return ops.where(hidden, filler, scores).softmax(-1).masked_fill(blind, 0.0)
 
 
-def _share_heads(x: Tensor, query_heads: int) -> Tensor:
-    heads = x.shape[-3]
+def _times_shared_heads(x: Tensor, shared: Tensor) -> Tensor:
+    """Each head of `shared` serves a run of the heads of `x`, without being copied for each."""
+    query_heads, heads = x.shape[-3], shared.shape[-3]
     if heads == 0 or query_heads % heads:
         raise error(ValueError, f"{query_heads} query heads cannot share {heads} heads evenly")
-    return x.repeat_interleave(query_heads // heads, dim=-3)
+    return (x.unflatten(-3, (heads, query_heads // heads)) @ shared.unsqueeze(-3)).flatten(-4, -3)

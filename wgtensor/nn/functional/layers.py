@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import prod
 
 from wgtensor import ops
 from wgtensor.cells.base import wrap
 from wgtensor.errors import error, named
+from wgtensor.kernels.layout import replaced
 from wgtensor.nn.functional.arguments import (
     broadcasts_to,
     floats,
@@ -14,6 +16,7 @@ from wgtensor.nn.functional.arguments import (
     probability,
     result_for,
 )
+from wgtensor.ops.arguments import axis_of
 from wgtensor.ops.reduction.moments import centred
 from wgtensor.tensor import Tensor
 
@@ -100,5 +103,15 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -
     >>> wt.nn.functional.cosine_similarity(wt.tensor([[2.0, 0.0]]), wt.eye(2)).tolist()
     [1.0, 0.0]
     """
-    x1, x2 = ops.broadcast_tensors(floats(x1, "x1"), floats(x2, "x2"))
-    return (normalize(x1, 2.0, dim, eps) * normalize(x2, 2.0, dim, eps)).sum(dim)
+    x1, x2 = floats(x1, "x1"), floats(x2, "x2")
+    shape = ops.broadcast_tensors(x1, x2)[0].shape
+    axis = axis_of(dim, len(shape))
+    # Each is normalised at its own size. Only `dim` itself has to be broadcast first.
+    a, b = (x.reshape((1,) * (len(shape) - x.ndim) + tuple(x.shape)) for x in (x1, x2))
+    if shape:
+        a, b = (x.expand(replaced(tuple(x.shape), axis, shape[axis])) for x in (a, b))
+    a, b = normalize(a, 2.0, axis, eps), normalize(b, 2.0, axis, eps)
+    if prod(shape) <= max(a.numel(), b.numel()):
+        return (a * b).sum(axis)
+    # Every vector meets many others, so a matrix product saves storing each pair's products.
+    return (a.movedim(axis, -1).unsqueeze(-2) @ b.movedim(axis, -1).unsqueeze(-1))[..., 0, 0]

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 
 from wgtensor.cells.base import wrap
 from wgtensor.core.fused import fused
+from wgtensor.core.primitive import bind
 from wgtensor.core.value import Value
 from wgtensor.dtypes import DType
 from wgtensor.errors import error
@@ -31,8 +32,10 @@ from wgtensor.ops.arguments import (
 from wgtensor.ops.declaration import op
 from wgtensor.ops.reduction.sums import finite_or_zero
 from wgtensor.primitives import elementwise as ew
+from wgtensor.primitives.distances import GapPeak, GapSum
+from wgtensor.primitives.matmul import matmul, transposed
 from wgtensor.primitives.reductions import reduce
-from wgtensor.primitives.views import narrow, reshape
+from wgtensor.primitives.views import narrow, reshape, unsqueeze
 from wgtensor.transforms.history import detached
 
 if TYPE_CHECKING:
@@ -272,7 +275,7 @@ def cdist(
     """The p-norm distance from each row of `x1` to each row of `x2`. Batch dims broadcast.
 
     As in PyTorch, `p=2` uses a matrix product past 25 rows, which is less exact for close rows.
-    Otherwise it stores the difference of every pair of rows.
+    Neither way stores the differences of the rows, in the forward or the backward pass.
 
     >>> wt.cdist([[0.0, 0.0]], [[3.0, 4.0], [0.0, 1.0]])
     tensor([[5., 1.]])
@@ -286,7 +289,24 @@ def cdist(
     if p == 2 and max(a._shape[-2], b._shape[-2]) > _ROWS_FOR_PRODUCT[compute_mode]:
         origin = _corner_nearest_zero(detached(b._value()))
         a, b = (wrap(ew.sub(rows._value(), origin)) for rows in (a, b))
-        lengths = a.square().sum(-1).unsqueeze(-1) + b.square().sum(-1).unsqueeze(-2)
-        return wrap(fused(_root)(lengths.sub(a @ b.mT, alpha=2).relu()._value()))
-    gaps = a.unsqueeze(-2) - b.unsqueeze(-3)
-    return norm(gaps, p, -1) if a._shape[-1] else gaps.sum(-1)
+        return wrap(_distances_by_product(a._value(), b._value()))
+    return wrap(_distances_by_gaps(a._value(), b._value(), p))
+
+
+@fused
+def _distances_by_product(a: Value, b: Value) -> Value:
+    left, right = (reduce("add", ew.mul(x, x), (len(x.shape) - 1,), True) for x in (a, b))
+    lengths = ew.add(left, transposed(right))
+    return _root(ew.apply("relu", ew.add(lengths, matmul(ew.mul(a, -2), transposed(b)))))
+
+
+def _distances_by_gaps(a: Value, b: Value, p: float) -> Value:
+    rank = max(len(a.shape), len(b.shape))
+    a, b = (reshape(x, (1,) * (rank - len(x.shape)) + x.shape) for x in (a, b))
+    a, b = unsqueeze(a, rank - 1), unsqueeze(b, rank - 2)
+    shape = ew.broadcast_shapes(a.shape[:-1], b.shape[:-1])
+    if p == inf:
+        return reshape(bind(GapPeak((*shape, 1)), a, b), shape)
+    # The square of a sign counts the differences that are not 0.
+    total = reshape(bind(GapSum((*shape, 1), p, signs=0 if p else 2), a, b), shape)
+    return total if p in (0, 1) else fused(_root)(total, p)
