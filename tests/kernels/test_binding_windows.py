@@ -252,6 +252,6 @@ def test_cdist_of_6000_points():
     x, gaps = wt.tensor(data), data[::7, None] - data
     for p in (1, 2):
         with counted() as cost:
-            found = wt.cdist(x, x, p).numpy()
+            found = wt.cdist(x, x, p)
         assert_close(found[::7], np.linalg.norm(gaps, p, axis=-1))
-        assert cost.peak_bytes < 3 * found.nbytes
+        assert cost.peak_bytes < 3 * 4 * found.numel()

@@ -1,4 +1,4 @@
-"""Ops over all pairs store nothing for each pair and feature, in either direction."""
+"""Ops over pairs of rows store nothing for each pair and feature, in either direction."""
 
 import numpy as np
 import pytest
@@ -14,6 +14,9 @@ PAIRWISE = {
     "cdist-exact": lambda a, b: wt.cdist(a, b, compute_mode="donot_use_mm_for_euclid_dist"),
     "cdist-vmap": lambda a, b: wt.vmap(lambda row: wt.cdist(row[None], b, 1))(a),
     "cosine_similarity": lambda a, b: F.cosine_similarity(a[:, None], b, dim=-1),
+    "embedding_bag": lambda a, b: F.embedding_bag(
+        wt.randint(ROWS, (ROWS, ROWS)), a, mode="sum", per_sample_weights=b[:, :ROWS]
+    ),
     "matmul": lambda a, b: a[:, None, None] @ b[None, :, :, None],
     "attention": lambda a, b: F.scaled_dot_product_attention(
         a[:, None], b.view(2, -1, WIDTH), b.view(2, -1, WIDTH), enable_gqa=True
@@ -52,3 +55,27 @@ def test_cosine_similarity_broadcasts(shapes):
         each / np.linalg.norm(each, axis=1, keepdims=True) for each in np.broadcast_arrays(a, b)
     )
     assert_close(F.cosine_similarity(wt.tensor(a), wt.tensor(b)), (x * y).sum(1))
+
+
+@pytest.mark.parametrize("mode", ["sum", "mean"])
+def test_embedding_bag_has_second_derivatives_and_maps(mode):
+    ids = wt.tensor([[0, 2, 2], [1, 3, 0]])
+
+    def bags(table, weights):
+        return F.embedding_bag(
+            ids, table, mode=mode, per_sample_weights=weights if mode == "sum" else None
+        )
+
+    def by_rows(table, weights):
+        return (table[ids] * (weights[..., None] if mode == "sum" else 1 / 3)).sum(1)
+
+    def curvature(function):
+        def steepness(table, weights):
+            slopes = wt.func.grad(lambda *both: function(*both).square().sum(), (0, 1))
+            return sum(each.square().sum() for each in slopes(table, weights))
+
+        return wt.vmap(wt.func.grad(steepness, (0, 1)), (None, 0))(table, weights)
+
+    table, weights = wt.randn(4, 5), wt.randn(3, 2, 3)
+    for found, expected in zip(curvature(bags), curvature(by_rows), strict=True):
+        assert_close(found, expected.numpy(), 1e-3)

@@ -10,7 +10,7 @@ from tests.gpu.support import in_new_process
 from wgtensor.gpu import device
 
 
-@in_new_process(WGTENSOR_MAX_BINDING=str(2**27), WGTENSOR_POISON="0")
+@in_new_process(WGTENSOR_MAX_BINDING=str(2**27), WGTENSOR_POISON="0", PYTHONPATH="demos")
 def test_distilgpt2_generates_pytorchs_tokens_past_the_binding_limit():
     model, tokenizer = demo.load(demo.DEFAULT_MODEL)
     table = model.wte.weight

@@ -19,7 +19,7 @@ from wgtensor.kernels.array import Array, constant
 from wgtensor.kernels.expression import Apply, Expr
 from wgtensor.kernels.layout import Shape, row_major
 from wgtensor.kernels.reduce import reduce_in_pieces
-from wgtensor.primitives.elementwise import div, mul
+from wgtensor.primitives.elementwise import div, mul, where
 from wgtensor.primitives.views import unsqueeze
 
 MAX_GAPS = 2**26  # In one piece. The partial sums of a piece then take a few megabytes.
@@ -75,7 +75,8 @@ class GapSum(Primitive):
         if position >= 2 + self.at_peak:
             return bind(replace(self, shape=shape), *args[:position], g, *args[position + 1 :])
         if position == 2 or not self.power:
-            return constant(0, float32, shape)
+            # Zeros that a tape still tracks, so that they can be differentiated again.
+            return where(constant(False, bool_), args[position], 0)
         slope = GapSum(shape, self.power - 1, 1 - self.signs % 2, self.weights + 1, self.at_peak)
         return mul(bind(slope, *args, g), -self.power if position else self.power)
 

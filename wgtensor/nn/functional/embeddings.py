@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from wgtensor import ops
 from wgtensor.autograd import no_grad
+from wgtensor.cells.base import wrap
+from wgtensor.core.primitive import bind
 from wgtensor.dtypes import int32
 from wgtensor.errors import error, named
 from wgtensor.nn.functional.arguments import ascending, floats, has_shape, indices, within
-from wgtensor.ops.arguments import one_of
-from wgtensor.ops.indexing.checks import check_index
+from wgtensor.ops.arguments import index_of, one_of
+from wgtensor.ops.indexing.checks import along, check_index, rule_for
+from wgtensor.primitives.bags import BagSum
 from wgtensor.tensor import Tensor
 
 BAG_MODES = ("sum", "mean", "max")
@@ -96,16 +99,35 @@ def embedding_bag(
     bag_ids, bag_count = _bags(ids, offsets, include_last_offset)
 
     flat = ids.reshape(-1)
+    if padding_row is not None:
+        bag_ids = ops.where(flat == padding_row, -1, bag_ids)
+    if mode != "max" and not (sparse or scale_grad_by_freq):
+        if max_norm is not None:
+            _shrink_rows(weight, flat, max_norm, norm_type)
+        totals = _bag_sums(weight, flat, bag_ids, bag_count, per_sample_weights)
+        if mode == "mean":
+            sizes = ops.segment_sum(ops.ones(1).expand(flat.shape), bag_ids, bag_count, True)
+            totals = totals / sizes.clamp(min=1).unsqueeze(1)
+        return totals.to(weight.dtype)
     rows = embedding(flat, weight, None, max_norm, norm_type, scale_grad_by_freq)
     if per_sample_weights is not None:
         rows = rows * per_sample_weights.reshape(flat.shape[0], 1)
-    if padding_row is not None:
-        bag_ids = ops.where(flat == padding_row, -1, bag_ids)
     if mode == "max" and flat.numel():
         winners = ops.segment_argmax(rows, bag_ids, bag_count, indices_are_sorted=True)
         return rows.gather(0, winners.clamp(min=0)).masked_fill(winners < 0, 0.0)
     reduce = ops.segment_mean if mode == "mean" else ops.segment_sum
     return reduce(rows, bag_ids, bag_count, indices_are_sorted=True)
+
+
+def _bag_sums(
+    table: Tensor, ids: Tensor, bags: Tensor, count: int, weights: Tensor | None
+) -> Tensor:
+    """The rows are added as they are read, so memory follows the bags and not their entries."""
+    rows = index_of(ids)
+    check_index(rows, table.shape[0], dim=0)
+    columns = [rows, index_of(bags)] + ([] if weights is None else [weights.float()._value()])
+    primitive = BagSum(count, rule_for(), weights is not None)
+    return wrap(bind(primitive, table._value(), *[along(each, 0, 2) for each in columns]))
 
 
 def _bags(ids: Tensor, offsets: Tensor | None, include_last_offset: bool) -> tuple[Tensor, int]:
