@@ -151,12 +151,13 @@ def test_indices_past_the_limit():
 
 @with_low_limit
 def test_a_reused_index_is_grouped_once_for_each_piece():
-    rows, index = wt.tensor(whole_numbers(1000, 12)), wt.tensor(random_ids(50, 1000))
+    rows, index = wt.tensor(whole_numbers(6000, 12)), wt.tensor(random_ids(50, 6000))
     with counted() as first:
         wt.segment_sum(rows, index, 50)
     with counted() as again:
         wt.segment_sum(rows, index, 50)
-    assert again.dispatches <= 5 < first.dispatches
+    # Nine pieces, each with a tree of one level and its rows, after the base is made and copied.
+    assert again.dispatches <= 2 * 9 + 2 < first.dispatches / 2
 
 
 @pytest.mark.kernel

@@ -6,11 +6,16 @@ from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 from wgtensor.gpu import device as devices
+from wgtensor.gpu.buffer import Buffer
 from wgtensor.gpu.recording import Placeholder, Recording
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.launch import recording_into, state
+from wgtensor.kernels.layout import Layout
 
-MAX_DERIVED = 8  # Per buffer. The least recently used goes first.
+# Per buffer. The least recently used goes first. A result for part of the buffer counts as that
+# share of one, so that an index that is split into pieces keeps the groupings of all of them.
+MAX_DERIVED = 8
+SMALLEST_SHARE = 1 / 32
 
 Build = Callable[[Array], tuple[Array, ...]]
 
@@ -51,8 +56,19 @@ def derived(array: Array, key: Hashable, build: Build) -> tuple[Array, ...]:
             else:
                 with recording_into(recording if isinstance(buffer, Placeholder) else None):
                     results = build(array)
-            cached = [each for each in buffer.derived if isinstance(each, tuple)]
-            if len(cached) >= MAX_DERIVED:
-                del buffer.derived[cached[0]]
+            _make_room(buffer, array)
         buffer.derived[key, array.layout] = results
     return results
+
+
+def _make_room(buffer: Buffer, array: Array) -> None:
+    def share(layout: Layout) -> float:
+        return min(1, max(SMALLEST_SHARE, layout.size * array.dtype.itemsize / buffer.nbytes))
+
+    cached = [each for each in buffer.derived if isinstance(each, tuple)]
+    held = share(array.layout) + sum(share(layout) for _, layout in cached)
+    for key in cached:
+        if held <= MAX_DERIVED:
+            return
+        held -= share(key[1])
+        del buffer.derived[key]
