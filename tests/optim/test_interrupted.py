@@ -64,8 +64,7 @@ def interrupt(action, line):
         return trace
 
     outer = sys.gettrace()
-    # The exit restores grad mode, which an interrupt just as a block ends would leave off.
-    with wt.enable_grad(), contextlib.suppress(KeyboardInterrupt):
+    with contextlib.suppress(KeyboardInterrupt):
         try:
             sys.settrace(trace)
             action()
@@ -101,6 +100,7 @@ def test_all_or_nothing(action):
             break
         state = run.everything()
         assert state in (before, after), f"interrupted at line {line}"
+        assert wt.is_grad_enabled()
         finished.add(state == after)
         if state == after:
             run = Run()

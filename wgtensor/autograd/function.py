@@ -8,7 +8,8 @@ from typing import Any
 
 from wgtensor.cells.base import wrap
 from wgtensor.cells.gradients import checked_gradient
-from wgtensor.core.state import grad_mode, is_grad_enabled
+from wgtensor.core.modes import call_in_grad_mode
+from wgtensor.core.state import is_grad_enabled
 from wgtensor.core.value import Value
 from wgtensor.errors import error, named, user_code
 from wgtensor.tensor import Tensor
@@ -83,12 +84,11 @@ class Function:
         ctx = FunctionCtx(
             tuple(recording and isinstance(x, Tensor) and x.requires_grad for x in args)
         )
-        with grad_mode(False):
-            if hasattr(cls, "setup_context"):
-                returned = user_code(cls.forward)(*args, **kwargs)
-                user_code(cls.setup_context)(ctx, args, returned)
-            else:
-                returned = user_code(cls.forward)(ctx, *args, **kwargs)
+        if hasattr(cls, "setup_context"):
+            returned = call_in_grad_mode(False, user_code(cls.forward), *args, **kwargs)
+            call_in_grad_mode(False, user_code(cls.setup_context), ctx, args, returned)
+        else:
+            returned = call_in_grad_mode(False, user_code(cls.forward), ctx, *args, **kwargs)
         results = list(returned) if isinstance(returned, tuple) else [returned]
         slots = [slot for slot, result in enumerate(results) if isinstance(result, Tensor)]
         outputs = [detached(results[slot]._value()) for slot in slots]

@@ -8,8 +8,9 @@ import threading
 from collections.abc import Callable, Generator
 from typing import Any, TypeVar, cast
 
-from wgtensor.core.state import grad_mode, rank_to_pause_below, state
+from wgtensor.core.modes import call_in_grad_mode
 from wgtensor.core.state import is_grad_enabled as is_grad_enabled  # Pickles name it here.
+from wgtensor.core.state import rank_to_pause_below, state
 
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
@@ -43,15 +44,13 @@ class _GradMode:
         enabled = self._enabled
 
         def _called(*args: Any, **kwargs: Any) -> Any:
-            with grad_mode(enabled):
-                return function(*args, **kwargs)
+            return call_in_grad_mode(enabled, function, *args, **kwargs)
 
         def _iterated(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
             inner, sent = function(*args, **kwargs), None
             while True:
                 try:
-                    with grad_mode(enabled):
-                        item = inner.send(sent)
+                    item = call_in_grad_mode(enabled, inner.send, sent)
                 except StopIteration as stop:
                     return stop.value
                 sent = yield item

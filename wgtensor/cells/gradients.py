@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from wgtensor.cells.base import TensorBase, View, cell_of, wrap
 from wgtensor.cells.cell import StoredCell, write_lock
+from wgtensor.core.modes import call_in_grad_mode
 from wgtensor.core.state import grad_mode, state
 from wgtensor.core.value import Value
 from wgtensor.dtypes import float32
@@ -270,9 +271,8 @@ def run_sweep(
         for number, node in enumerate(required):
             if node not in reached:
                 raise error(RuntimeError, f"input {number} is not used; give allow_unused=True")
-    with grad_mode(create_graph):
-        retain = create_graph if retain_graph is None else retain_graph
-        return sweep(seeds, targets, retain, create_graph)
+    retain = create_graph if retain_graph is None else retain_graph
+    return call_in_grad_mode(create_graph, sweep, seeds, targets, retain, create_graph)
 
 
 def accumulate_grads(
@@ -289,7 +289,7 @@ def accumulate_grads(
     results = run_sweep(outputs, gradients, targets, retain_graph, create_graph)
     # All sums come first, so that an error among them leaves every `.grad` as it was.
     sums = []
-    with write_lock, grad_mode(create_graph):
+    with write_lock, uninterrupted(), grad_mode(create_graph):
         for node in list(results):
             g = results.pop(node)
             owner = owners[node] if owners else node.owner and node.owner()
@@ -298,6 +298,5 @@ def accumulate_grads(
             if owner is not None:
                 before = owner.grad
                 sums.append((owner, wrap(g if before is None else add(before._value(), g))))
-        with uninterrupted():
-            for owner, total in sums:
-                owner.grad = total
+        for owner, total in sums:
+            owner.grad = total

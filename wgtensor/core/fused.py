@@ -6,8 +6,9 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import ParamSpec
 
-from wgtensor.core.lazy import Lazy, computed
-from wgtensor.core.state import on_base_level, state
+from wgtensor.core.lazy import computed
+from wgtensor.core.modes import call_lazily
+from wgtensor.core.state import state
 from wgtensor.core.value import Tracer, Value
 
 P = ParamSpec("P")
@@ -29,8 +30,6 @@ def fused(function: Callable[P, Value]) -> Callable[P, Value]:
     def _fusing(*args: P.args, **kwargs: P.kwargs) -> Value:
         if not runs_at_once(args):
             return function(*args, **kwargs)
-        with on_base_level(Lazy()):
-            pending = function(*args, **kwargs)
-        return computed([pending])[0]
+        return computed([call_lazily(function, *args, **kwargs)])[0]
 
     return _fusing

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any, TypeVar
 
-from wgtensor.autograd import no_grad
 from wgtensor.errors import error, named_methods
 from wgtensor.nn import functional, init
 from wgtensor.nn.functional.arguments import floats, has_shape
@@ -64,8 +63,7 @@ class _Table(Module):
         """Draw the table from the standard normal distribution, and zero the padding row."""
         init.normal_(self.weight)
         if self.padding_idx is not None:
-            with no_grad():
-                self.weight[self.padding_idx] = 0
+            self.weight.detach()[self.padding_idx] = 0
 
     def extra_repr(self) -> str:
         used = [name for name in ("padding_idx", "max_norm") if getattr(self, name) is not None]

@@ -49,14 +49,14 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
 
 
 @named
+@no_grad()
 def constant_(tensor: Tensor, val: float) -> Tensor:
     """Fill with `val`.
 
     >>> wt.nn.init.constant_(wt.empty(2), 0.5).tolist()
     [0.5, 0.5]
     """
-    with no_grad():
-        return tensor.fill_(val)
+    return tensor.fill_(val)
 
 
 @named
@@ -80,6 +80,7 @@ def ones_(tensor: Tensor) -> Tensor:
 
 
 @named
+@no_grad()
 def eye_(tensor: Tensor) -> Tensor:
     """Fill a matrix with the identity.
 
@@ -88,11 +89,11 @@ def eye_(tensor: Tensor) -> Tensor:
     """
     if tensor.ndim != 2:
         raise error(ValueError, f"expected a matrix, got shape {tuple(tensor.shape)}")
-    with no_grad():
-        return tensor.copy_(ops.eye(tensor.shape[0], tensor.shape[1]))
+    return tensor.copy_(ops.eye(tensor.shape[0], tensor.shape[1]))
 
 
 @named
+@no_grad()
 def uniform_(
     tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Generator | None = None
 ) -> Tensor:
@@ -101,11 +102,11 @@ def uniform_(
     >>> wt.nn.init.uniform_(wt.empty(100), 2, 3).min().item() >= 2
     True
     """
-    with no_grad():
-        return tensor.uniform_(a, b, generator=generator)
+    return tensor.uniform_(a, b, generator=generator)
 
 
 @named
+@no_grad()
 def normal_(
     tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None
 ) -> Tensor:
@@ -114,11 +115,11 @@ def normal_(
     >>> round(wt.nn.init.normal_(wt.empty(100), 5, 0.1).mean().item())
     5
     """
-    with no_grad():
-        return tensor.normal_(mean, std, generator=generator)
+    return tensor.normal_(mean, std, generator=generator)
 
 
 @named
+@no_grad()
 def trunc_normal_(
     tensor: Tensor,
     mean: float = 0.0,
@@ -137,9 +138,8 @@ def trunc_normal_(
         raise error(ValueError, f"expected std > 0 and a < b, got std={std}, a={a} and b={b}")
     if a >= FLOAT_MAX or b <= -FLOAT_MAX:
         raise error(ValueError, f"the range from {a} to {b} lies beyond float32's")
-    with no_grad():
-        levels = ops.rand(tensor.shape, generator=generator, dtype=tensor.dtype)
-        return tensor.copy_(quantiles(levels, mean, std, a, b))
+    levels = ops.rand(tensor.shape, generator=generator, dtype=tensor.dtype)
+    return tensor.copy_(quantiles(levels, mean, std, a, b))
 
 
 @named

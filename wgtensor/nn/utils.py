@@ -21,6 +21,7 @@ __all__ = ["clip_grad_norm_", "clip_grad_value_"]
 
 
 @named
+@no_grad()
 def clip_grad_norm_(
     parameters: Tensor | Iterable[Tensor],
     max_norm: float,
@@ -46,7 +47,7 @@ def clip_grad_norm_(
     if not isinstance(max_norm, Tensor) and not max_norm >= 0:
         raise error(ValueError, f"max_norm must not be negative, got {max_norm}")
     tensors = listed(parameters)
-    with write_lock, no_grad():
+    with write_lock:
         gradients = gradients_of(tensors, grads)
         total = _joint_norm([g for g in gradients.values() if g.numel()], order)
         if error_if_nonfinite and not math.isfinite(total.item()):
@@ -57,6 +58,7 @@ def clip_grad_norm_(
 
 
 @named
+@no_grad()
 def clip_grad_value_(
     parameters: Tensor | Iterable[Tensor], clip_value: float, *, grads: GradientStore | None = None
 ) -> None:
@@ -71,7 +73,7 @@ def clip_grad_value_(
     if not clip_value >= 0:
         raise error(ValueError, f"clip_value must not be negative, got {clip_value}")
     tensors = listed(parameters)
-    with write_lock, no_grad():
+    with write_lock:
         gradients = gradients_of(tensors, grads)
         set_gradients({p: g.clamp(-clip_value, clip_value) for p, g in gradients.items()}, grads)
 

@@ -116,12 +116,11 @@ class Optimizer:
         """
         if closure is not None and not callable(closure):
             raise error(TypeError, "closure must be callable; pass a GradientStore as grads=")
-        with enable_grad():
-            result = None if closure is None else user_code(closure)()
+        result = None if closure is None else enable_grad()(user_code(closure))()
 
         states: dict[Tensor, State] = {}
         writes: list[tuple[Tensor, Tensor]] = []
-        with write_lock, no_grad():
+        with write_lock, uninterrupted(), no_grad():
             gradients = gradients_of(self._parameters(), grads)
             for group in self.param_groups:
                 names = compiler.guard(functools.partial(self._moments, group))
@@ -134,7 +133,6 @@ class Optimizer:
             self._commit(writes, states, grads)
         return result
 
-    @uninterrupted()
     def _commit(
         self,
         writes: list[tuple[Tensor, Tensor]],

@@ -7,9 +7,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from wgtensor.core.fused import runs_at_once
-from wgtensor.core.lazy import Lazy, computed
+from wgtensor.core.lazy import computed
+from wgtensor.core.modes import call_lazily
 from wgtensor.core.primitive import MultiPrimitive, Operation, Primitive, bind
-from wgtensor.core.state import is_recording, on_base_level
+from wgtensor.core.state import is_recording
 from wgtensor.core.value import AMBIENT_RANK, Level, Spec, Tracer, Value
 from wgtensor.primitives.views import Patch
 
@@ -139,8 +140,7 @@ class _OperationNode(Node):
             ]
         if not runs_at_once([*(g.values() if type(g) is dict else (g,)), *saved]):
             return self._gradients(g, wanted, saved)
-        with on_base_level(Lazy()):
-            pending = self._gradients(g, wanted, saved)
+        pending = call_lazily(self._gradients, g, wanted, saved)
         if isinstance(pending[0], Patch):
             return [pending[0]._replace(value=computed([pending[0].value])[0])]
         return computed(pending)

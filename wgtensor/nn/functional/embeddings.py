@@ -165,9 +165,9 @@ def resolve_padding(padding_idx: int | None, row_count: int) -> int | None:
     return padding_idx % row_count
 
 
+@no_grad()
 def _shrink_rows(weight: Tensor, ids: Tensor, max_norm: float, norm_type: float) -> None:
-    with no_grad():
-        rows = weight.index_select(0, ids)
-        norms = rows.norm(norm_type, 1, keepdim=True)
-        shrunk = ops.where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows)
-        weight.index_copy_(0, ids, shrunk)
+    rows = weight.index_select(0, ids)
+    norms = rows.norm(norm_type, 1, keepdim=True)
+    shrunk = ops.where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows)
+    weight.index_copy_(0, ids, shrunk)
