@@ -179,6 +179,13 @@ MISTAKES = [
     ("double", lambda: wt.kernel("out[i] = 2.0;", name="double")()),
     ("set_limits", lambda: wt.memory.set_limits(cached_bytes=-1)),
     ("save", lambda: wt.save({}, 1)),
+    ("nan_to_num", lambda: wt.ones(2).nan_to_num(posinf=wt.ones(2))),
+    # Python raises these, and no check of ours.
+    ("dropout", lambda: F.dropout(wt.ones(2), None)),
+    ("pad", lambda: F.pad(wt.ones(2), 1)),
+    ("index_add_", lambda: wt.ones(2).index_add_(0)),
+    ("clip_grad_norm_", lambda: nn.utils.clip_grad_norm_(leaf(), "1")),
+    ("isclose", lambda: wt.vmap(wt.isclose)(wt.ones(2), wt.ones(2), rtol="1")),
 ]
 
 
@@ -193,6 +200,11 @@ def test_pythons_own_message_for_a_wrong_argument_has_no_internal_name():
     for name, call in (calls | {"append": nn.ModuleList().append}).items():
         with pytest.raises(TypeError, match=rf"^{name}\(\) got an unexpected keyword"):
             call(unheard_of=1)
+
+
+def test_the_users_own_error_keeps_its_message():
+    with pytest.raises(TypeError, match="^unsupported operand"):
+        wt.vmap(lambda x: x.ndim + None)(wt.ones(2))
 
 
 def test_a_name_belongs_to_its_thread():

@@ -8,7 +8,9 @@ transform or a hook does, `user_code` clears the name, and the ops in there give
 
 import functools
 import inspect
+import re
 import threading
+import traceback
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any, TypeVar, cast
@@ -20,6 +22,7 @@ ClassT = TypeVar("ClassT", bound=type)
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
 _SPECIAL_METHODS = {"__delitem__", "__getitem__", "__iadd__", "__setattr__", "__setitem__"}
+_ARGUMENT_ERRORS = (AttributeError, OverflowError, TypeError, ValueError)
 
 
 class OutOfMemoryError(MemoryError):
@@ -74,12 +77,27 @@ def named_as(name: str) -> Callable[[FunctionT], FunctionT]:
                 call.name = name
                 # Passing on even an empty `kwargs` copies it, which shows in a tiny op's cost.
                 return function(*args, **kwargs) if kwargs else function(*args)
+            except _ARGUMENT_ERRORS as problem:
+                _put_name_first(name, problem)
+                raise
             finally:
                 call.name = None
 
         return cast(FunctionT, public_call)
 
     return decorate
+
+
+def _put_name_first(name: str, problem: Exception) -> None:
+    """Name an error that Python itself raised in the package, as for a string in a number's place.
+
+    One that has passed through other code, such as the user's hook, is theirs and stays as it is.
+    """
+    frames = [frame for frame, _ in traceback.walk_tb(problem.__traceback__)]
+    is_ours = all(frame.f_globals.get("__name__", "").startswith("wgtensor.") for frame in frames)
+    has_name = re.match(rf"\S+: |{re.escape(name)}[:(]", str(problem))
+    if is_ours and not has_name and type(problem) in _ARGUMENT_ERRORS:
+        problem.args = (f"{name}: {problem}",)
 
 
 def named(function: FunctionT) -> FunctionT:

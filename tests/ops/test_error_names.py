@@ -89,7 +89,8 @@ def check(bad, name, spelling, run, tensors):
     with pytest.raises(Exception) as raised:
         run(lambda *given: bad.call(spelling, given), tensors)
         wt.synchronize()
-    if str(raised.value).startswith(f"{name.rstrip('_')}() got an unexpected keyword"):
+    if "() got an unexpected keyword" in str(raised.value):
+        assert str(raised.value).startswith((f"{name}(", f"{name}: "))
         return  # Python's own message, for an alias that lacks an option.
     assert str(raised.value).startswith(f"{name}: ")
     if not isinstance(raised.value, bad.error):

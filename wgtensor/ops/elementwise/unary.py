@@ -9,7 +9,7 @@ from wgtensor.core.fused import fused
 from wgtensor.core.value import Value
 from wgtensor.dtypes import bool_, float32
 from wgtensor.errors import error, named
-from wgtensor.ops.arguments import TensorLike, int_of, promoted, value_as, value_of
+from wgtensor.ops.arguments import TensorLike, as_scalar, int_of, promoted, value_as, value_of
 from wgtensor.ops.declaration import op
 from wgtensor.primitives import elementwise as ew
 
@@ -203,6 +203,8 @@ def nan_to_num(
     """
     value = value_of(input)
     high, low = FLOAT_MAX if posinf is None else posinf, -FLOAT_MAX if neginf is None else neginf
+    if any(as_scalar(each) is None for each in (nan or 0.0, high, low)):
+        raise error(TypeError, "nan, posinf and neginf must be Python numbers")
     return wrap(_made_finite(value, nan or 0.0, high, low) if value.dtype is float32 else value)
 
 
