@@ -1,5 +1,6 @@
 """What `@op` gives, and the stubs through which editors see it."""
 
+import inspect
 import pickle
 import pkgutil
 import sys
@@ -54,3 +55,7 @@ def test_one_declaration_gives_every_form(monkeypatch):
 @pytest.mark.parametrize("function", [wt.relu, wt.scatter, wt.Tensor.relu_, wt.Tensor.view])
 def test_each_form_pickles_by_reference(function):
     assert pickle.loads(pickle.dumps(function)) is function
+
+
+def test_help_shows_the_parameters_of_an_in_place_method():
+    assert list(inspect.signature(wt.ones(1).index_fill_).parameters) == ["dim", "index", "value"]

@@ -105,6 +105,7 @@ def _in_place(body: Function) -> Function:
     method.__name__ = f"{body.__name__}_"
     method.__module__, method.__qualname__ = "wgtensor.tensor", f"Tensor.{method.__name__}"
     method.__doc__ = f"The in-place form of `{body.__name__}`."
+    vars(method)["__wrapped__"] = body  # So that `help` and notebooks show its parameters.
     return named(method)
 
 
