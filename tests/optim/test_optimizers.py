@@ -301,3 +301,11 @@ def test_a_group_that_would_do_nothing_warns(group, message, recwarn):
 def test_bad_input(call, kind, message):
     with pytest.raises(kind, match=message):
         call(nn.Parameter(wt.zeros(2)))
+
+
+def test_a_subclass_gets_its_tensor_count_back_as_a_tensor():
+    w = wt.ones(1)
+    saved, loaded = (optim.Optimizer([w], {}) for _ in range(2))
+    saved.state[w]["step"] = wt.tensor(2.5)
+    loaded.load_state_dict(saved.state_dict())
+    assert loaded.state[w]["step"].item() == 2.5

@@ -230,6 +230,10 @@ class Optimizer:
         return {**kept, **options, "params": own["params"]}
 
     def _restored_state(self, group: Group, saved: State, position: int, owner: Tensor) -> State:
+        if type(self)._update is Optimizer._update:
+            # The subclass has a `step` of its own, so only it knows what its state means.
+            own: State = restored("state", dict(saved))
+            return own
         # PyTorch keeps the count in a tensor. Here it stays on the host, so that no step reads it.
         state: State = restored("state", dict(saved), like={"step": 0})
         if (step := state.get("step")) is not None:
