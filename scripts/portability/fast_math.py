@@ -28,6 +28,8 @@ Floats = npt.NDArray[np.float32]
 # Twice what the tests allow a function against float64, since both sides here are float32.
 RELATIVE_ERROR = 2e-5
 TINY = np.finfo(np.float32).tiny  # GPUs flush smaller numbers to zero.
+# An inlined function's own terms may be regrouped. This is a few last bits of an ordinary input.
+FUSION_SLACK = 2**-20
 ROWS = 4096
 LIBRARY_MODES = ["fast math", "fast math and reciprocals"]
 # clang would use a reciprocal only where fused steps share a divisor. A GPU does so fused or not.
@@ -148,13 +150,14 @@ def _fusion_fault(proxy: Proxy, program: Program) -> str:
     for found, number in zip(fused.T, program.results):
         # As floats, the booleans 0 and 1 would be within the tolerance of each other.
         is_float = not program.steps[number - program.inputs].text.startswith("u32(")
-        if fault := _difference(inputs, found[:, None], values[number][:, None], is_float):
+        expected = values[number][:, None]
+        if fault := _difference(inputs, found[:, None], expected, is_float, FUSION_SLACK):
             return f"{program}\n  fused, {fault}"
     return ""
 
 
 def _difference(
-    inputs: Words, found: Words, expected: Words, is_float: bool, slack: Floats | float = 0.0
+    inputs: Words, found: Words, expected: Words, is_float: bool, slack: Floats | float
 ) -> str:
     """Describes the first row that differs. Zeros of either sign count as equal, as do NaNs."""
     kind = np.float32 if is_float else np.int32
