@@ -17,7 +17,6 @@ from wgtensor.gpu.buffer import Window
 
 LIMIT = 8
 SHARES = 2  # Processes, so that workers can share the table.
-with_tiny_limit = in_new_process(WGTENSOR_MAX_BINDING=str(LIMIT))
 
 
 def watch_bindings():
@@ -53,8 +52,10 @@ def run_table(ops, checks):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("share", range(SHARES))
-@with_tiny_limit
+@in_new_process(WGTENSOR_MAX_BINDING=str(LIMIT), WGTENSOR_BASELINE="1")
 def test_the_typical_sample_of_every_op(share):
+    """In baseline mode, where a piece that needed one more binding than the whole would fail."""
+
     def checks(op):
         check(op, op.samples[0], layouts.contiguous, op.dtypes[0])
         for sample in differentiable_samples(op)[:1]:
@@ -66,7 +67,7 @@ def test_the_typical_sample_of_every_op(share):
 @pytest.mark.kernel
 @pytest.mark.skipif(not os.environ.get("WGTENSOR_TEST_SPLIT_TABLE"), reason="for `make matrix`")
 @pytest.mark.parametrize("share", range(8))
-@with_tiny_limit
+@in_new_process(WGTENSOR_MAX_BINDING=str(LIMIT))
 def test_every_sample_dtype_and_layout(share):
     def checks(op):
         for sample in op.samples:

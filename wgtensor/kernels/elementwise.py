@@ -32,7 +32,7 @@ def fill(targets: Sequence[Array], exprs: Sequence[Expr], whole: bool = False) -
     target = Access("sink", targets, (len(shape),))
     if not (source.fits and target.fits):
         for piece in pieces(shape, [(each, range(len(shape))) for each in (*exprs, *targets)]):
-            fill([piece.of(each) for each in targets], [piece.of(each) for each in exprs])
+            fill(piece.of_all(targets), piece.of_all(exprs))
         return
     plan = source.plan
     if whole and plan.may_overrun:

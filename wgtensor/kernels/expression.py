@@ -73,6 +73,12 @@ def relayout(expr: Expr, change: Change) -> Expr:
     return _relaid(expr, change, {})
 
 
+def relayout_all(exprs: Sequence[Expr], change: Change) -> list[Expr]:
+    """Nodes that the expressions share stay shared, so together they need no more bindings."""
+    done: dict[int, Expr] = {}
+    return [_relaid(expr, change, done) for expr in exprs]
+
+
 def _relaid(node: Expr, change: Change, done: dict[int, Expr]) -> Expr:
     if id(node) not in done:
         if isinstance(node, Apply):

@@ -59,8 +59,7 @@ def _in_pieces(combine: str, operands: Sequence[Expr], axis: int, result: Array)
     lasts: dict[Shape, Array] = {}
     for piece in pieces(shape, [(each, box) for each in operands], [limit]):
         line, length = without(piece.starts, axis), piece.shape[axis]
-        parts = [piece.of(each) for each in operands]
-        scanned = _continued(combine, parts, axis, lasts.pop(line, None))
+        scanned = _continued(combine, piece.of_all(operands), axis, lasts.pop(line, None))
         fill([piece.of(result)], [converted(scanned, result.dtype)])
         if piece.starts[axis] + length < shape[axis]:
             lasts[line] = copy(narrowed(scanned, axis, length - 1, 1))

@@ -61,7 +61,7 @@ def _sort_in_pieces(unsorted: Expr, bits: int) -> tuple[Array, Array]:
     keys, order = empty(shape, int32), empty(shape, int32)
     for runs in grouped(pieces(shape, limits=[Limit(range(last + 1), capacity(int32))]), last):
         ordered = [sort_keys(run.of(unsorted), bits) for run in runs]
-        targets = [runs[0].of(each, range(last)) for each in (keys, order)]
+        targets = runs[0].of_all([keys, order], range(last))
         if len(runs) == 1:
             fill(targets, ordered[0])
             continue
@@ -94,7 +94,7 @@ def _move(sources: list[Expr], places: Array, targets: list[Array]) -> None:
         code = [
             Access("keys", [rows], ranks[:1]).reader(arguments),
             Access("source", sources, ranks).reader(arguments),
-            Access("sink", [piece.of(each) for each in targets], ranks).writer(arguments),
+            Access("sink", piece.of_all(targets), ranks).writer(arguments),
         ]
         variant: dict[str, Any] = {"accessors": "\n".join(code), "lanes": 1, "atomic": ""}
         count = places.shape[-1]

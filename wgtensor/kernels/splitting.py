@@ -20,7 +20,7 @@ from wgtensor.dtypes import DType
 from wgtensor.gpu import device as devices
 from wgtensor.gpu.buffer import ALIGNMENT, Binding, Window
 from wgtensor.kernels.array import Array
-from wgtensor.kernels.expression import Expr, Lookup, nodes, relayout
+from wgtensor.kernels.expression import Expr, Lookup, nodes, relayout_all
 from wgtensor.kernels.layout import Layout, Shape
 
 E = TypeVar("E", bound=Expr)
@@ -38,14 +38,18 @@ class Piece(NamedTuple):
 
     def of(self, expr: E, axes: Axes | None = None) -> E:
         """Its part of an operand that lies along `axes` of the box; by default, the first ones."""
-        own = range(min(len(expr.shape), len(self.shape))) if axes is None else axes
+        return self.of_all([expr], axes)[0]
+
+    def of_all(self, exprs: Sequence[E], axes: Axes | None = None) -> list[E]:
+        """The same for operands of one shape, which one kernel is to read together."""
+        own = range(min(len(exprs[0].shape), len(self.shape))) if axes is None else axes
 
         def cut(layout: Layout) -> Layout:
             for place, axis in enumerate(own):
                 layout = layout.narrow(place, self.starts[axis], self.shape[axis])
             return layout
 
-        return cast(E, relayout(expr, cut))
+        return cast(list[E], relayout_all(exprs, cut))
 
 
 class Limit(NamedTuple):
