@@ -237,6 +237,15 @@ def test_a_mapped_source_is_not_written_into_a_plain_tensor():
     assert x.tolist() == [1, 2]
 
 
+def test_a_mapped_value_that_only_its_tensor_holds_is_written_without_a_buffer():
+    def first_cleared(row):
+        doubled = row * 2
+        doubled[0] = 0
+        return doubled
+
+    assert wt.vmap(first_cleared)(wt.ones(2, 2)).tolist() == [[0, 2], [0, 2]]
+
+
 def test_tracked_writes_reuse_the_buffer_and_keep_their_gradients():
     leaf, values = wt.tensor(BASE, requires_grad=True), wt.tensor(VALUES, requires_grad=True)
     x = leaf * 2
