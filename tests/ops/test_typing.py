@@ -45,3 +45,8 @@ def test_mistakes_are_caught() -> None:
         wt.nn.Linear(1)  # type: ignore[call-arg]
     with pytest.raises(AttributeError):
         x.maximum_(x)  # type: ignore[attr-defined]
+
+
+def test_no_grad_keeps_the_type_of_what_it_decorates() -> None:
+    assert_type(wt.no_grad()(wt.exp)(wt.ones(1)), wt.Tensor)
+    assert not assert_type(wt.no_grad(wt.is_grad_enabled)(), bool)

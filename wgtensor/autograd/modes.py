@@ -6,7 +6,7 @@ import functools
 import inspect
 import threading
 from collections.abc import Callable, Generator
-from typing import Any, TypeVar, cast
+from typing import Any, Self, TypeVar, cast, overload
 
 from wgtensor.core.modes import call_in_grad_mode
 from wgtensor.core.state import is_grad_enabled as is_grad_enabled  # Pickles name it here.
@@ -28,6 +28,10 @@ class _GradMode:
 
     _enabled: bool
 
+    @overload
+    def __new__(cls, function: FunctionT, /) -> FunctionT: ...  # type: ignore[misc]
+    @overload
+    def __new__(cls) -> Self: ...
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         if args and callable(args[0]):
             return cls()(args[0])
