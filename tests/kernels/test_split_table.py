@@ -34,17 +34,19 @@ def watch_bindings():
 
 
 def run_table(ops, checks):
+    """Each op's typical sample must be right, and split. Then it gets the further checks."""
     windows, split = watch_bindings(), 0
     for op in ops:
         before = wt.counters().dispatches
         windows.clear()
-        checks(op)
         sample = op.samples[0]
+        check(op, sample, layouts.contiguous, op.dtypes[0])
         arrays = sample.draw(op.dtypes[0])
         sizes = [np.size(each) for each in (*arrays[:1], *op.expect(sample, arrays))]
         # A view runs no kernel, and an op on a few elements has nothing to split.
         if wt.counters().dispatches > before and max(sizes) > LIMIT:
             assert windows, f"{op} was not split"
+        checks(op)
         split += bool(windows)
     print(f"{split} of {len(ops)} ops were split")
     assert split > 0.8 * len(ops)
@@ -57,7 +59,6 @@ def test_the_typical_sample_of_every_op(share):
     """In baseline mode, where a piece that needed one more binding than the whole would fail."""
 
     def checks(op):
-        check(op, op.samples[0], layouts.contiguous, op.dtypes[0])
         for sample in differentiable_samples(op)[:1]:
             check_gradient(op, sample, layouts.contiguous)
 
