@@ -135,10 +135,12 @@ def test_the_users_code_names_its_own_ops(run):
 
 
 def escaped():
-    kept = []
-    with pytest.raises(ZeroDivisionError):
-        wt.compile(lambda x: kept.append(x * 2) or 1 / 0)(wt.ones(2))
-    return kept[0]
+    def fail(x):
+        raise KeyError(x * 2)
+
+    with pytest.raises(KeyError) as raised:
+        wt.compile(fail)(wt.ones(2))
+    return raised.value.args[0]
 
 
 def augmented():
@@ -175,7 +177,7 @@ MISTAKES = [
     ("hessian", lambda: wt.func.hessian(wt.sum)(wt.arange(2))),
     ("vjp", lambda: wt.func.vjp(wt.exp, wt.ones(2))[1](wt.ones(3))),
     ("compile", lambda: wt.compile(lambda x: x)(escaped())),
-    ("compile", lambda x=[]: x.append(escaped()) or wt.compile(lambda: x[-1])()),
+    ("compile", lambda x=[]: x.append(escaped()) or wt.compile(lambda: -x[-1])()),
     ("double", lambda: wt.kernel("out[i] = 2.0;", name="double")()),
     ("set_limits", lambda: wt.memory.set_limits(cached_bytes=-1)),
     ("save", lambda: wt.save({}, 1)),
@@ -234,6 +236,6 @@ def test_warnings_point_at_the_users_line():
         F.mse_loss(wt.ones(2, 1), x)
         optim.SGD([{"params": [leaf()], "momentun": 0.9}], 0.1)
         wt.compile(lambda y: y.add_(x))(x)
-        for _ in range(3):
+        for _ in range(4):
             keeping(x)
     assert [warning.filename for warning in caught] == [__file__] * 4

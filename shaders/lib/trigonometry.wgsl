@@ -1,10 +1,17 @@
 // Trigonometry, from series. The built-in functions need only be right to 2^-11, and only near 0.
 
-// 32 bits of 2 / pi, starting `position` bits into a stream that opens with 32 zeros.
+// A word of a stream that is 32 zeros and then the bits of 2 / pi. A table in an array would be
+// shorter, but indexing one takes Mesa 22 ten times as long to compile as all the rest of a sine.
+fn two_over_pi_word(number: u32) -> u32 {
+    let four = select(vec4(0u, 0xA2F9836Eu, 0x4E441529u, 0xFC2757D1u), vec4(0xF534DDC0u, 0xDB629599u, 0x3C439041u, 0xFE5163ABu), (number & 4u) != 0u);
+    let two = select(four.xy, four.zw, (number & 2u) != 0u);
+    return select(two.x, two.y, (number & 1u) != 0u);
+}
+
+// 32 bits of that stream, from `position` on.
 fn two_over_pi(position: u32) -> u32 {
-    var words = array(0u, 0xA2F9836Eu, 0x4E441529u, 0xFC2757D1u, 0xF534DDC0u, 0xDB629599u, 0x3C439041u, 0xFE5163ABu);
     let shift = position % 32u;
-    return (words[position / 32u] << shift) | ((words[position / 32u + 1u] >> 1u) >> (31u - shift));
+    return (two_over_pi_word(position / 32u) << shift) | ((two_over_pi_word(position / 32u + 1u) >> 1u) >> (31u - shift));
 }
 
 // |x| as (rest, n), where |x| = rest + n pi / 2 modulo 2 pi. Integers keep it exact at any size.

@@ -70,6 +70,18 @@ def test_chain_of_more_inputs_than_a_kernel_can_bind():
     assert replay_cost(sum, tensors).dispatches < 20
 
 
+def test_long_functions_are_spread_over_shaders_that_repeat():
+    def chain(x):
+        for _ in range(25):
+            x = x.sin()
+        return x
+
+    x = wt.tensor(random_floats(7, 3))
+    with counted() as first:
+        wt.compile(chain)(x)
+    assert first.pipelines <= 2 and replay_cost(chain, x).dispatches >= 4
+
+
 def test_chain_of_2000_ops():
     def chain(x):
         for _ in range(1000):

@@ -117,7 +117,9 @@ def test_other_python_state_is_frozen_unless_guarded():
 
     assert f(wt.zeros(())).item() == 11
     settings["frozen"] = 2
-    assert (f(wt.zeros(())).item(), len(runs)) == (11, 1)
+    with pytest.warns(RuntimeWarning, match=r"runs|settings\['frozen'\]") as caught:
+        assert (f(wt.zeros(())).item(), len(runs)) == (11, 1)
+    assert len(caught) == 2
     settings["guarded"] = 20
     assert (f(wt.zeros(())).item(), len(runs)) == (22, 2)
 

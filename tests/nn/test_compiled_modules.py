@@ -68,7 +68,6 @@ def test_parameters_and_plain_tensors_reached_without_a_call_are_watched():
     assert total().item() == 25
 
 
-@pytest.mark.filterwarnings("ignore:compile. the function is captured again")
 @pytest.mark.parametrize("in_place", [True, False])
 def test_a_buffer_is_updated_once_per_call(in_place):
     class Counter(nn.Module):
@@ -84,7 +83,7 @@ def test_a_buffer_is_updated_once_per_call(in_place):
     for _ in range(3):
         compiled()
     assert counter.total.item() == 3
-    assert compiled.captures == (1 if in_place else 3)
+    assert compiled.captures == (1 if in_place else 2)
 
 
 def test_a_swap_inside_is_captured_once():

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from wgtensor.cells.base import wrap
 from wgtensor.cells.cell import write_lock
+from wgtensor.core.state import state
 from wgtensor.core.value import Value
 from wgtensor.errors import error, named
 from wgtensor.primitives.elementwise import add
@@ -25,6 +26,13 @@ class GradientStore:
 
     def __init__(self) -> None:
         self._entries: dict[int, tuple[Tensor, Tensor]] = {}  # Holding the key keeps its id unique.
+        if state.capture is not None:
+            state.capture.ignore(self)
+
+    def _in_use(self) -> dict[int, tuple[Tensor, Tensor]]:
+        if state.capture is not None:
+            state.capture.follow(self)
+        return self._entries
 
     @named
     def accumulate(self, tensor: Tensor, gradient: Tensor) -> None:
@@ -32,26 +40,26 @@ class GradientStore:
         with write_lock:
             value, before = _checked(tensor, gradient), self.get(tensor)
             total = value if before is None else add(before._value(), value)
-            self._entries[id(tensor)] = tensor, wrap(total)
+            self._in_use()[id(tensor)] = tensor, wrap(total)
 
     @named
     def replace(self, tensor: Tensor, gradient: Tensor) -> None:
         """Set the entry, whether or not there was one."""
         with write_lock:
-            self._entries[id(tensor)] = tensor, wrap(_checked(tensor, gradient))
+            self._in_use()[id(tensor)] = tensor, wrap(_checked(tensor, gradient))
 
     def get(self, tensor: Tensor) -> Tensor | None:
         """The entry, or None."""
-        return self._entries.get(id(tensor), (None, None))[1]
+        return self._in_use().get(id(tensor), (None, None))[1]
 
     def remove(self, tensor: Tensor) -> Tensor | None:
         """Take the entry out and return it, or None."""
         with write_lock:
-            return self._entries.pop(id(tensor), (None, None))[1]
+            return self._in_use().pop(id(tensor), (None, None))[1]
 
     def items(self) -> list[tuple[Tensor, Tensor]]:
         """The (tensor, gradient) pairs, as a list that stays valid while entries change."""
-        return list(self._entries.values())
+        return list(self._in_use().values())
 
     def __getitem__(self, tensor: Tensor) -> Tensor:
         gradient = self.get(tensor)
@@ -60,13 +68,13 @@ class GradientStore:
         return gradient
 
     def __contains__(self, tensor: object) -> bool:
-        return id(tensor) in self._entries
+        return id(tensor) in self._in_use()
 
     def __iter__(self) -> Iterator[Tensor]:
         return (tensor for tensor, _ in self.items())
 
     def __len__(self) -> int:
-        return len(self._entries)
+        return len(self._in_use())
 
     def __repr__(self) -> str:
         return f"GradientStore({len(self)} entries)"

@@ -99,8 +99,16 @@ class TensorBase:
 
     def _layouts(self) -> list[Layout]:
         """`reshape` and `contiguous` copy unless all of these allow a view."""
+        if state.capture is not None:
+            state.capture.note_layout_read()
         outer = self._view and self._view.outer
         return [self._layout(), outer] if outer else [self._layout()]
+
+    def _layout_in_base(self) -> Layout:
+        """`_layout`, for a caller that goes beyond this tensor's own elements."""
+        if state.capture is not None:
+            state.capture.note_layout_read(of_base=True)
+        return self._layout()
 
     def _detached(self) -> Tensor:
         cell, view = self._cell.detached(), None

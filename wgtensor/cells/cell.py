@@ -6,7 +6,7 @@ import threading
 from typing import TYPE_CHECKING, Protocol
 
 from wgtensor.core.capture import Capture
-from wgtensor.core.lazy import Pending, computed
+from wgtensor.core.lazy import Deferred, Pending, computed
 from wgtensor.core.state import is_grad_enabled, state
 from wgtensor.core.value import Value
 from wgtensor.errors import error
@@ -121,8 +121,12 @@ class StoredCell:
         data, history = split(value)
         if rank_of(join(data, history)) > self.storage.rank:
             raise _outside_write_error()
-        if type(data) is Pending:  # The lazy level settles only the storages that it adopted.
+        if (
+            type(data) is Pending
+        ):  # The lazy level settles without the lock, so only its own storages.
             (data,) = computed([data])
+        elif isinstance(data, Deferred) and state.base_level is not None:
+            state.base_level.adopt(self.storage)
         if is_grad_enabled() and (history or self.history):
             self.set_history(claim(history))
         if state.capture is None:
@@ -131,9 +135,16 @@ class StoredCell:
             state.capture.write(self, data)
 
     def detached(self) -> StoredCell:
-        if state.capture is not None:
-            state.capture.read(self)  # Replays find the storage through the cells from outside.
-        return StoredCell(self.storage)
+        if state.capture is None:
+            return StoredCell(self.storage)
+        state.capture.read(self)  # Replays find the storage through the cells from outside.
+        return StoredCell(state.capture.storage_of(self))
+
+    def rebind(self, storage: Storage) -> None:
+        if state.capture is None:
+            self.storage = storage
+        else:
+            state.capture.rebind(self, storage)
 
 
 class MappedCell:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Self
 
 from wgtensor.cells.base import TensorBase, View, cell_of, wrap
 from wgtensor.cells.cell import StoredCell, write_lock
+from wgtensor.core.late import refuse_capture
 from wgtensor.core.modes import call_in_grad_mode
 from wgtensor.core.state import grad_mode, state
 from wgtensor.core.value import Value
@@ -154,14 +156,17 @@ class GradientMethods(TensorBase):
         if history and new._dtype is not float32:
             raise error(TypeError, f"a tensor that requires grad cannot take {new._dtype.name}")
         same_type = (new._shape, new._dtype) == (self._shape, self._dtype)
-        if same_type and new._cell.storage is cell.storage and new._layout() == self._layout():
+        storage_of = state.capture.storage_of if state.capture else attrgetter("storage")
+        is_shared = storage_of(new._cell) is storage_of(cell)
+        if same_type and is_shared and new._layout() == self._layout():
             return
         fresh = cell_of(detached(new._value()))
-        if same_type and (state.capture is not None or state.levels):
+        if same_type and state.levels:
             self._detached()._assign(fresh.read())
         elif same_type and self._view is None and isinstance(cell, StoredCell):
-            cell.storage = fresh.storage
+            cell.rebind(fresh.storage)
         else:
+            refuse_capture("it assigns to the .data of a view, or data of another shape or dtype")
             if isinstance(cell, StoredCell):
                 cell.note_departure()
             fresh.history, fresh.is_leaf = history, cell.is_leaf
@@ -173,6 +178,8 @@ class GradientMethods(TensorBase):
             raise error(RuntimeError, "the tensor does not require grad")
         if isinstance(self._value(), Batched):
             raise error(RuntimeError, "cannot be used on a mapped tensor; use wt.func.grad")
+        if state.capture is not None:
+            state.capture.note_hook(node)
         return node
 
     @named

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Collection, Mapping, Sequence
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 from wgtensor.compiler.tracing import Result, Traced, ancestors
 from wgtensor.core.inlining import inlinable, realize_all
-from wgtensor.core.primitive import MultiPrimitive
+from wgtensor.core.primitive import MultiPrimitive, Operation
 from wgtensor.core.value import Value
 from wgtensor.gpu.recording import Recording
 from wgtensor.kernels.array import Array
@@ -21,16 +22,65 @@ MAX_REPEATED_LOADS = 2  # An expression with more is stored if several kernels u
 MAX_REPEATED_NODES = 8
 
 
-def beneath_views(value: Value) -> Value:
-    while isinstance(value, Traced) and isinstance(value.primitive, Strided):
-        value = value.args[0]
-    return value
+class Decision(NamedTuple):
+    """What to do with one node of a graph."""
+
+    is_stored: bool
+    is_shared: bool  # Several kernels would compute it, so it is stored unless that is cheap.
+    last_uses: tuple[int, ...]  # The nodes, by position, that nothing after this one needs.
+
+
+# A node without its sizes: whether it is cheap, whether it is a view, the positions of its
+# arguments in the graph, and those among them that it needs in memory.
+_Outline = tuple[bool, bool, tuple[int, ...], tuple[int, ...]]
+
+
+def decisions(graph: Sequence[Traced], outputs: Collection[Value]) -> Sequence[Decision]:
+    """They depend on the graph's structure and not on its sizes, and are cached by that."""
+    positions: dict[object, int] = {node: position for position, node in enumerate(graph)}
+    outlines = []
+    for node in graph:
+        primitive: Any = node.primitive
+        is_view = type(primitive) is Strided
+        args, stored = [], []
+        for place, arg in enumerate(node.args):
+            if (position := positions.get(arg)) is not None:
+                args.append(position)
+                # Inlined beneath a broadcast, a value would be computed once for each copy.
+                widens = is_view and prod(node.shape) > prod(arg.shape)
+                if widens or not primitive.inlines(place) or place in primitive.compares():
+                    stored.append(position)
+        outlines.append((primitive.is_cheap, is_view, tuple(args), tuple(stored)))
+    return _decide(tuple(outlines), frozenset(positions[x] for x in outputs if x in positions))
+
+
+@functools.lru_cache(maxsize=256)
+def _decide(graph: tuple[_Outline, ...], outputs: frozenset[int]) -> Sequence[Decision]:
+    stored = set()
+    for *_, needed in graph:
+        for position in needed:
+            while graph[position][1] and graph[position][2]:  # It is a view's base that is stored.
+                position = graph[position][2][0]
+            stored.add(position)
+    # For each node, the kernels that would compute it inline. The outputs count as one kernel.
+    users: dict[int, set[int | None]] = {output: {None} for output in outputs}
+    backwards = []
+    for position in reversed(range(len(graph))):
+        is_cheap, _, args, _ = graph[position]
+        own = users.get(position, set())
+        last_uses = tuple({arg for arg in args if arg not in users})
+        for arg in args:
+            known = users.setdefault(arg, set())
+            if len(known) < 2:  # Only "more than one" matters.
+                known |= own if is_cheap and position not in stored else {position}
+        backwards.append(Decision(position in stored, len(own) > 1, last_uses))
+    return backwards[::-1]
 
 
 def compared(graph: Sequence[Traced]) -> set[Value]:
     """The values that some gradient compares bit for bit, which must be computed only once."""
     return {
-        beneath_views(node.args[position])
+        _beneath_views(node.args[position])
         for node in graph
         if node.primitive is not None
         for position in range(len(node.args))
@@ -38,31 +88,31 @@ def compared(graph: Sequence[Traced]) -> set[Value]:
     }
 
 
-def _to_store(graph: Sequence[Traced]) -> set[Value]:
-    stored = compared(graph)
-    for node in graph:
-        primitive = node.primitive
-        for position, arg in enumerate(node.args):
-            assert primitive is not None
-            # Inlined beneath a broadcast, a value would be computed once for each copy.
-            widens = isinstance(primitive, Strided) and prod(node.shape) > prod(arg.shape)
-            if widens or not primitive.inlines(position):
-                stored.add(beneath_views(arg))
-    return stored
+def _beneath_views(value: Value) -> Value:
+    while isinstance(value, Traced) and isinstance(value.primitive, Strided):
+        value = value.args[0]
+    return value
 
 
-def _kernels_using(
-    graph: Sequence[Traced], outputs: Sequence[Value], stored: set[Value]
-) -> dict[Value, set[object]]:
-    """For each value, the kernels that would compute it inline. The outputs count as one."""
-    users: dict[Value, set[object]] = {output: {None} for output in outputs}
-    for node in reversed(graph):
-        inlined = node.primitive is not None and node.primitive.is_cheap and node not in stored
-        for arg in node.args:
-            known = users.setdefault(arg, set())
-            if len(known) < 2:  # Only "more than one" matters.
-                known |= users.get(node, set()) if inlined else {node}
-    return users
+def is_copy(primitive: Operation | None) -> bool:
+    return type(primitive) is Elementwise and primitive.function == "copy"
+
+
+def run_node(node: Traced, args: Sequence[Any], decision: Decision) -> Any:
+    """The node's expression, which is an array if it is stored; or a call's several arrays."""
+    primitive = node.primitive
+    assert primitive is not None
+    if isinstance(primitive, MultiPrimitive):
+        return realize_all(primitive.run(*inlinable(primitive, args)))
+    if isinstance(primitive, Result):
+        return args[0][primitive.number]
+    if is_copy(primitive) and args[0].dtype is node.dtype:
+        expr = args[0]
+    else:
+        expr = primitive.run(*inlinable(primitive, args))
+    if decision.is_stored or (decision.is_shared and not _worth_repeating(expr)):
+        return realize(expr)
+    return expr
 
 
 def _worth_repeating(expr: Expr) -> bool:
@@ -81,26 +131,9 @@ def run_fused(
 ) -> list[Array]:
     """Launch the kernels for the outputs and the effects. Nothing else in the graph runs."""
     graph = [node for node in ancestors([*outputs, *effects], given) if node not in given]
-    stored = _to_store(graph)
-    users = _kernels_using(graph, outputs, stored)
     values: dict[object, Any] = {node: array for node, array in given.items()}  # noqa: C416
-    for node in graph:
-        primitive = node.primitive
-        assert primitive is not None
-        recording.op = f"compile: {type(primitive).__name__.lower()}"
-        args = [values.get(arg, arg) for arg in node.args]
-        if isinstance(primitive, MultiPrimitive):
-            values[node] = realize_all(primitive.run(*inlinable(primitive, args)))
-            continue
-        if isinstance(primitive, Result):
-            expr = args[0][primitive.number]
-        elif primitive == Elementwise("copy", args[0].dtype if args else node.dtype):
-            expr = args[0]
-        else:
-            expr = primitive.run(*inlinable(primitive, args))
-        shared = len(users.get(node, ())) > 1 and not isinstance(expr, Array)
-        values[node] = (
-            realize(expr) if node in stored or (shared and not _worth_repeating(expr)) else expr
-        )
+    for node, decision in zip(graph, decisions(graph, outputs), strict=True):
+        recording.op = f"compile: {type(node.primitive).__name__.lower()}"
+        values[node] = run_node(node, [values.get(arg, arg) for arg in node.args], decision)
     recording.op = "compile: elementwise"
     return realize_all([values.get(output, output) for output in outputs])

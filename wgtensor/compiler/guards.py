@@ -1,31 +1,16 @@
-"""What decides whether a capture fits a call: its arguments, and the objects that it names."""
+"""What a capture assumes of each argument, and when two Python values count as the same."""
 
 from __future__ import annotations
 
-import functools
-import inspect
-import types
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import suppress
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
+from wgtensor.compiler.holders import MISSING, Identity, digest, is_host_array
 from wgtensor.tensor import Tensor
-from wgtensor.trees import flatten
 
-
-class Identity:
-    """Compares equal only for the very same object, which it keeps alive."""
-
-    def __init__(self, target: object) -> None:
-        self.target = target
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Identity) and other.target is self.target
-
-    def __hash__(self) -> int:
-        return id(self.target)
+ATOMS = (bool, int, float, complex, str, bytes, type(None), np.generic, range, type(MISSING))
 
 
 def signature(tensor: Tensor | None) -> Hashable:
@@ -33,14 +18,27 @@ def signature(tensor: Tensor | None) -> Hashable:
     if tensor is None:
         return None
     node = tensor._node()
-    history = node and (bool(node.parents), *(() if node.parents else node.hooks or ()))
+    history = node and (bool(node.parents), *(node.hooks or ()))
     return tensor._shape, tensor._dtype, tensor._cell.is_leaf, history
+
+
+def view_signature(tensor: Tensor | None) -> Hashable:
+    """What decides whether `reshape` and `contiguous` give a view of the tensor."""
+    layout = None if tensor is None else tensor._layout()
+    return None if layout is None or layout.is_contiguous() else layout.strides
+
+
+def has_own_hash(value: object) -> bool:
+    """Such an object is taken to be immutable, and to count by its value."""
+    return type(value).__hash__ not in (None, object.__hash__) and not is_host_array(value)
 
 
 def constant_key(value: Any) -> object:
     """Equal for two arguments, other than tensors, that one capture can serve."""
     if isinstance(value, (float, np.floating, slice)):
         return type(value), repr(value)  # Tells -0.0 from 0.0, and lets NaN equal NaN.
+    if not has_own_hash(value):
+        return Identity(value)
     try:
         hash(value)
     except TypeError:
@@ -48,33 +46,21 @@ def constant_key(value: Any) -> object:
     return type(value), value
 
 
-def named_state(function: Callable[..., Any]) -> list[Identity]:
-    """The tensors, modules and optimizers that the function names. Rebinding one recaptures."""
-    return [
-        Identity(leaf)
-        for leaf in flatten(list(_named_values(function)))[0]
-        if isinstance(leaf, Tensor) or hasattr(type(leaf), "state_dict")
-    ]
+def plain_key(value: Any, with_containers: bool, depth: int = 8) -> object:
+    """Equal for equal plain data: numbers, strings and tuples of them. None for anything else.
 
-
-def _named_values(function: Callable[..., Any]) -> Iterator[Any]:
-    function = inspect.unwrap(function)
-    if inspect.isfunction(function):
-        for cell in function.__closure__ or ():
-            with suppress(ValueError):  # The variable is not set yet.
-                yield cell.cell_contents
-        for name in _global_names(function.__code__):
-            yield function.__globals__.get(name)
-
-
-@functools.lru_cache(maxsize=256)
-def _global_names(code: types.CodeType) -> tuple[str, ...]:
-    import dis
-
-    names = [
-        each.argval
-        for each in dis.get_instructions(code)
-        if each.opname in ("LOAD_GLOBAL", "LOAD_NAME")
-    ]
-    nested = [each for each in code.co_consts if isinstance(each, types.CodeType)]
-    return tuple(dict.fromkeys(names + [name for each in nested for name in _global_names(each)]))
+    `with_containers` also admits host arrays, and lists, sets and dicts of plain data.
+    """
+    if isinstance(value, ATOMS):
+        return constant_key(value)
+    if with_containers and is_host_array(value):
+        return digest(value, is_exact=False)
+    kinds = (tuple, frozenset, list, set, dict) if with_containers else (tuple, frozenset)
+    if not depth or not isinstance(value, kinds):
+        return None
+    keys = []
+    for item in value.items() if isinstance(value, dict) else value:
+        keys.append(plain_key(item, with_containers, depth - 1))
+        if keys[-1] is None:
+            return None
+    return type(value), *keys

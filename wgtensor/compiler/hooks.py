@@ -5,12 +5,12 @@ Each also works outside a compiled function.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import TypeVar
 
 from wgtensor.cells.base import wrap
-from wgtensor.core.late import late_words
+from wgtensor.core.late import host_effect, late_words
 from wgtensor.core.state import on_base_level, state
 from wgtensor.dtypes import float32, to_bits
 from wgtensor.errors import keeping_name
@@ -38,10 +38,7 @@ def guard(read: Callable[[], T]) -> T:
     >>> before, f(wt.ones(1)).item()
     (1.0, 2.0)
     """
-    value = read()
-    if state.capture is not None:
-        state.capture.add_guard(read, value)
-    return value
+    return read() if state.capture is None else state.capture.guard(read)
 
 
 def scalars(read: Callable[[], Sequence[float]], count: int) -> tuple[Tensor, ...]:
@@ -78,16 +75,15 @@ def effect(action: Callable[[], object]) -> None:
     """
     if not callable(action):
         raise TypeError(f"effect: needs a function, not {type(action).__name__}")
-    if state.capture is None:
-        action()
-    else:
-        state.capture.add_host_effect(keeping_name(action))
+    host_effect(action)
 
 
-def outside() -> AbstractContextManager[None]:
+@contextmanager
+def outside() -> Iterator[None]:
     """Run the block at once, even during a capture. It is the place to make lasting state.
 
     >>> with wt.compiler.outside():
     ...     moment = wt.zeros(3)
     """
-    return on_base_level(None)
+    with state.capture.unwatched() if state.capture else nullcontext(), on_base_level(None):
+        yield

@@ -7,52 +7,60 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from operator import itemgetter
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from wgtensor.cells.base import wrap
 from wgtensor.cells.cell import Storage
-from wgtensor.compiler.capture import CallCapture, Fetch, HostEffect
-from wgtensor.compiler.guards import signature
+from wgtensor.compiler.capture import CallCapture, HostEffect, TensorInput
+from wgtensor.compiler.guards import signature, view_signature
+from wgtensor.compiler.holders import Slot
 from wgtensor.compiler.planning import Executable
 from wgtensor.compiler.pullback import CompiledNode, Pullback
+from wgtensor.compiler.python_state import PythonState
+from wgtensor.compiler.results import Maker, Output, recipes
+from wgtensor.compiler.templates import Arguments
 from wgtensor.compiler.tracing import Traced
-from wgtensor.core.capture import escaped_error
+from wgtensor.core.capture import Unreplayable, escaped_error
 from wgtensor.core.lazy import computed
 from wgtensor.core.state import grad_mode, on_base_level
 from wgtensor.core.value import Value
 from wgtensor.interrupts import uninterrupted
 from wgtensor.kernels.array import Array
 from wgtensor.tensor import Tensor
-from wgtensor.transforms.history import detached
+from wgtensor.transforms.history import detached, join
 from wgtensor.transforms.sweep import reachable
 from wgtensor.transforms.tape import AMBIENT, Node, ResultNode, Tracked
-from wgtensor.trees import flatten, unflatten
 
 
-class _Output(NamedTuple):
-    """A tensor to make from the executable's results."""
+class _InputChange(NamedTuple):
+    """What the function did to an argument, or to a `.grad` that it found."""
 
-    number: int
-    is_leaf: bool = False  # The function made it require grad.
+    number: int  # Among the capture's inputs.
+    written: Output | None
+    is_tracked: bool  # Whether the write gave it a new history.
+    new_data: Output | None  # Assigned to `.data`.
+    requires_grad: bool | None  # Set or cleared.
 
 
 class Program:
-    def __init__(self, body: Callable[[list[Any]], Any], args: Sequence[Tensor]) -> None:
-        """Capture `body`, which takes stand-ins for the distinct tensor arguments."""
+    def __init__(
+        self, function: Callable[..., Any], arguments: Arguments, slots: Sequence[Slot]
+    ) -> None:
+        """Capture the function. The last of the arguments are the values that `slots` hold."""
         capture = CallCapture()
+        self.python = PythonState()
         self._values: list[Value] = []
         self._tracked: dict[int, Node] = {}  # By output number.
+        self._new_leaves: set[Node] = set()
         try:
             with on_base_level(capture, capture):
-                self._trace_body(capture, body, args)
-                self._trace_pullback(capture)
+                self._trace(capture, function, arguments, slots)
             capture.forget_tensors()
             if capture.live_owners():
                 gc.collect()  # A cycle must not pass for an escape.
-            escaped = cast(list[Storage], capture.live_owners())
-            self._escaped = [(each, self._output(capture, each.data)) for each in escaped]
-            self.is_reusable, self._is_aliased = not escaped, capture.is_aliased
-            self._guards, self._inputs = capture.guards, capture.inputs
+            self._escaped = [(x, self._output(capture, x.data)) for x in capture.live_owners()]
+            self.is_reusable, self._is_aliased = not self._escaped, capture.is_aliased
+            self._guards, self._inputs = list(capture.guards.values()), capture.inputs
             self._closed_over = list(capture.closed_over.values())
             self._host_steps = capture.host_steps
             self._writes = [
@@ -60,48 +68,89 @@ class Program:
                 for closed in self._closed_over
                 if closed.value is not closed.traced
             ]
-            self.has_effects = bool(
-                self._writes or self._input_writes or self._grad_writes or self._host_steps
+            self._views = (
+                self._view_signatures(arguments.tensors) if capture.reads_layouts else None
             )
+            self._needs_whole_inputs = capture.reads_bases
+            changes = self._writes, self._input_changes, self._grad_writes, self._rebinds
+            self.has_effects = any(changes) or bool(self._host_steps or self.python.writes)
             residuals = self._pullback.residuals if self._pullback else []
             self._executable = Executable([*self._values, *residuals], capture.device_effects)
         finally:
             capture.close()
 
-    def _output(self, capture: CallCapture, value: Value) -> _Output:
+    def _trace(
+        self,
+        capture: CallCapture,
+        function: Callable[..., Any],
+        arguments: Arguments,
+        slots: Sequence[Slot],
+    ) -> None:
+        stand_ins = [capture.stand_in(itemgetter(n), x) for n, x in enumerate(arguments.tensors)]
+        with self.python.capturing(capture, function, arguments, slots, stand_ins) as tensors:
+            self._describe_tensors(capture, tensors)
+            uploaded = set(map(id, arguments.uploaded))
+            for number, *_ in self._input_changes:
+                if number < len(stand_ins) and id(arguments.tensors[number]) in uploaded:
+                    raise Unreplayable("it writes to a NumPy array that it is given")
+            if capture.reads_bases and not self._are_whole(capture.inputs, arguments.tensors):
+                raise Unreplayable("it looks at the base of an argument that is a view")
+            self._trace_pullback(capture)
+
+    def _output(self, capture: CallCapture, value: Value) -> Output:
         data, node = AMBIENT.unwrap(value)
         if not isinstance(data, Array) and not (isinstance(data, Traced) and data.level is capture):
             raise escaped_error()
         self._values.append(data)
         is_leaf = node is not None and not node.parents and node.serial > capture.first_serial
-        if node is not None and not is_leaf:
+        if node is not None and is_leaf:
+            self._new_leaves.add(node)
+        elif node is not None:
             self._tracked[len(self._values) - 1] = node
-        return _Output(len(self._values) - 1, is_leaf)
+        return Output(len(self._values) - 1, is_leaf)
 
-    def _trace_body(
-        self, capture: CallCapture, body: Callable[[list[Any]], Any], args: Sequence[Tensor]
-    ) -> None:
-        leaves, self._structure = flatten(
-            body([capture.stand_in(itemgetter(n), x) for n, x in enumerate(args)])
-        )
-        self._results = [
-            self._output(capture, x._value()) if isinstance(x, Tensor) else x for x in leaves
-        ]
-        self._input_writes: list[tuple[Fetch, _Output, bool]] = []
-        for given, stand_in in capture.stand_ins.items():
-            value, has_new_history = stand_in._value(), stand_in._cell.epoch > 0
-            if detached(value) is not given.traced or has_new_history:
-                output = self._output(capture, value if has_new_history else detached(value))
-                self._input_writes.append((given.fetch, output, has_new_history))
+    def _describe_tensors(self, capture: CallCapture, tensors: list[Tensor]) -> None:
+        assigned = [slot for slot in capture.grads.values() if slot.is_assigned]
+        places = {id(tensor): place for place, tensor in enumerate(tensors)}
+        for slot in assigned:
+            if slot.tensor is not None and id(slot.tensor) not in places:
+                places[id(slot.tensor)] = len(tensors)
+                tensors.append(slot.tensor)
+        self._recipes = recipes(capture, tensors, lambda value: self._output(capture, value))
         self._grad_owners = [slot.owner for slot in capture.grads.values() if slot.is_known]
-        self._grad_writes = [
-            (
-                slot.owner,
-                None if slot.tensor is None else self._output(capture, slot.tensor._value()),
-            )
-            for slot in capture.grads.values()
-            if slot.is_assigned
+        self._grad_writes = [(slot.owner, places.get(id(slot.tensor))) for slot in assigned]
+        changes = [self._input_change(capture, n, x) for n, x in enumerate(capture.inputs)]
+        self._input_changes = [change for change in changes if change is not None]
+        self._rebinds = [
+            (cell, self._output(capture, storage.data))
+            for cell, storage in capture.rebound.items()
+            if cell.capture is not capture
         ]
+
+    def _input_change(
+        self, capture: CallCapture, number: int, given: TensorInput
+    ) -> _InputChange | None:
+        stand_in = capture.stand_ins.get(given)
+        if stand_in is None:
+            return None
+        cell = stand_in._cell
+        data, history = cell.storage.data, stand_in._history()
+        storage = capture.storage_of(cell)
+        requires_grad = None
+        if cell.is_leaf != given.is_leaf or (given.node is not None and not history):
+            requires_grad = cell.is_leaf
+            self._new_leaves.update(node for _, node in history)
+        is_tracked = cell.epoch > 0 and requires_grad is None
+        if is_tracked and storage is not cell.storage:
+            raise Unreplayable("it gives an argument both a new .data and a new history")
+        written = new_data = None
+        if data is not given.traced or is_tracked:
+            written = self._output(capture, join(data, history) if is_tracked else data)
+        if storage is not cell.storage:
+            new_data = self._output(capture, detached(storage.data))
+        if written is None and new_data is None and requires_grad is None:
+            return None
+        return _InputChange(number, written, is_tracked, new_data, requires_grad)
 
     def _trace_pullback(self, capture: CallCapture) -> None:
         """Outputs whose graph is already swept, such as a training step's loss, get no history."""
@@ -109,18 +158,22 @@ class Program:
         sources: dict[Node, None] = {}
         for number, node in self._tracked.items():
             reached = reachable([node], capture.first_serial)
-            outer = [each for each in reached if each.serial < capture.first_serial]
-            if outer and not any(
-                each.released for each in reached if each.serial > capture.first_serial
-            ):
+            inner = [each for each in reached if each.serial > capture.first_serial]
+            if any(each.released for each in inner):
+                continue
+            if any(each in self._new_leaves or (each.parents and each.owner) for each in inner):
+                raise Unreplayable("a backward pass after it would give one of its tensors a .grad")
+            if outer := [each for each in reached if each.serial < capture.first_serial]:
                 outputs[number] = self._values[number], node
                 sources |= dict.fromkeys(outer)
-        self._tracked, self._sources, self._differentiable = {}, list(sources), list(outputs)
+        self._tracked, self._new_leaves = {}, set()
+        self._sources, self._differentiable = list(sources), list(outputs)
         self._pullback = (
             Pullback(capture, list(outputs.values()), self._sources) if outputs else None
         )
 
     def applies_to(self, args: Sequence[Tensor]) -> bool:
+        """Whether the tensors are as the capture assumed. `python` answers for the rest."""
         for closed in self._closed_over:
             storage = closed.storage()
             if any(
@@ -128,57 +181,77 @@ class Program:
                 for cell, epoch in closed.cells.items()
             ):
                 return False
-        return all(read() == value for read, value in self._guards) and self.inputs_match(args)
+        return (
+            all(read() == value for read, value in self._guards)
+            and self.inputs_match(args)
+            and (self._views is None or self._views == self._view_signatures(args))
+            and (not self._needs_whole_inputs or self._are_whole(self._inputs, args))
+        )
 
     def inputs_match(self, args: Sequence[Tensor]) -> bool:
         return all(signature(given.fetch(args)) == given.signature for given in self._inputs)
 
-    def has_aliased_writes(self, args: Sequence[Tensor]) -> bool:
-        """Whether a tensor that it writes reaches it twice. The capture saw two tensors there."""
-        written: list[object] = [closed.storage() for closed, _ in self._writes]
-        written += [fetch(args)._cell.storage for fetch, _, _ in self._input_writes]
-        written += [owner(args) for owner, _ in self._grad_writes]
-        if self._is_aliased or not written:
+    def _view_signatures(self, args: Sequence[Tensor]) -> list[object]:
+        return [view_signature(given.fetch(args)) for given in self._inputs]
+
+    @staticmethod
+    def _are_whole(inputs: Sequence[TensorInput], args: Sequence[Tensor]) -> bool:
+        return all(given.traced is None or given.fetch(args)._view is None for given in inputs)
+
+    def has_aliased_writes(self, arguments: Arguments) -> bool:
+        """Whether something that it writes reaches it twice. The capture saw two things there."""
+        if self._is_aliased or not self.has_effects:
             return self._is_aliased
+        args = arguments.tensors
+        inputs = [given.fetch(args) for given in self._inputs]
+        written: list[object] = [closed.storage() for closed, _ in self._writes]
+        written += [cell.storage for cell, _ in self._rebinds]
+        written += [inputs[change.number]._cell.storage for change in self._input_changes]
+        written += [owner(args) for owner, _ in self._grad_writes]
         seen: list[object] = [closed.storage() for closed in self._closed_over]
-        seen += [given.fetch(args)._cell.storage for given in self._inputs if given.traced]
+        seen += [tensor._cell.storage for tensor in inputs if tensor is not None]
         seen += [owner(args) for owner in self._grad_owners]
         counts = Counter(map(id, seen))
-        return any(counts[id(each)] > 1 for each in written)
+        is_aliased = any(counts[id(each)] > 1 for each in written)
+        return is_aliased or self.python.has_aliased_writes(arguments)
 
-    def run(self, args: Sequence[Tensor]) -> Any:
-        targets = [(fetch(args), output, tracks) for fetch, output, tracks in self._input_writes]
+    def run(self, arguments: Arguments) -> Any:
+        args = arguments.tensors
+        inputs = [given.fetch(args) for given in self._inputs]
         grad_owners = [owner(args) for owner, _ in self._grad_writes]
         with grad_mode(False):
-            for target, _, _ in targets:
-                target._require_writable()
+            for change in self._input_changes:
+                if change.written is not None:
+                    inputs[change.number]._require_writable()
         with ExitStack() as commitment:
-            values = self._execute(args, commitment)
+            values = self._execute(inputs, commitment)
             for closed, output in self._writes:
                 closed.storage().data = values[output.number]
-            for target, output, tracks in targets:
-                with grad_mode(tracks):
-                    target._assign(values[output.number])
-            for owner, (_, grad) in zip(grad_owners, self._grad_writes, strict=True):
-                owner._grad = grad and _tensor(grad, values)
+            for cell, output in self._rebinds:
+                cell.storage = Storage(values[output.number])
+            for change in self._input_changes:
+                _apply(change, inputs[change.number], values)
             for storage, output in self._escaped:
                 storage.data, storage.capture = values[output.number], None
             self._escaped = []
-        results = [_tensor(x, values) if isinstance(x, _Output) else x for x in self._results]
-        return unflatten(self._structure, results)
+            tensors = list(map(Maker(values, inputs).make, self._recipes))
+            for owner, (_, place) in zip(grad_owners, self._grad_writes, strict=True):
+                owner._grad = None if place is None else tensors[place]
+            return self.python.finish_call(arguments, tensors)
 
-    def _execute(self, args: Sequence[Tensor], commitment: ExitStack) -> list[Value]:
+    def _execute(self, inputs: Sequence[Tensor], commitment: ExitStack) -> list[Value]:
         """Replay the dispatches. From the first effect on, `commitment` puts off Ctrl-C."""
         data: dict[Traced, Any] = {x.traced: x.storage().data for x in self._closed_over}
         nodes: dict[Node, Node | None] = {}
-        for given in self._inputs:
+        for given, tensor in zip(self._inputs, inputs, strict=True):
             if given.traced is not None:
-                data[given.traced], node = AMBIENT.unwrap(given.fetch(args)._value())
+                data[given.traced], node = AMBIENT.unwrap(tensor._value())
                 if given.node is not None:
                     nodes[given.node] = node
-        data = dict(zip(data, computed(list(data.values())), strict=True))
-        if not all(isinstance(value, Array) for value in data.values()):
-            raise escaped_error()
+        if not all(type(value) is Array for value in data.values()):
+            data = dict(zip(data, computed(list(data.values())), strict=True))
+            if not all(type(value) is Array for value in data.values()):
+                raise escaped_error()
         late: list[int] = []
 
         def run_host_steps() -> list[int]:
@@ -203,6 +276,13 @@ class Program:
         return values
 
 
-def _tensor(output: _Output, values: Sequence[Value]) -> Tensor:
-    tensor = wrap(values[output.number])
-    return tensor.requires_grad_() if output.is_leaf else tensor
+def _apply(change: _InputChange, tensor: Tensor, values: Sequence[Value]) -> None:
+    if change.written is not None:
+        with grad_mode(change.is_tracked):
+            tensor._assign(values[change.written.number])
+    if change.new_data is not None:
+        tensor.data = wrap(values[change.new_data.number])
+    if change.requires_grad is False and not tensor.is_leaf:
+        tensor.detach_()
+    elif change.requires_grad is not None:
+        tensor.requires_grad_(change.requires_grad)

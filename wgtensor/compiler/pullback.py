@@ -8,7 +8,7 @@ from typing import Any
 from wgtensor.compiler.capture import CallCapture
 from wgtensor.compiler.fusion import compared
 from wgtensor.compiler.planning import Executable
-from wgtensor.compiler.tracing import Traced, ancestors, evaluate
+from wgtensor.compiler.tracing import Traced, ancestors, evaluate, numbers
 from wgtensor.core.fused import runs_at_once
 from wgtensor.core.primitive import MultiPrimitive
 from wgtensor.core.state import grad_mode
@@ -25,7 +25,7 @@ class Pullback:
     def __init__(
         self, trace: CallCapture, outputs: Sequence[tuple[Value, Node]], sources: Sequence[Node]
     ) -> None:
-        forward_count, forward_effects = trace.count, len(trace.device_effects)
+        forward_end, forward_effects = next(numbers), len(trace.device_effects)
         self._cotangents = [Traced(trace, value) for value, _ in outputs]
         seeds = [(node, g) for (_, node), g in zip(outputs, self._cotangents, strict=True)]
         graphs = [set(reachable([node], trace.first_serial)) for _, node in outputs]
@@ -57,7 +57,7 @@ class Pullback:
             and node not in self._cotangents
             and (
                 node.primitive is None
-                or (node.number < forward_count and (node in exact or not node.primitive.is_cheap))
+                or (node.number < forward_end and (node in exact or not node.primitive.is_cheap))
             )
         }
         self.residuals = [node for node in ancestors(self._roots, costly) if node in costly]

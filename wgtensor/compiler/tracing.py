@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,8 @@ from wgtensor.core.state import state
 from wgtensor.core.value import TRACE_RANK, BaseLevel, Spec, Tracer, Typed, Value
 from wgtensor.dtypes import float32
 from wgtensor.kernels.array import Array
+
+numbers = itertools.count()
 
 
 @dataclass(slots=True, unsafe_hash=True)
@@ -31,24 +34,22 @@ class Traced(Tracer):
 
     def __init__(
         self,
-        trace: Trace,
+        level: BaseLevel,
         spec: Typed,
         primitive: Primitive | MultiPrimitive | None = None,
         args: Sequence[Value] = (),
     ) -> None:
-        self.level = trace
+        self.level = level
         self.shape, self.dtype = spec.shape, spec.dtype
         self.primitive = primitive
         self.args = args
         self.late: int | None = None  # Its number among the words that each call reads anew.
-        self.number = trace.count  # Above its arguments'.
-        trace.count += 1
+        self.number = next(numbers)  # Above its arguments'.
 
 
 class Trace(BaseLevel):
     def __init__(self) -> None:
         super().__init__(TRACE_RANK)
-        self.count = 0
         self.device_effects: list[Traced] = []  # Nodes that run though nothing uses them.
         self._known: dict[Hashable, Traced] = {}
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
 from wgtensor.gpu import device as devices
 from wgtensor.kernels.array import Array
+from wgtensor.kernels.code_size import fits_one_shader
 from wgtensor.kernels.elementwise import compute, realize
-from wgtensor.kernels.expression import Expr, bindings_needed, has_loop, nodes
+from wgtensor.kernels.expression import Expr, bindings_of, has_loop, nodes
 
 if TYPE_CHECKING:
     from wgtensor.core.primitive import Operation
@@ -22,32 +23,45 @@ def inlinable(primitive: Operation, args: Sequence[Expr]) -> list[Expr]:
     if not primitive.is_cheap:
         args = [realize(arg) if has_loop(arg) else arg for arg in args]
     inlined = [n for n in range(len(args)) if primitive.inlines(n)]
-    room = devices.get().max_bindings - primitive.reserved_bindings()
-    for position in sorted(inlined, key=lambda n: -len(nodes([args[n]]))):
-        pending = [args[n] for n in inlined]
-        if bindings_needed(pending) <= room and len(nodes(pending)) <= MAX_PENDING_NODES:
+    room, extra = devices.get().max_bindings - primitive.reserved_bindings(), primitive.code_size()
+    while not _fits(nodes([args[n] for n in inlined]), room, extra):
+        pending = [n for n in inlined if not isinstance(args[n], Array)]
+        if not pending:
             break
-        args[position] = realize(args[position])
+        largest = max(pending, key=lambda n: len(nodes([args[n]])))
+        array = realize(args[largest])
+        args = [array if arg is args[largest] else arg for arg in args]
     return args
 
 
+def _fits(parts: Collection[Expr], bindings: int, extra_code: int = 0) -> bool:
+    """Whether one kernel can take these distinct nodes."""
+    return (
+        len(parts) <= MAX_PENDING_NODES
+        and bindings_of(parts) <= bindings
+        and fits_one_shader(parts, extra_code)
+    )
+
+
 def realize_all(exprs: Sequence[Expr]) -> list[Array]:
-    """Compute the expressions, those of one shape together."""
-    groups: list[list[Expr]] = []
-    for expr in {id(x): x for x in exprs if not isinstance(x, Array)}.values():
-        for group in groups:
-            joined = [*group, expr]
-            if group[0].shape == expr.shape and _share_a_kernel(joined):
-                group.append(expr)
-                break
-        else:
-            groups.append([expr])
+    """Compute the expressions. Those of one shape that have a node in common share a kernel."""
+    pending: list[Expr] = list({id(x): x for x in exprs if not isinstance(x, Array)}.values())
+    groups = _grouped(pending) if len(pending) > 1 else [pending] * len(pending)
     done = {id(x): y for group in groups for x, y in zip(group, compute(group), strict=True)}
     return [x if isinstance(x, Array) else done[id(x)] for x in exprs]
 
 
-def _share_a_kernel(exprs: list[Expr]) -> bool:
-    """Worth it only if the last one has something in common with the others."""
-    size, limit = len(nodes(exprs)), devices.get().max_bindings
-    overlaps = size < len(nodes(exprs[:-1])) + len(nodes(exprs[-1:]))
-    return overlaps and size <= MAX_PENDING_NODES and bindings_needed(exprs) + len(exprs) <= limit
+def _grouped(exprs: list[Expr]) -> list[list[Expr]]:
+    limit = devices.get().max_bindings
+    groups: list[tuple[list[Expr], set[Expr]]] = []  # Each with all of its nodes.
+    for expr in exprs:
+        own = set(nodes([expr]))
+        for group, parts in groups:
+            related = group[0].shape == expr.shape and not own.isdisjoint(parts)
+            if related and _fits(own | parts, limit - len(group) - 1):
+                group.append(expr)
+                parts |= own
+                break
+        else:
+            groups.append(([expr], own))
+    return [group for group, _ in groups]

@@ -15,8 +15,19 @@ from wgtensor.kernels.expression import Expr
 T = TypeVar("T")
 
 
-class Pending(Tracer):
-    """An expression over immutable arrays. It stays valid after its level has ended."""
+class Deferred(Tracer):
+    """Work on immutable arrays that has not run yet. It stays valid after its level has ended."""
+
+    __slots__ = ()
+
+    @staticmethod
+    def compute_all(values: Sequence[Any]) -> list[Array]:
+        """The arrays for some values of this class. Each is computed only once."""
+        raise NotImplementedError
+
+
+class Pending(Deferred):
+    """An elementwise expression."""
 
     __slots__ = ("expr",)
 
@@ -25,6 +36,13 @@ class Pending(Tracer):
         self.expr = expr
         self.shape = expr.shape
         self.dtype = expr.dtype
+
+    @staticmethod
+    def compute_all(values: Sequence[Any]) -> list[Array]:
+        arrays = realize_all([value.expr for value in values])
+        for value, array in zip(values, arrays, strict=True):
+            value.expr = array
+        return arrays
 
 
 class Lazy(BaseLevel):
@@ -52,14 +70,20 @@ class Lazy(BaseLevel):
 
 
 def _exprs(args: Sequence[Any]) -> list[Expr]:
-    return [arg.expr if type(arg) is Pending else arg for arg in args]
+    return [
+        arg if type(arg) is Array else arg.expr if type(arg) is Pending else computed([arg])[0]
+        for arg in args
+    ]
 
 
 def computed(values: Sequence[T]) -> list[T | Array]:
-    """The values, with an array in place of each pending one. It is computed only once."""
-    pending = [value for value in values if isinstance(value, Pending)]
-    arrays = realize_all([value.expr for value in pending])
-    for value, array in zip(pending, arrays, strict=True):
-        value.expr = array
-    remaining = iter(arrays)
-    return [next(remaining) if isinstance(value, Pending) else value for value in values]
+    """The values, with an array in place of each deferred one."""
+    results: list[Any] = list(values)
+    by_class: dict[type[Deferred], list[int]] = {}
+    for place, value in enumerate(values):
+        if isinstance(value, Deferred):
+            by_class.setdefault(type(value), []).append(place)
+    for kind, places in by_class.items():
+        for place, array in zip(places, kind.compute_all([values[n] for n in places]), strict=True):
+            results[place] = array
+    return results

@@ -49,6 +49,10 @@ class Operation:
         """The buffers that its kernel binds besides those of the expressions it inlines."""
         return 1
 
+    def code_size(self) -> int:
+        """What it adds to the code of those expressions; see `kernels/code_size.py`."""
+        return 0
+
     def saves(self, position: int) -> Collection[int]:
         """The arguments and outputs whose data this argument's gradient needs.
 
@@ -84,7 +88,7 @@ class Update(Primitive):
     __slots__ = ()
 
     def run_donated(self, base: Array, *args: Any, **_: Any) -> Array:
-        """Like `run`, but free to write to the base. Only `bind_update` calls it."""
+        """Like `run`, but free to write to the base. Only `transforms/donation.py` calls it."""
         raise NotImplementedError
 
 

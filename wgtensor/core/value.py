@@ -12,6 +12,7 @@ from wgtensor.kernels.array import Array
 from wgtensor.kernels.layout import Shape
 
 if TYPE_CHECKING:
+    from wgtensor.cells.cell import Storage
     from wgtensor.core.primitive import MultiPrimitive, Primitive
 
 LAZY_RANK = 0
@@ -59,12 +60,6 @@ class Tracer:
 Value = Array | Tracer
 
 
-class Owner(Protocol):
-    """Keeps one value at a time, as the storage of a tensor does."""
-
-    data: Value
-
-
 class BaseLevel(Level):
     """A level beneath the tapes. While it runs, it also takes the calls that have no tracer.
 
@@ -74,11 +69,11 @@ class BaseLevel(Level):
 
     def __init__(self, rank: int) -> None:
         super().__init__(rank)
-        self._owners: list[weakref.ref[Owner]] = []
+        self._owners: list[weakref.ref[Storage]] = []
 
-    def adopt(self, owner: Owner) -> None:
+    def adopt(self, owner: Storage) -> None:
         self._owners.append(weakref.ref(owner))
 
-    def live_owners(self) -> list[Owner]:
+    def live_owners(self) -> list[Storage]:
         self._owners = [ref for ref in self._owners if ref() is not None]
         return [owner for ref in self._owners if (owner := ref()) is not None]

@@ -151,8 +151,12 @@ def has_loop(expr: Expr) -> bool:
 
 def bindings_needed(exprs: Iterable[Expr]) -> int:
     """One for each array that the expressions read, and one for the overflow flag."""
+    return bindings_of(nodes(exprs))
+
+
+def bindings_of(distinct_nodes: Iterable[Expr]) -> int:
     count, is_checked = 0, False
-    for node in nodes(exprs):
+    for node in distinct_nodes:
         if isinstance(node, Apply):
             is_checked |= node.function in CHECKED
         elif not isinstance(node, Position):

@@ -29,11 +29,12 @@ class Tuning(NamedTuple):
     matmul_tile: tuple[int, int] | None  # In registers; None means tiles in workgroup memory.
     softmax_team: int  # Invocations that share a row.
     atomic_width: int  # The widest row for which atomics beat grouping a fresh index.
+    code_size: int  # The most code of long functions to fuse into one shader: see code_size.py.
 
 
 TABLE = {
-    "software": Tuning(64, True, 16, 64, False, 64, 512, 8, (16, 8), 1, 8),
-    "hardware": Tuning(128, False, 4, 16, True, 16, 32, 4, None, 64, 2**31),
+    "software": Tuning(64, True, 16, 64, False, 64, 512, 8, (16, 8), 1, 8, 900),
+    "hardware": Tuning(128, False, 4, 16, True, 16, 32, 4, None, 64, 2**31, 3000),
 }
 
 

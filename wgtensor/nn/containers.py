@@ -46,7 +46,6 @@ class _List(Module, Generic[Item]):
 
     def _renumber(self, items: Iterable[Item]) -> None:
         self.__dict__[self._table] = {str(position): item for position, item in enumerate(items)}
-        self._changed()
 
     def __len__(self) -> int:
         return len(self._names())
@@ -188,7 +187,6 @@ class ModuleDict(Module):
 
     def __delitem__(self, key: str) -> None:
         del self._modules[key]
-        self._changed()
 
     def __len__(self) -> int:
         return len(self._entries())

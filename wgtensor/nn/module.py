@@ -7,7 +7,9 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from wgtensor import compiler, ops
+from wgtensor import ops
+from wgtensor.compiler.compiled import Compiled, compile
+from wgtensor.core.state import state
 from wgtensor.dtypes import float32
 from wgtensor.errors import error, named_methods, user_code
 from wgtensor.nn import pytorch, swapping
@@ -47,13 +49,14 @@ class Module:
     _pre_hooks: list[HookHandle]
     _post_hooks: list[HookHandle]
     _training: bool
-    _version: int
+
+    _watched_as = "layer"  # See compiler/watch.py.
 
     def __init__(self) -> None:
         self.__dict__.update({table: {} for table in _TABLES})
-        self.__dict__.update(
-            _unsaved_buffers=set(), _pre_hooks=[], _post_hooks=[], _training=True, _version=0
-        )
+        self.__dict__.update(_unsaved_buffers=set(), _pre_hooks=[], _post_hooks=[], _training=True)
+        if state.capture is not None:
+            state.capture.ignore(self)
 
     if TYPE_CHECKING:
         # Declared as an attribute so that subclasses may override it with any signature.
@@ -64,7 +67,11 @@ class Module:
             """Compute the output. Subclasses define it."""
             raise NotImplementedError(f"{type(self).__name__} does not define forward()")
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        compiled = self.__dict__.get("_compiled_call")
+        return self._run(*args, **kwargs) if compiled is None else compiled(self, *args, **kwargs)
+
+    def _run(self, /, *args: Any, **kwargs: Any) -> Any:
         self._watch()
         for handle in tuple(self._pre_hooks):
             if (replaced := handle.hook(self, args)) is not None:
@@ -75,19 +82,40 @@ class Module:
                 output = replaced
         return output
 
-    def _watch(self) -> None:
-        """Make the function being compiled, if any, capture again once this module changes."""
-        compiler.guard(lambda: (self._version, swapping.scope.token))
+    def compile(self, *, cache_size: int = 8, dynamic: bool = False) -> None:
+        """Make calls of this module go through `wt.compile`, in place.
 
-    def _changed(self) -> None:
-        self.__dict__["_version"] += 1
+        >>> layer = wt.nn.ReLU()
+        >>> layer.compile()
+        >>> layer(wt.tensor([-1.0, 2.0])).tolist()
+        [0.0, 2.0]
+        """
+        self.__dict__["_compiled_call"] = compile(
+            Module._run, cache_size=cache_size, dynamic=dynamic
+        )
+
+    def _as_module(self, compiled: Compiled) -> Module:
+        """What `wt.compile(self)` returns."""
+        from wgtensor.nn.compiled import CompiledModule  # It is a subclass.
+
+        return CompiledModule(self, compiled)
+
+    def _original(self) -> Module:
+        """The module that holds the state, which for a compiled one is the one inside."""
+        return self
+
+    def _watch(self) -> None:
+        """Make the function being compiled, if any, follow the changes to this module."""
+        if state.capture is not None:
+            state.capture.follow(self)
+            state.capture.guard(swapping.current_token)
 
     def __getattr__(self, name: str) -> Any:
         for table in _TABLES:
             if name in (entries := self.__dict__.get(table, ())):
                 self._watch()
                 return swapping.scope.stand_ins.get((id(self), name), entries[name])
-        if "_version" not in self.__dict__:
+        if "_training" not in self.__dict__:
             raise AttributeError(f"{type(self).__name__} has not called Module.__init__()")
         # Raises the usual AttributeError, or the one from inside a property that failed.
         return object.__getattribute__(self, name)
@@ -106,21 +134,17 @@ class Module:
         elif pytorch.is_trainable(value):
             found = f"{name!r} is {pytorch.type_name(value)}, which would be neither trained"
             raise error(TypeError, f"{found} nor saved; use wgtensor.nn, or hide it in a list")
-        elif "_version" not in self.__dict__:
+        elif "_training" not in self.__dict__:
             self.__dict__[name] = value
         elif isinstance(value, Tensor) and not hasattr(type(self), name):
             self._store("_plain_tensors", name, value, Tensor)
         else:
-            # Bookkeeping in `forward`, such as a call counter, must not spoil its own capture.
-            if self.__dict__.get(name, self) is not value and not compiler.is_compiling():
-                self._changed()
             self._plain_tensors.pop(name, None)
             self.__dict__[name] = value
 
     def __delattr__(self, name: str) -> None:
         if not self._forget(name):
             object.__delattr__(self, name)
-        self._changed()
 
     def __dir__(self) -> list[str]:
         names = [name for table in _TABLES for name in self.__dict__[table]]
@@ -136,10 +160,7 @@ class Module:
         if name not in entries:
             self._forget(name)
             self.__dict__.pop(name, None)
-        elif entries[name] is value:
-            return
         entries[name] = value
-        self._changed()
 
     def _forget(self, name: str) -> bool:
         self._unsaved_buffers.discard(name)
@@ -171,11 +192,11 @@ class Module:
 
     def register_forward_pre_hook(self, hook: Hook) -> HookHandle:
         """Call `hook(module, args)` before `forward`. What it returns replaces `args`."""
-        return HookHandle(self, self._pre_hooks, hook)
+        return HookHandle(self._pre_hooks, hook)
 
     def register_forward_hook(self, hook: Hook) -> HookHandle:
         """Call `hook(module, args, output)` after `forward`. It may return another output."""
-        return HookHandle(self, self._post_hooks, hook)
+        return HookHandle(self._post_hooks, hook)
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
         """Yield each direct submodule once, with its name."""
@@ -198,6 +219,7 @@ class Module:
         pending = [(prefix, self)]
         while pending:
             path, module = pending.pop()
+            module = module._original()
             if remove_duplicate and id(module) in seen:
                 continue
             seen.add(id(module))
@@ -262,15 +284,17 @@ class Module:
 
     def state_dict(self, *, prefix: str = "", keep_vars: bool = False) -> dict[str, Any]:
         """Return detached views of the parameters and persistent buffers, by dotted name."""
-        state = {}
+        entries = {}
         for path, module in self.named_modules(remove_duplicate=False):
             for table in ("_parameters", "_buffers"):
                 for name, tensor in module._own_tensors(table):
                     if name not in module._unsaved_buffers:
-                        state[prefix + _join(path, name)] = tensor if keep_vars else tensor.detach()
+                        entries[prefix + _join(path, name)] = (
+                            tensor if keep_vars else tensor.detach()
+                        )
             if type(module).get_extra_state is not Module.get_extra_state:
-                state[prefix + _join(path, EXTRA_STATE)] = module.get_extra_state()
-        return state
+                entries[prefix + _join(path, EXTRA_STATE)] = module.get_extra_state()
+        return entries
 
     def get_extra_state(self) -> Any:
         """A subclass may define this and `set_extra_state`, to add any value to `state_dict`."""
@@ -301,10 +325,12 @@ class Module:
     @property
     def training(self) -> bool:
         """Whether the module is in training mode. A compiled function follows changes to it."""
-        return bool(compiler.guard(lambda: self._training))
+        self._watch()
+        return bool(self._training)
 
     @training.setter
     def training(self, mode: bool) -> None:
+        self._watch()
         self.__dict__["_training"] = mode
 
     def train(self: M, mode: bool = True) -> M:

@@ -33,6 +33,10 @@ class _Scope(threading.local):
 scope = _Scope()
 
 
+def current_token() -> object:
+    return scope.token
+
+
 @contextmanager
 def standing_in(stand_ins: dict[Slot, Tensor]) -> Iterator[None]:
     """Lay `stand_ins` over those already in force in this thread."""

@@ -180,7 +180,7 @@ class ConversionMethods(GradientMethods):
     @named
     def stride(self, dim: builtins.int | None = None) -> Any:
         """The logical strides, in elements, or that of one dim."""
-        strides = self._layout().strides
+        strides = self._layouts()[-1].strides
         return strides if dim is None else strides[self._existing_axis(dim)]
 
     def _existing_axis(self, dim: builtins.int) -> builtins.int:
@@ -194,7 +194,7 @@ class ConversionMethods(GradientMethods):
 
     def storage_offset(self) -> builtins.int:
         """Where a view starts among its base's elements."""
-        return self._layout().offset
+        return self._layout_in_base().offset
 
     def is_contiguous(self) -> builtins.bool:
         """Whether the logical strides are row-major."""

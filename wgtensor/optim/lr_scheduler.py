@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from wgtensor import compiler
 from wgtensor.cells.cell import write_lock
+from wgtensor.core.late import host_effect, refuse_capture
+from wgtensor.core.state import state
 from wgtensor.errors import error, named_methods
 from wgtensor.interrupts import uninterrupted
 from wgtensor.nn.loading import restored
@@ -40,6 +41,7 @@ class LRScheduler:
     [0.5]
     """
 
+    _watched_as = "optimizer"  # See compiler/watch.py.
     _unsaved: tuple[str, ...] = ("optimizer",)
     # The settings that count epochs, and so must be positive.
     _periods: tuple[str, ...] = ()
@@ -47,6 +49,7 @@ class LRScheduler:
     def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
         if not isinstance(optimizer, Optimizer):
             raise error(TypeError, f"expected an optimizer, not {type(optimizer).__name__}")
+        refuse_capture("it makes a schedule")
         groups = optimizer.param_groups
         if last_epoch != -1 and any("initial_lr" not in group for group in groups):
             raise error(ValueError, "to resume at last_epoch, load the optimizer's state first")
@@ -69,13 +72,16 @@ class LRScheduler:
 
     def get_last_lr(self) -> list[float]:
         """Return the rates that the schedule last set."""
+        if state.capture is not None:
+            state.capture.follow(self, ["_last_lr"])
         return list(self._last_lr)
 
     def step(self) -> None:
         """Move on by one epoch. Inside a compiled function, this happens on every call."""
-        compiler.scalars(self._advance, 0)
+        changes = [(group, "lr") for group in self.optimizer.param_groups]
+        host_effect(self._advance, [*changes, (self, "last_epoch"), (self, "_last_lr")])
 
-    def _advance(self) -> tuple[()]:
+    def _advance(self) -> None:
         with write_lock, uninterrupted():
             self.last_epoch += 1
             try:
@@ -84,7 +90,6 @@ class LRScheduler:
                 self.last_epoch -= 1
                 raise
             self.optimizer._rates_are_loaded = False
-        return ()
 
     def _set(self, rates: Sequence[float]) -> None:
         self._check_count(rates)
@@ -98,6 +103,7 @@ class LRScheduler:
             raise error(ValueError, f"the schedule has {counts}")
 
     def _saved_attributes(self) -> dict[str, Any]:
+        refuse_capture("it saves or loads a schedule's state")
         return {name: value for name, value in vars(self).items() if name not in self._unsaved}
 
     def state_dict(self) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from typing import Any
 from wgtensor import compiler, ops
 from wgtensor.autograd import GradientStore, enable_grad, no_grad
 from wgtensor.cells.cell import write_lock
+from wgtensor.core.late import host_effect, refuse_capture
 from wgtensor.errors import error, named_methods, user_code
 from wgtensor.interrupts import uninterrupted
 from wgtensor.nn import pytorch
@@ -37,6 +38,7 @@ class Optimizer:
     (0.75, 0.5)
     """
 
+    _watched_as = "optimizer"  # See compiler/watch.py.
     # Options that older states lack. Loading one of those leaves them as they are.
     _newer_options: tuple[str, ...] = ()
     # Whether the rates come from `load_state_dict`, and no schedule has changed them since.
@@ -69,6 +71,7 @@ class Optimizer:
 
     def add_param_group(self, param_group: Group) -> None:
         """Add `{"params": [...], **options}`. Options left out take the optimizer's defaults."""
+        refuse_capture("it makes an optimizer, or adds a group to one")
         if not isinstance(param_group, dict) or "params" not in param_group:
             raise error(TypeError, "a parameter group must be a dict with the key 'params'")
         _require_order(param_group["params"])
@@ -140,9 +143,11 @@ class Optimizer:
         grads: GradientStore | None,
     ) -> None:
         copy_all(writes)
-        self.state.update(states)
+        with compiler.outside():
+            self.state.update(states)
         self._watch()
-        compiler.scalars(functools.partial(_count_step, list(states.values())), 0)
+        counted = list(states.values())
+        host_effect(functools.partial(_count_step, counted), [(each, "step") for each in counted])
         if grads is not None:
             for parameter in states:
                 grads.remove(parameter)
@@ -175,6 +180,7 @@ class Optimizer:
 
     def state_dict(self) -> dict[str, Any]:
         """Return the options and the state in PyTorch's layout, with parameters as positions."""
+        refuse_capture("it saves an optimizer's state")
         positions = {parameter: position for position, parameter in enumerate(self._parameters())}
         states = {
             position: dict(self.state[parameter])
@@ -193,6 +199,7 @@ class Optimizer:
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Restore what `state_dict` returned, here or in PyTorch. A failure changes nothing."""
+        refuse_capture("it loads an optimizer's state")
         if not isinstance(state_dict, Mapping) or {"state", "param_groups"} - set(state_dict):
             raise error(ValueError, "expected a dict with the keys 'state' and 'param_groups'")
         saved_groups = state_dict["param_groups"]
@@ -259,10 +266,9 @@ class Optimizer:
         return "\n".join([f"{type(self).__name__}(", *lines, ")"])
 
 
-def _count_step(states: list[State]) -> tuple[()]:
+def _count_step(states: list[State]) -> None:
     for state in states:
         state["step"] = state.get("step", 0) + 1
-    return ()
 
 
 def _require_order(items: object) -> None:

@@ -13,6 +13,7 @@ from wgtensor.core.value import Spec, Tracer, Typed, Value
 from wgtensor.dtypes import DType, Scalar, bool_, float32, int32
 from wgtensor.errors import error
 from wgtensor.kernels.array import Array, constant, wide_constant
+from wgtensor.kernels.code_size import function_size
 from wgtensor.kernels.expression import CHECKED, Apply, Expr, cast_function
 from wgtensor.kernels.launch import require_countable
 from wgtensor.kernels.layout import Shape
@@ -42,6 +43,9 @@ class Elementwise(Primitive):
 
     def run(self, *args: Expr) -> Expr:
         return Apply(self.function, self.dtype, *args)
+
+    def code_size(self) -> int:
+        return function_size(self.function)
 
     def saves(self, position: int) -> Collection[int]:
         return _inputs_of(GRADIENTS[self.function][position])

@@ -99,7 +99,7 @@ class Scatter(Update):
     def run(self, base: Array, index: Array, source: Expr) -> Expr:
         return scatter_kernel.scatter(base, index, source, self._options())
 
-    def run_donated(self, base: Array, index: Array, source: Array) -> Array:
+    def run_donated(self, base: Array, index: Array, source: Expr) -> Array:
         scatter_kernel.scatter_in_place(base, index, source, self._options())
         return base
 

@@ -79,7 +79,7 @@ class Place(Update):
             return Strided(row_major(base.shape)).run(source)
         return elementwise.place(base, self.region, source)
 
-    def run_donated(self, base: Array, source: Array) -> Array:
+    def run_donated(self, base: Array, source: Expr) -> Array:
         layout = base.layout.compose(self.region)
         if layout is None:
             return elementwise.place(base, self.region, source)

@@ -10,16 +10,25 @@ reference costs a copy, never a wrong value.
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
 
 from wgtensor.core.primitive import Update, bind
 from wgtensor.core.state import state
-from wgtensor.core.value import Owner, Value
+from wgtensor.core.value import Value
 from wgtensor.gpu import device as devices
 from wgtensor.kernels.array import Array
+from wgtensor.kernels.expression import Expr
 from wgtensor.transforms.tape import AMBIENT, saved_positions
 
 _ONE_REFERENCE = 2  # `getrefcount` counts its own argument too.
+
+
+class Owner(Protocol):
+    """Keeps one value at a time, as the storage of a tensor does."""
+
+    @property
+    def data(self) -> Value: ...
 
 
 def bind_update(
@@ -43,9 +52,20 @@ def bind_update(
             or (AMBIENT.records() and 0 in saved_positions(update, parents))
         ):
             return bind(update, *args)
-        inner[0].buffer.derived.clear()
-        result = update.run_donated(*inner)
+        result = _run_donated(update, *inner)
     return AMBIENT.record(update, parents, inner, result) if any(parents) else result
+
+
+def run_update(owner: Owner, update: Update, operands: Sequence[Expr]) -> Expr:
+    """`update.run(owner.data, *operands)`, for a caller that runs a graph and holds the lock."""
+    if _is_sole_owner(owner):
+        return _run_donated(update, owner.data, *operands)
+    return update.run(owner.data, *operands)
+
+
+def _run_donated(update: Update, base: Any, *operands: Any) -> Array:
+    base.buffer.derived.clear()
+    return update.run_donated(base, *operands)
 
 
 def _is_sole_owner(owner: Owner) -> bool:

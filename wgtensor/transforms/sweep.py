@@ -68,6 +68,8 @@ def sweep(
     capture = state.capture
     first_serial = 0 if capture is None else capture.first_serial
     order = reachable([node for node, _ in seeds], first_serial)
+    if capture is not None:
+        capture.note_sweep(order)
     if targets is None:
         targets = {node for node in order if node.owner is not None}
         if capture is not None:

@@ -10,7 +10,7 @@ from wgtensor.core.fused import runs_at_once
 from wgtensor.core.lazy import computed
 from wgtensor.core.modes import call_lazily
 from wgtensor.core.primitive import MultiPrimitive, Operation, Primitive, bind
-from wgtensor.core.state import is_recording
+from wgtensor.core.state import is_recording, state
 from wgtensor.core.value import AMBIENT_RANK, Level, Spec, Tracer, Value
 from wgtensor.primitives.views import Patch
 
@@ -130,7 +130,8 @@ class _OperationNode(Node):
         raise NotImplementedError
 
     def backward(self, g: Any, wanted: Sequence[bool], create_graph: bool) -> Sequence[Any]:
-        saved = self.saved
+        # A dynamic call may have saved values that it never had to compute.
+        saved = self.saved if state.base_level else computed(self.saved)
         if create_graph:
             saved = [
                 Tracked(self.tape, value, node)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
+from functools import partial
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -11,8 +12,8 @@ import numpy as np
 from wgtensor.cells.base import wrap
 from wgtensor.cells.cell import write_lock
 from wgtensor.cells.host import from_host
-from wgtensor.core.late import late_words
-from wgtensor.core.state import state
+from wgtensor.core.late import host_effect, late_words, refuse_capture
+from wgtensor.core.state import on_base_level, state
 from wgtensor.core.value import Value
 from wgtensor.dtypes import WORD_MASK, DType, int32
 from wgtensor.errors import error, named
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 
 _MASK64 = 2**64 - 1
+_USES_STATE = "it reads or restores the state of a random generator"
 
 
 def _scramble(x: int) -> int:
@@ -51,26 +53,38 @@ class Generator:
     @named
     def __init__(self, device: Device = None) -> None:
         require_device(device)
-        self.manual_seed(int.from_bytes(os.urandom(8), "little"))
+        self._restart_anywhere()
+        if state.capture is not None:  # Replays reuse this generator, so each must restart it.
+            host_effect(self._restart_anywhere)
+
+    def _restart_anywhere(self) -> None:
+        self._restart(int.from_bytes(os.urandom(8), "little"))
+
+    def _restart(self, seed: int) -> None:
+        with write_lock:
+            self._seed, self._draws = seed & _MASK64, 0
 
     @named
     def manual_seed(self, seed: int) -> Self:
         """Restart the stream from a seed."""
-        self._seed, self._draws = int_of(seed, "seed") & _MASK64, 0
+        host_effect(partial(self._restart, int_of(seed, "seed")))
         return self
 
     def initial_seed(self) -> int:
         """The seed that the stream started from."""
+        refuse_capture(_USES_STATE)
         return self._seed
 
     @named
     def get_state(self) -> Tensor:
         """The seed and the count of draws, as 4 int32 values."""
+        refuse_capture(_USES_STATE)
         return wrap(from_host(np.array([self._seed, self._draws], "<u8").view("<i4")))
 
     @named
     def set_state(self, new_state: Tensor) -> Self:
         """Return to a state from `get_state`."""
+        refuse_capture(_USES_STATE)
         given = tensor_of(new_state)
         if given.dtype is not int32 or given.shape != (4,):
             raise error(
@@ -88,7 +102,8 @@ class Generator:
 
 class _Default(threading.local):
     def __init__(self) -> None:
-        self.generator = Generator()
+        with on_base_level(None):  # A thread's first draw may come in a compiled function.
+            self.generator = Generator()
 
 
 _default = _Default()
@@ -101,7 +116,10 @@ def manual_seed(seed: int) -> Generator:
     >>> wt.manual_seed(7).initial_seed()
     7
     """
-    return _default.generator.manual_seed(seed)
+    checked = int_of(seed, "seed")
+    # A compiled function seeds the generator of whichever thread calls it.
+    host_effect(lambda: _default.generator._restart(checked))
+    return _default.generator
 
 
 @op()

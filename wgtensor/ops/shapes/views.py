@@ -262,12 +262,12 @@ def as_strided(
     [[0, 1], [1, 2], [2, 3]]
     """
     x = tensor_of(input)
-    offset = x._layout().offset if storage_offset is None else storage_offset
+    own = x._layout_in_base()
+    offset = own.offset if storage_offset is None else storage_offset
     cell = x._cell
     layout = strided_layout(size, stride, offset, prod(cell.shape))
     if x._view is None or (x._history() and not cell.history):
         # The history starts at `x` itself, so the view must be expressed over its elements.
-        own = x._layout()
         local = layout._replace(offset=layout.offset - own.offset)
         if not own.is_contiguous() or (
             local.size and not 0 <= local.offset <= local.span()[1] < own.size

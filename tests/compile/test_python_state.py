@@ -1,0 +1,587 @@
+"""A compiled function gives eager's answer as Python state changes, between calls or in one."""
+
+import copy
+import dataclasses
+import pickle
+import random
+import types
+import warnings
+from collections import defaultdict, deque
+from functools import partial
+
+import numpy as np
+import pytest
+
+import wgtensor as wt
+from wgtensor import nn
+
+SCENARIOS = {}
+MODES = {"replay": wt.compile, "dynamic": partial(wt.compile, dynamic=True)}
+
+
+def scenario(right, captures=None, warns=None):
+    """`function(compile)` gives `right`. A replay stays within `captures`, and warns as given."""
+
+    def register(function):
+        SCENARIOS[function.__name__] = function, right, captures, warns
+        return function
+
+    return register
+
+
+def number(value):
+    return wt.tensor(float(value))
+
+
+@dataclasses.dataclass
+class Batch:
+    x: wt.Tensor
+    scale: float = 1.0
+
+
+class Sim:
+    def __init__(self):
+        self.x = number(0)
+
+
+@scenario([3, 1], captures=2)
+def a_container_argument_is_changed(compile):
+    state = {"h": number(0), "log": []}
+
+    @compile
+    def step(state):
+        state["h"] = state["h"] + 1
+        state["log"][:] = [1]
+        return state
+
+    assert all(step(state) is state for _ in range(3))
+    return [state["h"].item(), len(state["log"])]
+
+
+@scenario([2, 6, 4], captures=1)
+def a_dataclass_and_a_deque_are_changed(compile):
+    batch, window = Batch(number(0)), deque([number(0), number(0)], maxlen=2)
+
+    @compile
+    def step(batch, window):
+        batch.x = batch.x + 1
+        window.append(batch.x * 2 + 2)
+
+    step(batch, window), step(batch, window)
+    return [batch.x.item(), window[1].item(), window[0].item()]
+
+
+@scenario(6, captures=2)
+def an_attribute_is_rebound_outside(compile):
+    class Stepping(Sim):
+        @compile
+        def step(self):
+            return self.x + 1
+
+    sim = Stepping()
+    for _ in range(6):
+        sim.x = sim.step()
+    return sim.x.item()
+
+
+@scenario([6, 2], captures=4)
+def a_tuple_of_tensors_is_rebound_inside_for_two_objects(compile):
+    class Stepping:
+        def __init__(self):
+            self.state = number(0), number(1)
+
+        @compile
+        def step(self):
+            total, one = self.state
+            self.state = total + one, one
+
+    first, second = Stepping(), Stepping()
+    for sim in (first, second, first, second, first, first, first, first):
+        sim.step()
+    return [first.state[0].item(), second.state[0].item()]
+
+
+OFFSET = None
+
+
+def shifted(x):
+    return x + OFFSET
+
+
+@scenario([1, 2, 3, 4], captures=2)
+def a_global_of_a_called_function_is_rebound(compile):
+    global OFFSET
+    f, results = compile(lambda x: shifted(x)), []
+    for value in (1, 2, 3, 4):
+        OFFSET = number(value)
+        results.append(f(number(0)).item())
+    return results
+
+
+@scenario([1, 11, 21], captures=3)
+def a_tensor_is_added_to_a_list_and_replaced_in_a_long_one(compile):
+    parts, long = [number(1)], [None] * 5000 + [number(0)]
+    f = compile(lambda: sum(parts) + long[-1])
+    results = [f().item()]
+    parts.append(number(10))
+    results.append(f().item())
+    long[-1] = number(10)
+    return [*results, f().item()]
+
+
+@scenario([1, 5], captures=2)
+def an_attribute_is_reached_by_a_computed_name(compile):
+    sim, name = types.SimpleNamespace(x1=number(1)), "x"
+    f = compile(lambda: getattr(sim, name + str(1)) * 1)
+    first = f().item()
+    sim.x1 = number(5)
+    return [first, f().item()]
+
+
+@scenario([3, 30, 60], captures=2)
+def a_dataclass_argument_gets_other_fields(compile):
+    batch, f = Batch(wt.tensor([1.0, 2.0])), compile(lambda batch: batch.x.sum() * batch.scale)
+    results = [f(batch).item()]
+    batch.x = wt.tensor([10.0, 20.0])
+    return [*results, f(batch).item(), f(Batch(batch.x, 2.0)).item()]
+
+
+@scenario([2, 4, 6], captures=1)
+def a_new_dataclass_goes_in_and_out_of_each_call(compile):
+    f = compile(lambda batch: Batch(batch.x * 2))
+    return [each.x.item() for each in [f(Batch(number(n))) for n in (1, 2, 3)]]
+
+
+@scenario([[1], 0], captures=1)
+def a_defaultdict_keeps_its_factory(compile):
+    groups = defaultdict(list)
+    compile(lambda groups: groups["a"].append(wt.ones(())))(groups)
+    return [[x.item() for x in groups["a"]], len(groups["b"])]
+
+
+def steps_with_new_stores(compile, passed):
+    w = nn.Parameter(number(0))
+    optimizer = wt.optim.SGD([w], lr=1.0)
+    by_argument = compile(lambda store: optimizer.step(grads=store))
+    by_name = compile(lambda: optimizer.step(grads=store))
+    for slope in (1, 10, 100, 1000):
+        store = wt.autograd.gradients(w * slope)
+        by_argument(store) if passed else by_name()
+        assert len(store) == 0
+    return w.item()
+
+
+@scenario(-1111, captures=1)
+def a_new_store_is_passed(compile):
+    return steps_with_new_stores(compile, passed=True)
+
+
+@scenario(-1111, captures=2)
+def a_store_is_rebound(compile):
+    return steps_with_new_stores(compile, passed=False)
+
+
+@scenario([2, 4], captures=1)
+def a_store_is_returned(compile):
+    w = nn.Parameter(number(0))
+    f = compile(lambda x: wt.autograd.gradients(w * x))
+    return [store[w].item() for store in [f(number(2)), f(number(4))]]
+
+
+@scenario([1, 10, 1], captures=2)
+def a_hook_is_added_to_a_leaf_and_removed(compile):
+    w = nn.Parameter(number(0))
+    f = compile(lambda: wt.autograd.grad(w * 1, w)[0])
+    results = [f().item()]
+    handle = w.register_hook(lambda g: g * 10)
+    results.append(f().item())
+    handle.remove()
+    return [*results, f().item()]
+
+
+@scenario([2, 4, 6], captures=3)
+def a_hook_keeps_an_activation_with_its_history(compile):
+    layer, kept = nn.Identity(), {}
+    layer.register_forward_hook(lambda _, args, out: kept.update(out=out))
+    f, w, slopes = compile(lambda x: layer(x * x) * 0), nn.Parameter(number(0)), []
+    for value in (1, 2, 3):
+        f(w + value)
+        slopes.append(wt.autograd.grad(kept["out"], w)[0].item())
+    return slopes
+
+
+@scenario([-2.25, 1], captures=3)
+def the_step_sets_the_rate(compile):
+    w = nn.Parameter(number(0))
+    optimizer = wt.optim.SGD([w], lr=1.0)
+
+    @compile
+    def step(rate):
+        optimizer.param_groups[0]["lr"] = rate
+        optimizer.step(grads=wt.autograd.gradients(w * 1))
+
+    for rate in (1.0, 0.25, 1.0):
+        step(rate)
+    return [w.item(), optimizer.param_groups[0]["lr"]]
+
+
+@scenario(-33, captures=2)
+def two_steps_have_their_own_rates(compile):
+    w = nn.Parameter(number(0))
+    optimizer = wt.optim.SGD([w], lr=1.0)
+
+    @compile
+    def steps():
+        for rate in (10.0, 1.0):
+            optimizer.param_groups[0]["lr"] = rate
+            optimizer.step(grads=wt.autograd.gradients(w * 1))
+
+    steps(), steps(), steps()
+    return w.item()
+
+
+@scenario([0.5, 0.25, 0.125], warns="runs eagerly, since it uses schedule._last_lr")
+def the_rate_is_read_after_a_schedules_step(compile):
+    schedule = wt.optim.lr_scheduler.ExponentialLR(wt.optim.SGD([number(0)], lr=1.0), 0.5)
+    f = compile(lambda: (schedule.step(), wt.ones(()) * schedule.get_last_lr()[0])[1])
+    return [f().item() for _ in range(3)]
+
+
+@scenario(-1.875, captures=1)
+def a_schedule_outside_changes_a_rate_that_the_step_does_not_name(compile):
+    w = nn.Parameter(number(0))
+    optimizer = wt.optim.SGD([w], lr=1.0)
+    schedule = wt.optim.lr_scheduler.ExponentialLR(optimizer, 0.5)
+
+    @compile
+    def step():
+        store = wt.autograd.gradients(w * 5)
+        nn.utils.clip_grad_value_(optimizer.param_groups[0]["params"], 1.0, grads=store)
+        optimizer.step(grads=store)
+
+    for _ in range(4):
+        step(), schedule.step()
+    return w.item()
+
+
+@scenario([-1, -2, -3], warns="runs eagerly, since it makes an optimizer")
+def an_optimizer_is_made_inside(compile):
+    w = nn.Parameter(number(0))
+    f = compile(lambda: wt.optim.SGD([w], 1.0, 0.5).step(grads=wt.autograd.gradients(w * 1)))
+    return [(f(), w.item())[1] for _ in range(3)]
+
+
+@scenario([0, 0, True, True], captures=1)
+def seeds_are_set_inside(compile):
+    @compile
+    def draws():
+        wt.manual_seed(0)
+        first = wt.rand(2)
+        wt.manual_seed(0)
+        own = wt.rand(2, generator=wt.Generator().manual_seed(5))
+        return (first - wt.rand(2)).abs().sum(), own, wt.rand(8, generator=wt.Generator())
+
+    a, b = draws(), draws()
+    return [a[0].item(), b[0].item(), wt.equal(a[1], b[1]), not wt.equal(a[2], b[2])]
+
+
+@scenario([7, 1, 1], captures=2)
+def data_is_saved_replaced_and_restored(compile):
+    def swapped(p):
+        saved = p.data
+        p.data = number(7)
+        inside = p * 1
+        p.data = saved
+        return inside
+
+    closed, given = nn.Parameter(number(1)), nn.Parameter(number(1))
+    f, g = compile(lambda: swapped(closed)), compile(swapped)
+    assert [each.item() for each in (f(), f(), g(given), g(given))] == [7] * 4
+    return [7, closed.item(), given.item()]
+
+
+@scenario([4, 1], captures=1)
+def new_data_does_not_reach_an_older_alias(compile):
+    p = nn.Parameter(number(1))
+    snapshot = p.detach()
+
+    @compile
+    def double():
+        p.data = p.data * 2
+
+    double(), double()
+    return [p.item(), snapshot.item()]
+
+
+@scenario([0, 4], captures=2)
+def a_write_to_a_contiguous_copy_does_not_reach_the_argument(compile):
+    f = compile(lambda x: x.contiguous().add_(1).sum())
+    transposed, whole = wt.zeros(2, 2), wt.zeros(2, 2)
+    f(whole), f(transposed.T), f(transposed.T)
+    return [transposed.sum().item(), whole.sum().item()]
+
+
+@scenario([[9, 0], [0, 9], [1, 9], True], captures=1)
+def results_are_views_where_eager_ones_are(compile):
+    outer = wt.zeros(2)
+
+    @compile
+    def views(x):
+        made = x + 1
+        return x[0], outer[1:].detach(), made, made[1], x
+
+    for _ in range(2):
+        x = wt.zeros(2)
+        of_argument, of_outer, made, of_made, same = views(x)
+        for view in (of_argument, of_outer, of_made):
+            view.fill_(9)
+    return [x.tolist(), outer.tolist(), made.tolist(), same is x]
+
+
+@scenario([2, 2], warns="runs eagerly, since it looks at the base")
+def as_strided_sees_the_base_of_an_argument(compile):
+    f = compile(lambda x: x.as_strided((), (), 2) * 1)
+    return [f(wt.arange(5)[1:]).item() for _ in range(2)]
+
+
+class Weighted(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.beta, self.scales, self.calls = 1, [1], 0
+
+    def kl(self, x):
+        return x * self.beta * self.scales[0]
+
+    def forward(self, x):
+        self.calls += 1
+        return x * self.calls
+
+
+@scenario([1, 5, 10], captures=3)
+def a_modules_attributes_are_read_outside_call(compile):
+    m = Weighted()
+    f = compile(lambda x: m.kl(x))
+    results = [f(number(1)).item()]
+    m.beta = 5
+    results.append(f(number(1)).item())
+    m.scales[0] = 2
+    return [*results, f(number(1)).item()]
+
+
+@scenario([1, 2, 3, 4, 5], warns="captured again on every call, since .*calls keeps changing")
+def a_module_counts_its_calls(compile):
+    m = compile(Weighted())
+    return [m(number(1)).item() for _ in range(5)]
+
+
+@scenario([True, False] * 4, captures=2)
+def two_functions_set_the_mode_in_turn(compile):
+    model, modes = nn.Sequential(nn.Dropout(0.5)), []
+    train = compile(lambda x: model.train()(x))
+    evaluate = compile(lambda x: model.eval()(x))
+    for _ in range(4):
+        for f in (train, evaluate):
+            dropped = f(wt.ones(64)).min().item() == 0
+            assert dropped == model[0].training
+            modes.append(model.training)
+    return modes
+
+
+@scenario([2, 2, 2], captures=1)
+def a_module_is_made_inside(compile):
+    f = compile(lambda x: nn.Sequential(nn.ReLU(), nn.Identity())(x))
+    return [f(number(2)).item() for _ in range(3)]
+
+
+@scenario([1, 1, 1], captures=1)
+def a_module_makes_its_layer_on_the_first_call(compile):
+    class Lazy(nn.Module):
+        def forward(self, x):
+            if not hasattr(self, "layer"):
+                self.layer = nn.Linear(len(x), 1)
+            return self.layer(x)
+
+    model = compile(Lazy())
+    return [wt.autograd.grad(model(wt.ones(1)), model.layer.bias)[0].item() for _ in range(3)]
+
+
+@scenario([1, 2, 3], warns="runs eagerly, since it takes items from batches")
+def batches_come_from_an_iterator(compile):
+    batches = iter([number(1), number(2), number(3)])
+    f = compile(lambda: next(batches) * 1)
+    return [f().item() for _ in range(3)]
+
+
+@scenario([3, 12], captures=2)
+def a_dataclasss_array_is_changed_in_place(compile):
+    batch, f = Batch(np.array([1.0, 2.0])), compile(lambda batch: wt.tensor(batch.x).sum())
+    first = f(batch).item()
+    batch.x[0] = 10
+    return [first, f(batch).item()]
+
+
+@scenario([6, 6], captures=1)
+def an_argument_is_made_a_leaf(compile):
+    f = compile(lambda x: (x.requires_grad_() * x).backward())
+    leaves = [number(3), number(3)]
+    for x in leaves:
+        f(x)
+    assert all(x.requires_grad for x in leaves)
+    return [x.grad.item() for x in leaves]
+
+
+@scenario([3, 3], warns="runs eagerly, since a backward pass after it")
+def a_result_retains_its_gradient(compile):
+    def inner(x):
+        h = x * 2
+        h.retain_grad()
+        return h, h * 3
+
+    f = compile(inner)
+    pairs = [f(nn.Parameter(number(1))) for _ in range(2)]
+    return [(out.backward(), h.grad.item())[1] for h, out in pairs]
+
+
+@pytest.mark.parametrize("mode", ["eager", *MODES])
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_it_follows_eager(name, mode):
+    function, right, captures, expected_warning = SCENARIOS[name]
+    made = []
+
+    def compile(f):
+        made.append(f if mode == "eager" else MODES[mode](f))
+        return made[-1]
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        if mode == "replay" and expected_warning:
+            with pytest.warns(RuntimeWarning, match=expected_warning) as caught:
+                assert function(compile) == right
+            assert [each.filename for each in caught] == [__file__]
+        else:
+            assert function(compile) == right
+    if mode == "replay" and captures:
+        assert 0 < max(f.captures for f in made) <= captures
+
+
+RATE = 1.0
+FROZEN = {
+    "RATE": (lambda s: lambda x: x * RATE, lambda s: globals().update(RATE=RATE + 1)),
+    "s.dt": (lambda s: lambda x: x * s.dt, lambda s: setattr(s, "dt", s.dt + 1)),
+    r"s.options\['a'\]": (lambda s: lambda x: x * s.options["a"], lambda s: s.options.update(a=7)),
+    "s.name": (lambda s: lambda x: x * len(s.name), lambda s: setattr(s, "name", "longer")),
+    "s.table": (lambda s: lambda x: x * s.table, lambda s: s.table.fill(7)),
+}
+
+
+def settings():
+    return types.SimpleNamespace(dt=1.0, options={"a": 1, "b": 1}, name="a", table=np.ones(()))
+
+
+@pytest.mark.parametrize("name", FROZEN)
+def test_plain_data_outside_stays_frozen_and_warns_once_by_name(name):
+    s, (make, change) = settings(), FROZEN[name]
+    f, dynamic = wt.compile(make(s)), wt.compile(make(s), dynamic=True)
+    before = dynamic(number(1)).item()
+    assert f(number(1)).item() == before
+    change(s)
+    with pytest.warns(RuntimeWarning, match=f"value that {name} had.*dynamic=True") as caught:
+        assert [f(number(1)).item() for _ in range(3)] == [before] * 3
+    assert (len(caught), f.captures) == (1, 1)
+    assert dynamic(number(1)).item() == make(s)(number(1)).item() != before
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_change_to_what_the_function_does_not_read_is_no_concern():
+    s = settings()
+    f = wt.compile(lambda x: x * s.options["a"])
+    for step in range(3):
+        s.dt, s.options["b"], s.last = step, step, f(number(1))
+    assert f.captures == 1
+
+
+def test_a_replay_says_that_it_leaves_out_a_write_to_plain_data():
+    s = settings()
+
+    @wt.compile
+    def tick(x):
+        s.dt += 1
+        return x
+
+    tick(number(1))
+    with pytest.warns(RuntimeWarning, match="changed s.dt when it was captured"):
+        tick(number(1))
+    assert s.dt == 2
+
+
+@pytest.mark.parametrize("draw", [lambda: random.random(), lambda: np.random.rand()])
+def test_a_replay_says_that_it_keeps_the_hosts_random_numbers(draw):
+    f = wt.compile(lambda x: x * draw())
+    f(number(1))
+    with pytest.warns(RuntimeWarning, match=r"uses (np\.)?random\.rand"):
+        f(number(1))
+
+
+def test_ever_new_shapes_warn_once_with_the_remedy():
+    f = wt.compile(wt.sum)
+    with pytest.warns(RuntimeWarning, match="arguments keep changing.*dynamic=True") as caught:
+        assert [f(wt.ones(n)).item() for n in range(20)] == list(range(20))
+    assert len(caught) == 1
+
+
+def test_a_call_that_raises_leaves_containers_and_attributes_as_they_were():
+    sim, state = Sim(), {"h": number(0)}
+    before = sim.x, state["h"]
+
+    @wt.compile
+    def fail(state):
+        sim.x = state["h"] = sim.x + 1
+        raise KeyError
+
+    with pytest.raises(KeyError):
+        fail(state)
+    assert sim.x is before[0] and state["h"] is before[1]
+
+
+def two_layers(compile):
+    wt.manual_seed(0)
+    net = nn.Sequential()
+    net.body, net.head = compile(nn.Sequential(nn.Linear(2, 2), nn.Dropout())), nn.Linear(2, 1)
+    return net
+
+
+def in_place(module, **options):
+    module.compile(**options)
+    return module
+
+
+MODULE_MODES = {**MODES, "in place": in_place, "dynamic in place": partial(in_place, dynamic=True)}
+
+
+@pytest.mark.parametrize("mode", MODULE_MODES)
+def test_a_compiled_module_nests_trains_and_saves_like_the_original(mode):
+    def trained(net):
+        optimizer = wt.optim.SGD(net.eval().parameters(), lr=0.1)
+        for _ in range(3):
+            optimizer.step(grads=wt.autograd.gradients(net(wt.ones(2)).square().sum()))
+        return net.state_dict()
+
+    plain, net = two_layers(lambda module: module), two_layers(MODULE_MODES[mode])
+    assert isinstance(net.body, nn.Module) and len(list(net.parameters())) == 4
+    wt.testing.assert_close(trained(net), trained(plain))
+    assert not any(module.training for module in (*net.modules(), net.body))
+    net.load_state_dict({name: wt.ones_like(x) for name, x in plain.state_dict().items()})
+    assert net(wt.ones(2)).item() == 7
+    zeros = {"body.0.weight": wt.zeros(2, 2)}
+    assert wt.func.functional_call(net, zeros, (wt.ones(2),)).item() == 3
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+@pytest.mark.parametrize("mode", MODULE_MODES)
+def test_a_copy_of_a_compiled_module_has_its_own_parameters(mode, duplicate):
+    net = two_layers(MODULE_MODES[mode]).eval()
+    before = net(wt.ones(2)).item()
+    twin = duplicate(net)
+    assert type(twin.body) is type(net.body) and twin(wt.ones(2)).item() == before
+    nn.init.zeros_(twin.body[0].weight)
+    assert twin(wt.ones(2)).item() != before == net(wt.ones(2)).item()
