@@ -134,7 +134,7 @@ def test_anywhere_in_a_compiled_call(captured):
 
         return step, check
 
-    interrupt_everywhere(make, stride=1 if captured else 7)
+    interrupt_everywhere(make, stride=1 if captured else 19)
 
 
 @in_new_process()

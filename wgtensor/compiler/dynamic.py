@@ -107,8 +107,11 @@ class Dynamic(BaseLevel):
 def run_dynamic(function: Callable[[], T]) -> T:
     """If the function raises, what it wrote so far stays valid, and is computed when it is used."""
     level = Dynamic()
-    with on_base_level(level):
+    try:  # Not a `with` block, whose exit Ctrl-C could skip.
+        state.base_level = level
         returned = function()
+    finally:
+        state.base_level = None
     level.settle()
     return returned
 
