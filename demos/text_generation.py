@@ -79,16 +79,16 @@ class GPT2(nn.Module):
         return F.linear(self.ln_f(x[-1]), self.wte.weight)
 
 
-def load(name):
+def load(name, dtype=wt.float32):
     """Return the model and the tokenizer of a GPT-2 that is a folder or a name on the Hub."""
     from tokenizers import Tokenizer
 
     config = json.loads(common.fetch(name, "config.json").read_text(encoding="utf-8"))
     if (config.get("model_type"), config.get("activation_function")) != ("gpt2", "gelu_new"):
         raise common.InputError(f"{name} is not a GPT-2, the only kind this demo builds")
-    model = GPT2(config).eval()
+    model = GPT2(config).to(dtype).eval()
     try:
-        saved = wt.load(common.fetch(name, "model.safetensors"))
+        saved = wt.load(common.fetch(name, "model.safetensors"), dtype=dtype)
         weights = {key.removeprefix("transformer."): tensor for key, tensor in saved.items()}
         # The file also holds each block's causal mask, which is made anew here.
         model.load_state_dict({key: weights[key] for key in model.state_dict() if key in weights})
@@ -145,13 +145,14 @@ def main(argv=None):
         help="0 always takes the likeliest token (default: 0.8)",
     )
     add("--model", default=DEFAULT_MODEL, help=f"a Hub name or a folder (default: {DEFAULT_MODEL})")
+    add("--half", action="store_true", help="keep the weights and the cache in float16")
     add("--eager", action="store_true", help="do not compile the decoding step")
     args = parser.parse_args(argv)
     if not args.prompt:
         parser.error("the prompt is empty")
 
     print(f"Adapter: {wt.adapter_info()}")
-    model, tokenizer = load(args.model)
+    model, tokenizer = load(args.model, wt.float16 if args.half else wt.float32)
     prompt, limit = tokenizer.encode(args.prompt).ids, model.config["n_positions"]
     if len(prompt) + args.tokens > limit:
         raise common.InputError(

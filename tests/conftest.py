@@ -31,3 +31,17 @@ def _isolated():
     yield
     if device.is_open():
         wt.synchronize()
+
+
+@pytest.fixture
+def pytorch_dtypes():
+    wt.use_pytorch_dtypes(True)
+    yield
+    wt.use_pytorch_dtypes(False)
+
+
+@pytest.fixture(params=[False, True], ids=["default", "pytorch"])
+def either_mode(request):
+    wt.use_pytorch_dtypes(request.param)
+    yield
+    wt.use_pytorch_dtypes(False)

@@ -50,6 +50,12 @@ def one_rank():
     average(leaves)
     report["uneven"] = [both.grad.item(), second_only.grad.item(), neither.grad]
 
+    weight = wt.full((3,), rank + 1.0, dtype=wt.bfloat16, requires_grad=True)
+    distributed.broadcast_parameters([weight], src=1)
+    weight.grad = wt.full_like(weight, rank + 1.0)
+    average([weight])
+    report["halves"] = [weight.tolist(), weight.grad.tolist(), weight.grad.dtype.name]
+
     report["shapes"] = failure_of(lambda: average([wt.zeros(2 + rank)]))
     wt.ones(2)[wt.tensor([1]) + rank]
     report["index"] = failure_of(lambda: average(leaves))
@@ -82,6 +88,10 @@ def test_two_ranks_match_one_process_on_the_whole_batch(reports):
 
 def test_a_gradient_that_a_rank_lacks_counts_as_zero(reports):
     assert [report["uneven"] for report in reports] == [[2, 4, None]] * 2
+
+
+def test_halves_travel_in_their_own_dtype(reports):
+    assert [report["halves"] for report in reports] == [[[2] * 3, [1.5] * 3, "bfloat16"]] * 2
 
 
 def test_an_error_on_one_rank_is_raised_on_all_and_the_next_call_works(reports):

@@ -8,8 +8,9 @@ from wgtensor import autograd, compiler, func, memory, nn, ops, optim
 from wgtensor.autograd import GradientStore, enable_grad, is_grad_enabled, no_grad, set_grad_enabled
 from wgtensor.compiler.compiled import compile
 from wgtensor.dtypes import DType as dtype
+from wgtensor.dtypes import bfloat16, float16, float32, int8, int16, int32, uint8
 from wgtensor.dtypes import bool_ as bool
-from wgtensor.dtypes import float32, int32
+from wgtensor.dtypes import mode as _mode
 from wgtensor.dtypes import unsupported_dtype as _unsupported_dtype
 from wgtensor.errors import DeviceLostError, NoAdapterError, OutOfMemoryError
 from wgtensor.func import vmap
@@ -32,7 +33,13 @@ __version__ = "0.1.0"
 _register_old_paths()
 
 float = float32
-int = long = int64 = int32
+half = float16
+int = int32
+short = int16
+
+# `__getattr__` gives these, since they follow `use_pytorch_dtypes`.
+long: dtype
+int64: dtype
 
 __all__ = [
     "DeviceLostError",
@@ -43,6 +50,7 @@ __all__ = [
     "adapter_info",
     "adapters",
     "autograd",
+    "bfloat16",
     "bool",
     "compile",
     "compiler",
@@ -50,9 +58,13 @@ __all__ = [
     "dtype",
     "enable_grad",
     "float",
+    "float16",
     "float32",
     "func",
+    "half",
     "int",
+    "int8",
+    "int16",
     "int32",
     "int64",
     "is_grad_enabled",
@@ -66,12 +78,12 @@ __all__ = [
     "profile",
     "save",
     "set_grad_enabled",
+    "short",
     "synchronize",
+    "uint8",
     "vmap",
 ]
 __all__ += ops.__all__
-
-_OTHER_DTYPES = {"float64", "double", "float16", "half", "bfloat16", "int16", "int8", "uint8"}
 
 
 class _NoSuchDTypeError(AttributeError, TypeError):
@@ -81,6 +93,8 @@ class _NoSuchDTypeError(AttributeError, TypeError):
 def __getattr__(name: str) -> _Any:
     if name in ("distributed", "testing"):
         return _importlib.import_module(f"wgtensor.{name}")
-    if name in _OTHER_DTYPES:
+    if name in ("long", "int64"):
+        return _mode.long
+    if name in ("float64", "double"):
         raise _NoSuchDTypeError(*_unsupported_dtype(name).args)
     raise AttributeError(f"module 'wgtensor' has no attribute {name!r}")

@@ -181,9 +181,9 @@ def broadcast_parameters(parameters: Module | Iterable[Tensor], src: int = 0) ->
 
     with _exchange(f"broadcast_parameters(src={src})", fetch, tensors) as arrays:
         for array in arrays:
-            _world().Bcast(array, root=src)
+            _world().Bcast(array.reshape(-1).view(np.uint8), root=src)  # MPI has no halves.
     if get_rank() != src:
-        values = [ops.tensor(array) for array in arrays]
+        values = [ops.tensor(array, own.dtype) for array, own in zip(arrays, tensors, strict=True)]
         with uninterrupted():
             copy_all(zip(tensors, values, strict=True))
 
@@ -210,7 +210,7 @@ def average_gradients(
             raise error(ValueError, f"weight must be finite and not negative, got {weight}")
         found = gradients_of(tensors, grads)
         # A rank without samples has nothing to add, and its mean loss may well be NaN.
-        return {p: g.detach().numpy() for p, g in found.items()} if weight else {}
+        return {p: g.detach().float().numpy() for p, g in found.items()} if weight else {}
 
     means = {}
     with _exchange("average_gradients()", fetch, tensors) as local:
@@ -225,7 +225,7 @@ def average_gradients(
                 means[tensor] = share
     if not tally[0]:
         raise error(ValueError, "weight is 0 on every rank")
-    set_gradients({tensor: ops.tensor(mean) for tensor, mean in means.items()}, grads)
+    set_gradients({p: ops.tensor(mean, p.dtype) for p, mean in means.items()}, grads)
 
 
 @contextmanager

@@ -36,7 +36,7 @@ class Tensor(
     UnaryMethods,
     ViewMethods,
 ):
-    """An array of float32, int32 or bool on the device. `wt.tensor` is the usual way to make one.
+    """An array on the device. `wt.tensor` is the usual way to make one.
 
     As in PyTorch, this constructor makes lists float32. Arrays and tensors keep their dtype.
 

@@ -16,6 +16,7 @@ from benchmarks.cases.common import (
 )
 from benchmarks.harness import Case, Ratio
 from benchmarks.libraries import TINYGRAD, WGTENSOR
+from wgtensor import dtypes
 
 
 def uniform(below, *shape):
@@ -171,9 +172,36 @@ def _scaling(name, workload):
     return Case(f"{name}, fresh index", contenders, ratios)
 
 
+def _index_width(title, function, arrays, expected):
+    """The same index on every call, so an int64 one is narrowed only once."""
+
+    def with_index(dtype):
+        ids, others = wt.tensor(arrays[0], dtype), [wt.tensor(array) for array in arrays[1:]]
+        return libraries.wgtensor.contender(lambda: function(wt, ids, *others), expected)
+
+    contenders = {x.name: functools.partial(with_index, x) for x in (dtypes.int32, dtypes.int64)}
+    return Case(
+        f"{title}, by the width of a reused index", contenders, [Ratio("int64", "int32", 1.1)]
+    )
+
+
+def gather_int64():
+    ids, table = uniform(20_000, 200_000), floats(0, 20_000, 32)
+
+    def function(api, ids, table):
+        return (table[ids],)
+
+    return _index_width("gather, 200,000 of 20,000x32", function, [ids, table], [table[ids]])
+
+
+def scatter_add_int64():
+    return _index_width("scatter-add, 200,000x32 into 20,000 rows", *scatter_add_workload())
+
+
 CASES = {
     case.__name__: case for case in (scatter_add, scatter_add_tenth, embedding, embedding_tenth)
 }
+CASES |= {case.__name__: case for case in (gather_int64, scatter_add_int64)}
 CASES |= {
     f"scaling_{name}": functools.partial(_scaling, title, workload)
     for name, title, workload in [

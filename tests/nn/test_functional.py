@@ -274,7 +274,7 @@ def test_grouped_queries_share_heads():
     ("call", "kind", "message"),
     [
         (lambda x: nn.Linear(4, 2)(x), ValueError, r"linear: .*\(2, 3\).*\(2, 4\)"),
-        (lambda x: nn.Linear(3, 2)(x.long()), TypeError, "linear: input must be float32"),
+        (lambda x: nn.Linear(3, 2)(x.long()), TypeError, "linear: input must hold floats"),
         (lambda x: nn.LayerNorm(2)(x), ValueError, r"layer_norm: .*\(2, 3\) must end in \(2,\)"),
         (lambda x: nn.Dropout(1.5), ValueError, "Dropout: p must be between 0 and 1, not 1.5"),
         (lambda x: F.gelu(x, "fast"), ValueError, "gelu: approximate must be one of"),

@@ -90,7 +90,7 @@ def test_misuse_is_named():
         Net().register_buffer("a.b", wt.ones(1))
     with pytest.raises(ValueError, match="'scale' already exists"):
         Net().register_buffer("scale", wt.ones(1))
-    with pytest.raises(TypeError, match="float32"):
+    with pytest.raises(TypeError, match="must stay floats"):
         Net().to(wt.int32)
 
 

@@ -78,5 +78,5 @@ def test_bad_equations(equation, shapes, message):
 
 
 def test_mixed_dtypes_are_refused():
-    with pytest.raises(TypeError, match="einsum: operands must be all float32 or all int32"):
+    with pytest.raises(TypeError, match="einsum: operands must be numbers of one dtype"):
         wt.einsum("i,i", wt.ones(2), wt.tensor([1, 2]))

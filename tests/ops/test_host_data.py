@@ -120,9 +120,9 @@ def test_ragged_list_and_rank_nine_are_refused():
         wt.tensor(np.zeros((1,) * 9))
 
 
-def test_asking_for_another_dtype_names_the_three():
+def test_asking_for_another_dtype_names_those_there_are():
     x = wt.ones(1)
-    for ask in (lambda: wt.tensor([1], dtype=wt.float64), lambda: x.to(np.int8), x.double, x.half):
+    for ask in (lambda: wt.tensor([1], dtype=wt.float64), lambda: x.to(np.int8), x.double):
         with pytest.raises(TypeError) as raised:
             ask()
         assert all(name in str(raised.value) for name in ("float32", "int32", "bool"))

@@ -194,7 +194,7 @@ def test_truncated_normal_gives_each_uniform_draws_own_quantile(low):
         (ValueError, "mean must be a finite", lambda x: init.trunc_normal_(x, math.nan)),
         (ValueError, "std must be a finite", lambda x: init.trunc_normal_(x, 0, math.inf)),
         (ValueError, "beyond float32", lambda x: init.trunc_normal_(x, a=1e39, b=1e40)),
-        (TypeError, "draws float32", lambda x: init.trunc_normal_(x.int())),
+        (TypeError, "draws floats", lambda x: init.trunc_normal_(x.int())),
         (ValueError, "must be a finite", lambda x: init.xavier_uniform_(x, math.nan)),
         (ValueError, "std must not", lambda x: init.kaiming_normal_(x, math.nan)),
         (ValueError, "no float32", lambda x: wt.randint_like(x, 2**30 + 1, 2**30 + 9)),

@@ -17,9 +17,12 @@ WITHOUT_A_ROW = {
     """,
     "ops/test_host_data.py": """
         tensor as_tensor from_numpy new_tensor empty empty_like new_empty numpy item tolist cpu to
-        device dtype double half shape Size size ndim dim numel nelement broadcast_shapes is_tensor
+        device dtype double shape Size size ndim dim numel nelement broadcast_shapes is_tensor
         is_floating_point equal allclose FloatTensor LongTensor cuda type element_size finfo iinfo
         get_default_dtype e inf nan pi
+    """,
+    "ops/test_dtype_modes.py": """
+        use_pytorch_dtypes are_pytorch_dtypes_enabled half bfloat16 byte char short
     """,
     "ops/test_einsum.py": "einsum",
     "ops/test_aliasing.py": "is_contiguous stride storage_offset",

@@ -18,7 +18,7 @@ def refuse(*args, **kwargs):
 
 
 def zeros_like_ignoring_other_dtypes(x, dtype=None, **kwargs):
-    return zeros_like(x, dtype=dtype if dtype in (wt.int32, wt.bool) else None, **kwargs)
+    return zeros_like(x, dtype=dtype if isinstance(dtype, wt.dtype) else None, **kwargs)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from wgtensor.cells.base import wrap
 from wgtensor.cells.gradients import checked_gradient
 from wgtensor.core.modes import call_in_grad_mode
 from wgtensor.core.state import is_grad_enabled
-from wgtensor.core.value import Value
+from wgtensor.core.value import Spec, Value
 from wgtensor.errors import error, named, user_code
 from wgtensor.tensor import Tensor
 from wgtensor.transforms.custom import Revive, attach
@@ -133,7 +133,7 @@ class _Rule:
         ctx._saved = []
 
     def __call__(
-        self, grads: Sequence[Value | None], shapes: Sequence[tuple[int, ...]], revive: Revive
+        self, grads: Sequence[Value | None], inputs: Sequence[Spec], revive: Revive
     ) -> list[Value | None]:
         ctx = copy.copy(self.ctx)
         for name, attribute in vars(ctx).items():
@@ -154,15 +154,16 @@ class _Rule:
                 f"{name}.backward gave {len(returned)} gradients for {expected} inputs",
             )
         return [
-            None if returned[place] is None else _fitted(returned[place], shape, name)
-            for place, shape in zip(self.places, shapes, strict=True)
+            None if returned[place] is None else _fitted(returned[place], spec, name)
+            for place, spec in zip(self.places, inputs, strict=True)
         ]
 
 
-def _fitted(gradient: Any, shape: tuple[int, ...], name: str) -> Value:
+def _fitted(gradient: Any, like: Spec, name: str) -> Value:
     """As in PyTorch, the gradient of an input that was broadcast is summed back to its shape."""
+    shape = like.shape
     if isinstance(gradient, Tensor) and (extra := gradient.ndim - len(shape)) >= 0:
         pairs = list(enumerate(zip((1,) * extra + shape, gradient.shape, strict=True)))
         if gradient.shape != shape and all(own in (1, given) for _, (own, given) in pairs):
             gradient = gradient.sum([axis for axis, (own, _) in pairs if own == 1]).reshape(shape)
-    return checked_gradient(gradient, shape, f"the gradient from {name}.backward")
+    return checked_gradient(gradient, like, f"the gradient from {name}.backward")

@@ -12,8 +12,7 @@ from wgtensor.cells.cell import StoredCell, write_lock
 from wgtensor.core.late import refuse_capture
 from wgtensor.core.modes import call_in_grad_mode
 from wgtensor.core.state import grad_mode, state
-from wgtensor.core.value import Value
-from wgtensor.dtypes import float32
+from wgtensor.core.value import Spec, Typed, Value
 from wgtensor.errors import error, named, user_code
 from wgtensor.interrupts import uninterrupted
 from wgtensor.kernels.array import constant
@@ -67,8 +66,8 @@ class GradientMethods(TensorBase):
             return self
         if node is not None and node.parents:
             raise error(RuntimeError, "only a leaf can stop requiring grad; use detach()")
-        if self._dtype is not float32:
-            raise error(TypeError, f"only float32 can require grad, not {self._dtype.name}")
+        if not self._dtype.is_floating_point:
+            raise error(TypeError, f"only floats can require grad, not {self._dtype.name}")
         cell = self._cell
         if not isinstance(cell, StoredCell) or rank_of(self._value()) > AMBIENT.rank:
             raise error(RuntimeError, "cannot be used on a transform's tensor; use wt.func.grad")
@@ -153,7 +152,8 @@ class GradientMethods(TensorBase):
 
     def _replace_data(self, new: Tensor) -> None:
         cell, history = self._cell, self._history()
-        if history and new._dtype is not float32:
+        may_convert = cell.is_leaf and new._dtype.is_floating_point
+        if history and new._dtype is not self._dtype and not may_convert:
             raise error(TypeError, f"a tensor that requires grad cannot take {new._dtype.name}")
         same_type = (new._shape, new._dtype) == (self._shape, self._dtype)
         storage_of = state.capture.storage_of if state.capture else attrgetter("storage")
@@ -201,7 +201,7 @@ class GradientMethods(TensorBase):
         def _on_value(g: Value) -> Value:
             given = wrap(g)
             returned = user_code(hook)(given)
-            return checked_gradient(given if returned is None else returned, g.shape)
+            return checked_gradient(given if returned is None else returned, g)
 
         node = self._recorded_node()
         if node.hooks is None:
@@ -232,12 +232,13 @@ def as_sequence(tensors: Any) -> list[Any]:
     return [tensors] if tensors is None or isinstance(tensors, TensorBase) else list(tensors)
 
 
-def checked_gradient(gradient: object, shape: tuple[int, ...], role: str = "the gradient") -> Value:
+def checked_gradient(gradient: object, like: Typed, role: str = "the gradient") -> Value:
+    shape = like.shape
     if not isinstance(gradient, TensorBase):
         raise error(TypeError, f"{role} must be a tensor, not {type(gradient).__name__}")
     if gradient._shape != shape:
         raise error(ValueError, f"{role} has shape {gradient._shape}, but must have {shape}")
-    return cast(gradient._value(), float32)
+    return cast(gradient._value(), like.dtype)
 
 
 def tape_and_node(tensor: object, role: str) -> tuple[Tape, Node]:
@@ -268,9 +269,11 @@ def run_sweep(
             raise error(RuntimeError, f"an output of shape {output._shape} needs a gradient")
         if targets is None and tape is not AMBIENT:
             raise error(RuntimeError, "cannot be used within wt.func.grad")
-        shape = output._shape
+        like = Spec(output._shape, output._dtype)
         seed = (
-            constant(1, float32, shape) if gradient is None else checked_gradient(gradient, shape)
+            constant(1, like.dtype, like.shape)
+            if gradient is None
+            else checked_gradient(gradient, like)
         )
         seeds.append((node, seed if create_graph else tape.unwrap(seed)[0]))
     if required:  # Checked first, so that the error does not cost the graph.

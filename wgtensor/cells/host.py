@@ -12,43 +12,72 @@ from wgtensor.cells.base import require_rank
 from wgtensor.core.capture import escaped_error
 from wgtensor.core.lazy import computed
 from wgtensor.core.value import Tracer, Value
-from wgtensor.dtypes import INT_MAX, INT_MIN, DType, bool_, float32, int32, unsupported_dtype
+from wgtensor.dtypes import (
+    DTYPES,
+    INTEGER,
+    DType,
+    bool_,
+    float32,
+    int32,
+    mode,
+    overflow_error,
+    unsupported_dtype,
+)
 from wgtensor.errors import error
 from wgtensor.gpu import device as devices
 from wgtensor.kernels.array import Array
+from wgtensor.kernels.launch import require_countable
 from wgtensor.kernels.transfer import download, upload
 from wgtensor.transforms.batching import Batched
 from wgtensor.transforms.history import detached
 
-_KINDS = {"b": bool_, "i": int32, "u": int32, "f": float32}
+
+def host_dtype(dtype: np.dtype[Any]) -> DType:
+    """The dtype that host data gets, unless it is given one."""
+    if dtype.kind not in "biuf" and dtype.name != "bfloat16":
+        raise unsupported_dtype(dtype)
+    if mode.is_pytorch and dtype.name in DTYPES:
+        return DTYPES[dtype.name]
+    if dtype.kind in "iu":
+        return mode.long if dtype.itemsize > 2 else int32
+    return bool_ if dtype.kind == "b" else float32
 
 
 def from_host(data: object, dtype: DType | None = None, as_index: bool = False) -> Array:
-    """Upload a scalar, nested lists, or a NumPy array."""
+    """Upload a scalar, nested lists, or a NumPy array. `as_index` makes integers int32."""
     try:
         array = np.asarray(data)
     except ValueError as cause:
         raise error(ValueError, f"the data is not rectangular ({cause})") from None
     kind = array.dtype.kind
     if kind in "fO" and not isinstance(data, np.ndarray) and _holds_huge_ints(data, array):
-        array, kind = np.asarray(data, object), "i"
-    if kind == "O":
+        array, own = np.asarray(data, object), mode.long
+    elif kind == "O":
         raise error(TypeError, f"expected a tensor, numbers or an array, not {type(data).__name__}")
-    if kind not in _KINDS:
-        raise unsupported_dtype(array.dtype)
+    else:
+        own = host_dtype(array.dtype)
     if dtype is None:
-        untyped = as_index and not array.size and not isinstance(data, np.ndarray)
-        dtype = int32 if untyped else _KINDS[kind]
+        untyped = not array.size and not isinstance(data, np.ndarray)
+        dtype = int32 if as_index and (untyped or own.kind == INTEGER) else own
     require_rank(array.ndim)
     devices.get().require_room(dtype.itemsize * array.size)
-    if dtype is int32 and array.size and not np.can_cast(array.dtype, np.int32):
-        for extreme in np.asarray([array.min(), array.max()]).tolist():
-            if not INT_MIN - 1 < extreme < INT_MAX + 1:
-                if as_index:
-                    raise error(IndexError, f"index {extreme} is out of range: it passes int32")
-                raise error(OverflowError, f"{extreme} does not fit int32")
+    require_countable(array.shape)
+    if array.dtype == dtype.numpy:
+        return upload(array, dtype)
     with np.errstate(over="ignore"):
+        if kind == "V" or dtype.is_half:  # bfloat16 converts reliably only to and from float32.
+            array = array.astype(np.float32, copy=False)
+        if dtype.kind == INTEGER and array.size and not np.can_cast(array.dtype, dtype.numpy):
+            _require_within(array, dtype, as_index)
         return upload(array.astype(dtype.numpy, copy=False), dtype)
+
+
+def _require_within(array: npt.NDArray[Any], dtype: DType, as_index: bool) -> None:
+    for extreme in np.asarray([array.min(), array.max()], array.dtype).tolist():
+        if not dtype.lowest - 1 < extreme < dtype.highest + 1:
+            if as_index:
+                raise error(IndexError, f"index {extreme} is out of range: it passes int32")
+            raise overflow_error(extreme, dtype)
 
 
 def _holds_huge_ints(data: object, array: npt.NDArray[Any]) -> bool:

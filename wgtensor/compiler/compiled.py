@@ -19,6 +19,7 @@ from wgtensor.compiler.records import Change
 from wgtensor.compiler.templates import Arguments
 from wgtensor.core.capture import Unreplayable
 from wgtensor.core.state import state
+from wgtensor.dtypes import mode
 from wgtensor.errors import error, named, named_as, user_code
 from wgtensor.ops import are_deterministic_algorithms_enabled
 from wgtensor.ops.arguments import int_of
@@ -176,7 +177,7 @@ def _add_values(arguments: Arguments, slots: Iterable[Slot]) -> None:
 
 
 def _key(arguments: Arguments, slots: Iterable[Slot]) -> Hashable:
-    modes = state.paused_below, are_deterministic_algorithms_enabled()
+    modes = state.paused_below, are_deterministic_algorithms_enabled(), mode.is_pytorch
     signatures = tuple(map(signature, arguments.tensors))
     return modes, signatures, tuple(map(Slot.identity, slots)), tuple(arguments.templates)
 

@@ -228,10 +228,14 @@ def _holding(slots: Sequence[Slot], values: Sequence[Any]) -> Iterator[None]:
 
 @contextmanager
 def _keeping_modes() -> Iterator[None]:
-    grad_mode, deterministic = state.paused_below, ops.are_deterministic_algorithms_enabled()
+    def switches() -> tuple[bool, bool]:
+        return ops.are_deterministic_algorithms_enabled(), ops.are_pytorch_dtypes_enabled()
+
+    grad_mode, before = state.paused_below, switches()
     with tapes_paused_below(grad_mode):
         yield
-        now = state.paused_below, ops.are_deterministic_algorithms_enabled()
-    if now != (grad_mode, deterministic):
-        ops.use_deterministic_algorithms(deterministic)
-        raise Unreplayable("it leaves the grad mode or the choice of algorithms changed")
+        now = state.paused_below, switches()
+    if now != (grad_mode, before):
+        ops.use_deterministic_algorithms(before[0])
+        ops.use_pytorch_dtypes(before[1])
+        raise Unreplayable("it leaves the grad mode or the choice of algorithms or dtypes changed")

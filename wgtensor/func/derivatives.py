@@ -10,10 +10,12 @@ from wgtensor import ops
 from wgtensor.cells.base import wrap
 from wgtensor.cells.gradients import checked_gradient
 from wgtensor.core.state import entered
+from wgtensor.core.value import Spec
 from wgtensor.dtypes import float32
 from wgtensor.errors import error, keeping_name, named, user_code
 from wgtensor.func.mapping import transformed, vmap
 from wgtensor.kernels.array import constant
+from wgtensor.ops.arguments import as_float
 from wgtensor.primitives.views import zeros
 from wgtensor.tensor import Tensor
 from wgtensor.transforms.sweep import sweep
@@ -28,8 +30,8 @@ def _tensors(leaves: Sequence[Any], role: str, floats: bool) -> None:
     for leaf in leaves:
         if not isinstance(leaf, Tensor):
             raise error(TypeError, f"{role} must be tensors, not {type(leaf).__name__}")
-        if floats and leaf.dtype is not float32:
-            raise error(TypeError, f"{role} must be float32, not {leaf.dtype.name}")
+        if floats and not leaf.dtype.is_floating_point:
+            raise error(TypeError, f"{role} must be floats, not {leaf.dtype.name}")
 
 
 def _record(func: Function, primals: tuple[Any, ...], has_aux: bool) -> tuple[Any, Function, Any]:
@@ -58,11 +60,11 @@ def _record(func: Function, primals: tuple[Any, ...], has_aux: bool) -> tuple[An
         aux_values = [
             tape.unwrap(x._value())[0] if isinstance(x, Tensor) else None for x in aux_leaves
         ]
-    shapes = [value.shape for value in values]
+    specs = [Spec(x.shape, x.dtype if x.dtype.is_floating_point else float32) for x in values]
 
     def vjp(cotangents: Any, retain_graph: bool = True) -> tuple[Any, ...]:
         given = per_leaf(cotangents, shape, "the cotangents")
-        checked = [checked_gradient(*pair) for pair in zip(given, shapes, strict=True)]
+        checked = [checked_gradient(*pair) for pair in zip(given, specs, strict=True)]
         seeds = [(node, g) for node, g in zip(nodes, checked, strict=True) if node is not None]
         found = sweep(seeds, set(sources), retain_graph)
         grads = [wrap(found.get(node, blank)) for node, blank in zip(sources, blanks, strict=True)]
@@ -92,7 +94,7 @@ def _linearize(
 ) -> tuple[Any, Function, Any]:
     """Like `_record`, but forwards. The pullback is linear, so its own pullback pushes forward."""
     output, pull, aux = _record(func, primals, has_aux)
-    origin = map_leaves(lambda leaf: wrap(zeros(leaf)).float(), output)
+    origin = map_leaves(lambda leaf: wrap(as_float(wrap(zeros(leaf)))), output)
     _, push, _ = _record(pull, (origin,), has_aux=False)
     return output, lambda tangents: push(tangents)[0], aux
 

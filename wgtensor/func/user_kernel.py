@@ -7,12 +7,16 @@ from math import prod
 from typing import Any
 
 from wgtensor.cells.base import wrap
+from wgtensor.core.fused import fused
 from wgtensor.core.primitive import bind
 from wgtensor.core.value import Spec, Value
-from wgtensor.dtypes import DType, as_dtype, int32
-from wgtensor.errors import error, named, named_as
+from wgtensor.dtypes import DType, as_dtype, bool_, int32, int64, scalar_dtype
+from wgtensor.errors import called_op, error, named, named_as
+from wgtensor.gpu.faults import Site
 from wgtensor.kernels.user import Source
-from wgtensor.ops.arguments import int_of, promoted, shape_of, value_of
+from wgtensor.ops.arguments import as_scalar, int_of, shape_of, value_as, value_of
+from wgtensor.primitives.elementwise import apply, cast
+from wgtensor.primitives.indexing import Check, as_index
 from wgtensor.primitives.user import UserKernel
 from wgtensor.tensor import Tensor
 
@@ -35,6 +39,7 @@ def kernel(
     In the body, `x[j]` is a tensor's element in row-major order and `x_size` is its count. Out of
     range, a read gives 0 and a write is dropped. Outputs start as zeros, and those in `atomic`
     are int32, for `atomicAdd(&out[j], v)`. `header` may define functions and constants.
+    The body sees halves as `f32`, all integers as `i32`, and a bool element as `u32`.
 
     The function takes the inputs in order or by name, and the rest by name: the scalars, each
     output's `(shape, dtype)` or a tensor to imitate, and `threads`, which defaults to the first
@@ -47,7 +52,7 @@ def kernel(
     """
     if not all(isinstance(text, str) for text in (body, header, name)):
         raise error(TypeError, "the body, the header and the name must be strings")
-    dtypes = {scalar: as_dtype(kind) for scalar, kind in (scalars or {}).items()}
+    dtypes = {scalar: _word_dtype(as_dtype(kind)) for scalar, kind in (scalars or {}).items()}
     source = Source(
         name, body, header, _names(inputs), _names(outputs), tuple(dtypes), _names(atomic)
     )
@@ -60,7 +65,7 @@ def kernel(
                 TypeError,
                 f"takes {expected}, but got {len(args)} in order and {list(kwargs)} by name",
             )
-        operands = [value_of(given[each]) for each in source.inputs]
+        operands = [_one_word(each, value_of(given[each])) for each in source.inputs]
         operands += [_scalar(each, given[each], dtype) for each, dtype in dtypes.items()]
         specs = tuple(
             _output_spec(each, given[each], each in source.atomic) for each in source.outputs
@@ -98,14 +103,34 @@ def _checked_names(source: Source) -> list[str]:
 
 
 def _scalar(name: str, given: Any, dtype: DType) -> Value:
-    (value,) = promoted(given, at_least=dtype)
-    if value.dtype is not dtype:
+    number = as_scalar(given)
+    is_convertible = number is not None and scalar_dtype(number).kind <= dtype.kind
+    value = value_as(given, dtype) if is_convertible else _one_word(name, value_of(given))
+    if value.dtype.kind > dtype.kind:
         raise error(TypeError, f"the scalar {name} must be {dtype.name}, not {value.dtype.name}")
     if value.shape:
         raise error(
             ValueError, f"the scalar {name} must be a number or 0-d, not of shape {value.shape}"
         )
-    return value
+    return cast(value, dtype)
+
+
+def _word_dtype(dtype: DType) -> DType:
+    return int32 if dtype is int64 else dtype
+
+
+def _one_word(name: str, value: Value) -> Value:
+    """WGSL has no int64, so the body sees int32. A value that does not fit is an error."""
+    if value.dtype is not int64:
+        return value
+    problem = f"{called_op()}: {name} holds an integer beyond int32, the widest that a kernel takes"
+    bind(Check(Site(OverflowError, problem), 1, 2), _fits_int32(value))
+    return as_index(value)
+
+
+@fused
+def _fits_int32(value: Value) -> Value:
+    return cast(apply("fits_int32", value, dtype=bool_), int32)
 
 
 def _output_spec(name: str, given: Any, is_atomic: bool) -> Spec:
@@ -116,6 +141,6 @@ def _output_spec(name: str, given: Any, is_atomic: bool) -> Spec:
             TypeError, f"the output {name} must be (shape, dtype) or a tensor, not {given!r}"
         )
     spec = Spec(shape_of(given[0]), as_dtype(given[1]))
-    if is_atomic and spec.dtype is not int32:
+    if is_atomic and _word_dtype(spec.dtype) is not int32:
         raise error(TypeError, f"the atomic output {name} must be int32, not {spec.dtype.name}")
     return spec

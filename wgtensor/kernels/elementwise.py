@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from math import prod
 from typing import Any, NamedTuple
 
-from wgtensor.dtypes import DType
+from wgtensor.dtypes import DType, int64
 from wgtensor.gpu import device as devices
 from wgtensor.gpu.recording import Dispatch, LateWord, Placeholder, Recording
 from wgtensor.kernels import tuning
@@ -80,7 +80,9 @@ def _run_prepared(expr: Apply) -> Array | None:
     for operand in operands:
         if type(operand) is not Array or (operand.buffer is not None and operand.buffer.oversized):
             return None
-        key.append((operand.dtype, operand.layout, operand.buffer is None))
+        # A late word cannot stand for the two words of an int64, so those are part of the key.
+        bits = operand.bits if operand.dtype is int64 else None
+        key.append((operand.dtype, operand.layout, operand.buffer is None, bits))
     prepared = _prepare(*key)
     if prepared is None:
         return None
@@ -96,23 +98,22 @@ def _run_prepared(expr: Apply) -> Array | None:
 
 @functools.lru_cache(maxsize=1024)
 def _prepare(
-    function: str, dtype: DType, *operands: tuple[DType, Layout, bool]
+    function: str, dtype: DType, *operands: tuple[DType, Layout, bool, int | None]
 ) -> _Prepared | None:
     device, nbytes = devices.get(), padded_bytes(operands[0][1].size, dtype)
-    # A late word cannot stand for a constant of two words.
-    if not 0 < nbytes <= device.max_binding or any(c and own.words > 1 for own, _, c in operands):
+    if not 0 < nbytes <= device.max_binding:
         return None
     arrays = [
-        Array(None if is_constant else Placeholder(0), own, layout, LateWord(number))
-        for number, (own, layout, is_constant) in enumerate(operands)
+        Array(
+            None if is_constant else Placeholder(0), own, at, LateWord(n) if bits is None else bits
+        )
+        for n, (own, at, is_constant, bits) in enumerate(operands)
     ]
     recording = Recording()
     with recording_into(recording):
         arrays += compute([Apply(function, dtype, *arrays)])
-    (dispatch,), buffers = (
-        recording.dispatches,
-        [x.buffer for x in arrays] + [device.overflow.buffer],
-    )
+    (dispatch,) = recording.dispatches
+    buffers = [*[array.buffer for array in arrays], device.overflow.buffer]
     is_fixed = not any(type(word) is LateWord for word in dispatch.words)
     order = [
         next(n for n, own in enumerate(buffers) if own is bound) for bound in dispatch.bindings

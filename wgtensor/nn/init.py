@@ -9,7 +9,7 @@ from wgtensor import ops
 from wgtensor.autograd import no_grad
 from wgtensor.errors import error, named
 from wgtensor.nn.truncated_normal import quantiles
-from wgtensor.ops.factories.bounds import FLOAT_MAX, finite_number
+from wgtensor.ops.factories.bounds import FLOAT_MAX, finite_number, halves_within
 from wgtensor.tensor import Tensor
 
 if TYPE_CHECKING:
@@ -138,8 +138,11 @@ def trunc_normal_(
         raise error(ValueError, f"expected std > 0 and a < b, got std={std}, a={a} and b={b}")
     if a >= FLOAT_MAX or b <= -FLOAT_MAX:
         raise error(ValueError, f"the range from {a} to {b} lies beyond float32's")
-    levels = ops.rand(tensor.shape, generator=generator, dtype=tensor.dtype)
-    return tensor.copy_(quantiles(levels, mean, std, a, b))
+    levels = ops.rand(tensor.shape, generator=generator, dtype=tensor.dtype.compute)
+    draws = quantiles(levels, mean, std, a, b)
+    if tensor.dtype.is_half:  # Rounding must not take a draw out of the range.
+        draws = draws.clamp(*halves_within(a, math.nextafter(b, math.inf), tensor.dtype))
+    return tensor.copy_(draws)
 
 
 @named

@@ -13,6 +13,7 @@ import numpy as np
 from wgtensor import ops
 from wgtensor.autograd import no_grad
 from wgtensor.cells.cell import write_lock
+from wgtensor.dtypes import mode
 from wgtensor.errors import error
 from wgtensor.interrupts import uninterrupted
 from wgtensor.nn import pytorch
@@ -73,7 +74,7 @@ def load_into(
         first = f"the state has {keys.unexpected_keys[0]!r}, the module {keys.missing_keys[0]!r}"
         warn(f"no key matches, so nothing is loaded: {first}")
 
-    values = {name: new.to(targets[name].dtype) for name, new in sources.items()}
+    values = {name: _converted(new, targets[name], assign) for name, new in sources.items()}
     # An exception undoes the changes so far. The copies come last, and undo themselves.
     with write_lock, uninterrupted(), ExitStack() as undo:
         for name, extra in extras.items():
@@ -93,6 +94,12 @@ def load_into(
     return keys
 
 
+def _converted(new: Tensor, target: Tensor, assign: bool) -> Tensor:
+    """As in PyTorch, assigned floats keep their own width."""
+    keeps_dtype = assign and new.dtype.is_floating_point and target.dtype.is_floating_point
+    return new if keeps_dtype else new.to(target.dtype)
+
+
 def _is_extra(name: str) -> bool:
     return name.rpartition(".")[2] == EXTRA_STATE
 
@@ -106,7 +113,7 @@ def snapshot(name: str, value: object) -> Tensor:
     try:
         return ops.as_tensor(value).detach().clone()
     except OverflowError:
-        raise error(OverflowError, f"{name!r} holds integers beyond int32") from None
+        raise error(OverflowError, f"{name!r} holds integers beyond {mode.long.name}") from None
 
 
 def restored(name: str, value: Any, like: Any = None) -> Any:

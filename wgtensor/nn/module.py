@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from wgtensor import ops
 from wgtensor.compiler.compiled import Compiled, compile
 from wgtensor.core.state import state
-from wgtensor.dtypes import float32
+from wgtensor.dtypes import bfloat16, float16, float32
 from wgtensor.errors import error, named_methods, user_code
 from wgtensor.nn import pytorch, swapping
+from wgtensor.nn.conversion import convert
 from wgtensor.nn.hooks import Hook, HookHandle
 from wgtensor.nn.loading import EXTRA_STATE, IncompatibleKeys, load_into
 from wgtensor.nn.parameter import Parameter
@@ -364,9 +365,19 @@ class Module:
         clear_gradients(self.parameters(), set_to_none)
 
     def to(self: M, *args: Any, **kwargs: Any) -> M:
-        """Check the arguments as `Tensor.to` does. There is one device and one float type."""
-        if (dtype := ops.zeros(0).to(*args, **kwargs).dtype) != float32:
-            raise error(TypeError, f"a module's parameters must stay float32, not {dtype}")
+        """Convert the float parameters, their gradients and the float buffers, given a dtype.
+
+        It takes the arguments of `Tensor.to`. Parameters stay the same objects.
+
+        >>> wt.nn.Linear(2, 1).to(wt.bfloat16).weight.dtype
+        wgtensor.bfloat16
+        """
+        dtype, other = (ops.zeros(0, dtype=x).to(*args, **kwargs).dtype for x in (float32, float16))
+        if dtype is not other:  # Each kept its own, so only a device was named.
+            return self
+        if not dtype.is_floating_point:
+            raise error(TypeError, f"a module's parameters must stay floats, not {dtype}")
+        convert(self, dtype)
         return self
 
     def cpu(self: M) -> M:
@@ -374,8 +385,16 @@ class Module:
         return self
 
     def float(self: M) -> M:
-        """Return the module: there is one float type."""
-        return self
+        """Convert to float32, as `to` does."""
+        return self.to(float32)
+
+    def half(self: M) -> M:
+        """Convert to float16, as `to` does."""
+        return self.to(float16)
+
+    def bfloat16(self: M) -> M:
+        """Convert to bfloat16, as `to` does."""
+        return self.to(bfloat16)
 
     def extra_repr(self) -> str:
         """Return the settings that `repr` shows between the parentheses."""

@@ -49,11 +49,12 @@ def clip_grad_norm_(
     tensors = listed(parameters)
     with write_lock:
         gradients = gradients_of(tensors, grads)
-        total = _joint_norm([g for g in gradients.values() if g.numel()], order)
+        wide = {p: g.float() if g.dtype.is_half else g for p, g in gradients.items()}
+        total = _joint_norm([g for g in wide.values() if g.numel()], order)
         if error_if_nonfinite and not math.isfinite(total.item()):
             raise error(RuntimeError, f"the norm of the gradients is {total.item()}")
         scale = (max_norm / (total + 1e-6)).clamp(max=1.0)
-        set_gradients({p: g * scale for p, g in gradients.items()}, grads)
+        set_gradients({p: (g * scale).to(p.dtype) for p, g in wide.items()}, grads)
     return total
 
 
@@ -138,7 +139,7 @@ def set_gradients(gradients: dict[Tensor, Tensor], grads: GradientStore | None) 
 def clear_gradients(parameters: Iterable[Tensor], set_to_none: bool) -> None:
     """Drop each `.grad`, or replace those that exist with zeros."""
     cleared = [
-        (parameter, None if set_to_none or parameter.grad is None else ops.zeros(parameter.shape))
+        (parameter, None if set_to_none or parameter.grad is None else ops.zeros_like(parameter))
         for parameter in parameters
     ]
     with uninterrupted():

@@ -9,14 +9,27 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from wgtensor.cells.base import TensorBase, require_rank, wrap
-from wgtensor.cells.host import from_host
+from wgtensor.cells.host import from_host, host_dtype
 from wgtensor.core.value import Value
-from wgtensor.dtypes import DType, Scalar, as_dtype, bool_, float32, int32, scalar_dtype
+from wgtensor.dtypes import (
+    INTEGER,
+    DType,
+    Scalar,
+    as_dtype,
+    bool_,
+    float32,
+    int32,
+    mode,
+    promote,
+    scalar_dtype,
+    uint8,
+)
 from wgtensor.errors import error
-from wgtensor.kernels.array import constant
+from wgtensor.kernels.array import constant, wide_constant
 from wgtensor.kernels.launch import require_countable
 from wgtensor.kernels.layout import Shape
 from wgtensor.primitives.elementwise import cast
+from wgtensor.primitives.indexing import as_index
 from wgtensor.primitives.views import broadcast, flat
 
 if TYPE_CHECKING:
@@ -63,8 +76,12 @@ def source_for(x: object, dtype: DType, name: str = "the source") -> Value:
     return value_as(x, dtype)
 
 
-def promoted(*operands: object, at_least: DType = bool_) -> list[Value]:
-    """The operands in their common dtype."""
+def promoted(*operands: object, at_least: DType = bool_, wide: bool = False) -> list[Value]:
+    """The operands in their common dtype. With `wide`, Python numbers become `wide_constant`s.
+
+    `at_least` is bool, int32 or float32, and stands for its kind. If no operand is of that kind or
+    a higher one, the result has the dtype that a Python number of that kind would.
+    """
     if len(operands) == 2:  # The hot path of eager mode: two tensors that already agree.
         a, b = operands
         if (
@@ -75,26 +92,52 @@ def promoted(*operands: object, at_least: DType = bool_) -> list[Value]:
         ):
             return [a._value(), b._value()]
     items: list[Any] = []
-    dtype = at_least
     for operand in operands:
         if isinstance(operand, TensorBase):
             items.append(operand._value())
-            own = operand._dtype
-        elif (scalar := as_scalar(operand)) is not None:
-            items.append(scalar)
-            own = scalar_dtype(scalar)
         else:
-            items.append(from_host(operand))
-            own = items[-1].dtype
-        dtype = own if own.kind > dtype.kind else dtype
-    return [constant(x, dtype) if isinstance(x, (int, float)) else cast(x, dtype) for x in items]
+            scalar = as_scalar(operand)
+            items.append(from_host(operand) if scalar is None else scalar)
+    dtype = common_dtype(items, mode.long if at_least is int32 else at_least)
+    from_scalar = wide_constant if wide else constant
+    return [from_scalar(x, dtype) if isinstance(x, (int, float)) else cast(x, dtype) for x in items]
+
+
+def common_dtype(items: Sequence[Value | Scalar], dtype: DType = bool_) -> DType:
+    """PyTorch's rule: the highest kind wins. Within it, a 0-d tensor counts only if there is no
+    tensor with dims, and a Python number only if there is no tensor."""
+    standing = 0
+    for item in items:
+        if isinstance(item, (int, float)):
+            own, rank = scalar_dtype(item), 0
+        else:
+            own, rank = item.dtype, 2 if item.shape else 1
+        if own.kind > dtype.kind or (own.kind == dtype.kind and rank > standing):
+            dtype, standing = own, rank
+        elif rank == standing and own is not dtype:
+            dtype = promote(dtype, own)
+    return dtype
 
 
 def float_of(x: object) -> Value:
     value = value_of(x)
-    if value.dtype is not float32:
-        raise error(TypeError, f"needs float32, not {value.dtype.name}")
+    if not value.dtype.is_floating_point:
+        raise error(TypeError, f"needs floats, not {value.dtype.name}")
     return value
+
+
+def as_float(x: object) -> Value:
+    """Floats as they are, and anything else as float32."""
+    if isinstance(x, TensorBase):
+        return x._value() if x._dtype.is_floating_point else cast(x._value(), float32)
+    if isinstance(x, np.ndarray) and host_dtype(x.dtype).is_half:
+        return from_host(x)
+    return value_as(x, float32)
+
+
+def long_tensor(indices: Value) -> Tensor:
+    """Indices or counts, which kernels make as int32, as a tensor of `wt.long`."""
+    return wrap(cast(indices, mode.long) if mode.is_pytorch else indices)
 
 
 def mask_of(x: object) -> Value:
@@ -105,21 +148,29 @@ def mask_of(x: object) -> Value:
 
 
 def index_or_mask_of(x: object) -> Value:
+    """A mask, or else an index as int32."""
     value = x._value() if isinstance(x, TensorBase) else from_host(x, as_index=True)
-    if value.dtype is float32:
-        raise error(TypeError, "an index must hold integers, not float32")
-    return value
+    if value.dtype is uint8:  # PyTorch takes it for a mask, and NumPy for integers.
+        raise error(
+            TypeError, "uint8 could be a mask or an index; convert it with bool() or long()"
+        )
+    return value if value.dtype is int32 or value.dtype is bool_ else _as_int32(value)
 
 
 def index_of(x: object) -> Value:
-    value = index_or_mask_of(x)
-    if value.dtype is not int32:
-        raise error(TypeError, "an index must hold integers, not bool")
-    return value
+    """An index as int32, whatever its width."""
+    value = x._value() if isinstance(x, TensorBase) else from_host(x, as_index=True)
+    return value if value.dtype is int32 else _as_int32(value)
+
+
+def _as_int32(index: Value) -> Value:
+    if index.dtype.kind != INTEGER:
+        raise error(TypeError, f"an index must hold integers, not {index.dtype.name}")
+    return as_index(index)
 
 
 def int_of(x: Any, name: str, low: int | None = None) -> int:
-    if isinstance(x, TensorBase) and x._dtype is not int32:
+    if isinstance(x, TensorBase) and x._dtype.kind != INTEGER:
         raise error(TypeError, f"{name} must be an int, not a {x._dtype.name} tensor")
     try:
         number = operator.index(x)
@@ -198,9 +249,16 @@ def rows_along(x: Value, dim: int) -> tuple[Value, int]:
     return (x if x.shape else flat(x)), axis_of(dim, len(x.shape))
 
 
+def sum_dtype(x: Value, dtype: DType | None) -> DType:
+    """The dtype of a sum or a product. Unless it is given, integers become `wt.long`."""
+    if dtype is not None:
+        return as_dtype(dtype)
+    return x.dtype if x.dtype.is_floating_point else promote(x.dtype, mode.long)
+
+
 def summable(input: TensorLike, dtype: DType | None) -> Value:
     x = value_of(input)
-    return cast(x, as_dtype(dtype) if dtype is not None else int32 if x.dtype is bool_ else x.dtype)
+    return cast(x, sum_dtype(x, dtype))
 
 
 def floats_as(input: TensorLike, dtype: DType | None) -> Value:

@@ -9,9 +9,23 @@ from typing import TYPE_CHECKING, Any, Self, overload
 
 from wgtensor.cells.base import TensorBase, wrap
 from wgtensor.cells.gradients import GradientMethods
-from wgtensor.cells.host import to_host
+from wgtensor.cells.host import from_host, to_host
 from wgtensor.core.value import Value
-from wgtensor.dtypes import DType, as_dtype, bool_, float32, int32, unsupported_dtype
+from wgtensor.dtypes import (
+    DTYPES,
+    DType,
+    as_dtype,
+    bfloat16,
+    bool_,
+    float16,
+    float32,
+    int8,
+    int16,
+    int32,
+    mode,
+    uint8,
+    unsupported_dtype,
+)
 from wgtensor.errors import error, named
 from wgtensor.kernels.array import Array
 from wgtensor.ops.arguments import (
@@ -129,15 +143,17 @@ def is_tensor(obj: object) -> bool:
 
 @op(method=True)
 def is_floating_point(input: TensorLike) -> bool:
-    """Whether the dtype is float32.
+    """Whether the dtype is float32, float16 or bfloat16.
 
     >>> wt.is_floating_point(wt.arange(3))
     False
     """
-    return tensor_of(input)._dtype is float32
+    return tensor_of(input)._dtype.is_floating_point
 
 
-def _rebuild(cls: type[Tensor], data: TensorLike, requires_grad: bool) -> Tensor:
+def _rebuild(cls: type[Tensor], data: Any, requires_grad: bool) -> Tensor:
+    if not isinstance(data, TensorBase):  # A pickle keeps its dtype, in either mode.
+        data = wrap(from_host(data, DTYPES[data.dtype.name]))
     tensor = object.__new__(cls)
     TensorBase._tensor_class.__init__(tensor, data, requires_grad=requires_grad)
     return tensor
@@ -306,7 +322,7 @@ class ConversionMethods(GradientMethods):
 
     @named
     def __index__(self) -> builtins.int:
-        if self._dtype is float32 or prod(self._shape) != 1:
+        if self._dtype.is_floating_point or prod(self._shape) != 1:
             raise error(TypeError, "only an integer tensor of one element can stand for an int")
         return builtins.int(self.item())
 
@@ -350,8 +366,28 @@ class ConversionMethods(GradientMethods):
 
     @named
     def long(self) -> Tensor:
-        """The same as `int`: there is no int64."""
-        return self.to(int32)
+        """Convert to `wt.long`."""
+        return self.to(mode.long)
+
+    @named
+    def short(self) -> Tensor:
+        """Convert to int16."""
+        return self.to(int16)
+
+    @named
+    def char(self) -> Tensor:
+        """Convert to int8."""
+        return self.to(int8)
+
+    @named
+    def byte(self) -> Tensor:
+        """Convert to uint8."""
+        return self.to(uint8)
+
+    @named
+    def bfloat16(self) -> Tensor:
+        """Convert to bfloat16."""
+        return self.to(bfloat16)
 
     @named
     def bool(self) -> Tensor:
@@ -365,5 +401,5 @@ class ConversionMethods(GradientMethods):
 
     @named
     def half(self) -> Tensor:
-        """Raises `TypeError`: there is no float16."""
-        raise unsupported_dtype("float16")
+        """Convert to float16."""
+        return self.to(float16)

@@ -9,8 +9,9 @@ import numpy as np
 from wgtensor.cells.gradients import GradientMethods
 from wgtensor.cells.host import to_host
 from wgtensor.core.value import Value
-from wgtensor.dtypes import float32
+from wgtensor.dtypes import bool_, float32, mode
 from wgtensor.errors import named
+from wgtensor.primitives.elementwise import widened
 from wgtensor.primitives.views import concatenate, narrow
 from wgtensor.transforms.batching import Batched
 from wgtensor.transforms.history import detached
@@ -35,7 +36,8 @@ class PrintingMethods(GradientMethods):
             parts = ["<mapped>"]
         if parts[0] in ("<mapped>", "[]") and self._shape != (0,):
             parts.append(f"size={self._shape}")
-        if parts[0] in ("<mapped>", "[]") and self._dtype is not float32:
+        shown = (float32,) if parts[0] in ("<mapped>", "[]") else (float32, bool_, mode.long)
+        if self._dtype not in shown:
             parts.append(f"dtype={self._dtype}")
         if self.requires_grad:
             parts.append("requires_grad=True" if self.is_leaf else f"grad_fn={self.grad_fn}")
@@ -53,7 +55,7 @@ def _formatted(value: Value) -> str:
             )
             value = concatenate(edges, axis)
     return np.array2string(
-        to_host(value),
+        to_host(widened(value)),
         precision=4,
         separator=", ",
         prefix="tensor(",

@@ -69,6 +69,13 @@ class Optimizer:
         """Return the next values of the parameter and of its moments, changing nothing."""
         raise NotImplementedError(f"{type(self).__name__} does not define step()")
 
+    def _update_half(
+        self, group: Group, state: State, parameter: Tensor, grad: Tensor
+    ) -> list[Tensor]:
+        """The step and the moments are float32, since a square underflows float16 at once."""
+        new, *moments = self._update(group, state, parameter.float(), grad.float())
+        return [new.to(parameter.dtype), *moments]
+
     def add_param_group(self, param_group: Group) -> None:
         """Add `{"params": [...], **options}`. Options left out take the optimizer's defaults."""
         refuse_capture("it makes an optimizer, or adds a group to one")
@@ -130,7 +137,8 @@ class Optimizer:
                 for parameter in group["params"]:
                     if parameter in gradients:
                         state = states[parameter] = self._state_for(parameter, names)
-                        values = self._update(group, state, parameter, gradients[parameter])
+                        update = self._update_half if parameter.dtype.is_half else self._update
+                        values = update(group, state, parameter, gradients[parameter])
                         targets = [parameter, *(state[name] for name in names)]
                         writes += zip(targets, values, strict=True)
             self._commit(writes, states, grads)

@@ -103,7 +103,7 @@ def apply(function: str, *operands: Operand, dtype: DType | None = None) -> Valu
         if value.shape != shape:
             shape = broadcast_shapes(*[value.shape for value in values])
             break
-    from_scalar = wide_constant if like.is_half and function in ARITHMETIC else constant
+    from_scalar = wide_constant if like.itemsize < 4 and function in ARITHMETIC else constant
     args = [
         from_scalar(x, like, shape) if isinstance(x, (int, float)) else broadcast(x, shape)
         for x in operands

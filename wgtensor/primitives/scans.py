@@ -9,8 +9,8 @@ from typing import Any
 from wgtensor.core.primitive import OUTPUT, Primitive, bind
 from wgtensor.core.value import Typed, Value
 from wgtensor.kernels import scan as scan_kernel
-from wgtensor.kernels.expression import Expr
-from wgtensor.primitives.elementwise import cast, mul, where
+from wgtensor.kernels.expression import CHECKED, Expr
+from wgtensor.primitives.elementwise import cast, gradient_in_float32, mul, where
 from wgtensor.primitives.views import all_mapped, broadcast, roll
 
 
@@ -26,7 +26,7 @@ class Scan(Primitive):
         return True
 
     def reserved_bindings(self) -> int:
-        return 2
+        return 3 if self.combine in CHECKED else 2
 
     def run(self, x: Expr) -> Expr:
         return scan_kernel.scan(self.combine, [x], self.axis, self.reverse)
@@ -55,6 +55,8 @@ class Recurrence(Primitive):
         return (0, 2) if position else (0, 2, OUTPUT)
 
     def gradient(self, position: int, g: Value, out: Any, a: Value, b: Any, starts: Value) -> Value:
+        if g.dtype.is_half:
+            return gradient_in_float32(self, position, g, out, a, b, starts)
         axis, ahead = self.axis, 1 if self.reverse else -1
         adjoint = recurrence(
             roll(a, axis, ahead), g, roll(starts, axis, ahead), axis, not self.reverse

@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 
 from wgtensor.core.primitive import Primitive, Update, bind
 from wgtensor.core.value import Spec, Typed, Value
-from wgtensor.dtypes import int32
+from wgtensor.dtypes import DType, int32
 from wgtensor.kernels import elementwise
 from wgtensor.kernels.array import Array, constant
 from wgtensor.kernels.expression import Expr, NotAViewError, Position, relayout
+from wgtensor.kernels.launch import require_countable
 from wgtensor.kernels.layout import Layout, Shape, inserted, moved_axes, replaced, row_major
 
 
@@ -132,6 +133,25 @@ class Concatenate(Primitive):
 
     def batch(self, size: int, mapped: Sequence[bool], *pieces: Value) -> Value:
         return concatenate(all_mapped(size, mapped, pieces), self.axis + 1)
+
+
+@dataclass(slots=True, unsafe_hash=True)
+class Reinterpret(Primitive):
+    """A copy of the stored bytes as another dtype. A change of width resizes the last axis."""
+
+    dtype: DType
+
+    def spec(self, x: Typed) -> Spec:
+        last = [size * x.dtype.itemsize // self.dtype.itemsize for size in x.shape[-1:]]
+        return Spec((*x.shape[:-1], *last), self.dtype)
+
+    def run(self, x: Array) -> Expr:
+        shape = self.spec(x).shape
+        require_countable(shape)
+        return Array(elementwise.copy(x).buffer, self.dtype, row_major(shape))
+
+    def batch(self, size: int, mapped: Sequence[bool], x: Value) -> Value:
+        return bind(self, x)
 
 
 @dataclass(slots=True, unsafe_hash=True)

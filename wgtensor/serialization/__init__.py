@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from wgtensor import ops
+from wgtensor.dtypes import DType, as_dtype
 from wgtensor.errors import error, named
 from wgtensor.nn import pytorch
 from wgtensor.serialization import files, shards, structure
@@ -45,11 +46,18 @@ def save(state: Any, path: str | os.PathLike[str]) -> None:
 
 
 @named
-def load(path: str | os.PathLike[str], map_location: Any = None, weights_only: bool = True) -> Any:
+def load(
+    path: str | os.PathLike[str],
+    map_location: Any = None,
+    weights_only: bool = True,
+    *,
+    dtype: DType | None = None,
+) -> Any:
     """Read what `save` wrote, or any other safetensors file as a flat dict of tensors.
 
     `path` may also be a model's folder, or the `.index.json` of a model that is split into shards.
-    Floats of any width become float32 and integers int32. `map_location` is checked as a device.
+    Tensors get the dtypes that `wt.tensor` would give them, but floats get `dtype` if it is given.
+    They are converted on the host. `map_location` is checked as a device.
     No file can run code, so `weights_only=False` is refused.
 
     >>> import tempfile
@@ -62,29 +70,31 @@ def load(path: str | os.PathLike[str], map_location: Any = None, weights_only: b
         raise error(ValueError, "weights_only=False asks for pickle, which is not supported")
     if map_location is not None:
         ops.zeros(0, device=map_location)
+    if dtype is not None and not (dtype := as_dtype(dtype)).is_floating_point:
+        raise error(TypeError, f"dtype is for the floats, so it cannot be {dtype.name}")
     source = _as_path(path)
     if source.is_dir():
         source = shards.weights_in(source)
     if shards.is_index(source):
         tensors: dict[str, Tensor] = {}
         for arrays in shards.read(source):
-            tensors |= _uploaded(arrays)
+            tensors |= _uploaded(arrays, dtype)
         return dict(sorted(tensors.items()))
     arrays, metadata = files.read(source)
     if (version := metadata.get(VERSION_KEY, FORMAT_VERSION)) != FORMAT_VERSION:
         found = f"{source} has format version {version}"
         raise error(ValueError, f"{found}, but this wgtensor reads version {FORMAT_VERSION}")
     if STRUCTURE_KEY not in metadata:
-        return _uploaded(arrays)
+        return _uploaded(arrays, dtype)
     try:
-        return structure.unflatten(metadata[STRUCTURE_KEY], arrays)
+        return structure.unflatten(metadata[STRUCTURE_KEY], arrays, dtype)
     except (KeyError, TypeError, ValueError, RecursionError) as cause:
         raise error(ValueError, f"{source} has a damaged {STRUCTURE_KEY}: {cause!r}") from None
 
 
-def _uploaded(arrays: files.Arrays) -> dict[str, Tensor]:
+def _uploaded(arrays: files.Arrays, dtype: DType | None) -> dict[str, Tensor]:
     """Empties `arrays` as it goes, to free the host's memory."""
-    return {name: structure.to_tensor(name, arrays.pop(name)) for name in sorted(arrays)}
+    return {name: structure.to_tensor(name, arrays.pop(name), dtype) for name in sorted(arrays)}
 
 
 def _as_path(path: object) -> Path:

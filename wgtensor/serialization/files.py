@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from wgtensor.dtypes import bfloat16
 from wgtensor.errors import error
 from wgtensor.serialization import fp8
 
@@ -122,9 +123,8 @@ def _read_header(path: Path, file: BinaryIO) -> tuple[list[str], dict[str, str]]
 def _decode(name: str, entry: dict[str, Any]) -> np.ndarray[Any, Any]:
     kind, data, shape = entry["dtype"], entry["data"], entry["shape"]
     if kind == "BF16":
-        # NumPy has no bfloat16, which is the upper half of a float32.
-        kind, data = "F32", np.frombuffer(data, "<u2").astype("<u4") << 16
-    elif kind in fp8.KINDS:
+        return np.frombuffer(data, bfloat16.numpy).reshape(shape)
+    if kind in fp8.KINDS:
         kind, data = "F32", fp8.table(kind)[np.frombuffer(data, "u1")]
     if kind not in NUMPY_TYPES:
         raise error(TypeError, f"{name!r} has the dtype {kind}, which cannot be loaded")

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from wgtensor import ops
+from wgtensor.dtypes import DType, mode
 from wgtensor.errors import error
 from wgtensor.nn import pytorch
 from wgtensor.serialization.files import HEADER_METADATA, NUMPY_TYPES, Arrays
@@ -31,7 +32,8 @@ def flatten(state: Any) -> tuple[str, Arrays]:
         # {"a.b": x} and {"a": {"b": y}} have the same path.
         while name in arrays or name == HEADER_METADATA:
             name += "_"
-        arrays[name] = np.asarray(array, dtype=array.dtype.newbyteorder("<"), order="C")
+        little = array.dtype if array.dtype.kind == "V" else array.dtype.newbyteorder("<")
+        arrays[name] = np.asarray(array, dtype=little, order="C")
         return name
 
     def outline(value: Any, path: tuple[str, ...]) -> Any:
@@ -63,7 +65,7 @@ def flatten(state: Any) -> tuple[str, Arrays]:
     return json.dumps(outline(state, ()), separators=(",", ":")), arrays
 
 
-def unflatten(outline: str, arrays: Arrays) -> Any:
+def unflatten(outline: str, arrays: Arrays, dtype: DType | None) -> Any:
     """Rebuild the state that `flatten` split."""
 
     def build(node: Any) -> Any:
@@ -74,7 +76,7 @@ def unflatten(outline: str, arrays: Arrays) -> Any:
             case "float":
                 return float(content)
             case "tensor":
-                return to_tensor(content, arrays.pop(content))
+                return to_tensor(content, arrays.pop(content), dtype)
             case "array":
                 return np.array(arrays.pop(content))
             case "dict":
@@ -88,10 +90,12 @@ def unflatten(outline: str, arrays: Arrays) -> Any:
     return build(json.loads(outline))
 
 
-def to_tensor(name: str, array: np.ndarray[Any, Any]) -> Tensor:
+def to_tensor(name: str, array: np.ndarray[Any, Any], float_dtype: DType | None) -> Tensor:
     """Upload an array from a file, naming it if it does not fit."""
     try:
-        return ops.tensor(array)
+        return ops.tensor(array, None if array.dtype.kind in "biu" else float_dtype)
     except OverflowError:
         span = f"from {array.min()} to {array.max()}"
-        raise error(OverflowError, f"{name!r} holds integers {span}, beyond int32") from None
+        raise error(
+            OverflowError, f"{name!r} holds integers {span}, beyond {mode.long.name}"
+        ) from None

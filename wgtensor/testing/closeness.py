@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wgtensor.cells.host import host_dtype
+from wgtensor.dtypes import DType, bfloat16, float16, float32
 from wgtensor.errors import error, named
 from wgtensor.tensor import Tensor
 
-_FLOAT_RTOL = 1.3e-6
+_FLOAT_RTOL = {float32: 1.3e-6, float16: 1e-3, bfloat16: 1.6e-2}
 _FLOAT_ATOL = 1e-5
-
-# Host values count as the dtype that `wt.tensor` would give them.
-_DTYPE_OF_KIND = {"f": "float32", "i": "int32", "u": "int32", "b": "bool"}
 
 
 @named
@@ -48,8 +47,7 @@ def assert_close(
         __tracebackhide__ = True
         left, right = _children(actual), _children(expected)
         if left is None or right is None:
-            arrays = _as_array(actual), _as_array(expected)
-            problem = _difference(*arrays, rtol, atol, equal_nan, check_dtype)
+            problem = _difference(actual, expected, rtol, atol, equal_nan, check_dtype)
         elif left.keys() != right.keys():
             problem = f"the items are {list(left)}, expected {list(right)}"
         else:
@@ -70,26 +68,37 @@ def _children(value: object) -> Mapping[Any, object] | None:
 
 def _as_array(value: object) -> NDArray[Any]:
     array = value.numpy() if isinstance(value, Tensor) else np.asarray(value)
-    if array.dtype.kind not in _DTYPE_OF_KIND:
+    if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
         raise error(TypeError, f"cannot compare a {type(value).__name__} as numbers")
     return array
 
 
+def _dtype_of(value: object, array: NDArray[Any], other: object) -> DType:
+    """Host values count as the dtype that `wt.tensor` would give them, or as their own."""
+    if isinstance(value, Tensor):
+        return value.dtype
+    if isinstance(other, Tensor) and other.dtype.name == array.dtype.name:
+        return other.dtype
+    return host_dtype(array.dtype)
+
+
 def _difference(
-    actual: NDArray[Any],
-    expected: NDArray[Any],
+    left: object,
+    right: object,
     rtol: float | None,
     atol: float | None,
     equal_nan: bool,
     check_dtype: bool,
 ) -> str | None:
+    actual, expected = _as_array(left), _as_array(right)
     if actual.shape != expected.shape:
         return f"the shape is {actual.shape}, expected {expected.shape}"
-    dtypes = [_DTYPE_OF_KIND[array.dtype.kind] for array in (actual, expected)]
-    if check_dtype and dtypes[0] != dtypes[1]:
-        return f"the dtype is {dtypes[0]}, expected {dtypes[1]}"
+    dtypes = _dtype_of(left, actual, right), _dtype_of(right, expected, left)
+    if check_dtype and dtypes[0] is not dtypes[1]:
+        return f"the dtype is {dtypes[0].name}, expected {dtypes[1].name}"
     if rtol is None or atol is None:
-        rtol, atol = (_FLOAT_RTOL, _FLOAT_ATOL) if "float32" in dtypes else (0, 0)
+        rtol = max(_FLOAT_RTOL.get(dtype, 0) for dtype in dtypes)
+        atol = _FLOAT_ATOL if rtol else 0
     return describe_mismatch(actual, expected, rtol, atol, equal_nan)
 
 
@@ -99,6 +108,10 @@ def describe_mismatch(
     """How two arrays of one shape differ, or None if they are close."""
     left, right = actual.astype(np.float64), expected.astype(np.float64)
     wrong = ~np.isclose(left, right, rtol, atol, equal_nan)
+    if actual.dtype.kind in "iu" and expected.dtype.kind in "iu" and (abs(right) >= 2**53).any():
+        # float64 cannot tell such integers from their neighbours, but Python's ints can.
+        exact_gaps = abs(actual.astype(object) - expected.astype(object))
+        wrong = np.asarray(exact_gaps > atol + rtol * abs(right), bool)
     if not wrong.any():
         return None
     with np.errstate(invalid="ignore"):

@@ -42,6 +42,8 @@ def gradcheck(
     checked = [i for i, x in enumerate(arguments) if isinstance(x, Tensor) and x.requires_grad]
     if not checked:
         raise error(ValueError, "no input requires grad")
+    if any(arguments[position].dtype.is_half for position in checked):
+        raise error(TypeError, "halves are too coarse for finite differences; use float32")
     if not eps > 0:
         raise error(ValueError, f"eps must be positive, not {eps}")
     for position in checked:

@@ -12,7 +12,6 @@ from typing import Any, Protocol
 
 from wgtensor.core.state import entered
 from wgtensor.core.value import Level, Spec, Value
-from wgtensor.kernels.layout import Shape
 from wgtensor.primitives.reductions import reduce
 from wgtensor.primitives.views import zeros
 from wgtensor.transforms.batching import Batched, Batching
@@ -27,7 +26,7 @@ class Rule(Protocol):
     materialize: bool
 
     def __call__(
-        self, grads: Sequence[Value | None], shapes: Sequence[Shape], revive: Revive
+        self, grads: Sequence[Value | None], inputs: Sequence[Spec], revive: Revive
     ) -> Sequence[Value | None]: ...
 
 
@@ -94,7 +93,7 @@ class _CustomNode(JointNode):
         super().__init__(parents)
         self.name, self.tape, self.above = name, tape, above
         self.rule: Any = rule
-        self.inputs = [(value.shape, _vmaps(value)) for value in inputs]
+        self.inputs = [(Spec(value.shape, value.dtype), _vmaps(value)) for value in inputs]
         self.outputs = [Spec(value.shape, value.dtype) for value in outputs]
         self.lower = lower  # Each output's history on the tapes beneath this one.
 
@@ -119,7 +118,7 @@ class _CustomNode(JointNode):
                     value = self._as_output(value, output)
                 return self._relevelled(value, renewed, create_graph)
 
-            results = self.rule(grads, [shape for shape, _ in self.inputs], revive)
+            results = self.rule(grads, [spec for spec, _ in self.inputs], revive)
             return [
                 self._unmapped(result, levels, renewed) if want and result else None
                 for result, (_, levels), want in zip(results, self.inputs, wanted, strict=True)

@@ -5,12 +5,18 @@ import torch
 
 import wgtensor as wt
 
-DTYPES = {
-    torch.float32: wt.float32,
-    torch.int32: wt.int32,
-    torch.int64: wt.long,
-    torch.bool: wt.bool,
-}
+NAMES = ("float32", "float16", "bfloat16", "int64", "int32", "int16", "int8", "uint8", "bool")
+DTYPES = {getattr(torch, name): name for name in NAMES}
+
+
+def counterpart(dtype):
+    """wgtensor's dtype of that name, which for int64 depends on the mode."""
+    return getattr(wt, DTYPES[dtype])
+
+
+def to_numpy(tensor):
+    tensor = tensor.detach()
+    return (tensor.float() if tensor.dtype in (torch.bfloat16, wt.bfloat16) else tensor).numpy()
 
 
 def flatten(tree):
@@ -32,18 +38,20 @@ def fills_its_storage(tensor):
 
 def _copy_tensor(library, tensor, keep_layout):
     tensor = tensor.detach()
-    create = wt.tensor if library is wt else torch.tensor
+    dtype = tensor.dtype
+    if library is wt:
+        dtype = counterpart(dtype) if dtype in DTYPES else None
     if fills_its_storage(tensor) or not keep_layout or not tensor.numel():
-        return create(np.array(tensor.numpy(), order="C"))
+        return library.tensor(np.array(to_numpy(tensor), order="C"), dtype=dtype)
     length = tensor.untyped_storage().nbytes() // tensor.element_size()
-    storage = create(tensor.as_strided((length,), (1,), 0).numpy())
+    storage = library.tensor(to_numpy(tensor.as_strided((length,), (1,), 0)), dtype=dtype)
     return storage.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset()).detach()
 
 
 def _translate(value):
     """wgtensor's counterpart of an argument. What has none is passed on, for it to refuse."""
     if isinstance(value, torch.dtype):
-        return DTYPES.get(value, value)
+        return counterpart(value) if value in DTYPES else value
     if isinstance(value, torch.device) or (isinstance(value, str) and value == "cpu"):
         return wt.zeros(0).device
     return value
@@ -77,4 +85,6 @@ class Arguments:
         if isinstance(value, list | tuple):
             items = [self._convert(item, keep_layout) for item in value]
             return items if isinstance(value, list) else tuple(items)
+        if self._widened and isinstance(value, torch.dtype) and value.is_floating_point:
+            return torch.float64
         return _translate(value) if self.library is wt else value

@@ -12,6 +12,9 @@ import wgtensor as wt
 # OpInfo's name for an op, where wgtensor's differs.
 RENAMED = {"_segment_reduce": "segment_reduce", "__rdiv__": "__rtruediv__"}
 
+# These run with `wt.use_pytorch_dtypes(True)`, and the others without.
+OTHER_WIDTHS = ("int64", "float16", "bfloat16", "int16", "int8", "uint8")
+
 # The samples of these functions hold their first two arguments in the opposite order.
 SWAPPED = {
     "einsum",
@@ -97,6 +100,7 @@ def sample_dtypes(op):
         "float32": [torch.float32],
         "int32": [torch.int32, torch.int64],  # one_hot takes only int64
         "bool": [torch.bool],
+        **{name: [getattr(torch, name)] for name in OTHER_WIDTHS},
     }
     supported = {
         name: [dtype for dtype in dtypes if op.supports_dtype(dtype, "cpu")]

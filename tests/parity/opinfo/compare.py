@@ -9,11 +9,13 @@ import torch
 
 import wgtensor as wt
 
-from .arguments import DTYPES, Arguments, fills_its_storage, flatten
+from .arguments import DTYPES, Arguments, counterpart, fills_its_storage, flatten, to_numpy
 
 # One tolerance for every op. Integers, booleans, infinities and NaNs must match exactly.
 RTOL = 1e-4
 ATOL = 2e-5
+# A half may be off by this many units in the last place of the result's largest element.
+HALF_ULPS = 2
 
 # The errors that wgtensor documents. Any other, such as an AttributeError, is an accident.
 REFUSALS = (TypeError, ValueError, IndexError, RuntimeError, OverflowError)
@@ -112,7 +114,8 @@ def _tensors(arguments):
 def _upstream(shape, seed):
     """Signed and uneven, and never near zero, where it would hide a wrong gradient."""
     random = np.random.default_rng(seed)
-    return np.asarray(random.uniform(0.5, 2, shape) * random.choice([-1, 1], shape), np.float32)
+    sizes = np.round(random.uniform(0.5, 2, shape) * 64) / 64  # Every float dtype holds these.
+    return np.asarray(sizes * random.choice([-1, 1], shape), np.float32)
 
 
 def _gradients(results, expected, arguments):
@@ -147,7 +150,7 @@ def _overwrite_input(sample, *both):
     """Changes the input, if possible. A view must follow it, and any other result must not."""
     if not isinstance(sample.input, torch.Tensor) or not fills_its_storage(sample.input):
         return False
-    values = sample.input.detach().numpy()
+    values = to_numpy(sample.input)
     changed = np.array(~values if values.dtype == bool else values + 1, order="C")
     for arguments in both:
         arguments.args[0].detach().copy_(arguments.library.tensor(changed))
@@ -171,20 +174,31 @@ def _compare_trees(actual, expected, aspect, label="result"):
 
 
 def _compare_leaves(actual, expected, aspect, label):
+    atol = ATOL
     if isinstance(expected, torch.Tensor):
-        wanted = (tuple(expected.shape), DTYPES.get(expected.dtype, wt.float32))
+        # A float64 result only decides about values, once the dtypes are known to agree.
+        own = getattr(actual, "dtype", None)
+        wanted = (
+            tuple(expected.shape),
+            counterpart(expected.dtype) if expected.dtype in DTYPES else own,
+        )
         got = (tuple(actual.shape), actual.dtype) if isinstance(actual, wt.Tensor) else type(actual)
         if got != wanted:
             return Mismatch(Aspect.METADATA, f"{label} is {got}, not {wanted}")
-        actual = actual.detach().numpy()
-        # This wraps PyTorch's int64 sums and products to 32 bits, as wgtensor documents.
-        expected = expected.detach().numpy().astype(actual.dtype)
+        actual, expected = actual.detach(), expected.detach()
+        if own.is_half:
+            actual, expected = actual.float(), expected.to(getattr(torch, own.name)).float()
+            largest = expected.nan_to_num(0, 0, 0).abs().max().item() if expected.numel() else 0
+            atol = max(ATOL, HALF_ULPS * wt.finfo(own).eps * largest)
+        actual = to_numpy(actual)
+        # By default, this wraps PyTorch's int64 sums and products to 32 bits, as documented.
+        expected = to_numpy(expected).astype(actual.dtype)
     elif type(actual) is not type(expected):
         return Mismatch(Aspect.METADATA, f"{label} is a {type(actual)}, not a {type(expected)}")
 
     actual, expected = np.asarray(actual), np.asarray(expected)
     if expected.dtype.kind == "f":
-        wrong = ~np.isclose(actual, expected, rtol=RTOL, atol=ATOL, equal_nan=True)
+        wrong = ~np.isclose(actual, expected, rtol=RTOL, atol=atol, equal_nan=True)
     else:
         wrong = np.asarray(actual != expected)
     if not wrong.any():

@@ -48,7 +48,7 @@ def has_scalar_operand(sample):
 
 def has_ties(sample):
     x = sample.input
-    return not x.is_floating_point() and x.unique().numel() < x.numel()
+    return x.dtype is not torch.float32 and x.detach().unique().numel() < x.numel()
 
 
 def is_unstable(sample):
@@ -67,6 +67,17 @@ def scales_integers_by_a_float(sample):
     return not sample.input.is_floating_point() and any(isinstance(x, float) for x in scales)
 
 
+def needs_a_negative_uint8(sample):
+    leaves = sample_leaves(sample)
+    is_uint8 = sample.kwargs.get("dtype", getattr(sample.input, "dtype", None)) is torch.uint8
+    return is_uint8 and any(isinstance(x, int | float) and x < 0 for x in leaves)
+
+
+def power_overflows(sample):
+    base, exponent = sample.input, sample.args[0]
+    return getattr(base, "dtype", None) is torch.float16 and bool((base**exponent).isinf().any())
+
+
 def cancels_in_a_product(sample):
     """Whether cdist takes the squared distance of two close rows as a difference of large terms."""
     a, (b, p, mode) = sample.input, sample.args
@@ -76,7 +87,7 @@ def cancels_in_a_product(sample):
 
 
 RULES = [
-    unsupported("double half", always, "Three dtypes"),
+    unsupported("double", always, "No float64"),
     unsupported("nn.functional.linear", lambda s: not s.input.is_floating_point()),
     unsupported(
         "nn.functional.embedding nn.functional.embedding_bag", lambda s: s.kwargs.get("sparse")
@@ -92,8 +103,13 @@ RULES = [
         part="gradient 0",
     ),
     Rule(
-        "Integers have 32 bits", "long", (Aspect.ALIASING,), lambda s: s.input.dtype is torch.int32
+        "Integers have 32 bits by default",
+        "long",
+        (Aspect.ALIASING,),
+        lambda s: s.input.dtype is torch.int32,
     ),
+    unsupported("arange full_like", needs_a_negative_uint8, "Narrow integers"),
+    Rule("Halves", "pow", (Aspect.GRADIENTS,), power_overflows),
     Rule("Rounding", "cdist", (Aspect.GRADIENTS,), cancels_in_a_product, by_chance=True),
     Rule(
         "Order of ties",
@@ -103,6 +119,7 @@ RULES = [
         part="result 1",
         by_chance=True,
     ),
+    Rule("Order of ties", "topk kthvalue", (Aspect.GRADIENTS,), has_ties, by_chance=True),
     Rule("Order of ties", "sort", (Aspect.VALUES,), is_unstable, part="result 1", by_chance=True),
     Rule("Order of ties", "argsort", (Aspect.VALUES,), is_unstable, by_chance=True),
     Rule(
@@ -113,7 +130,7 @@ RULES = [
         (Aspect.ACCEPTS,),
         has_scalar_operand,
     ),
-    unsupported("*", asks_for_another_dtype, "Three dtypes"),
+    unsupported("*", asks_for_another_dtype, "No float64"),
     unsupported("*", passes("memory_format")),
     unsupported("*", passes("layout")),
     Rule(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import torch
 
+import wgtensor as wt
 from wgtensor.cells.base import MAX_RANK
 
 from . import catalog
@@ -14,6 +15,7 @@ from .compare import Aspect, compare, compare_refusal
 from .exclusions import rules_for
 
 BAD_INPUTS = "bad inputs"
+SAMPLES_PER_WIDTH = 4  # Each dtype needs shaders of its own, and compiling them takes the time.
 
 
 @dataclass
@@ -31,9 +33,16 @@ def run(op):
     tally = Tally()
     forms = catalog.distinct_forms(op)
     for column, dtype in catalog.sample_dtypes(op).items():
-        for sample in _samples(op, dtype):
-            outcomes = {form: compare(form, sample) for form in _applicable(forms, sample)}
-            _record(tally, column, op, sample, outcomes)
+        samples = _samples(op, dtype)
+        if column in catalog.OTHER_WIDTHS:
+            samples = _some_of(samples, catalog.OTHER_WIDTHS.index(column))
+        wt.use_pytorch_dtypes(column in catalog.OTHER_WIDTHS)
+        try:
+            for sample in samples:
+                outcomes = {form: compare(form, sample) for form in _applicable(forms, sample)}
+                _record(tally, column, op, sample, outcomes)
+        finally:
+            wt.use_pytorch_dtypes(False)
     if op.error_inputs_func:
         for sample in (bad.sample_input for bad in _draw(op.error_inputs)):
             if _has_counterpart(sample):
@@ -44,9 +53,15 @@ def run(op):
     return tally
 
 
+def _some_of(samples, turn):
+    """A few, evenly spread. Each dtype starts at another one, so together they cover more."""
+    step = -(-len(samples) // SAMPLES_PER_WIDTH) or 1
+    return samples[turn % step :: step]
+
+
 def _samples(op, dtype):
     plain = _draw(op.sample_inputs, dtype)
-    if dtype is not torch.float32 or not op.supports_autograd:
+    if not dtype.is_floating_point or not op.supports_autograd:
         return plain
     tracked = _draw(op.sample_inputs, dtype, requires_grad=True)
     if len(tracked) >= len(plain):

@@ -8,6 +8,7 @@ from wgtensor import compiler, ops
 from wgtensor.errors import error, named
 from wgtensor.nn.functional.arguments import floats, result_for
 from wgtensor.ops.arguments import one_of
+from wgtensor.ops.halves import in_float32
 from wgtensor.tensor import Tensor
 
 
@@ -47,6 +48,7 @@ def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
 
 
 @named
+@in_float32
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     """Return `x` times the normal distribution function of `x`, or its `"tanh"` approximation.
 
@@ -81,6 +83,7 @@ def silu(input: Tensor, inplace: bool = False) -> Tensor:
 
 
 @named
+@in_float32
 def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """Return `log(1 + exp(beta * x)) / beta`, or `x` once `beta * x` passes `threshold`.
 
@@ -101,7 +104,7 @@ def logsigmoid(input: Tensor) -> Tensor:
     >>> wt.nn.functional.logsigmoid(wt.tensor(-200.0)).item()
     -200.0
     """
-    return -ops.logaddexp(-floats(input), ops.zeros(()))
+    return -ops.logaddexp(-floats(input), 0.0)
 
 
 @named

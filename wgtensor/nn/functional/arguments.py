@@ -8,25 +8,27 @@ from wgtensor import ops
 from wgtensor.cells.base import wrap
 from wgtensor.cells.host import from_host
 from wgtensor.core.primitive import bind
-from wgtensor.dtypes import float32, int32
+from wgtensor.dtypes import INTEGER, int32
 from wgtensor.errors import called_op, error
 from wgtensor.gpu.faults import Site
-from wgtensor.primitives.indexing import Check
+from wgtensor.primitives.indexing import Check, as_index
 from wgtensor.tensor import Tensor
 
 
 def floats(value: Any, name: str = "input") -> Tensor:
     tensor = ops.as_tensor(value)
-    if tensor.dtype != float32:
-        raise error(TypeError, f"{name} must be float32, not {tensor.dtype}")
+    if not tensor.dtype.is_floating_point:
+        raise error(TypeError, f"{name} must hold floats, not {tensor.dtype}")
     return tensor
 
 
 def indices(value: Any, name: str = "input") -> Tensor:
     tensor = value if isinstance(value, Tensor) else wrap(from_host(value, as_index=True))
-    if tensor.dtype != int32:
+    if tensor.dtype is int32:
+        return tensor
+    if tensor.dtype.kind != INTEGER:
         raise error(TypeError, f"{name} must hold integers, not {tensor.dtype}")
-    return tensor
+    return wrap(as_index(tensor._value()))
 
 
 def within(

@@ -34,6 +34,12 @@ def scaled_dot_product_attention(
     [[2.0], [3.0]]
     """
     query, key, value = floats(query, "query"), floats(key, "key"), floats(value, "value")
+    if not query.dtype is key.dtype is value.dtype:
+        found = ", ".join(x.dtype.name for x in (query, key, value))
+        raise error(TypeError, f"query, key and value must have one dtype, not {found}")
+    dtype = query.dtype
+    if dtype.is_half:  # Scores can pass float16's range, and softmax magnifies their rounding.
+        query, key, value = query.float(), key.float(), value.float()
     probability("dropout_p", dropout_p)
     if (
         min(query.ndim, key.ndim, value.ndim) < (3 if enable_gqa else 2)
@@ -56,7 +62,8 @@ def scaled_dot_product_attention(
         weights = scores.masked_fill(future, -math.inf).softmax(-1)
     else:
         weights = scores.softmax(-1)
-    return times(dropout(weights, dropout_p), value)
+    output = times(dropout(weights, dropout_p), value)
+    return output.to(dtype) if dtype.is_half else output
 
 
 def _masked_softmax(scores: Tensor, mask: Tensor) -> Tensor:

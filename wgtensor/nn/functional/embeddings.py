@@ -32,7 +32,7 @@ def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     if num_classes < 0:
         raise error(ValueError, f"num_classes must not be negative, got {num_classes}")
     check_index(ids._value(), num_classes, dim=ids.ndim)
-    return (ids.unsqueeze(-1) == ops.arange(num_classes)).to(int32)
+    return (ids.unsqueeze(-1) == ops.arange(num_classes, dtype=int32)).long()
 
 
 @named
@@ -60,7 +60,7 @@ def embedding(
     rows = weight.index_select(0, flat)
     if scale_grad_by_freq:
         uses = ops.segment_sum(ops.ones(flat.shape), flat, weight.shape[0]).index_select(0, flat)
-        rows = rows.detach() + (rows - rows.detach()) / uses.unsqueeze(1)
+        rows = rows.detach() + ((rows - rows.detach()) / uses.unsqueeze(1)).to(rows.dtype)
     if padding_row is not None:
         rows = ops.where((flat == padding_row).unsqueeze(1), rows.detach(), rows)
     return rows.reshape((*ids.shape, weight.shape[1]))
@@ -167,7 +167,7 @@ def resolve_padding(padding_idx: int | None, row_count: int) -> int | None:
 
 @no_grad()
 def _shrink_rows(weight: Tensor, ids: Tensor, max_norm: float, norm_type: float) -> None:
-    rows = weight.index_select(0, ids)
+    rows = weight.index_select(0, ids).float()
     norms = rows.norm(norm_type, 1, keepdim=True)
     shrunk = ops.where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows)
-    weight.index_copy_(0, ids, shrunk)
+    weight.index_copy_(0, ids, shrunk.to(weight.dtype))

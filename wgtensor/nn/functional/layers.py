@@ -17,6 +17,7 @@ from wgtensor.nn.functional.arguments import (
     result_for,
 )
 from wgtensor.ops.arguments import axis_of
+from wgtensor.ops.halves import in_float32
 from wgtensor.ops.reduction.moments import centred
 from wgtensor.tensor import Tensor
 
@@ -36,6 +37,8 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if bias is None:
         return output
     bias = floats(bias, "bias")
+    if bias.dtype is not output.dtype:
+        raise error(TypeError, f"bias is {bias.dtype.name}, but the weight is {weight.dtype.name}")
     broadcasts_to("bias", bias, output.shape)
     return output + bias
 
@@ -69,6 +72,8 @@ def layer_norm(
     [-1.0, 1.0]
     """
     x, shape = floats(input), tuple(normalized_shape)
+    if x.dtype.is_half:  # Half weights are then promoted too.
+        return layer_norm(x.float(), shape, weight, bias, eps).to(x.dtype)
     if not shape or tuple(x.shape[-len(shape) :]) != shape:
         raise error(ValueError, f"input of shape {tuple(x.shape)} must end in {shape}")
     axes = tuple(range(x.ndim - len(shape), x.ndim))
@@ -84,6 +89,7 @@ def layer_norm(
 
 
 @named
+@in_float32
 def normalize(
     input: Tensor, p: float = 2.0, dim: int | tuple[int, ...] = 1, eps: float = 1e-12
 ) -> Tensor:
@@ -97,6 +103,7 @@ def normalize(
 
 
 @named
+@in_float32
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
     """Return the cosine of the angle between vectors along `dim`.
 

@@ -18,12 +18,14 @@ from wgtensor.nn.functional.arguments import (
     within,
 )
 from wgtensor.ops.arguments import one_of
+from wgtensor.ops.halves import in_float32
 from wgtensor.tensor import Tensor
 
 REDUCTIONS = ("mean", "sum", "none")
 
 
 @named
+@in_float32
 def cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -60,6 +62,7 @@ def cross_entropy(
 
 
 @named
+@in_float32
 def nll_loss(
     input: Tensor,
     target: Tensor,
@@ -116,6 +119,7 @@ def _class_loss(
 
 
 @named
+@in_float32
 def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
     """Return the squared error.
 
@@ -127,6 +131,7 @@ def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tenso
 
 
 @named
+@in_float32
 def l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
     """Return the absolute error.
 
@@ -141,11 +146,12 @@ def _difference(input: Tensor, target: Tensor) -> Tensor:
     difference = input - target
     if input.shape != target.shape:
         shapes = f"input of shape {tuple(input.shape)} and target of shape {tuple(target.shape)}"
-        warnings.warn(f"{shapes} were broadcast to {tuple(difference.shape)}", stacklevel=4)
+        warnings.warn(f"{shapes} were broadcast to {tuple(difference.shape)}", stacklevel=5)
     return difference
 
 
 @named
+@in_float32
 def binary_cross_entropy_with_logits(
     input: Tensor,
     target: Tensor,

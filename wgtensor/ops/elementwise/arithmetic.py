@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 from wgtensor.cells.base import wrap
 from wgtensor.core.fused import fused
 from wgtensor.core.value import Value
-from wgtensor.dtypes import Scalar, bool_, float32, int32
+from wgtensor.dtypes import Scalar, bool_, float32, int32, int64, mode
 from wgtensor.errors import error
 from wgtensor.ops.arguments import TensorLike, as_scalar, one_of, promoted
 from wgtensor.ops.declaration import op
+from wgtensor.ops.halves import in_float32
 from wgtensor.primitives import elementwise as ew
 
 if TYPE_CHECKING:
@@ -24,7 +25,8 @@ def mul(input: TensorLike, other: TensorLike) -> Tensor:
     >>> wt.mul([1, 2], 3)
     tensor([3, 6])
     """
-    return wrap(ew.apply("mul", *promoted(input, other)))
+    a, b = promoted(input, other, wide=True)
+    return wrap(ew.apply("checked_mul" if a.dtype is mode.watched else "mul", a, b))
 
 
 @op(method=True, in_place=True, operator="floordiv")
@@ -109,19 +111,24 @@ def logaddexp(input: TensorLike, other: TensorLike) -> Tensor:
 
 @fused
 def _scaled(function: str, a: Value, b: Value, alpha: Value) -> Value:
-    return ew.apply(function, a, ew.mul(b, alpha))
+    if a.dtype is mode.watched:  # The product alone may overflow where the result fits.
+        a, b, alpha = (ew.cast(x, int64) for x in (a, b, alpha))
+        return ew.checked_int32(ew.apply(function, a, ew.mul(b, alpha)))
+    if a.dtype.is_half:
+        return ew.cast(ew.apply(function, ew.widened(a), ew.mul(ew.widened(b), alpha)), a.dtype)
+    return ew.apply(function, a, ew.mul(b, ew.cast(alpha, a.dtype)))
 
 
 def _sum(function: str, input: TensorLike, other: TensorLike, alpha: Scalar) -> Tensor:
-    a, b = promoted(input, other)
+    a, b = promoted(input, other, wide=True)
     if function == "sub" and a.dtype is bool_:
         raise error(TypeError, "cannot subtract bool tensors; use ^ or logical_xor")
     if as_scalar(alpha) == 1:
-        return wrap(ew.apply(function, a, b))
-    (scale,) = promoted(alpha, at_least=a.dtype)
-    if scale.dtype is float32 and a.dtype is not float32:
+        return wrap(ew.apply(f"checked_{function}" if a.dtype is mode.watched else function, a, b))
+    (scale,) = promoted(alpha, at_least=float32 if a.dtype.is_floating_point else bool_)
+    if scale.dtype.is_floating_point and not a.dtype.is_floating_point:
         raise error(TypeError, f"alpha must be an int for {a.dtype.name} tensors, not {alpha}")
-    return wrap(_scaled(function, a, b, ew.cast(scale, a.dtype)))
+    return wrap(_scaled(function, a, b, ew.cast(scale, a.dtype.compute)))
 
 
 @op(method=True, in_place=True, operator="add")
@@ -132,7 +139,8 @@ def add(input: TensorLike, other: TensorLike, *, alpha: Scalar = 1) -> Tensor:
     tensor([21, 42])
     """
     if type(alpha) is int and alpha == 1:  # The hot path of eager mode.
-        return wrap(ew.apply("add", *promoted(input, other)))
+        a, b = promoted(input, other, wide=True)
+        return wrap(ew.apply("checked_add" if a.dtype is mode.watched else "add", a, b))
     return _sum("add", input, other, alpha)
 
 
@@ -154,7 +162,7 @@ def div(input: TensorLike, other: TensorLike, *, rounding_mode: str | None = Non
     tensor([ 3, -3])
     """
     if rounding_mode is None:
-        return wrap(ew.div(*promoted(input, other, at_least=float32)))
+        return wrap(ew.div(*promoted(input, other, at_least=float32, wide=True)))
     one_of(rounding_mode, "rounding_mode", (None, "floor", "trunc"))
     return wrap(ew.apply(f"{rounding_mode}_divide", *promoted(input, other, at_least=int32)))
 
@@ -176,15 +184,16 @@ def pow(input: TensorLike, exponent: TensorLike) -> Tensor:
     >>> wt.pow([-3, -2, 0], [2, 3, 0])
     tensor([ 9, -8,  1])
     """
-    base, power = promoted(input, exponent, at_least=int32)
+    base, power = promoted(input, exponent, at_least=int32, wide=True)
     scalar = as_scalar(exponent)
-    if scalar is not None and scalar < 0 and base.dtype is int32:
+    if scalar is not None and scalar < 0 and not base.dtype.is_floating_point:
         raise error(ValueError, f"integers cannot be raised to the negative power {scalar}")
+    checked = "checked_" if base.dtype is mode.watched else ""
     if scalar == 2:
-        return wrap(ew.mul(base, base))
+        return wrap(ew.apply(f"{checked}mul", base, base))
     if scalar in (0.5, -0.5):
         return wrap(ew.apply("sqrt" if scalar == 0.5 else "rsqrt", base))
-    return wrap(ew.apply("pow", base, power))
+    return wrap(ew.apply(f"{checked}pow", base, power))
 
 
 @op(method=True, in_place=True)
@@ -244,6 +253,7 @@ def clamp_max(input: TensorLike, max: TensorLike) -> Tensor:
 
 
 @op(method=True, in_place=True)
+@in_float32
 def xlogy(input: TensorLike, other: TensorLike) -> Tensor:
     """`input * log(other)`, but 0 where `input` is 0.
 
@@ -260,6 +270,7 @@ def _times_log(x: Value, y: Value) -> Value:
 
 
 @op(method=True, in_place=True)
+@in_float32
 def lerp(input: TensorLike, end: TensorLike, weight: TensorLike) -> Tensor:
     """`input + weight * (end - input)`, exact at both ends.
 
@@ -278,10 +289,14 @@ def _interpolated(start: Value, end: Value, weight: Value) -> Value:
 
 @fused
 def _plus_scaled(function: str, x: Value, a: Value, b: Value, scale: Value) -> Value:
+    if x.dtype is mode.watched:
+        terms = [ew.cast(each, int64) for each in (x, a, b, scale)]
+        return ew.checked_int32(_plus_scaled(function, *terms))
     return ew.add(x, ew.apply(function, ew.mul(scale, a), b))
 
 
 @op(method=True, in_place=True)
+@in_float32
 def addcmul(
     input: TensorLike, tensor1: TensorLike, tensor2: TensorLike, *, value: Scalar = 1
 ) -> Tensor:
@@ -294,6 +309,7 @@ def addcmul(
 
 
 @op(method=True, in_place=True)
+@in_float32
 def addcdiv(
     input: TensorLike, tensor1: TensorLike, tensor2: TensorLike, *, value: Scalar = 1
 ) -> Tensor:

@@ -8,7 +8,7 @@ from wgtensor.cells.base import TensorBase, wrap
 from wgtensor.cells.host import to_host
 from wgtensor.core.fused import fused
 from wgtensor.core.value import Value
-from wgtensor.dtypes import bool_, float32, int32
+from wgtensor.dtypes import INTEGER, bool_, float32, int32, mode
 from wgtensor.errors import error
 from wgtensor.ops.arguments import TensorLike, promoted, value_as
 from wgtensor.ops.declaration import op
@@ -20,9 +20,11 @@ if TYPE_CHECKING:
 
 
 def _bitwise(for_ints: str, for_bools: str | None, input: TensorLike, other: TensorLike) -> Tensor:
-    a, b = promoted(input, other, at_least=bool_ if for_bools else int32)
-    if a.dtype is float32:
-        raise error(TypeError, "needs int32 or bool, not float32")
+    a, b = promoted(input, other, at_least=bool_ if for_bools else int32, wide=True)
+    if a.dtype.is_floating_point:
+        raise error(TypeError, f"needs integers or bool, not {a.dtype.name}")
+    if for_ints == "shift_left" and a.dtype is mode.watched:
+        for_ints = "checked_shift_left"
     return wrap(ew.apply(for_bools if for_bools and a.dtype is bool_ else for_ints, a, b))
 
 
@@ -188,8 +190,10 @@ def isclose(
 @fused
 def _close(a: Value, b: Value, rtol: float, atol: float, equal_nan: bool) -> Value:
     gap = ew.apply("abs", ew.sub(ew.cast(a, float32), ew.cast(b, float32)))
-    if a.dtype is int32:  # A float cannot tell large neighbours apart.
-        gap = ew.maximum(gap, ew.cast(ew.ne(a, b), float32))
+    if a.dtype.kind == INTEGER and a.dtype.itemsize >= 4:
+        # A float cannot tell large neighbours apart. With equal signs, integers cannot overflow.
+        exact = ew.apply("abs", ew.cast(ew.sub(a, b), float32))
+        gap = ew.where(ew.lt(ew.apply("bitwise_xor", a, b), 0), gap, exact)
     allowed = ew.add(ew.mul(ew.apply("abs", ew.cast(b, float32)), rtol), atol)
     near = ew.logical_and(ew.le(gap, allowed), ew.lt(gap, float("inf")))
     return ew.logical_or(near, (ew.same if equal_nan else ew.eq)(a, b))

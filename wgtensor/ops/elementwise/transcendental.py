@@ -1,13 +1,13 @@
-"""Exponentials, logarithms, roots and trigonometry. Their results are always float32."""
+"""Exponentials, logarithms, roots and trigonometry. Integers give float32."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
 from wgtensor.cells.base import wrap
-from wgtensor.dtypes import float32
-from wgtensor.ops.arguments import TensorLike, value_as
+from wgtensor.ops.arguments import TensorLike, as_float
 from wgtensor.ops.declaration import op
+from wgtensor.ops.halves import in_float32
 from wgtensor.primitives import elementwise as ew
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ def exp(input: TensorLike) -> Tensor:
     >>> wt.exp([0.0, 1.0])
     tensor([1.    , 2.7183])
     """
-    return wrap(ew.apply("exp", value_as(input, float32)))
+    return wrap(ew.apply("exp", as_float(input)))
 
 
 @op(method=True, in_place=True)
@@ -31,7 +31,7 @@ def exp2(input: TensorLike) -> Tensor:
     >>> wt.exp2([3.0, -1.0])
     tensor([8. , 0.5])
     """
-    return wrap(ew.apply("exp2", value_as(input, float32)))
+    return wrap(ew.apply("exp2", as_float(input)))
 
 
 @op(method=True, in_place=True)
@@ -41,7 +41,7 @@ def expm1(input: TensorLike) -> Tensor:
     >>> wt.expm1(1.0)
     tensor(1.7183)
     """
-    return wrap(ew.apply("expm1", value_as(input, float32)))
+    return wrap(ew.apply("expm1", as_float(input)))
 
 
 @op(method=True, in_place=True)
@@ -51,7 +51,7 @@ def log(input: TensorLike) -> Tensor:
     >>> wt.log([1.0, 2.0])
     tensor([0.    , 0.6931])
     """
-    return wrap(ew.apply("log", value_as(input, float32)))
+    return wrap(ew.apply("log", as_float(input)))
 
 
 @op(method=True, in_place=True)
@@ -61,7 +61,7 @@ def log2(input: TensorLike) -> Tensor:
     >>> wt.log2([8.0, 0.5])
     tensor([ 3., -1.])
     """
-    return wrap(ew.apply("log2", value_as(input, float32)))
+    return wrap(ew.apply("log2", as_float(input)))
 
 
 @op(method=True, in_place=True)
@@ -71,7 +71,7 @@ def log10(input: TensorLike) -> Tensor:
     >>> wt.log10([1.0, 2.0])
     tensor([0.   , 0.301])
     """
-    return wrap(ew.apply("log10", value_as(input, float32)))
+    return wrap(ew.apply("log10", as_float(input)))
 
 
 @op(method=True, in_place=True)
@@ -81,7 +81,7 @@ def log1p(input: TensorLike) -> Tensor:
     >>> wt.log1p(1.0)
     tensor(0.6931)
     """
-    return wrap(ew.apply("log1p", value_as(input, float32)))
+    return wrap(ew.apply("log1p", as_float(input)))
 
 
 @op(method=True, in_place=True)
@@ -91,7 +91,7 @@ def sqrt(input: TensorLike) -> Tensor:
     >>> wt.sqrt([4.0, 2.0])
     tensor([2.    , 1.4142])
     """
-    return wrap(ew.apply("sqrt", value_as(input, float32)))
+    return wrap(ew.apply("sqrt", as_float(input)))
 
 
 @op(method=True, in_place=True)
@@ -101,7 +101,7 @@ def rsqrt(input: TensorLike) -> Tensor:
     >>> wt.rsqrt([4.0, 2.0])
     tensor([0.5   , 0.7071])
     """
-    return wrap(ew.apply("rsqrt", value_as(input, float32)))
+    return wrap(ew.apply("rsqrt", as_float(input)))
 
 
 @op(method=True, in_place=True)
@@ -111,7 +111,7 @@ def sigmoid(input: TensorLike) -> Tensor:
     >>> wt.sigmoid([0.0, 1.0])
     tensor([0.5   , 0.7311])
     """
-    return wrap(ew.apply("sigmoid", value_as(input, float32)))
+    return wrap(ew.apply("sigmoid", as_float(input)))
 
 
 @op(method=True, in_place=True)
@@ -121,7 +121,7 @@ def tanh(input: TensorLike) -> Tensor:
     >>> wt.tanh([-200.0, 1.0])
     tensor([-1.    ,  0.7616])
     """
-    return wrap(ew.apply("tanh", value_as(input, float32)))
+    return wrap(ew.apply("tanh", as_float(input)))
 
 
 @op(method=True, in_place=True)
@@ -131,7 +131,7 @@ def sinh(input: TensorLike) -> Tensor:
     >>> wt.sinh(1.0)
     tensor(1.1752)
     """
-    return wrap(ew.apply("sinh", value_as(input, float32)))
+    return wrap(ew.apply("sinh", as_float(input)))
 
 
 @op(method=True, in_place=True)
@@ -141,7 +141,7 @@ def cosh(input: TensorLike) -> Tensor:
     >>> wt.cosh(1.0)
     tensor(1.5431)
     """
-    return wrap(ew.apply("cosh", value_as(input, float32)))
+    return wrap(ew.apply("cosh", as_float(input)))
 
 
 @op(method=True, in_place=True)
@@ -151,7 +151,7 @@ def erf(input: TensorLike) -> Tensor:
     >>> wt.erf(1.0)
     tensor(0.8427)
     """
-    return wrap(ew.apply("erf", value_as(input, float32)))
+    return wrap(ew.apply("erf", as_float(input)))
 
 
 @op(method=True, in_place=True)
@@ -161,7 +161,7 @@ def erfc(input: TensorLike) -> Tensor:
     >>> wt.erfc(1.0)
     tensor(0.1573)
     """
-    return wrap(ew.apply("erfc", value_as(input, float32)))
+    return wrap(ew.apply("erfc", as_float(input)))
 
 
 @op(method=True, in_place=True)
@@ -171,7 +171,7 @@ def sin(input: TensorLike) -> Tensor:
     >>> wt.sin(1.0)
     tensor(0.8415)
     """
-    return wrap(ew.apply("sin", value_as(input, float32)))
+    return wrap(ew.apply("sin", as_float(input)))
 
 
 @op(method=True, in_place=True)
@@ -181,7 +181,7 @@ def cos(input: TensorLike) -> Tensor:
     >>> wt.cos(1.0)
     tensor(0.5403)
     """
-    return wrap(ew.apply("cos", value_as(input, float32)))
+    return wrap(ew.apply("cos", as_float(input)))
 
 
 @op(method=True, in_place=True)
@@ -191,7 +191,7 @@ def tan(input: TensorLike) -> Tensor:
     >>> wt.tan(1.0)
     tensor(1.5574)
     """
-    return wrap(ew.apply("tan", value_as(input, float32)))
+    return wrap(ew.apply("tan", as_float(input)))
 
 
 @op(method=True, in_place=True)
@@ -201,7 +201,7 @@ def asin(input: TensorLike) -> Tensor:
     >>> wt.asin(1.0)
     tensor(1.5708)
     """
-    return wrap(ew.apply("asin", value_as(input, float32)))
+    return wrap(ew.apply("asin", as_float(input)))
 
 
 @op(method=True, in_place=True)
@@ -211,7 +211,7 @@ def acos(input: TensorLike) -> Tensor:
     >>> wt.acos(-1.0)
     tensor(3.1416)
     """
-    return wrap(ew.apply("acos", value_as(input, float32)))
+    return wrap(ew.apply("acos", as_float(input)))
 
 
 @op(method=True, in_place=True)
@@ -221,16 +221,17 @@ def atan(input: TensorLike) -> Tensor:
     >>> wt.atan(1.0)
     tensor(0.7854)
     """
-    return wrap(ew.apply("atan", value_as(input, float32)))
+    return wrap(ew.apply("atan", as_float(input)))
 
 
 @op(method=True, in_place=True)
+@in_float32
 def logit(input: TensorLike, eps: float | None = None) -> Tensor:
     """The inverse of `sigmoid`. With `eps`, the input is first clamped to [eps, 1 - eps].
 
     >>> wt.logit([0.5, 1.0]).tolist()
     [0.0, inf]
     """
-    chance = wrap(value_as(input, float32))
+    chance = wrap(as_float(input))
     chance = chance if eps is None else chance.clamp(eps, 1 - eps)
     return log(chance / (1 - chance))

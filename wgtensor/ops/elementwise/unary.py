@@ -7,29 +7,35 @@ from typing import TYPE_CHECKING
 from wgtensor.cells.base import TensorBase, wrap
 from wgtensor.core.fused import fused
 from wgtensor.core.value import Value
-from wgtensor.dtypes import bool_, float32
+from wgtensor.dtypes import bool_, float32, mode
 from wgtensor.errors import error, named
-from wgtensor.ops.arguments import TensorLike, as_scalar, int_of, promoted, value_as, value_of
+from wgtensor.ops.arguments import (
+    TensorLike,
+    as_float,
+    as_scalar,
+    int_of,
+    promoted,
+    value_as,
+    value_of,
+)
 from wgtensor.ops.declaration import op
+from wgtensor.ops.limits import finfo
 from wgtensor.primitives import elementwise as ew
 
 if TYPE_CHECKING:
     from wgtensor.tensor import Tensor
 
 
-FLOAT_MAX = 3.4028234663852886e38
-
-
 def _numeric(input: TensorLike) -> Value:
     value = value_of(input)
     if value.dtype is bool_:
-        raise error(TypeError, "needs float32 or int32, not bool")
+        raise error(TypeError, "needs numbers, not bool")
     return value
 
 
 def _rounded(function: str, input: TensorLike) -> Tensor:
     value = _numeric(input)
-    return wrap(ew.apply(function, value) if value.dtype is float32 else value)
+    return wrap(ew.apply(function, value) if value.dtype.is_floating_point else value)
 
 
 @op(method=True, in_place=True, operator="abs")
@@ -39,7 +45,8 @@ def abs(input: TensorLike) -> Tensor:
     >>> wt.abs([-3, 2])
     tensor([3, 2])
     """
-    return wrap(ew.apply("abs", _numeric(input)))
+    x = _numeric(input)
+    return wrap(ew.apply("checked_abs" if x.dtype is mode.watched else "abs", x))
 
 
 @op(method=True, in_place=True, operator="neg")
@@ -49,7 +56,8 @@ def neg(input: TensorLike) -> Tensor:
     >>> wt.neg([-3, 2])
     tensor([ 3, -2])
     """
-    return wrap(ew.apply("neg", _numeric(input)))
+    x = _numeric(input)
+    return wrap(ew.apply("checked_neg" if x.dtype is mode.watched else "neg", x))
 
 
 @op(method=True, in_place=True)
@@ -99,7 +107,7 @@ def isnan(input: TensorLike) -> Tensor:
     >>> wt.isnan([wt.nan, wt.inf])
     tensor([ True, False])
     """
-    return wrap(ew.apply("isnan", value_as(input, float32), dtype=bool_))
+    return wrap(ew.apply("isnan", as_float(input), dtype=bool_))
 
 
 @op(method=True)
@@ -109,7 +117,7 @@ def isinf(input: TensorLike) -> Tensor:
     >>> wt.isinf([wt.nan, -wt.inf])
     tensor([False,  True])
     """
-    return wrap(ew.apply("isinf", value_as(input, float32), dtype=bool_))
+    return wrap(ew.apply("isinf", as_float(input), dtype=bool_))
 
 
 @op(method=True)
@@ -119,7 +127,7 @@ def isfinite(input: TensorLike) -> Tensor:
     >>> wt.isfinite([1.0, wt.inf])
     tensor([ True, False])
     """
-    return wrap(ew.apply("isfinite", value_as(input, float32), dtype=bool_))
+    return wrap(ew.apply("isfinite", as_float(input), dtype=bool_))
 
 
 @op(method=True)
@@ -129,7 +137,7 @@ def signbit(input: TensorLike) -> Tensor:
     >>> wt.signbit([0.0, -0.0])
     tensor([False,  True])
     """
-    return wrap(ew.apply("signbit", value_as(input, float32), dtype=bool_))
+    return wrap(ew.apply("signbit", as_float(input), dtype=bool_))
 
 
 @op(method=True, in_place=True)
@@ -141,10 +149,11 @@ def round(input: TensorLike, *, decimals: int = 0) -> Tensor:
     """
     value, scale = _numeric(input), 10.0 ** int_of(decimals, "decimals")
     if not decimals:
-        return wrap(ew.apply("round", value) if value.dtype is float32 else value)
-    if value.dtype is not float32:
-        raise error(TypeError, "decimals needs float32, not int32")
-    return wrap(ew.div(ew.apply("round", ew.mul(value, scale)), scale))
+        return wrap(ew.apply("round", value) if value.dtype.is_floating_point else value)
+    if not value.dtype.is_floating_point:
+        raise error(TypeError, f"decimals needs floats, not {value.dtype.name}")
+    rounded = ew.div(ew.apply("round", ew.mul(ew.widened(value), scale)), scale)
+    return wrap(ew.cast(rounded, value.dtype))
 
 
 @op(method=True, in_place=True)
@@ -165,7 +174,7 @@ def frac(input: TensorLike) -> Tensor:
     >>> wt.frac([1.25, -1.25])
     tensor([ 0.25, -0.25])
     """
-    return wrap(ew.apply("fmod", value_as(input, float32), 1))
+    return wrap(ew.apply("fmod", as_float(input), 1))
 
 
 @op(method=True, in_place=True)
@@ -175,7 +184,7 @@ def reciprocal(input: TensorLike) -> Tensor:
     >>> wt.reciprocal([2, 4])
     tensor([0.5 , 0.25])
     """
-    return wrap(ew.div(1, value_as(input, float32)))
+    return wrap(ew.div(1, as_float(input)))
 
 
 @op(method=True, in_place=True)
@@ -186,7 +195,7 @@ def square(input: TensorLike) -> Tensor:
     tensor([9, 4])
     """
     value, _ = promoted(input, 0)
-    return wrap(ew.mul(value, value))
+    return wrap(ew.apply("checked_mul" if value.dtype is mode.watched else "mul", value, value))
 
 
 @op(method=True, in_place=True)
@@ -202,10 +211,12 @@ def nan_to_num(
     tensor([0., 9.])
     """
     value = value_of(input)
-    high, low = FLOAT_MAX if posinf is None else posinf, -FLOAT_MAX if neginf is None else neginf
+    is_float = value.dtype.is_floating_point
+    limits = finfo(value.dtype if is_float else float32)
+    high, low = limits.max if posinf is None else posinf, limits.min if neginf is None else neginf
     if any(as_scalar(each) is None for each in (nan or 0.0, high, low)):
         raise error(TypeError, "nan, posinf and neginf must be Python numbers")
-    return wrap(_made_finite(value, nan or 0.0, high, low) if value.dtype is float32 else value)
+    return wrap(_made_finite(value, nan or 0.0, high, low) if is_float else value)
 
 
 @fused
@@ -232,8 +243,8 @@ def bitwise_not(input: TensorLike) -> Tensor:
     tensor([-1, -8])
     """
     value = value_of(input)
-    if value.dtype is float32:
-        raise error(TypeError, "needs int32 or bool, not float32")
+    if value.dtype.is_floating_point:
+        raise error(TypeError, f"needs integers or bool, not {value.dtype.name}")
     return wrap(ew.apply("logical_not" if value.dtype is bool_ else "bitwise_not", value))
 
 

@@ -1,4 +1,4 @@
-"""The ends of a distribution's range, as float32 values."""
+"""The ends of a distribution's range, as values of a float dtype."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from wgtensor.dtypes import DType
 from wgtensor.errors import error
 
 FLOAT_MAX = float(np.finfo(np.float32).max)
@@ -31,6 +32,17 @@ def float32_at_most(x: float) -> float:
 
 def float32_at_least(x: float) -> float:
     return -float32_at_most(-x)
+
+
+def halves_within(low: float, high: float, dtype: DType) -> tuple[float, float]:
+    """The least value of a half dtype from `low` on, and the greatest below `high`."""
+    with np.errstate(all="ignore"):
+        least, most, top = np.array([low, high, inf], np.float32).astype(dtype.numpy)
+        if float(least) < low:
+            least = np.nextafter(least, top)
+        if float(most) >= high:
+            most = np.nextafter(most, -top)
+    return float(least), float(most)
 
 
 def finite_number(x: Any, name: str) -> float:

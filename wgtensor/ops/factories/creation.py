@@ -9,7 +9,7 @@ import numpy as np
 from wgtensor.cells.base import TensorBase, wrap
 from wgtensor.cells.host import from_host
 from wgtensor.core.value import Value
-from wgtensor.dtypes import DType, Scalar, as_dtype, float32, int32, scalar_dtype
+from wgtensor.dtypes import DType, Scalar, as_dtype, float32, mode, scalar_dtype
 from wgtensor.errors import error, named
 from wgtensor.kernels.layout import Layout, Shape
 from wgtensor.ops.arguments import (
@@ -279,12 +279,12 @@ def FloatTensor(data: TensorLike = (), *more: int) -> Tensor:
 
 @op()
 def LongTensor(data: TensorLike = (), *more: int) -> Tensor:
-    """Like `FloatTensor`, for int32.
+    """Like `FloatTensor`, for `wt.long`.
 
     >>> wt.LongTensor([1, 2]).dtype
     wgtensor.int32
     """
-    return _typed(data, more, int32)
+    return _typed(data, more, mode.long)
 
 
 class CreationMethods(TensorBase):

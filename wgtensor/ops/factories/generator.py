@@ -156,7 +156,7 @@ def set_rng_state(new_state: Tensor) -> None:
 
 
 def draw(
-    function: str, dtype: DType, shape: Shape, generator: Generator | None, *extra: int
+    function: str, dtype: DType, shape: Shape, generator: Generator | None, *extra: int | Value
 ) -> Value:
     """Call a function of `shaders/lib/random.wgsl` with a new key, as each running vmap asks."""
     if generator is not None and not isinstance(generator, Generator):

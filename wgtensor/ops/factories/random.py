@@ -10,17 +10,30 @@ from wgtensor.cells.base import TensorBase, wrap
 from wgtensor.core.fused import fused
 from wgtensor.core.primitive import bind
 from wgtensor.core.value import Value
-from wgtensor.dtypes import INT_MAX, INT_MIN, DType, bool_, float32, int32
+from wgtensor.dtypes import (
+    INT_MAX,
+    INT_MIN,
+    DType,
+    float16,
+    float32,
+    int32,
+    int64,
+    mode,
+    overflow_error,
+)
 from wgtensor.errors import called_op, error, named
 from wgtensor.gpu.faults import Site
+from wgtensor.kernels.array import constant
 from wgtensor.kernels.layout import Shape
 from wgtensor.ops.arguments import (
     Sizes,
     TensorLike,
+    as_float,
     as_scalar,
     broadcast_into,
     float_of,
     int_of,
+    long_tensor,
     promoted,
     shape_of,
     tensor_of,
@@ -34,10 +47,12 @@ from wgtensor.ops.factories.bounds import (
     float32_at_least,
     float32_at_most,
     float32_before,
+    halves_within,
     nearest_float32,
 )
 from wgtensor.ops.factories.creation import chosen, leaf
 from wgtensor.ops.factories.generator import Generator, draw
+from wgtensor.ops.limits import finfo
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.indexing import Check, gather
 from wgtensor.primitives.reductions import reduce
@@ -55,9 +70,20 @@ _EXACT_INTEGERS = 2**24  # float32 holds every integer up to this one.
 def _floats(
     kind: str, shape: Shape, generator: Generator | None, dtype: DType | None = None
 ) -> Value:
-    if chosen(dtype, float32) is not float32:
-        raise error(TypeError, f"draws float32, not {dtype}")
+    """Draws as float32, for a result of `dtype`."""
+    if not chosen(dtype, float32).is_floating_point:
+        raise error(TypeError, f"draws floats, not {dtype}")
     return draw(f"random_{kind}", float32, shape, generator)
+
+
+def _rounded_within(draws: Value, low: float, high: float, dtype: DType) -> Value:
+    """float32 draws as `dtype`. Rounding to a half must not take them out of [low, high)."""
+    if not dtype.is_half:
+        return draws
+    if max(-low, high) > finfo(dtype).max:
+        raise error(ValueError, f"the range from {low} to {high} does not fit {dtype.name}")
+    least, most = halves_within(low, high, dtype)
+    return ew.cast(ew.minimum(ew.maximum(draws, least), most) if least <= most else draws, dtype)
 
 
 def _require(holds: Value, problem: str) -> None:
@@ -85,9 +111,8 @@ def rand(
     >>> bool((wt.rand(100) < 1).all())
     True
     """
-    return leaf(
-        _floats("uniform", shape_of((size, *more)), generator, dtype), device, requires_grad
-    )
+    draws = _floats("uniform", shape_of((size, *more)), generator, dtype)
+    return leaf(_rounded_within(draws, 0, 1, chosen(dtype, float32)), device, requires_grad)
 
 
 @op()
@@ -104,7 +129,8 @@ def randn(
     >>> wt.randn(2, 3).shape
     (2, 3)
     """
-    return leaf(_floats("normal", shape_of((size, *more)), generator, dtype), device, requires_grad)
+    draws = _floats("normal", shape_of((size, *more)), generator, dtype)
+    return leaf(ew.cast(draws, chosen(dtype, float32)), device, requires_grad)
 
 
 @op()
@@ -130,17 +156,21 @@ def randint(
     )
     if low >= top:
         raise error(ValueError, f"low must be below high, but they are {low} and {top}")
-    if low < INT_MIN or top > INT_MAX + 1:
-        raise error(OverflowError, f"the range from {low} to {top} does not fit int32")
-    dtype = chosen(dtype, int32)
+    dtype = chosen(dtype, mode.long)
+    holder = mode.long if dtype.is_floating_point else dtype
+    if low < holder.lowest or top > holder.highest + 1:
+        raise overflow_error(f"the range from {low} to {top}", holder)
     least, most = float32_at_least(low), float32_at_most(top - 1)
-    if dtype is bool_ and (low < 0 or top > 2):
-        raise error(OverflowError, f"the range from {low} to {top} does not fit bool")
     if dtype is float32 and least > most:
         raise error(ValueError, f"the range from {low} to {top} holds no float32")
-    width = (top - low - INT_MIN) % 2**32 + INT_MIN
-    value = draw("random_below", int32, shape_of(size), generator, width)
-    value = ew.cast(ew.add(value, low) if low else value, dtype)
+    # Wherever int32 will do, a seed gives the same numbers whatever the dtype.
+    drawn = int32 if low >= INT_MIN and top <= INT_MAX + 1 else int64
+    width = (top - low - drawn.lowest) % 256**drawn.itemsize + drawn.lowest
+    value = draw("random_below", drawn, shape_of(size), generator, constant(width, drawn))
+    value = ew.add(value, low) if low else value
+    if dtype.is_half:
+        value = _rounded_within(ew.cast(value, float32), low, top, dtype)
+    value = ew.cast(value, dtype)
     if dtype is float32 and max(-low, top) > _EXACT_INTEGERS:  # Rounding could leave the range.
         value = ew.minimum(ew.maximum(value, least), most)
     return leaf(value, device, requires_grad)
@@ -207,13 +237,15 @@ def normal(
     number = as_scalar(std)
     if number is not None and not number >= 0:
         raise error(ValueError, f"std must not be negative or NaN, but is {std}")
-    centre, spread = map(detached, promoted(mean, std, at_least=float32))
+    given = promoted(mean, std, at_least=float32, wide=True)
+    centre, spread = (ew.widened(detached(x)) for x in given)
     shape = ew.broadcast_shapes(centre.shape, spread.shape) if size is None else shape_of(size)
     shift, scale = broadcast_into(centre, shape, "mean"), broadcast_into(spread, shape, "std")
     noise = _floats("normal", shape, generator, dtype)
     if number is None:
         _require(ew.le(0, spread), "std must not be negative or NaN")
-    return leaf(ew.add(shift, ew.mul(scale, noise)), device, requires_grad)
+    draws = ew.add(shift, ew.mul(scale, noise))
+    return leaf(ew.cast(draws, chosen(dtype, given[0].dtype)), device, requires_grad)
 
 
 @op(method=True)
@@ -231,7 +263,7 @@ def bernoulli(
     if number is not None and not 0 <= number <= 1:
         raise error(ValueError, f"p must be between 0 and 1, not {p}")
     like = tensor_of(input)
-    given = detached(float_of(like) if p is None else promoted(p, at_least=float32)[0])
+    given = ew.widened(detached(float_of(like) if p is None else as_float(p)))
     chance = broadcast_into(given, like._shape, "p")
     levels = _floats("fine_uniform", like._shape, generator)
     if number is None:
@@ -248,8 +280,8 @@ def randperm(
     >>> wt.randperm(4).sort().values
     tensor([0, 1, 2, 3])
     """
-    shape, dtype = shape_of(int_of(n, "n", low=0)), chosen(dtype, int32)
-    if shape[0] - 1 > {bool_: 1, int32: INT_MAX, float32: _EXACT_INTEGERS}[dtype]:
+    shape, dtype = shape_of(int_of(n, "n", low=0)), chosen(dtype, mode.long)
+    if shape[0] - 1 > (2 / finfo(dtype).eps if dtype.is_floating_point else dtype.highest):
         raise error(OverflowError, f"{dtype.name} cannot hold every integer below {n}")
     # Ties between 32-bit keys keep their order, so a second shuffle removes that bias.
     first, second = (argsort(draw("random_below", int32, shape, generator, 0), 0) for _ in range(2))
@@ -279,7 +311,8 @@ def multinomial(
     >>> wt.multinomial(wt.tensor([0.0, 0.0, 3.0]), 2, replacement=True)
     tensor([2, 2])
     """
-    weights, count = detached(float_of(input)), int_of(num_samples, "num_samples", low=1)
+    weights = ew.widened(detached(float_of(input)))
+    count = int_of(num_samples, "num_samples", low=1)
     if len(weights.shape) not in (1, 2) or not weights.shape[-1]:
         raise error(ValueError, f"needs a vector or a matrix of weights, not shape {weights.shape}")
     axis, size = len(weights.shape) - 1, weights.shape[-1]
@@ -300,7 +333,7 @@ def multinomial(
         # win whatever its weight, so these draws are the fine ones.
         waits = ew.neg(ew.apply("log1p", ew.neg(_floats("fine_uniform", weights.shape, generator))))
         times = ew.where(positive, ew.sub(ew.log(waits), ew.log(weights)), inf)
-        return wrap(ew.apply("copy", narrow(argsort(times, axis), axis, 0, count)))
+        return long_tensor(ew.apply("copy", narrow(argsort(times, axis), axis, 0, count)))
     # A chunked sum can waver by a rounding, which must not give a zero weight any width.
     totals = scan("add", _rescaled(weights, largest), axis)
     running = scan("maximum", ew.where(positive, totals, 0), axis)
@@ -309,7 +342,7 @@ def multinomial(
     last = reduce(
         "maximum", ew.where(positive, iota(weights.shape, axis), 0), (axis,), keepdim=True
     )
-    return wrap(ew.minimum(search(running, targets, right=True), last))
+    return long_tensor(ew.minimum(search(running, targets, right=True), last))
 
 
 @fused
@@ -345,10 +378,11 @@ class RandomMethods(TensorBase):
         self._require_writable()
         levels = _floats("uniform", self._shape, generator, self._dtype)
         if b - a <= FLOAT_MAX:
-            self._assign(_placed_in_range(ew.mul(levels, b - a), a, b))
+            draws = _placed_in_range(ew.mul(levels, b - a), a, b)
         else:  # The width overflows, but half of it does not.
             halves = _placed_in_range(ew.mul(levels, min((b - a) / 2, FLOAT_MAX)), a / 2, b / 2)
-            self._assign(ew.mul(halves, 2))
+            draws = ew.mul(halves, 2)
+        self._assign(_rounded_within(draws, a, b, self._dtype))
         return self
 
     @named
@@ -362,7 +396,9 @@ class RandomMethods(TensorBase):
         """
         self._require_writable()
         float_of(self)
-        self._assign(normal(mean, std, self._shape, generator=generator)._value())
+        self._assign(
+            normal(mean, std, self._shape, generator=generator, dtype=self._dtype)._value()
+        )
         return self
 
     @named
@@ -393,5 +429,7 @@ class RandomMethods(TensorBase):
         draws = ew.div(ew.apply("log1p", ew.neg(uniform)), -float(lambd))
         if 2.0**100 < lambd < inf:  # The smallest draws underflow.
             draws = ew.where(ew.le(draws, 0), FLOAT_TINY, draws)
-        self._assign(draws)
+        if self._dtype is float16:
+            draws = ew.maximum(draws, 2.0**-24)  # Anything smaller would be rounded to 0.
+        self._assign(ew.cast(draws, self._dtype))
         return self

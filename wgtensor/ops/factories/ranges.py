@@ -8,7 +8,17 @@ from typing import TYPE_CHECKING
 from wgtensor.cells.base import TensorBase
 from wgtensor.core.fused import fused
 from wgtensor.core.value import Value
-from wgtensor.dtypes import INT_MIN, DType, Scalar, float32, int32, to_bits
+from wgtensor.dtypes import (
+    INT_MAX,
+    INT_MIN,
+    INTEGER,
+    DType,
+    Scalar,
+    float32,
+    int64,
+    mode,
+    to_bits,
+)
 from wgtensor.errors import error
 from wgtensor.kernels.layout import Layout
 from wgtensor.ops.arguments import (
@@ -55,20 +65,32 @@ def arange(
     start, end, step = _number(start, "start"), _number(end, "end"), _number(step, "step")
     if not step or (end - start) * step < 0:
         raise error(ValueError, f"a step of {step} does not lead from {start} to {end}")
+    if dtype is int64 and int(step):  # For this dtype alone, PyTorch cuts the numbers first.
+        start, end, step = int(start), int(end), int(step)
     if isinstance(start, int) and isinstance(end, int) and isinstance(step, int):
-        (count,) = shape_of(-((start - end) // step))
-        if dtype is not float32 or max(abs(start), abs(end)) < 2**31:
-            for extreme in (start, start + (count - 1) * step) if count else ():
-                to_bits(extreme, int32)
-            counted = positions(Layout((count,), (step,), start))
-            return leaf(ew.cast(counted, chosen(dtype, int32)), device, requires_grad)
-    (count,) = shape_of(math.ceil((end - start) / step))
-    if dtype is int32:  # As in PyTorch, the count comes first, and then the numbers are cut.
+        (count,), dtype = shape_of(-((start - end) // step)), chosen(dtype, mode.long)
+        ends = (start, start + (count - 1) * step) if count else ()
+        for extreme in ends if dtype.kind == INTEGER else ():
+            to_bits(extreme, dtype)
+        if all(INT_MIN <= extreme <= INT_MAX for extreme in ends):
+            counted = positions(Layout((count,), (step,), start if count else 0))
+            return leaf(ew.cast(counted, dtype), device, requires_grad)
+        if dtype is int64:
+            return leaf(_long_ramp(start, step, count), device, requires_grad)
+    (count,), dtype = shape_of(math.ceil((end - start) / step)), chosen(dtype, float32)
+    if dtype.kind == INTEGER:  # As in PyTorch, the count comes first, and then the numbers are cut.
         if not int(step):
-            raise error(ValueError, f"a step of {step} is 0 as an int32")
+            raise error(ValueError, f"a step of {step} is 0 as an {dtype.name}")
         start, step = int(start), int(step)
-        return arange(start, start + count * step, step, device=device, requires_grad=requires_grad)
-    return leaf(_ramp(start, step, count, chosen(dtype, float32)), device, requires_grad)
+        end = start + count * step
+        return arange(start, end, step, dtype=dtype, device=device, requires_grad=requires_grad)
+    return leaf(_ramp(start, step, count, dtype), device, requires_grad)
+
+
+@fused
+def _long_ramp(start: int, step: int, count: int) -> Value:
+    wrapped = (step + 2**63) % 2**64 - 2**63
+    return ew.add(ew.mul(ew.cast(iota((count,), 0), int64), wrapped), start)
 
 
 @fused
@@ -93,9 +115,15 @@ def linspace(
     """
     (count,) = shape_of(int_of(steps, "steps", low=0))
     start, end = _number(start, "start"), _number(end, "end")
-    exact = dtype is int32
-    value = _spaced_ints(int(start), int(end), count) if exact else _spaced(start, end, count)
-    return leaf(ew.cast(value, chosen(dtype, float32)), device, requires_grad)
+    dtype = chosen(dtype, float32)
+    if dtype.kind == INTEGER:
+        start, end = int(start), int(end)
+        for extreme in (start, end):
+            to_bits(extreme, dtype)
+        value = _spaced_ints(start, end, count)
+    else:
+        value = _spaced(start, end, count)
+    return leaf(ew.cast(value, dtype), device, requires_grad)
 
 
 @fused
@@ -109,14 +137,10 @@ def _spaced(start: float, end: float, count: int) -> Value:
 
 @fused
 def _spaced_ints(start: int, end: int, count: int) -> Value:
-    """`start + at * (end - start) / gaps`, rounded towards 0, in wrapping int32 arithmetic."""
-    gaps, at = max(1, count - 1), iota((count,), 0)
-    to_bits(end, int32)
+    """`start + at * (end - start) / gaps`, rounded towards 0, as int64."""
+    gaps = max(1, count - 1)
     whole, part = divmod(end - start, gaps)
-    # `at * part` may wrap, so a float guesses its quotient and the small remainder corrects that.
-    guess = _ramp(0, part / gaps, count, int32)
-    left = ew.sub(ew.mul(at, part), ew.mul(guess, gaps))
-    carried = ew.add(guess, ew.apply("floor_divide", left, gaps))
-    floor = ew.add(ew.add(ew.mul(at, (whole - INT_MIN) % 2**32 + INT_MIN), start), carried)
-    rounds_up = ew.logical_and(ew.lt(floor, 0), ew.ne(ew.apply("fmod", left, gaps), 0))
-    return ew.add(floor, ew.cast(rounds_up, int32))
+    parts = _long_ramp(0, part, count)
+    floor = ew.add(_long_ramp(start, whole, count), ew.apply("floor_divide", parts, gaps))
+    rounds_up = ew.logical_and(ew.lt(floor, 0), ew.ne(ew.apply("fmod", parts, gaps), 0))
+    return ew.add(floor, ew.cast(rounds_up, int64))

@@ -19,6 +19,7 @@ from wgtensor.ops.arguments import (
     TensorLike,
     broadcast_into,
     int_of,
+    long_tensor,
     mask_of,
     promoted,
     shape_of,
@@ -90,7 +91,7 @@ def nonzero(input: TensorLike, *, as_tuple: bool = False) -> Any:
     """
     mask = value_as(input, bool_)
     mask = at_least_1d(mask) if as_tuple else mask
-    rows = wrap(_coordinates(true_positions(mask), mask.shape, -1))
+    rows = long_tensor(_coordinates(true_positions(mask), mask.shape, -1))
     return rows.unbind(1) if as_tuple else rows
 
 
@@ -113,7 +114,7 @@ def nonzero_static(input: TensorLike, *, size: int, fill_value: int = -1) -> Ten
     """
     x, fill = value_of(input), int_of(fill_value, "fill_value")
     rows, _ = shape_of((int_of(size, "size", low=0), max(1, len(x.shape))))
-    return wrap(_coordinates(true_positions(ew.cast(x, bool_), rows), x.shape, fill))
+    return long_tensor(_coordinates(true_positions(ew.cast(x, bool_), rows), x.shape, fill))
 
 
 @overload

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from wgtensor.cells.base import TensorBase, wrap
 from wgtensor.core.value import Value
-from wgtensor.dtypes import Scalar, bool_, float32, identity, int32
+from wgtensor.dtypes import Scalar, bool_, identity, int32
 from wgtensor.errors import error
 from wgtensor.kernels.array import constant
 from wgtensor.kernels.layout import Shape, replaced, row_major
@@ -46,7 +46,7 @@ def counts(index: Value, size: int, axis: int, rule: IndexRule) -> Value:
 
 def divided(total: Value, count: Value) -> Value:
     """A mean, which rounds down for integers."""
-    function = "div" if total.dtype is float32 else "floor_divide"
+    function = "div" if total.dtype.is_floating_point else "floor_divide"
     return ew.apply(function, total, ew.cast(count, total.dtype))
 
 
@@ -56,7 +56,10 @@ def _reduced(
     """`how` is "assign" or a key of `COMBINES`."""
     combine, rule = COMBINES.get(how, how), rule_for()
     if how == "mean" and base.dtype is bool_:
-        raise error(TypeError, "a mean needs float32 or int32, not bool")
+        raise error(TypeError, "a mean needs numbers, not bool")
+    if how == "mean" and (wide := base.dtype.compute) is not base.dtype:  # Sums could overflow.
+        mean = _reduced(how, ew.cast(base, wide), index, ew.cast(source, wide), axis, include_self)
+        return ew.cast(mean, base.dtype)
     if not include_self:
         neutral = constant(identity(combine, base.dtype), base.dtype, source.shape)
         base = indexing.scatter("assign", base, index, neutral, axis, rule)
@@ -204,8 +207,8 @@ def index_add(
     [[0.0, 0.0], [4.0, 6.0]]
     """
     slices = _source(input, source)
-    if as_scalar(alpha) != 1:
-        slices = ew.mul(slices, value_as(alpha, slices.dtype))
+    if (number := as_scalar(alpha)) != 1:
+        slices = ew.mul(slices, value_as(alpha, slices.dtype) if number is None else number)
     return _by_slice("sum", input, dim, index, slices)
 
 

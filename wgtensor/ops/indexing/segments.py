@@ -20,11 +20,13 @@ from wgtensor.ops.arguments import (
     float_of,
     index_of,
     int_of,
+    long_tensor,
     shape_of,
     summable,
     value_of,
 )
 from wgtensor.ops.declaration import op
+from wgtensor.ops.halves import in_float32
 from wgtensor.ops.indexing.checks import along, rule_for
 from wgtensor.ops.indexing.scatters import counts, divided
 from wgtensor.ops.reduction.sums import finite_or_zero, one_for_zero, shifted_log
@@ -58,8 +60,9 @@ class Segments:
 
     def mean(self, x: Value, initial: Scalar | None = None) -> Value:
         if x.dtype is bool_:
-            raise error(TypeError, "a mean needs float32 or int32, not bool")
-        return divided(self.reduce("add", x, initial), ew.maximum(self.counts(), 1))
+            raise error(TypeError, "a mean needs numbers, not bool")
+        total = self.reduce("add", ew.cast(x, x.dtype.compute), initial)
+        return ew.cast(divided(total, ew.maximum(self.counts(), 1)), x.dtype)
 
 
 def size_from_largest(ids: Value) -> int:
@@ -210,7 +213,7 @@ def segment_argmax(
     [1, -1, 2]
     """
     x = detached(value_of(data))
-    return wrap(
+    return long_tensor(
         _first_extreme("maximum", x, _segments(x, segment_ids, num_segments, indices_are_sorted))
     )
 
@@ -228,7 +231,7 @@ def segment_argmin(
     [0, -1, 2]
     """
     x = detached(value_of(data))
-    return wrap(
+    return long_tensor(
         _first_extreme("minimum", x, _segments(x, segment_ids, num_segments, indices_are_sorted))
     )
 
@@ -248,6 +251,7 @@ def _exponentials(x: Value, segments: Segments) -> tuple[Value, Value, Value, Va
 
 
 @op()
+@in_float32
 def segment_logsumexp(
     data: TensorLike,
     segment_ids: TensorLike,
@@ -267,6 +271,7 @@ def segment_logsumexp(
 
 
 @op()
+@in_float32
 def segment_softmax(
     data: TensorLike,
     segment_ids: TensorLike,
@@ -285,6 +290,7 @@ def segment_softmax(
 
 
 @op()
+@in_float32
 def segment_log_softmax(
     data: TensorLike,
     segment_ids: TensorLike,

@@ -9,9 +9,10 @@ import string
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from wgtensor.cells.base import TensorBase
+from wgtensor.cells.base import TensorBase, wrap
 from wgtensor.dtypes import bool_
 from wgtensor.errors import error
+from wgtensor.ops.arguments import promoted
 from wgtensor.ops.declaration import op
 from wgtensor.ops.factories.creation import as_tensor
 
@@ -45,7 +46,7 @@ def einsum(*args: Any) -> Tensor:
     terms, output = _parse(equation, [as_tensor(operand) for operand in operands])
     dtypes = [term.tensor.dtype for term in terms]
     if bool_ in dtypes or any(dtype != dtypes[0] for dtype in dtypes):
-        raise error(TypeError, f"operands must be all float32 or all int32, got {dtypes}")
+        raise error(TypeError, f"operands must be numbers of one dtype, got {dtypes}")
     terms = [_take_diagonals(term) for term in terms]
     sizes = _label_sizes(terms)
     terms = [_drop_broadcast_dims(term, sizes) for term in terms]
@@ -162,6 +163,8 @@ def _contract(left: _Term, right: _Term, keep: str, sizes: dict[str, int]) -> _T
         return _arranged(term, "".join(groups)).reshape([_count(group, sizes) for group in groups])
 
     a, b = as_matrices(left, batch, rows, inner), as_matrices(right, batch, inner, columns)
+    if a.dtype is not b.dtype:  # A sum has widened one side's integers.
+        a, b = map(wrap, promoted(a, b))
     product = a @ b if inner else a * b
     labels = batch + rows + columns
     return _Term(product.reshape([sizes[label] for label in labels]), labels)

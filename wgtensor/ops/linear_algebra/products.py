@@ -7,8 +7,9 @@ from math import prod
 from typing import TYPE_CHECKING
 
 from wgtensor.cells.base import TensorBase, wrap
+from wgtensor.core.fused import fused
 from wgtensor.core.value import Value
-from wgtensor.dtypes import Scalar, bool_, float32
+from wgtensor.dtypes import INTEGER, Scalar, bool_
 from wgtensor.errors import error
 from wgtensor.ops.arguments import (
     TensorLike,
@@ -22,6 +23,7 @@ from wgtensor.ops.arguments import (
 )
 from wgtensor.ops.declaration import op
 from wgtensor.ops.elementwise.arithmetic import add, mul
+from wgtensor.ops.halves import in_float32
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives import matmul as primitive
 from wgtensor.primitives.reductions import reduce
@@ -30,6 +32,11 @@ from wgtensor.transforms.history import ignoring
 
 if TYPE_CHECKING:
     from wgtensor.tensor import Tensor
+
+
+@fused
+def _dot_of_halves(a: Value, b: Value) -> Value:
+    return ew.cast(reduce("add", ew.mul(ew.widened(a), ew.widened(b)), (0,)), a.dtype)
 
 
 def _product(input: TensorLike, other: TensorLike, ranks: tuple[int, int] | None = None) -> Value:
@@ -41,7 +48,7 @@ def _product(input: TensorLike, other: TensorLike, ranks: tuple[int, int] | None
         a = source_for(input, b.dtype, "the first operand")
     shapes = f"shapes {a.shape} and {b.shape}"
     if a.dtype is bool_:
-        raise error(TypeError, "needs float32 or int32, not bool")
+        raise error(TypeError, "needs numbers, not bool")
     if ranks not in (None, (len(a.shape), len(b.shape))):
         raise error(ValueError, f"needs ranks {ranks}, not {shapes}")
     if not a.shape or not b.shape or a.shape[-1] != b.shape[-min(2, len(b.shape))]:
@@ -49,7 +56,7 @@ def _product(input: TensorLike, other: TensorLike, ranks: tuple[int, int] | None
     if ranks == (3, 3) and a.shape[0] != b.shape[0]:
         raise error(ValueError, f"{shapes} have different batch sizes")
     if len(a.shape) == len(b.shape) == 1:
-        return reduce("add", ew.mul(a, b), (0,))
+        return _dot_of_halves(a, b) if a.dtype.is_half else reduce("add", ew.mul(a, b), (0,))
     left = a if len(a.shape) > 1 else unsqueeze(a, 0)
     product = primitive.matmul(left, b if len(b.shape) > 1 else unsqueeze(b, 1))
     columns = b.shape[-1:] if len(b.shape) > 1 else ()
@@ -124,8 +131,8 @@ def _accumulated(input: TensorLike, product: Tensor, beta: Scalar, alpha: Scalar
     bias = broadcast_into(
         source_for(input, product.dtype, "the input"), product._shape, "the input"
     )
-    if product.dtype is not float32 and (isinstance(alpha, float) or isinstance(beta, float)):
-        raise error(TypeError, f"beta and alpha must be ints for int32, not {beta} and {alpha}")
+    if product.dtype.kind == INTEGER and (isinstance(alpha, float) or isinstance(beta, float)):
+        raise error(TypeError, f"beta and alpha must be ints for integers, not {beta} and {alpha}")
     if beta == 0:
         return wrap(ignoring(mul(product, alpha)._value(), bias))
     return add(wrap(bias) if beta == 1 else mul(wrap(bias), beta), product, alpha=alpha)
@@ -177,7 +184,7 @@ def tensordot(a: TensorLike, b: TensorLike, dims: int | Sequence[Sequence[int]] 
         raise error(ValueError, f"dims {left} of {x._shape} do not match {right} of {y._shape}")
     for i, j in zip(left, right, strict=True):  # A dim of size 1 meets the other's sum.
         if x._shape[i] != y._shape[j]:
-            x, y = x.sum(i, keepdim=True), y.sum(j, keepdim=True)
+            x, y = x.sum(i, keepdim=True, dtype=x.dtype), y.sum(j, keepdim=True, dtype=y.dtype)
     rows = [axis for axis in range(x.ndim) if axis not in left]
     columns = [axis for axis in range(y.ndim) if axis not in right]
     front, back = [x._shape[axis] for axis in rows], [y._shape[axis] for axis in columns]
@@ -188,6 +195,7 @@ def tensordot(a: TensorLike, b: TensorLike, dims: int | Sequence[Sequence[int]] 
 
 
 @op(method=True)
+@in_float32
 def cross(input: TensorLike, other: TensorLike, dim: int | None = None) -> Tensor:
     """The cross product along `dim`, by default the first of size 3.
 

@@ -8,7 +8,7 @@ from wgtensor.cells.base import wrap
 from wgtensor.cells.host import to_host
 from wgtensor.core.primitive import bind
 from wgtensor.core.value import Value
-from wgtensor.dtypes import INT_MAX, float32, identity, int32
+from wgtensor.dtypes import INT_MAX, float32, identity, int32, mode
 from wgtensor.errors import called_op, error
 from wgtensor.gpu.faults import Site
 from wgtensor.kernels.array import constant
@@ -19,6 +19,7 @@ from wgtensor.ops.arguments import (
     axis_of,
     index_of,
     int_of,
+    long_tensor,
     one_of,
     promoted,
     shape_of,
@@ -61,7 +62,7 @@ def argsort(
     tensor([1, 3, 0, 2])
     """
     x = detached(value_of(input))
-    return wrap(
+    return long_tensor(
         reshape(sorting.argsort(at_least_1d(x), axis_of(dim, len(x.shape)), descending), x.shape)
     )
 
@@ -72,7 +73,9 @@ def _first_sorted(x: Value, axis: int, descending: bool, count: int | None) -> S
     if count is not None and x.shape:
         order = ew.apply("copy", narrow(order, axis, 0, count))
     shape = order.shape if x.shape else ()
-    return Selected(wrap(reshape(gather(rows, order, axis), shape)), wrap(reshape(order, shape)))
+    return Selected(
+        wrap(reshape(gather(rows, order, axis), shape)), long_tensor(reshape(order, shape))
+    )
 
 
 @op(method=True)
@@ -109,7 +112,9 @@ def _ranked(x: Value, axis: int, rank: Value, keepdim: bool) -> Selected:
     rows = at_least_1d(x)
     index = gather(sorting.argsort(detached(rows), axis), rank, axis)
     shape = index.shape if keepdim and x.shape else without(x.shape, axis)
-    return Selected(wrap(reshape(gather(rows, index, axis), shape)), wrap(reshape(index, shape)))
+    return Selected(
+        wrap(reshape(gather(rows, index, axis), shape)), long_tensor(reshape(index, shape))
+    )
 
 
 @op(method=True)
@@ -188,7 +193,7 @@ def searchsorted(
         check_index(order, haystack.shape[-1], last)
         haystack = gather(haystack, order, last)
     found = sorting.search(haystack, needles if last else flat(needles), right or side == "right")
-    return wrap(reshape(found, needles.shape))
+    return (wrap if out_int32 else long_tensor)(reshape(found, needles.shape))
 
 
 @op()
@@ -203,7 +208,7 @@ def bucketize(
     edges = tensor_of(boundaries)
     if edges.ndim != 1:
         raise error(ValueError, f"the boundaries must be a vector, not of shape {edges._shape}")
-    return searchsorted(edges, input, right=right)
+    return searchsorted(edges, input, out_int32=out_int32, right=right)
 
 
 @op(method=True)
@@ -224,7 +229,8 @@ def bincount(input: TensorLike, weights: TensorLike | None = None, minlength: in
         Check(Site(ValueError, f"{called_op()}: the value {{value}} is negative"), 0, INT_MAX), ids
     )
     shape = shape_of(max(least, size_from_largest(ids)))
-    return wrap(scatter("add", constant(0, added.dtype, shape), ids, added, 0))
+    totals = scatter("add", constant(0, added.dtype, shape), ids, added, 0)
+    return long_tensor(totals) if weights is None else wrap(totals)
 
 
 @op(method=True)
@@ -241,7 +247,9 @@ def repeat_interleave(
     tensor([7, 8, 8, 8])
     """
     if repeats is None:
-        input, repeats = wrap(iota(at_least_1d(index_of(input)).shape[:1], 0)), input
+        dtype = int32 if getattr(input, "dtype", None) is int32 else mode.long
+        places = iota(at_least_1d(index_of(input)).shape[:1], 0)
+        input, repeats = wrap(ew.cast(places, dtype)), input
     x = value_of(input)
     x, axis = (flat(x), 0) if dim is None else (at_least_1d(x), axis_of(dim, len(x.shape)))
     size = x.shape[axis]

@@ -13,6 +13,7 @@ from wgtensor.kernels.layout import Layout
 from wgtensor.ops.arguments import (
     TensorLike,
     axis_of,
+    long_tensor,
     promoted,
     value_of,
 )
@@ -74,7 +75,8 @@ def _distinct(
         results.append(reshape(inverse, x.shape) if dim is None else inverse)
     if return_counts:
         results.append(counts(groups, firsts.shape[0], 0, PLAIN))
-    return tuple(map(wrap, results)) if len(results) > 1 else wrap(results[0])
+    values = wrap(results[0])
+    return (values, *map(long_tensor, results[1:])) if len(results) > 1 else values
 
 
 @op(method=True)

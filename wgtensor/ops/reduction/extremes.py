@@ -12,6 +12,7 @@ from wgtensor.ops.arguments import (
     Dims,
     TensorLike,
     axis_of,
+    long_tensor,
     reduced_axes,
     require_elements,
     value_of,
@@ -108,7 +109,7 @@ def argmax(input: TensorLike, dim: int | None = None, keepdim: bool = False) -> 
     tensor(1)
     """
     _, index, _, shape = _selected("maximum", input, dim, keepdim)
-    return wrap(reshape(index, shape))
+    return long_tensor(reshape(index, shape))
 
 
 @op(method=True)
@@ -119,7 +120,7 @@ def argmin(input: TensorLike, dim: int | None = None, keepdim: bool = False) -> 
     tensor(1)
     """
     _, index, _, shape = _selected("minimum", input, dim, keepdim)
-    return wrap(reshape(index, shape))
+    return long_tensor(reshape(index, shape))
 
 
 def _max_or_min(combine: str, input: TensorLike, dim: Any, keepdim: bool) -> Any:
@@ -128,7 +129,9 @@ def _max_or_min(combine: str, input: TensorLike, dim: Any, keepdim: bool) -> Any
     if isinstance(dim, TensorBase):
         return getattr(arithmetic, combine)(input, dim)
     rows, index, axis, shape = _selected(combine, input, dim, keepdim)
-    return Selected(wrap(reshape(gather(rows, index, axis), shape)), wrap(reshape(index, shape)))
+    return Selected(
+        wrap(reshape(gather(rows, index, axis), shape)), long_tensor(reshape(index, shape))
+    )
 
 
 @overload

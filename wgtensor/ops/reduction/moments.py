@@ -30,6 +30,7 @@ from wgtensor.ops.arguments import (
     require_elements,
 )
 from wgtensor.ops.declaration import op
+from wgtensor.ops.halves import in_float32
 from wgtensor.ops.reduction.sums import finite_or_zero
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.distances import GapPeak, GapSum
@@ -59,13 +60,18 @@ def _mean(x: Value, axes: tuple[int, ...], keepdim: bool, correction: float = 0)
 def mean(
     input: TensorLike, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
-    """The mean of float32 elements.
+    """The mean of floats.
 
     >>> wt.mean([[1.0, 2.0], [3.0, 4.0]], 1)
     tensor([1.5, 3.5])
     """
     x = floats_as(input, dtype)
-    return wrap(_mean(x, reduced_axes(dim, x), keepdim))
+    return wrap((_mean_of_halves if x.dtype.is_half else _mean)(x, reduced_axes(dim, x), keepdim))
+
+
+@fused
+def _mean_of_halves(x: Value, axes: tuple[int, ...], keepdim: bool) -> Value:
+    return ew.cast(_mean(ew.widened(x), axes, keepdim), x.dtype)
 
 
 @fused
@@ -119,6 +125,7 @@ def _variance_arguments(
 
 
 @op(method=True)
+@in_float32
 def var(
     input: TensorLike,
     dim: Dims = None,
@@ -146,6 +153,7 @@ def _root(x: Value, power: float = 2) -> Value:
 
 
 @op(method=True)
+@in_float32
 def std(
     input: TensorLike,
     dim: Dims = None,
@@ -163,6 +171,7 @@ def std(
 
 
 @op(method=True)
+@in_float32
 def norm(
     input: TensorLike,
     p: float | str | None = "fro",
@@ -203,6 +212,7 @@ def _norm(x: Value, power: float, axes: tuple[int, ...], keepdim: bool) -> Value
 
 
 @op()
+@in_float32
 def var_mean(
     input: TensorLike,
     dim: Dims = None,
@@ -223,6 +233,7 @@ def var_mean(
 
 
 @op()
+@in_float32
 def std_mean(
     input: TensorLike,
     dim: Dims = None,
@@ -241,6 +252,7 @@ def std_mean(
 
 
 @op(method=True)
+@in_float32
 def nanmean(
     input: TensorLike, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
@@ -266,6 +278,7 @@ def _corner_nearest_zero(rows: Value) -> Value:
 
 
 @op()
+@in_float32
 def cdist(
     x1: TensorLike,
     x2: TensorLike,

@@ -5,12 +5,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from wgtensor.cells.base import wrap
-from wgtensor.dtypes import DType, bool_, float32, int32
+from wgtensor.dtypes import DType, bool_, int32, mode
 from wgtensor.errors import error
 from wgtensor.ops.arguments import (
     TensorLike,
     axis_of,
     int_of,
+    long_tensor,
     rows_along,
     summable,
     tensor_of,
@@ -39,7 +40,8 @@ def cumsum(input: TensorLike, dim: int, *, dtype: DType | None = None) -> Tensor
     tensor([1, 3, 6])
     """
     x = summable(input, dtype)
-    return wrap(reshape(scan("add", *rows_along(x, dim)), x.shape))
+    combine = "checked_add" if x.dtype is mode.watched else "add"
+    return wrap(reshape(scan(combine, *rows_along(x, dim)), x.shape))
 
 
 @op(method=True, in_place=True)
@@ -51,7 +53,7 @@ def cumprod(input: TensorLike, dim: int, *, dtype: DType | None = None) -> Tenso
     """
     x = summable(input, dtype)
     rows, axis = rows_along(x, dim)
-    if x.dtype is not float32:
+    if not x.dtype.is_floating_point:
         return wrap(reshape(scan("mul", rows, axis), x.shape))
     starts = ew.eq(iota(rows.shape, axis), 0)
     return wrap(reshape(recurrence(rows, ew.where(starts, rows, 0), starts, axis), x.shape))
@@ -64,7 +66,7 @@ def _running_extreme(combine: str, input: TensorLike, dim: int) -> Selected:
     is_record = ew.same(plain, scan(combine, plain, axis))
     index = scan("maximum", ew.where(is_record, iota(rows.shape, axis), 0), axis)
     values = gather(rows, index, axis)
-    return Selected(wrap(reshape(values, x.shape)), wrap(reshape(index, x.shape)))
+    return Selected(wrap(reshape(values, x.shape)), long_tensor(reshape(index, x.shape)))
 
 
 @op(method=True)

@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
+import math
 from math import inf
 from typing import TYPE_CHECKING
 
 from wgtensor.cells.base import wrap
 from wgtensor.core.fused import fused
 from wgtensor.core.value import Value
-from wgtensor.dtypes import DType, bool_, float32
+from wgtensor.dtypes import INTEGER, DType, bool_, int64, mode, uint8
 from wgtensor.ops.arguments import (
     Dims,
     TensorLike,
+    as_float,
     floats_as,
     reduced_axes,
     rows_along,
+    sum_dtype,
     summable,
     value_as,
     value_of,
 )
 from wgtensor.ops.declaration import op
+from wgtensor.ops.halves import in_float32
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives import reductions
 from wgtensor.primitives.reductions import reduce
@@ -39,8 +43,20 @@ def sum(
     >>> wt.sum([[1, 2], [3, 4]], 0)
     tensor([4, 6])
     """
-    x = summable(input, dtype)
-    return wrap(reduce("add", x, reduced_axes(dim, x), keepdim))
+    x = value_of(input)
+    if dtype is None and x.dtype.is_floating_point:
+        return wrap(reduce("add", x, reduced_axes(dim, x), keepdim))
+    return wrap(_converted_sum(x, sum_dtype(x, dtype), reduced_axes(dim, x), keepdim))
+
+
+@fused
+def _converted_sum(x: Value, dtype: DType, axes: tuple[int, ...], keepdim: bool) -> Value:
+    if dtype is mode.watched and x.dtype.kind == INTEGER:
+        count = math.prod(x.shape[axis] for axis in axes)
+        if count * x.dtype.highest > dtype.highest:
+            # Only the total tells of an overflow, since a partial sum may wrap and come back.
+            return ew.checked_int32(reduce("add", ew.cast(x, int64), axes, keepdim))
+    return reduce("add", ew.cast(x, dtype), axes, keepdim)
 
 
 @op(method=True)
@@ -71,7 +87,9 @@ def prod(
 
 def _truth(combine: str, input: TensorLike, dim: Dims, keepdim: bool) -> Tensor:
     x = value_as(input, bool_)
-    return wrap(x if dim in ((), []) else reduce(combine, x, reduced_axes(dim, x), keepdim))
+    truth = x if dim in ((), []) else reduce(combine, x, reduced_axes(dim, x), keepdim)
+    # As in PyTorch, where uint8 was once the dtype of masks.
+    return wrap(ew.cast(truth, uint8) if getattr(input, "dtype", None) is uint8 else truth)
 
 
 @op(method=True)
@@ -127,13 +145,14 @@ def _logsumexp(x: Value, axes: tuple[int, ...], keepdim: bool) -> Value:
 
 
 @op(method=True)
+@in_float32
 def logsumexp(input: TensorLike, dim: Dims, keepdim: bool = False) -> Tensor:
     """`log(sum(exp(input)))`, without overflow.
 
     >>> wt.logsumexp([500.0, -500.0], 0)
     tensor(500.)
     """
-    x = value_as(input, float32)
+    x = as_float(input)
     return wrap(_logsumexp(x, reduced_axes(dim, x), keepdim))
 
 

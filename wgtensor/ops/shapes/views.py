@@ -7,6 +7,8 @@ from math import prod
 from typing import TYPE_CHECKING, Any
 
 from wgtensor.cells.base import TensorBase, View, assemble, require_rank, wrap
+from wgtensor.core.primitive import bind
+from wgtensor.core.value import Value
 from wgtensor.dtypes import DType, bool_
 from wgtensor.errors import error, named
 from wgtensor.kernels.launch import require_countable
@@ -26,6 +28,7 @@ from wgtensor.ops.arguments import (
 from wgtensor.ops.declaration import op
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives import views
+from wgtensor.primitives.views import Reinterpret
 from wgtensor.transforms.history import detached
 
 if TYPE_CHECKING:
@@ -280,6 +283,19 @@ def as_strided(
     return assemble(cell, View(layout, (), -1, read_only=True), layout.shape, x._dtype)
 
 
+def _reinterpreted(x: Value, dtype: DType) -> Value:
+    old, new = x.dtype.itemsize, dtype.itemsize
+    if dtype is x.dtype or old == new == 4:
+        return ew.apply("copy", x, dtype=dtype)
+    if bool_ in (dtype, x.dtype):
+        raise error(TypeError, "bool cannot be viewed as another dtype, nor another as bool")
+    if old != new and (not x.shape or x.shape[-1] * old % new):
+        raise error(
+            ValueError, f"the last dim of {x.dtype.name} {x.shape} is no row of {dtype.name}"
+        )
+    return bind(Reinterpret(dtype), x)
+
+
 class ViewMethods(TensorBase):
     __slots__ = ()
 
@@ -291,9 +307,7 @@ class ViewMethods(TensorBase):
         (2, 3)
         """
         if len(shape) == 1 and isinstance(shape[0], DType):
-            if shape[0] is not self._dtype and bool_ in (shape[0], self._dtype):
-                raise error(TypeError, "only float32 and int32 can be viewed as each other")
-            return wrap(ew.apply("copy", detached(self._value()), dtype=shape[0]))
+            return wrap(_reinterpreted(detached(self._value()), shape[0]))
         new = _inferred(shape, self._shape)
         if self._layout().reshape(new) is None:
             strides = self._layout().strides

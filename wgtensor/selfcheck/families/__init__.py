@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from wgtensor.selfcheck.case import Case
-from wgtensor.selfcheck.families import along_axes, elementwise, indexing, large, programs
+from wgtensor.selfcheck.families import along_axes, dtypes, elementwise, indexing, large, programs
 
 FAMILIES: dict[str, Callable[[], Iterator[Case]]] = {
     "copies": elementwise.copies,
@@ -19,6 +19,7 @@ FAMILIES: dict[str, Callable[[], Iterator[Case]]] = {
     "sort": along_axes.sorting,
     "gather": indexing.gathers,
     "scatter": indexing.scatters,
+    "dtypes": dtypes.widths,
     "random": programs.random_draws,
     "gradients": programs.gradients,
     "compile": programs.compiled,
@@ -47,7 +48,7 @@ SETTINGS = (
             "WGTENSOR_BATCH_WORK": str(2**21),
             "WGTENSOR_POISON": "1",
         },
-        ("reduce", "scan", "softmax", "matmul", "sort", "scatter"),
+        ("reduce", "scan", "softmax", "matmul", "sort", "scatter", "dtypes"),
     ),
     Setting(
         "With a low binding limit",
