@@ -11,14 +11,21 @@ from wgtensor.gpu import shaders
 
 _FUNCTION = re.compile(r"^fn (\w+)\((?:[^\n]*\}$|.*?^\}$)", re.MULTILINE | re.DOTALL)
 _CALL = re.compile(r"\b(\w+)\(")
-_SCALAR = "(?:f32|i32|u32|bool)"
+_SCALAR = "(?:f32|i32|u32|bool|vec2<u32>)"  # The vector is a 64-bit integer.
 # The library names an op's function after its operands' type. The others are its helpers, which
 # hold only over part of the range.
-_OP = re.compile(rf"fn \w+_(?:f32|i32|bool)\(((?:\w+: {_SCALAR},? ?)+)\) -> ({_SCALAR})")
+_OP = re.compile(rf"fn \w+_(?:f32|i32|i64|bool)\(((?:\w+: {_SCALAR},? ?)+)\) -> ({_SCALAR})")
 _ACCESSOR = re.compile(r"fn \w+\(index0: u32")
 _FIRST_LANE = re.compile(r"let (v\d+_0) = (.*);")
 _VALUE = re.compile(r"\b(?:v\d+_0|total)\b")
-_FROM_WORD = {"f32": "bitcast<f32>(%s)", "i32": "bitcast<i32>(%s)", "u32": "%s", "bool": "%s != 0u"}
+_FROM_WORD = {
+    "f32": "bitcast<f32>(WORD)",
+    "i32": "bitcast<i32>(WORD)",
+    "u32": "WORD",
+    "bool": "WORD != 0u",
+    "vec2<u32>": "vec2(WORD * 40503u, u32(i32(WORD) >> (WORD % 32u)))",
+}
+_TO_WORD = {"bool": "u32(%s)", "vec2<u32>": "dot(%s, vec2(1u, 40503u))"}
 
 
 class Step(NamedTuple):
@@ -62,8 +69,8 @@ def ops(functions: dict[str, str]) -> list[Op]:
     for name, text in functions.items():
         if (signature := _OP.match(text)) and "f32" in signature[1] + signature[2]:
             types = tuple(re.findall(rf": ({_SCALAR})", signature[1]))
-            words = ", ".join(_FROM_WORD[kind] % f"{{{n}}}" for n, kind in enumerate(types))
-            call = f"{'u32' if signature[2] == 'bool' else 'bitcast<u32>'}({name}({words}))"
+            words = [_FROM_WORD[kind].replace("WORD", f"{{{n}}}") for n, kind in enumerate(types)]
+            call = _TO_WORD.get(signature[2], "bitcast<u32>(%s)") % f"{name}({', '.join(words)})"
             found.append(Op(single_step(call, len(types), functions), types, signature[2]))
     return found
 
@@ -76,7 +83,8 @@ def single_step(text: str, inputs: int, functions: dict[str, str]) -> Program:
 def expressions(functions: dict[str, str]) -> list[Program]:
     """What each accessor computes for one lane, if floats are involved."""
     accessors = filter(_ACCESSOR.match, functions.values())
-    return [_program(accessor, functions) for accessor in accessors if "f32" in accessor]
+    programs = [_program(accessor, functions) for accessor in accessors if "f32" in accessor]
+    return [program for program in programs if program.inputs and program.steps]
 
 
 def _program(accessor: str, functions: dict[str, str]) -> Program:
@@ -112,7 +120,11 @@ def template_code(code: str) -> str:
 
 
 def _is_call(text: str, functions: dict[str, str]) -> bool:
-    return any(name in functions for name in _CALL.findall(text))
+    """A step on 64-bit integers does no float arithmetic, so it counts as an input."""
+    signatures = [
+        functions[name].split("{")[0] for name in _CALL.findall(text) if name in functions
+    ]
+    return bool(signatures) and not any("vec2" in signature for signature in signatures)
 
 
 def _step(text: str, numbers: dict[str, int]) -> Step:

@@ -119,6 +119,7 @@ def pipeline_layout(device: Any, code: str) -> Any:
 
 def missing_feature(path: Path, code: str, features: Collection[str]) -> str | None:
     """Only a shader that was built with optional features on is excused for needing one."""
+    code = re.sub(r"//.*", "", code)
     needed = (name for name, sign in FEATURES.items() if re.search(sign, code))
     missing = next((name for name in needed if name not in features), None)
     return missing if path.parent.name == "hardware" else None

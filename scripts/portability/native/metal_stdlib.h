@@ -2,7 +2,8 @@
 //
 // Vectors convert only when told to, as in Metal, and a function's arguments must agree in type.
 // Address spaces mean nothing here. The functions that shaders/lib/ calls have bodies, for the
-// fast-math proxy to run. If a shader needs another of Metal's functions, declare it below.
+// fast-math proxy to run. If a shader needs another of Metal's functions, declare it below,
+// with a body if the library calls it.
 #pragma once
 
 #define kernel
@@ -52,8 +53,9 @@ template <class T, int N> struct vec : Components<T, N> {
     ARITHMETIC(+) ARITHMETIC(-) ARITHMETIC(*) ARITHMETIC(/) ARITHMETIC(%)
     ARITHMETIC(&) ARITHMETIC(|) ARITHMETIC(^)
     BINARY(==, Mask) BINARY(!=, Mask) BINARY(<, Mask) BINARY(<=, Mask) BINARY(>, Mask) BINARY(>=, Mask)
-    template <class U> vec operator<<(U count) const;
-    template <class U> vec operator>>(U count) const;
+#define SHIFT(op) \
+    friend vec operator op(vec a, vec<uint, N> count) { for (int n = 0; n < N; n++) a[n] op##= count[n]; return a; }
+    SHIFT(<<) SHIFT(>>)
 };
 
 #define VECTORS(T) using T##2 = vec<T, 2>; using T##3 = vec<T, 3>; using T##4 = vec<T, 4>; using packed_##T##3 = T##3;
@@ -83,6 +85,10 @@ BUILT_IN(sqrt, sqrtf) BUILT_IN(trunc, truncf)
 OF_ONE(acos) OF_ONE(asin) OF_ONE(atan) OF_ONE(cos) OF_ONE(cosh) OF_ONE(exp) OF_ONE(exp2) OF_ONE(fract)
 OF_ONE(log) OF_ONE(log2) OF_ONE(rsqrt) OF_ONE(saturate) OF_ONE(sign) OF_ONE(sin) OF_ONE(sinh) OF_ONE(tan)
 OF_ONE(tanh) OF_ONE(clz) OF_ONE(ctz) OF_ONE(popcount) OF_ONE(reverse_bits)
+inline int abs(int x) { return x < 0 ? int(0u - x) : x; }
+inline uint clz(uint x) { return x ? __builtin_clz(x) : 32; }
+inline uint ctz(uint x) { return x ? __builtin_ctz(x) : 32; }
+inline uint popcount(uint x) { return __builtin_popcount(x); }
 OF_TWO(atan2) OF_TWO(fmod) OF_TWO(pow) OF_TWO(step) OF_THREE(fma) OF_THREE(mix) OF_THREE(smoothstep)
 template <int N> float dot(vec<float, N>, vec<float, N>);
 template <int N> float length(vec<float, N>);
