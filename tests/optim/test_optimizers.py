@@ -8,6 +8,7 @@ import pytest
 
 import wgtensor as wt
 from wgtensor import nn, optim
+from wgtensor.gpu import device
 
 START = np.array([1.0, -2.0, 0.5, 3.0])
 GRADIENTS = np.random.default_rng(0).standard_normal((6, 4)) * [[3], [1], [0.1], [0.1], [2], [1]]
@@ -83,7 +84,9 @@ def test_an_update_is_one_dispatch_with_no_transfer(kind, options):
     before = wt.counters()
     optimizer.step()
     after = wt.counters()
-    assert after.dispatches - before.dispatches == 1
+    # AMSGrad reads five buffers and writes four, which is one more than WebGPU has to allow.
+    fits = not options.get("amsgrad") or device.get().max_bindings >= 9
+    assert after.dispatches - before.dispatches == (1 if fits else 2)
     assert (after.readbacks, after.uploads) == (before.readbacks, before.uploads)
 
 
