@@ -36,9 +36,9 @@ def widths() -> Iterator[Case]:
         with np.errstate(over="ignore"):
             rounded = x.astype(np.float32).astype(half.numpy).astype(np.float32)
         yield Case(f"rounding to {half.name}", lambda x, to=half: x.to(to).float(), [x], rounded)
-        x = whole(5000, 4)
+        x = whole(5000, 4) / 8
         product = (x.T @ x).astype(np.float32).astype(half.numpy).astype(np.float32)
-        yield _case("matmul", half, lambda x: x.T @ x, [x / 8], product / 64)
+        yield _case("matmul", half, lambda x: x.T @ x, [x], product)
 
     # Neighbours share a word here, so writes that raced would lose some of them.
     x, ids = whole(LONG), ids_below(LONG // 2, LONG)
