@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import linecache
 import signal
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ import pytest
 
 import wgtensor as wt
 from wgtensor import nn, optim
+from wgtensor.cells.cell import write_lock
 
 FOLDERS = tuple(str(Path(package.__file__).parent) for package in (nn, optim))
 
@@ -57,7 +59,9 @@ def interrupt(action, line):
         if not frame.f_code.co_filename.startswith(FOLDERS):
             return None
         place = frame.f_code, frame.f_lineno
-        if event == "line":
+        # A trace function also runs just before a lock's `__exit__`, where no signal handler can.
+        text = linecache.getline(frame.f_code.co_filename, frame.f_lineno)
+        if event == "line" and text.strip() != "with write_lock:":
             runs[place] = runs.get(place, 0) + 1
             if runs[place] <= 2 and next(count) == line:
                 signal.raise_signal(signal.SIGINT)
@@ -100,7 +104,7 @@ def test_all_or_nothing(action):
             break
         state = run.everything()
         assert state in (before, after), f"interrupted at line {line}"
-        assert wt.is_grad_enabled()
+        assert wt.is_grad_enabled() and not write_lock._is_owned()
         finished.add(state == after)
         if state == after:
             run = Run()
