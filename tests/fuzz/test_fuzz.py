@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 import wgtensor as wt
-from tests.fuzz import threads
+from tests.fuzz import python_state, threads
 from tests.fuzz.formulas import FORMULAS
 from tests.fuzz.programs import generate
 from tests.fuzz.runner import failure_of, report, shrink
@@ -22,6 +22,21 @@ def test_a_random_program_matches_the_reference(seed):
 def test_threads_that_share_tensors_match_a_serial_run(seed):
     text = threads.report(seed)
     assert text is None, text
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_compiled_functions_follow_changes_of_python_state(seed):
+    text = python_state.report(seed)
+    assert text is None, text
+
+
+def test_a_stale_result_is_found():
+    def stale(function):
+        results = []
+        return lambda: (results.append(function()), results[0])[1]
+
+    program = ["f = compile(lambda: sim.x + 1)", "check(f())", "sim.x = t(5)", "check(f())"]
+    assert python_state.failure_of(program, {"stale": stale}) == "stale differs after call 1"
 
 
 def test_a_lost_update_is_found():
