@@ -37,14 +37,19 @@ class Contender:
     expected: Sequence[np.ndarray]
     prepare: Callable[[int], None] = lambda calls: None
     """Untimed work before so many calls, such as uploading an unseen index for each."""
+    own_seconds: Callable[[Any], float] | None = None
+    """For a call that times a part of itself, and says how long that took in what it returns."""
 
 
 @dataclass(frozen=True)
 class Ratio:
-    """A figure to report: `subject`'s time or peak memory over that of `against`."""
+    """A figure to report: `subject`'s time or peak memory over that of `against`.
+
+    With `of="pipelines"` it is a count: those that the subject built after its warm-up.
+    """
 
     subject: str
-    against: str
+    against: str | None
     at_most: float | None = None
     of: str = "time"
 
@@ -64,6 +69,7 @@ class Case:
 class Result:
     seconds: dict[str, float] = field(default_factory=dict)
     peak_bytes: dict[str, int] = field(default_factory=dict)
+    pipelines: dict[str, int] = field(default_factory=dict)
     wrong: dict[str, str] = field(default_factory=dict)
 
 
@@ -86,7 +92,7 @@ def measure(case, rounds):
 
     if rounds:
         ready = {name: _reach_steady_state(*entry) for name, entry in ready.items()}
-        for name, samples in _interleave(ready, rounds).items():
+        for name, samples in _interleave(ready, rounds, result.pipelines).items():
             result.seconds[name] = statistics.median(samples) / case.ops_per_call.get(name, 1)
     return result
 
@@ -130,7 +136,7 @@ def _sample(contender, calls):
     return output, (time.perf_counter() - started) / calls
 
 
-def _interleave(ready, rounds):
+def _interleave(ready, rounds, pipelines):
     """Samples taken in turns, so that a slow spell of the machine falls on every contender."""
     samples = {name: [] for name in ready}
     order = list(ready)
@@ -140,6 +146,12 @@ def _interleave(ready, rounds):
             wanted = min(rounds, max(FEWEST_SAMPLES, int(CONTENDER_SECONDS / seconds)))
             if len(samples[name]) * rounds <= turn * wanted:
                 calls = min(MOST_CALLS_PER_SAMPLE, math.ceil(SAMPLE_SECONDS / seconds))
-                samples[name].append(_sample(contender, calls)[1])
+                built = wt.counters().pipelines
+                output, seconds = _sample(contender, calls)
+                samples[name].append(
+                    contender.own_seconds(output) if contender.own_seconds else seconds
+                )
+                pipelines[name] = pipelines.get(name, 0) + wt.counters().pipelines - built
+                del output
         order.reverse()  # so that nobody always follows the same contender
     return samples

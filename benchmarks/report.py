@@ -12,6 +12,18 @@ def ratio_table(results):
     rows = []
     for name, (case, result) in results.items():
         for ratio in case.ratios:
+            if ratio.of == "pipelines":
+                count = result.pipelines.get(ratio.subject)
+                verdict = (
+                    "not measured"
+                    if count is None
+                    else "MISSED"
+                    if count > ratio.at_most
+                    else "met"
+                )
+                label = f"{ratio.subject}, pipelines built after warm-up"
+                rows.append([name, label, str(count), str(ratio.at_most), verdict])
+                continue
             figures = result.seconds if ratio.of == "time" else result.peak_bytes
             pair = ratio.subject, ratio.against
             measured = all(contender in result.seconds for contender in pair)

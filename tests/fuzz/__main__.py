@@ -13,7 +13,6 @@ import time
 import wgtensor as wt
 from tests.fuzz import python_state, runner, threads
 
-
 KINDS = {"ops": runner, "threads": threads, "state": python_state}
 
 
