@@ -3,7 +3,9 @@
 A call goes from `compiled.py`, which finds a `program.py` whose `guards.py` hold, or makes one by
 running the function under `capture.py`. That is a `tracing.py` graph with the function's effects.
 `pullback.py` adds the backward graph, `fusion.py` turns each graph into kernels, and `planning.py`
-records those once for replay. The layers beneath see only `wgtensor.core.capture.Capture`.
+records those once for replay. `watch.py` and `python_state.py` make replays follow the Python state
+around the function. `dynamic.py` is the mode that captures nothing. The layers beneath see only
+`wgtensor.core.capture.Capture`.
 """
 
 from wgtensor.compiler.eager_fusion import fuse
