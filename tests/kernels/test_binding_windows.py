@@ -256,3 +256,27 @@ def test_cdist_of_6000_points():
             found = wt.cdist(x, x, p)
         assert_close(found[::7], np.linalg.norm(gaps, p, axis=-1))
         assert cost.peak_bytes < 3 * 4 * found.numel()
+
+
+@pytest.mark.kernel
+@in_new_process(WGTENSOR_MAX_BINDING="4096")
+def test_elements_of_every_width():
+    """Odd sizes make pieces share words. Partial results stay wide, so halves round only once."""
+    wt.use_pytorch_dtypes(True)
+    data, ids = whole_numbers(1501, 7) + 4, random_ids(1501, 5001)
+    index = wt.tensor(ids.astype(np.int64))
+    for name in ("int8", "float16", "int64"):
+        x, exact = wt.tensor(data.astype(name)), data.astype(np.int64)
+        totals = summed_rows(data[ids], ids % 3, 3).astype(np.int64)
+        pairs = [
+            (x.T + x.T, 2 * exact.T),
+            (x[index], exact[ids]),
+            (x.sum(0), exact.sum(0)),
+            (x.cumsum(0), exact.cumsum(0)),
+            (x.T @ x, exact.T @ exact),
+            (x.flatten().sort().values, np.sort(exact.ravel())),
+            (wt.zeros_like(x[:3]).index_add(0, index % 3, x[index]), totals),
+            ((x > 4).T.contiguous(), exact.T > 4),
+        ]
+        for number, (found, expected) in enumerate(pairs):
+            assert_equal(found, expected.astype(found.numpy().dtype), (name, number))
