@@ -121,6 +121,8 @@ def template_code(code: str) -> str:
 
 def _is_call(text: str, functions: dict[str, str]) -> bool:
     """A step on 64-bit integers does no float arithmetic, so it counts as an input."""
+    if not _VALUE.search(text):  # Narrow elements are loaded by a call, but from no other value.
+        return False
     signatures = [
         functions[name].split("{")[0] for name in _CALL.findall(text) if name in functions
     ]
