@@ -33,15 +33,19 @@ def test_distilgpt2_generates_pytorchs_tokens_past_the_binding_limit():
     np.testing.assert_allclose(found.numpy(), logits[0], rtol=0, atol=1e-3)
 
 
-@in_new_process(WGTENSOR_POISON="0")
+@in_new_process(WGTENSOR_POISON="0", PYTHONPATH="demos")
 def test_distilgpt2_in_float16_takes_half_the_memory():
     def run(dtype):
         before = wt.memory.stats().active_bytes
         model, tokenizer = demo.load(demo.DEFAULT_MODEL, dtype)
         held = wt.memory.stats().active_bytes - before
-        return held, *zip(*demo.generate(model, tokenizer.encode(demo.DEFAULT_PROMPT).ids, 5))
+        prompt = tokenizer.encode(demo.DEFAULT_PROMPT).ids
+        with wt.no_grad():
+            logits = model(wt.tensor(prompt), wt.arange(len(prompt)), model.new_cache(len(prompt)))
+        return held, logits.float().numpy()
 
-    (whole, expected, exact), (half, tokens, rounded) = run(wt.float32), run(wt.float16)
-    print(f"{whole:,} bytes in float32, {half:,} in float16")
-    assert 2 * half == whole and tokens == expected
-    np.testing.assert_allclose(rounded, exact, rtol=0.1)
+    (whole, exact), (half, rounded) = run(wt.float32), run(wt.float16)
+    print(f"{whole:,} bytes, then {half:,}; logits differ by {np.abs(rounded - exact).max():.2f}")
+    assert 2 * half == whole
+    # Tokens could differ, since the two likeliest are closer than float16's steps.
+    np.testing.assert_allclose(rounded, exact, rtol=4 * wt.finfo(wt.float16).eps)
