@@ -63,6 +63,8 @@ class Case:
     """The least that one call must read and write."""
     ops_per_call: dict[str, int] = field(default_factory=dict)
     """For the contenders whose call is a chain of ops, and whose time is reported per op."""
+    sizes: dict[str, int] = field(default_factory=dict)
+    """Bytes, by name, with which a ratio may compare a peak."""
 
 
 @dataclass

@@ -24,9 +24,9 @@ def ratio_table(results):
                 label = f"{ratio.subject}, pipelines built after warm-up"
                 rows.append([name, label, str(count), str(ratio.at_most), verdict])
                 continue
-            figures = result.seconds if ratio.of == "time" else result.peak_bytes
+            figures = result.seconds if ratio.of == "time" else result.peak_bytes | case.sizes
             pair = ratio.subject, ratio.against
-            measured = all(contender in result.seconds for contender in pair)
+            measured = all(contender in result.seconds | case.sizes for contender in pair)
             if measured or ratio.at_most is not None:
                 value = figures[ratio.subject] / figures[ratio.against] if measured else None
                 label = " / ".join(pair) + ("" if ratio.of == "time" else ", peak memory")

@@ -56,6 +56,12 @@ def one_rank():
     average([weight])
     report["halves"] = [weight.tolist(), weight.grad.tolist(), weight.grad.dtype.name]
 
+    rows_only, mixed = tables = [wt.zeros(4, 1, requires_grad=True) for _ in range(2)]
+    nn.functional.embedding([3, rank, 3], rows_only, sparse=True).sum().backward()
+    nn.functional.embedding([rank], mixed, sparse=not rank).sum().backward()
+    average(tables)
+    report["sparse"] = [[x.grad.is_sparse, x.grad[:, 0].tolist()] for x in tables]
+
     report["shapes"] = failure_of(lambda: average([wt.zeros(2 + rank)]))
     wt.ones(2)[wt.tensor([1]) + rank]
     report["index"] = failure_of(lambda: average(leaves))
@@ -161,3 +167,8 @@ def test_local_ranks_are_dealt_the_best_kind_of_adapter():
 
 if __name__ == "__main__":
     one_rank()
+
+
+def test_a_mean_of_sparse_gradients_is_sparse_unless_one_rank_has_a_dense_one(reports):
+    for report in reports:
+        assert report["sparse"] == [[True, [0.5, 0.5, 0, 2]], [False, [0.5, 0.5, 0, 0]]]

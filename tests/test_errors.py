@@ -164,7 +164,7 @@ MISTAKES = [
     ("Parameter", lambda: nn.Parameter(wt.arange(2))),
     ("Linear", lambda: nn.Linear(-1, 2)),
     ("linear", lambda: nn.Linear(3, 2)(wt.ones(2))),
-    ("Embedding", lambda: nn.Embedding(2, 2, sparse=True)),
+    ("Embedding", lambda: nn.Embedding(2, 2, padding_idx=5)),
     ("from_pretrained", lambda: nn.Embedding.from_pretrained(wt.ones(2))),
     ("MSELoss", lambda: nn.MSELoss(reduction="most")),
     ("ModuleList", lambda: nn.ModuleList([1])),

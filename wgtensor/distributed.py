@@ -30,6 +30,7 @@ from wgtensor.interrupts import uninterrupted
 from wgtensor.nn import Module
 from wgtensor.nn.loading import copy_all
 from wgtensor.nn.utils import gradients_of, listed, set_gradients
+from wgtensor.ops.indexing.sparse import from_rows
 from wgtensor.tensor import Tensor
 
 __all__ = [
@@ -195,7 +196,8 @@ def average_gradients(
     """Replace the parameters' gradients, in `grads` or else in `.grad`, by their mean over ranks.
 
     With batches of different sizes, pass each rank's size as `weight`. A gradient that only some
-    ranks have counts as zero on the others, and one that none has stays absent.
+    ranks have counts as zero on the others, and one that none has stays absent. If all that have
+    it have it sparse, only its rows are exchanged.
 
     >>> w = wt.tensor([3.0], requires_grad=True)
     >>> grads = wt.autograd.gradients((w * w).sum())
@@ -205,27 +207,57 @@ def average_gradients(
     """
     tensors = listed(parameters)
 
-    def fetch() -> dict[Tensor, np.ndarray[Any, Any]]:
+    def fetch() -> dict[Tensor, _HostGradient]:
         if not 0 <= weight < math.inf:
             raise error(ValueError, f"weight must be finite and not negative, got {weight}")
         found = gradients_of(tensors, grads)
         # A rank without samples has nothing to add, and its mean loss may well be NaN.
-        return {p: g.detach().float().numpy() for p, g in found.items()} if weight else {}
+        return {p: _on_host(g) for p, g in found.items()} if weight else {}
 
     means = {}
     with _exchange("average_gradients()", fetch, tensors) as local:
-        tally = np.array([weight, *(tensor in local for tensor in tensors)], dtype=np.float64)
+        kinds = [(x in local, x in local and local[x].rows is None) for x in tensors]
+        tally = np.array([(weight, 0), *kinds], dtype=np.float64)
         _world().Allreduce(_mpi().IN_PLACE, tally)
-        for tensor, holders in zip(tensors, tally[1:], strict=True):
+        for tensor, (holders, dense_holders) in zip(tensors, tally[1:], strict=True):
             if holders:
-                share = np.zeros(tensor.shape, np.float32)
-                if tensor in local:
-                    np.multiply(local[tensor], np.float32(weight / tally[0]), out=share)
-                _world().Allreduce(_mpi().IN_PLACE, share)
-                means[tensor] = share
-    if not tally[0]:
+                own = local.get(tensor)
+                share = own and own._replace(values=own.values * np.float32(weight / tally[0, 0]))
+                means[tensor] = _dense_sum(share, tensor) if dense_holders else _all_rows(share)
+    if not tally[0, 0]:
         raise error(ValueError, "weight is 0 on every rank")
-    set_gradients({p: ops.tensor(mean, p.dtype) for p, mean in means.items()}, grads)
+    set_gradients({p: _on_device(mean, p) for p, mean in means.items()}, grads)
+
+
+class _HostGradient(NamedTuple):
+    values: np.ndarray[Any, Any]
+    rows: np.ndarray[Any, Any] | None = None  # Where the values of a sparse one belong.
+
+
+def _on_host(gradient: Tensor) -> _HostGradient:
+    if not gradient.is_sparse:
+        return _HostGradient(gradient.detach().float().numpy())
+    gradient = gradient.coalesce()
+    return _HostGradient(gradient.values().float().numpy(), gradient.indices().numpy()[0])
+
+
+def _on_device(gradient: _HostGradient, parameter: Tensor) -> Tensor:
+    values = ops.tensor(gradient.values, parameter.dtype)
+    return values if gradient.rows is None else from_rows(parameter._shape, gradient.rows, values)
+
+
+def _dense_sum(share: _HostGradient | None, parameter: Tensor) -> _HostGradient:
+    total = np.zeros(parameter.shape, np.float32)
+    if share is not None:
+        total[... if share.rows is None else share.rows] = share.values
+    _world().Allreduce(_mpi().IN_PLACE, total)
+    return _HostGradient(total)
+
+
+def _all_rows(share: _HostGradient | None) -> _HostGradient:
+    """Every rank gets the rows in the order of the ranks, so all add them up to the same bits."""
+    shares = [each for each in _world().allgather(share) if each is not None]
+    return _HostGradient(*map(np.concatenate, zip(*shares, strict=True)))
 
 
 @contextmanager

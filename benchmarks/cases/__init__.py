@@ -1,5 +1,12 @@
 """Every case by name. Each is a function that makes its data and returns a `Case`."""
 
-from benchmarks.cases import compiling, kernels, overhead, scatter, steps
+from benchmarks.cases import compiling, kernels, optimizers, overhead, scatter, steps
 
-CASES = kernels.CASES | scatter.CASES | steps.CASES | compiling.CASES | overhead.CASES
+CASES = (
+    kernels.CASES
+    | scatter.CASES
+    | steps.CASES
+    | optimizers.CASES
+    | compiling.CASES
+    | overhead.CASES
+)

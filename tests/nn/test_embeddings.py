@@ -127,7 +127,6 @@ def test_bad_offsets(offsets, on_host):
         (lambda w: F.embedding([0], w[0]), ValueError, "weight must be a matrix"),
         (lambda w: F.embedding([2**32 + 1], w), IndexError, "embedding: "),
         (lambda w: nn.Embedding(4, 1, padding_idx=4), IndexError, "padding_idx 4 is out of range"),
-        (lambda w: nn.Embedding(4, 1, sparse=True), ValueError, "sparse gradients"),
         (lambda w: nn.EmbeddingBag(4, 1, mode="min"), ValueError, "mode must be one of"),
         (lambda w: F.embedding_bag([0], w), ValueError, "1-d with offsets or 2-d without"),
         (lambda w: F.embedding_bag([[0]], w, [0]), ValueError, "1-d with offsets or 2-d without"),

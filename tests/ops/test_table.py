@@ -24,6 +24,7 @@ WITHOUT_A_ROW = {
     "ops/test_dtype_modes.py": """
         use_pytorch_dtypes are_pytorch_dtypes_enabled half bfloat16 byte char short
     """,
+    "optim/test_sparse.py": "is_sparse to_dense coalesce indices values",
     "ops/test_einsum.py": "einsum",
     "ops/test_aliasing.py": "is_contiguous stride storage_offset",
     "ops/test_segments.py": "use_deterministic_algorithms are_deterministic_algorithms_enabled",

@@ -17,6 +17,7 @@ from wgtensor.errors import error, named, user_code
 from wgtensor.interrupts import uninterrupted
 from wgtensor.kernels.array import constant
 from wgtensor.primitives.elementwise import add, cast
+from wgtensor.primitives.sparse import SparseRows
 from wgtensor.transforms.batching import Batched
 from wgtensor.transforms.history import detached, rank_of
 from wgtensor.transforms.sweep import reachable, sweep
@@ -83,6 +84,12 @@ class GradientMethods(TensorBase):
                 self._view = View(self._view.layout, history, cell.epoch, self._view.read_only)
             cell.is_leaf = bool(requires_grad)
         return self
+
+    @property
+    @named
+    def is_sparse(self) -> bool:
+        """Whether it is a gradient that keeps only its rows that may not be zero."""
+        return self._view is None and isinstance(self._cell.data(), SparseRows)
 
     @property
     @named

@@ -28,6 +28,7 @@ from wgtensor.gpu import device as devices
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.launch import require_countable
 from wgtensor.kernels.transfer import download, upload
+from wgtensor.primitives.sparse import dense
 from wgtensor.transforms.batching import Batched
 from wgtensor.transforms.history import detached
 
@@ -89,7 +90,7 @@ def _holds_huge_ints(data: object, array: npt.NDArray[Any]) -> bool:
 
 def to_host(value: Value, for_shape: bool = False) -> npt.NDArray[Any]:
     """Wait for a value. `for_shape` says that it decides the shape of a result."""
-    (data,) = computed([detached(value)])
+    (data,) = computed([dense(detached(value))])
     if not isinstance(data, Tracer):
         return download(data)
     what = "this result's shape depends on data" if for_shape else "the host cannot read a value"

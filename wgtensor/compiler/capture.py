@@ -24,6 +24,7 @@ from wgtensor.core.value import Spec, Value
 from wgtensor.dtypes import DType
 from wgtensor.errors import error
 from wgtensor.kernels.layout import row_major
+from wgtensor.primitives.sparse import SparseRows
 from wgtensor.tensor import Tensor
 from wgtensor.transforms.tape import AMBIENT, Node, Tracked, serials
 
@@ -69,6 +70,7 @@ class GradSlot:
     tensor: Tensor | None = None
     is_known: bool = False
     is_assigned: bool = False
+    was_read: bool = False  # Whether the function saw the `.grad` from before the call.
 
 
 class CallCapture(Trace):
@@ -99,6 +101,7 @@ class CallCapture(Trace):
         self.inputs.append(given)
         if tensor is None:
             return None
+        _refuse_sparse(tensor._cell.storage)
         value: Value
         value = given.traced = Traced(self, tensor)
         if outer is not None:
@@ -126,6 +129,7 @@ class CallCapture(Trace):
         if closed is None:
             if type(storage.data) is Traced:
                 raise escaped_error()
+            _refuse_sparse(storage)
             traced = Traced(self, storage.data)
             closed = self.closed_over[storage] = ClosedOver(traced, traced)
         if cell.capture is not self:
@@ -230,7 +234,7 @@ class CallCapture(Trace):
         if not slot.is_known:
             owner = slot.owner
             slot.tensor = self.stand_in(lambda args: owner(args)._grad, slot.original._grad)
-            slot.is_known = True
+            slot.is_known = slot.was_read = True
         return slot.tensor
 
     def write_grad(self, tensor: TensorBase, grad: Tensor | None) -> None:
@@ -258,6 +262,11 @@ class CallCapture(Trace):
         self.forget_tensors()
         self.guards, self.closed_over = {}, {}
         self.host_steps, self.late_changes, self.inputs = [], [], []
+
+
+def _refuse_sparse(storage: Storage) -> None:
+    if isinstance(storage.data, SparseRows):
+        raise Unreplayable("it reads a sparse gradient from an earlier call, of any number of rows")
 
 
 def _hooks_of(node: Node) -> tuple[object, ...]:

@@ -13,7 +13,7 @@ from math import prod
 from typing import Any, TypeVar
 
 from wgtensor.cells.cell import write_lock
-from wgtensor.compiler.fusion import Decision, decisions, is_copy, run_node
+from wgtensor.compiler.fusion import SMALL_UPDATE, Decision, decisions, is_copy, run_node
 from wgtensor.compiler.tracing import Result, Traced
 from wgtensor.core.inlining import inlinable, realize_all
 from wgtensor.core.lazy import Deferred, computed
@@ -25,6 +25,7 @@ from wgtensor.gpu import device as devices
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.elementwise import realize
 from wgtensor.kernels.expression import Apply
+from wgtensor.primitives.sparse import SparseRows
 from wgtensor.primitives.views import Strided
 from wgtensor.transforms.donation import run_update
 
@@ -32,7 +33,6 @@ T = TypeVar("T")
 
 # A longer graph is run in parts, so that a loop does not pile up its inputs without limit.
 MAX_RECORDED = 4096
-SMALL_UPDATE = 4  # Storing an operand this many times smaller than its base beats copying that.
 
 
 class Recorded(Traced, Deferred):
@@ -100,7 +100,10 @@ class Dynamic(BaseLevel):
     def settle(self) -> None:
         with write_lock:
             owners = self.live_owners()
-            for owner, data in zip(owners, computed([x.data for x in owners]), strict=True):
+            sparse = [x.data for x in owners if isinstance(x.data, SparseRows)]
+            parts = [part for each in sparse for part in (each.ids, each.rows)]
+            results = computed([*[x.data for x in owners], *parts])
+            for owner, data in zip(owners, results, strict=False):
                 owner.data = data
 
 

@@ -8,10 +8,11 @@ from math import prod
 from typing import Any, NamedTuple
 
 from wgtensor.compiler.tracing import Result, Traced, ancestors
+from wgtensor.core.in_place import realize_over
 from wgtensor.core.inlining import inlinable, realize_all
-from wgtensor.core.primitive import MultiPrimitive, Operation
+from wgtensor.core.primitive import MultiPrimitive, Operation, Update
 from wgtensor.core.value import Value
-from wgtensor.gpu.recording import Recording
+from wgtensor.gpu.recording import Placeholder, Recording
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.elementwise import realize
 from wgtensor.kernels.expression import Expr, Lookup, bindings_needed, nodes
@@ -20,6 +21,7 @@ from wgtensor.primitives.views import Strided
 
 MAX_REPEATED_LOADS = 2  # An expression with more is stored if several kernels use it.
 MAX_REPEATED_NODES = 8
+SMALL_UPDATE = 4  # Storing operands this many times smaller than a base beats copying that.
 
 
 class Decision(NamedTuple):
@@ -128,12 +130,55 @@ def run_fused(
     effects: Sequence[Traced],
     given: Mapping[Traced, Array],
     recording: Recording,
+    donated: Mapping[Traced, int],
 ) -> list[Array]:
-    """Launch the kernels for the outputs and the effects. Nothing else in the graph runs."""
+    """Launch the kernels for the outputs and the effects. Nothing else in the graph runs.
+
+    `donated` has the inputs that may be written, each with the output that is to replace it.
+    """
     graph = [node for node in ancestors([*outputs, *effects], given) if node not in given]
-    values: dict[object, Any] = {node: array for node, array in given.items()}  # noqa: C416
-    for node, decision in zip(graph, decisions(graph, outputs), strict=True):
-        recording.op = f"compile: {type(node.primitive).__name__.lower()}"
-        values[node] = run_node(node, [values.get(arg, arg) for arg in node.args], decision)
+    last_use = {arg: position for position, node in enumerate(graph) for arg in node.args}
+    last_use |= dict.fromkeys(outputs, len(graph))
+    read_only = recording.inputs - {given[node].buffer for node in donated}
+    values: dict[Value, Any] = {node: array for node, array in given.items()}  # noqa: C416
+    plan = decisions(graph, outputs)
+    for position, (node, decision) in enumerate(zip(graph, plan, strict=True)):
+        primitive, args = node.primitive, [values.get(arg, arg) for arg in node.args]
+        recording.op = f"compile: {type(primitive).__name__.lower()}"
+        for arg in node.args:
+            if last_use[arg] == position:
+                values.pop(arg, None)
+        if isinstance(primitive, Update) and _is_free(args, values, read_only):
+            values[node] = primitive.run_donated(args[0], *inlinable(primitive, args)[1:])
+        else:
+            values[node] = run_node(node, args, decision)
     recording.op = "compile: elementwise"
-    return realize_all([values.get(output, output) for output in outputs])
+    replaced = {number: given[node] for node, number in donated.items()}
+    exprs = [values.get(output, output) for output in outputs]
+    return realize_over(exprs, [replaced.get(number) for number in range(len(exprs))])
+
+
+def _is_free(args: list[Any], later: dict[Value, Any], read_only: Collection[object]) -> bool:
+    """Whether an update may write to its base, once it has stored what is still to be read there.
+
+    That is worth it only for a few rows. Integers are left alone, as groupings are cached on them.
+    """
+    base = args[0]
+    if not (isinstance(base, Array) and isinstance(base.buffer, Placeholder)):
+        return False
+    if base.buffer in read_only or not base.dtype.is_floating_point or base.layout.may_overlap():
+        return False
+
+    def reads_base(value: Any) -> bool:
+        parts = nodes(value if isinstance(value, list) else [value])
+        return any(getattr(getattr(x, "table", x), "buffer", None) is base.buffer for x in parts)
+
+    readers = {id(x): x for x in (*args[1:], *later.values()) if reads_base(x)}
+    if any(isinstance(x, (Array, list)) for x in readers.values()):
+        return False
+    if SMALL_UPDATE * sum(prod(x.shape) for x in readers.values()) > prod(base.shape):
+        return False
+    stored = dict(zip(readers, realize_all(list(readers.values())), strict=True))
+    args[1:] = [stored.get(id(x), x) for x in args[1:]]
+    later.update({node: stored[id(x)] for node, x in later.items() if id(x) in stored})
+    return True

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
 
 from wgtensor.compiler.fusion import run_fused
 from wgtensor.compiler.tracing import Traced, ancestors
@@ -16,6 +18,9 @@ from wgtensor.kernels.elementwise import copy, in_memory, packed
 from wgtensor.kernels.launch import recording_into
 
 MAX_PLANS = 4  # Each holds its own scratch buffers.
+
+# Takes a function for the late words. That may have effects, so it comes after every allocation.
+Run = Callable[[Callable[[], Sequence[int]]], list[Array]]
 
 
 class Executable:
@@ -33,29 +38,28 @@ class Executable:
         ]
         self.inputs = [node for node in sources if node.late is None]
         self.late = [node for node in sources if node.late is not None]
-        self._plans: dict[tuple[Hashable, ...], _Plan] = {}
+        self._plans: dict[tuple[Any, ...], _Plan] = {}
 
-    def __call__(
-        self, given: Mapping[Traced, Array], read_late: Callable[[], Sequence[int]]
-    ) -> list[Array]:
-        """`read_late` may have effects, so it is called only after every allocation."""
+    def planned(self, given: Mapping[Traced, Array], donated: Mapping[Traced, int]) -> Run:
+        """All that is slow, and changes nothing. See `run_fused` for `donated`."""
         arrays = [in_memory(given[node]) for node in self.inputs]
+        donated = {node: donated[node] for node in self.inputs if node in donated}
         with devices.get().lock:
-            key = tuple(map(_placement, arrays))
-            if key not in self._plans and self._plans:
+            placements = tuple(map(_placement, arrays))
+            if self._plans and (placements, *donated) not in self._plans:
                 # Slices at ever new offsets would each need a plan, so those that moved are copied.
-                first = next(iter(self._plans))
+                first = next(iter(self._plans))[0]
                 arrays = [
                     x if own == old else packed(x)
-                    for x, own, old in zip(arrays, key, first, strict=True)
+                    for x, own, old in zip(arrays, placements, first, strict=True)
                 ]
-                key = tuple(map(_placement, arrays))
+                placements = tuple(map(_placement, arrays))
+            key = placements, *donated
             if key not in self._plans:
                 if len(self._plans) >= MAX_PLANS:
                     self._plans.popitem()
-                self._plans[key] = _Plan(self, arrays)
-            plan = self._plans[key]
-        return plan.run(arrays, read_late)
+                self._plans[key] = _Plan(self, arrays, donated)
+            return functools.partial(self._plans[key].run, arrays)
 
 
 def _placement(array: Array) -> Hashable:
@@ -65,7 +69,9 @@ def _placement(array: Array) -> Hashable:
 class _Plan:
     """The dispatches for inputs of given layouts."""
 
-    def __init__(self, executable: Executable, arrays: Sequence[Array]) -> None:
+    def __init__(
+        self, executable: Executable, arrays: Sequence[Array], donated: Mapping[Traced, int]
+    ) -> None:
         recording = DerivingRecording()
         self._inputs = [x.buffer and Placeholder(x.buffer.nbytes) for x in arrays]
         recording.inputs = {buffer for buffer in self._inputs if buffer is not None}
@@ -75,7 +81,7 @@ class _Plan:
         }
         given |= {node: from_bits(LateWord(node.late or 0), node.dtype) for node in executable.late}
         with recording_into(recording):
-            results = run_fused(executable.outputs, executable.effects, given, recording)
+            results = run_fused(executable.outputs, executable.effects, given, recording, donated)
             self._outputs = [copy(x) if isinstance(x.bits, LateWord) else x for x in results]
         self._derivations = recording.derivations
         supplied = recording.inputs | {

@@ -24,9 +24,12 @@ from wgtensor.core.capture import Unreplayable, escaped_error
 from wgtensor.core.lazy import computed
 from wgtensor.core.state import grad_mode, on_base_level
 from wgtensor.core.value import Value
+from wgtensor.gpu import device as devices
 from wgtensor.interrupts import uninterrupted
 from wgtensor.kernels.array import Array
+from wgtensor.primitives.sparse import dense
 from wgtensor.tensor import Tensor
+from wgtensor.transforms.donation import donated_data
 from wgtensor.transforms.history import detached, join
 from wgtensor.transforms.sweep import reachable
 from wgtensor.transforms.tape import AMBIENT, Node, ResultNode, Tracked
@@ -98,7 +101,7 @@ class Program:
             self._trace_pullback(capture)
 
     def _output(self, capture: CallCapture, value: Value) -> Output:
-        data, node = AMBIENT.unwrap(value)
+        data, node = AMBIENT.unwrap(dense(value))
         if not isinstance(data, Array) and not (isinstance(data, Traced) and data.level is capture):
             raise escaped_error()
         self._values.append(data)
@@ -119,6 +122,7 @@ class Program:
         self._recipes = recipes(capture, tensors, lambda value: self._output(capture, value))
         self._grad_owners = [slot.owner for slot in capture.grads.values() if slot.is_known]
         self._grad_writes = [(slot.owner, places.get(id(slot.tensor))) for slot in assigned]
+        self._stale_grads = [slot.owner for slot in assigned if not slot.was_read]
         changes = [self._input_change(capture, n, x) for n, x in enumerate(capture.inputs)]
         self._input_changes = [change for change in changes if change is not None]
         self._rebinds = [
@@ -224,7 +228,7 @@ class Program:
                 if change.written is not None:
                     inputs[change.number]._require_writable()
         with ExitStack() as commitment:
-            values = self._execute(inputs, commitment)
+            values = self._execute(args, inputs, commitment)
             for closed, output in self._writes:
                 closed.storage().data = values[output.number]
             for cell, output in self._rebinds:
@@ -239,8 +243,31 @@ class Program:
                 owner._grad = None if place is None else tensors[place]
             return self.python.finish_call(arguments, tensors)
 
-    def _execute(self, inputs: Sequence[Tensor], commitment: ExitStack) -> list[Value]:
+    def _donated(self, inputs: Sequence[Tensor]) -> dict[Traced, int]:
+        """The inputs that this call replaces and nothing else holds, with the outputs to come."""
+        replaced = [(closed.traced, closed.storage(), output) for closed, output in self._writes]
+        for number, written, *_ in self._input_changes:
+            tensor, traced = inputs[number], self._inputs[number].traced
+            if written is not None and traced is not None and tensor._view is None:
+                replaced.append((traced, tensor._cell.storage, written))
+        return {node: output.number for node, owner, output in replaced if donated_data(owner)}
+
+    def _execute(
+        self, args: Sequence[Tensor], inputs: Sequence[Tensor], commitment: ExitStack
+    ) -> list[Value]:
         """Replay the dispatches. From the first effect on, `commitment` puts off Ctrl-C."""
+        if not self.has_effects:
+            return self._replay(args, inputs, {}, commitment)
+        with devices.get().lock:
+            return self._replay(args, inputs, self._donated(inputs), commitment)
+
+    def _replay(
+        self,
+        args: Sequence[Tensor],
+        inputs: Sequence[Tensor],
+        donated: dict[Traced, int],
+        commitment: ExitStack,
+    ) -> list[Value]:
         data: dict[Traced, Any] = {x.traced: x.storage().data for x in self._closed_over}
         nodes: dict[Node, Node | None] = {}
         for given, tensor in zip(self._inputs, inputs, strict=True):
@@ -249,16 +276,19 @@ class Program:
                 if given.node is not None:
                     nodes[given.node] = node
         if not all(type(value) is Array for value in data.values()):
-            data = dict(zip(data, computed(list(data.values())), strict=True))
+            data = dict(zip(data, computed(list(map(dense, data.values()))), strict=True))
             if not all(type(value) is Array for value in data.values()):
                 raise escaped_error()
+        run = self._executable.planned(data, donated)
+        # Host steps advance counts, schedules and generators, so the writes that go with them must
+        # follow. The slow work before this point, such as building pipelines, changed nothing.
+        if self.has_effects:
+            commitment.enter_context(uninterrupted())
+        for owner in self._stale_grads:
+            owner(args)._grad = None  # As after `zero_grad`, the new one can have its memory.
         late: list[int] = []
 
         def run_host_steps() -> list[int]:
-            # These advance step counts, schedules and generators, so the writes that go with them
-            # must follow. The slow work before them, such as building pipelines, changes nothing.
-            if self.has_effects:
-                commitment.enter_context(uninterrupted())
             for step in self._host_steps:
                 if isinstance(step, HostEffect):
                     step.run()
@@ -266,7 +296,7 @@ class Program:
                     late.extend(step.read())
             return late
 
-        arrays = self._executable(data, run_host_steps)
+        arrays = run(run_host_steps)
         values: list[Value] = list(arrays[: len(self._values)])
         if self._pullback is not None:
             parents = tuple(nodes.get(source, source) for source in self._sources)

@@ -15,6 +15,7 @@ from wgtensor.core.state import grad_mode
 from wgtensor.core.value import Value
 from wgtensor.errors import always_named, error
 from wgtensor.kernels.array import Array, constant, from_bits
+from wgtensor.primitives.sparse import SparseRows, sparse_gradient
 from wgtensor.transforms.sweep import reachable, sweep
 from wgtensor.transforms.tape import JointNode, Node
 
@@ -42,7 +43,11 @@ class Pullback:
                 )
         except (RuntimeError, TypeError, ValueError) as failure:
             self._failure = type(failure), failure.args  # It matters only if a backward pass comes.
-        self._grads = [found.get(source) for source in sources]
+        grads = [found.get(source) for source in sources]
+        # A sparse gradient's rows take its place, and its ids come after all the gradients.
+        self._sparse = {n: g for n, g in enumerate(grads) if isinstance(g, SparseRows)}
+        self._grads = [g.rows if isinstance(g, SparseRows) else g for g in grads]
+        self._grads += [g.ids for g in self._sparse.values()]
         self._effects = trace.device_effects[forward_effects:]
         del trace.device_effects[forward_effects:]
         self._roots = [*[g for g in self._grads if g is not None], *self._effects]
@@ -82,13 +87,21 @@ class Pullback:
         given |= {self._cotangents[number]: value for number, value in g.items()}
         results: Sequence[Value]
         if runs_at_once(g.values()):
-            results = executable(given, lambda: late)
+            results = executable.planned(given, {})(lambda: late)
         else:
             given |= {node: from_bits(late[node.late or 0], node.dtype) for node in executable.late}
             results = evaluate([*executable.outputs, *executable.effects], given)
         remaining = iter(results)
-        found = [x and (given[x] if x in zeros else next(remaining)) for x in self._grads]
-        return [x if users & present else None for x, users in zip(found, self._users, strict=True)]
+        found: list[Any] = [
+            x and (given[x] if x in zeros else next(remaining)) for x in self._grads
+        ]
+        for (number, like), ids in zip(
+            self._sparse.items(), found[len(self._users) :], strict=True
+        ):
+            found[number] = sparse_gradient(like.shape, ids, found[number])
+        return [
+            x if users & present else None for x, users in zip(found, self._users, strict=False)
+        ]
 
     def _zero_nodes(self, present: frozenset[int]) -> set[Traced]:
         """What only absent cotangents reach. Computing it could multiply 0 by an infinity."""

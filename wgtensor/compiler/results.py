@@ -18,7 +18,8 @@ from wgtensor.core.capture import Unreplayable
 from wgtensor.core.state import grad_mode
 from wgtensor.core.value import Value
 from wgtensor.dtypes import DType
-from wgtensor.kernels.layout import Layout
+from wgtensor.kernels.layout import Layout, Shape
+from wgtensor.primitives.sparse import SparseRows
 from wgtensor.primitives.views import strided
 from wgtensor.tensor import Tensor
 
@@ -41,6 +42,12 @@ class _Outer(NamedTuple):
     dtype: DType
 
 
+class _Sparse(NamedTuple):
+    shape: Shape
+    ids: Output
+    rows: Output
+
+
 class _Alias(NamedTuple):
     base: Recipe
     is_detached: bool
@@ -48,7 +55,7 @@ class _Alias(NamedTuple):
     read_only: bool
 
 
-Recipe = Output | _Input | _Outer | _Alias | Tensor
+Recipe = Output | _Input | _Outer | _Alias | _Sparse | Tensor
 
 
 def recipes(
@@ -79,6 +86,8 @@ def recipes(
             return tensor
         if type(tensor) is not Tensor or vars(tensor) or tensor._grad is not None:
             raise Unreplayable("it makes a parameter, or a tensor with a .grad, that outlives it")
+        if isinstance(value := tensor._value(), SparseRows):
+            return _Sparse(value.shape, output(value.ids), output(value.rows))
         base_cell: Cell
         base: Recipe | None
         if cell.capture is not capture and isinstance(cell, StoredCell):
@@ -110,6 +119,9 @@ class Maker:
                 if recipe.is_leaf:
                     new.requires_grad_()
             return self._outputs[recipe.number]
+        if isinstance(recipe, _Sparse):
+            ids, rows = self._values[recipe.ids.number], self._values[recipe.rows.number]
+            return wrap(SparseRows(recipe.shape, ids, rows))
         if isinstance(recipe, _Input):
             return self._inputs[recipe.number]
         if isinstance(recipe, _Outer):

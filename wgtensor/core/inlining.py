@@ -10,6 +10,7 @@ from wgtensor.kernels.array import Array
 from wgtensor.kernels.code_size import fits_one_shader
 from wgtensor.kernels.elementwise import compute, realize
 from wgtensor.kernels.expression import Expr, bindings_of, has_loop, nodes
+from wgtensor.kernels.layout import Shape
 
 if TYPE_CHECKING:
     from wgtensor.core.primitive import Operation
@@ -44,24 +45,25 @@ def _fits(parts: Collection[Expr], bindings: int, extra_code: int = 0) -> bool:
 
 
 def realize_all(exprs: Sequence[Expr]) -> list[Array]:
-    """Compute the expressions. Those of one shape that have a node in common share a kernel."""
-    pending: list[Expr] = list({id(x): x for x in exprs if not isinstance(x, Array)}.values())
-    groups = _grouped(pending) if len(pending) > 1 else [pending] * len(pending)
+    groups = kernel_groups(exprs)
     done = {id(x): y for group in groups for x, y in zip(group, compute(group), strict=True)}
     return [x if isinstance(x, Array) else done[id(x)] for x in exprs]
 
 
-def _grouped(exprs: list[Expr]) -> list[list[Expr]]:
+def kernel_groups(exprs: Sequence[Expr]) -> list[list[Expr]]:
+    """The distinct pending ones. Those of one shape that have a node in common share a kernel."""
+    pending: list[Expr] = list({id(x): x for x in exprs if not isinstance(x, Array)}.values())
+    if len(pending) < 2:
+        return [pending] if pending else []
     limit = devices.get().max_bindings
-    groups: list[tuple[list[Expr], set[Expr]]] = []  # Each with all of its nodes.
-    for expr in exprs:
-        own = set(nodes([expr]))
+    by_shape: dict[Shape, list[tuple[list[Expr], set[Expr]]]] = {}  # Each with all of its nodes.
+    for expr in pending:
+        own, groups = set(nodes([expr])), by_shape.setdefault(expr.shape, [])
         for group, parts in groups:
-            related = group[0].shape == expr.shape and not own.isdisjoint(parts)
-            if related and _fits(own | parts, limit - len(group) - 1):
+            if not own.isdisjoint(parts) and _fits(own | parts, limit - len(group) - 1):
                 group.append(expr)
                 parts |= own
                 break
         else:
             groups.append(([expr], own))
-    return [group for group, _ in groups]
+    return [group for groups in by_shape.values() for group, _ in groups]

@@ -52,12 +52,12 @@ class Lazy(BaseLevel):
     def process(self, primitive: Primitive, args: Sequence[Value]) -> Value:
         if state.base_level is not self:
             return bind(primitive, *computed(args))
-        return self._pending(primitive.run(*inlinable(primitive, _exprs(args))))
+        return self._pending(primitive.run(*inlinable(primitive, expressions(args))))
 
     def process_multi(self, primitive: MultiPrimitive, args: Sequence[Value]) -> Sequence[Value]:
         if state.base_level is not self:
             return bind(primitive, *computed(args))
-        return [self._pending(x) for x in primitive.run(*inlinable(primitive, _exprs(args)))]
+        return [self._pending(x) for x in primitive.run(*inlinable(primitive, expressions(args)))]
 
     def _pending(self, expr: Expr) -> Value:
         return expr if isinstance(expr, Array) else Pending(self, expr)
@@ -69,7 +69,7 @@ class Lazy(BaseLevel):
             owner.data = data
 
 
-def _exprs(args: Sequence[Any]) -> list[Expr]:
+def expressions(args: Sequence[Any]) -> list[Expr]:
     return [
         arg if type(arg) is Array else arg.expr if type(arg) is Pending else computed([arg])[0]
         for arg in args

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 
 LAZY_RANK = 0
 TRACE_RANK = 1
-AMBIENT_RANK = 2
+SPARSE_RANK = 2
+AMBIENT_RANK = 3
 _ranks = itertools.count(AMBIENT_RANK + 1)
 
 

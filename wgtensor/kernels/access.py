@@ -19,8 +19,15 @@ class Access:
     """Expressions of one shape, whose axes fall into groups of the given `ranks`."""
 
     def __init__(
-        self, name: str, exprs: Sequence[Expr], ranks: tuple[int, ...], vector_group: int = -1
+        self,
+        name: str,
+        exprs: Sequence[Expr],
+        ranks: tuple[int, ...],
+        vector_group: int = -1,
+        written: Sequence[Array] = (),
     ) -> None:
+        """A buffer has one binding, so any of `written` is read through the access `sink`."""
+        self._written = {x.buffer: place for place, x in enumerate(written)} if written else None
         self._name = name
         self._ranks = ranks
         self._steps: list[Step] = []
@@ -64,6 +71,8 @@ class Access:
                 if expr.dtype is int64:
                     argument = expr.bits & WORD_MASK
                     self._arguments[f"{self._name}_{len(self._steps)}_high"] = expr.bits >> 32
+            elif self._written and expr.buffer in self._written:
+                step = Step("current", expr.dtype, place=self._written[expr.buffer])
             else:
                 argument, layout = self._bind(expr, ())
                 step = Step("load", expr.dtype, layout)

@@ -23,17 +23,18 @@ from wgtensor.kernels.work import AXIS, step_work
 
 # These take and return raw words, so that NaN payloads and denormals pass unchanged.
 WORD_FUNCTIONS = {"copy", "select_word", "merge_words", "convert"}
-_LEAVES = {"load", "constant", "position", "lookup"}
+_LEAVES = {"load", "constant", "position", "lookup", "current"}
 
 
 class Step(NamedTuple):
     """One node of an expression, without its buffer or its constant."""
 
-    kind: str  # "load", "constant", "position", "lookup", or the name of a function.
+    kind: str  # "load", "constant", "position", "lookup", "current", or a function's name.
     dtype: DType
     layout: Layout | None = None
     operands: tuple[int, ...] = ()
     axis: tuple[tuple[int, int], ...] = ()
+    place: int = 0  # For "current": which of the arrays that the kernel writes it reads.
 
 
 class Code(NamedTuple):
@@ -162,6 +163,9 @@ class _Writer:
                 words = self._addresses(number, self._start(number))
             elif step.kind == "load":
                 words = self._load(number, self._start(number), writable)
+            elif step.kind == "current":
+                held = self._let(f"current{number}", "sink_current(index0)")
+                words = [f"{held}[{step.place * self.lanes + n}]" for n in range(self.lanes)]
             elif step.kind == "lookup":
                 words = self._lookup(number, operands[0])
             else:

@@ -19,20 +19,23 @@ from wgtensor.kernels.layout import Layout
 from wgtensor.kernels.splitting import Piece, grouped, pieces
 
 
-def fill(targets: Sequence[Array], exprs: Sequence[Expr], whole: bool = False) -> None:
+def fill(
+    targets: Sequence[Array], exprs: Sequence[Expr], whole: bool = False, in_place: bool = False
+) -> None:
     """Write each expression into its target, in one dispatch where the buffers can be bound.
 
     `whole` promises that each target is all of its buffer, whose padding may then be written.
+    With `in_place`, the targets are float32, and are read only at the positions written.
     """
     shape = exprs[0].shape
     size = prod(shape)
     if not size:
         return
-    source = Access("source", exprs, (len(shape),))
+    source = Access("source", exprs, (len(shape),), written=targets if in_place else ())
     target = Access("sink", targets, (len(shape),))
     if not (source.fits and target.fits):
         for piece in pieces(shape, [(each, range(len(shape))) for each in (*exprs, *targets)]):
-            fill(piece.of_all(targets), piece.of_all(exprs))
+            fill(piece.of_all(targets), piece.of_all(exprs), in_place=in_place)
         return
     plan = source.plan
     if whole and plan.may_overrun:

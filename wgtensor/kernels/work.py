@@ -22,7 +22,7 @@ _LONG = ("fmod", "remainder", "floor_divide", "pow", "checked_pow", "random_")
 
 def step_work(kind: str, stride: int) -> int:
     """One node of an expression. `stride` lies between the words of neighbouring elements."""
-    if kind == "load":
+    if kind in ("load", "current"):
         return WORD if abs(stride) <= 1 else SCATTERED_WORD
     if kind == "lookup":
         return SCATTERED_WORD

@@ -20,6 +20,7 @@ T = TypeVar("T", bound="_Table")
 @named_methods
 class _Table(Module):
     weight: Parameter
+    sparse = False  # Pickles from version 0.1.0 lack it.
 
     def __init__(
         self,
@@ -36,14 +37,13 @@ class _Table(Module):
         dtype: Any = None,
     ) -> None:
         super().__init__()
-        if sparse:
-            raise error(ValueError, "sparse gradients are not supported; use sparse=False")
         self.num_embeddings = num_embeddings
         self.embedding_dim = embedding_dim
         self.padding_idx = resolve_padding(padding_idx, num_embeddings)
         self.max_norm = max_norm
         self.norm_type = norm_type
         self.scale_grad_by_freq = scale_grad_by_freq
+        self.sparse = sparse
         if _weight is None:
             self.weight = new_parameter((num_embeddings, embedding_dim), device, dtype)
             self.reset_parameters()
@@ -67,6 +67,7 @@ class _Table(Module):
 
     def extra_repr(self) -> str:
         used = [name for name in ("padding_idx", "max_norm") if getattr(self, name) is not None]
+        used += ["sparse"] * self.sparse
         size = f"{self.num_embeddings}, {self.embedding_dim}"
         return f"{size}, {settings(self, *used)}" if used else size
 
@@ -87,6 +88,7 @@ class Embedding(_Table):
             self.max_norm,
             self.norm_type,
             self.scale_grad_by_freq,
+            self.sparse,
         )
 
 
@@ -141,6 +143,7 @@ class EmbeddingBag(_Table):
             self.norm_type,
             self.scale_grad_by_freq,
             self.mode,
+            self.sparse,
             per_sample_weights=per_sample_weights,
             include_last_offset=self.include_last_offset,
             padding_idx=self.padding_idx,

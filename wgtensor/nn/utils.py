@@ -11,10 +11,12 @@ from typing import Any
 
 from wgtensor import ops
 from wgtensor.autograd import GradientStore, no_grad
+from wgtensor.cells.base import wrap
 from wgtensor.cells.cell import write_lock
 from wgtensor.errors import error, named
 from wgtensor.interrupts import uninterrupted
 from wgtensor.nn import pytorch
+from wgtensor.ops.indexing.sparse import from_rows, sparse_rows
 from wgtensor.tensor import Tensor
 
 __all__ = ["clip_grad_norm_", "clip_grad_value_"]
@@ -48,13 +50,14 @@ def clip_grad_norm_(
         raise error(ValueError, f"max_norm must not be negative, got {max_norm}")
     tensors = listed(parameters)
     with write_lock:
-        gradients = gradients_of(tensors, grads)
-        wide = {p: g.float() if g.dtype.is_half else g for p, g in gradients.items()}
+        gradients = _coalesced(gradients_of(tensors, grads))
+        wide = {p: _stored(g).float() for p, g in gradients.items()}
         total = _joint_norm([g for g in wide.values() if g.numel()], order)
         if error_if_nonfinite and not math.isfinite(total.item()):
             raise error(RuntimeError, f"the norm of the gradients is {total.item()}")
         scale = (max_norm / (total + 1e-6)).clamp(max=1.0)
-        set_gradients({p: (g * scale).to(p.dtype) for p, g in wide.items()}, grads)
+        scaled = {p: _like(gradients[p], (g * scale).to(p.dtype)) for p, g in wide.items()}
+        set_gradients(scaled, grads)
     return total
 
 
@@ -75,8 +78,30 @@ def clip_grad_value_(
         raise error(ValueError, f"clip_value must not be negative, got {clip_value}")
     tensors = listed(parameters)
     with write_lock:
-        gradients = gradients_of(tensors, grads)
-        set_gradients({p: g.clamp(-clip_value, clip_value) for p, g in gradients.items()}, grads)
+        clamped = {
+            p: _like(g, _stored(g).clamp(-clip_value, clip_value))
+            for p, g in _coalesced(gradients_of(tensors, grads)).items()
+        }
+        set_gradients(clamped, grads)
+
+
+def _coalesced(gradients: dict[Tensor, Tensor]) -> dict[Tensor, Tensor]:
+    return {p: g.coalesce() if g.is_sparse else g for p, g in gradients.items()}
+
+
+def _stored(gradient: Tensor) -> Tensor:
+    """All of a dense gradient, or the rows of a sparse one."""
+    return wrap(sparse_rows(gradient).rows) if gradient.is_sparse else gradient
+
+
+def _like(gradient: Tensor, stored: Tensor) -> Tensor:
+    return wrap(sparse_rows(gradient).with_rows(stored._value())) if gradient.is_sparse else stored
+
+
+def _zeros_like(gradient: Tensor) -> Tensor:
+    if not gradient.is_sparse:
+        return ops.zeros_like(gradient)
+    return from_rows(gradient._shape, [], ops.zeros(0, gradient.shape[1], dtype=gradient.dtype))
 
 
 def _joint_norm(tensors: list[Tensor], order: float) -> Tensor:
@@ -139,7 +164,7 @@ def set_gradients(gradients: dict[Tensor, Tensor], grads: GradientStore | None) 
 def clear_gradients(parameters: Iterable[Tensor], set_to_none: bool) -> None:
     """Drop each `.grad`, or replace those that exist with zeros."""
     cleared = [
-        (parameter, None if set_to_none or parameter.grad is None else ops.zeros_like(parameter))
+        (parameter, None if set_to_none or parameter.grad is None else _zeros_like(parameter.grad))
         for parameter in parameters
     ]
     with uninterrupted():

@@ -5,7 +5,16 @@ from wgtensor.ops.declaration import EXPORTS
 from wgtensor.ops.elementwise import arithmetic, logic, transcendental, unary
 from wgtensor.ops.factories import creation, generator, random, ranges
 from wgtensor.ops.factories.generator import Generator
-from wgtensor.ops.indexing import checks, gathers, masks, ragged, scatters, segments, subscripts
+from wgtensor.ops.indexing import (
+    checks,
+    gathers,
+    masks,
+    ragged,
+    scatters,
+    segments,
+    sparse,
+    subscripts,
+)
 from wgtensor.ops.limits import e, finfo, iinfo, inf, nan, pi
 from wgtensor.ops.linear_algebra import einsum as _einsum
 from wgtensor.ops.linear_algebra import products

@@ -10,7 +10,7 @@ from wgtensor.ops import conversion
 from wgtensor.ops.arguments import TensorLike
 from wgtensor.ops.elementwise import arithmetic, logic, transcendental, unary
 from wgtensor.ops.factories import random
-from wgtensor.ops.indexing import gathers, masks, scatters, subscripts
+from wgtensor.ops.indexing import gathers, masks, scatters, sparse, subscripts
 from wgtensor.ops.linear_algebra import products
 from wgtensor.ops.ordering import sorting, uniqueness
 from wgtensor.ops.reduction import extremes, moments, scans, sums
@@ -189,6 +189,7 @@ class OpMethods(TensorBase):
     def clip_(self, min: TensorLike | None=None, max: TensorLike | None=None) -> Self:
         """The in-place form of `clip`."""
     clone = conversion.clone
+    coalesce = sparse.coalesce
     copysign = arithmetic.copysign
     def copysign_(self, other: TensorLike) -> Self:
         """The in-place form of `copysign`."""
@@ -273,6 +274,7 @@ class OpMethods(TensorBase):
     def index_reduce_(self, dim: int, index: TensorLike, source: TensorLike, reduce: str, *, include_self: bool=True) -> Self:
         """The in-place form of `index_reduce`."""
     index_select = gathers.index_select
+    indices = sparse.indices
     is_floating_point = conversion.is_floating_point
     isclose = logic.isclose
     isfinite = unary.isfinite
@@ -434,6 +436,7 @@ class OpMethods(TensorBase):
         """The in-place form of `tanh`."""
     tensor_split = splitting.tensor_split
     tile = rearrange.tile
+    to_dense = sparse.to_dense
     topk = sorting.topk
     trace = diagonals.trace
     transpose = views.transpose
@@ -455,6 +458,7 @@ class OpMethods(TensorBase):
     unique = uniqueness.unique
     unique_consecutive = uniqueness.unique_consecutive
     unsqueeze = views.unsqueeze
+    values = sparse.values
     var = moments.var
     xlogy = arithmetic.xlogy
     def xlogy_(self, other: TensorLike) -> Self:

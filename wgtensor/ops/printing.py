@@ -30,6 +30,8 @@ class PrintingMethods(GradientMethods):
     @named
     def __repr__(self) -> str:
         value = self._value()
+        if self.is_sparse:  # Printing the edges of the dense matrix would make all of it.
+            return f"tensor(<sparse rows>, size={self._shape})"
         if not isinstance(detached(value), Batched):
             parts = [_formatted(value)]
         else:

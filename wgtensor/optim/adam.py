@@ -1,4 +1,4 @@
-"""Adam, and AdamW, which applies weight decay outside the moments."""
+"""Adam; AdamW, which applies weight decay outside the moments; and SparseAdam."""
 
 from __future__ import annotations
 
@@ -9,7 +9,14 @@ from typing import Any
 
 from wgtensor import compiler, ops
 from wgtensor.errors import error, named_methods
-from wgtensor.optim.optimizer import Group, Optimizer, Params, State, check_not_negative
+from wgtensor.optim.optimizer import (
+    Group,
+    Optimizer,
+    Params,
+    State,
+    check_not_negative,
+    require_entries,
+)
 from wgtensor.tensor import Tensor
 
 _FLAGS = ("maximize", "weight_decay", "decoupled_weight_decay")
@@ -54,14 +61,21 @@ class Adam(Optimizer):
 
     def _check(self, group: Group) -> None:
         check_not_negative(group, "lr", "eps", "weight_decay")
-        betas = group["betas"]
-        if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
-            raise error(ValueError, f"betas must be two numbers from 0 to below 1, not {betas}")
+        _check_betas(group)
 
     def _moments(self, group: Group) -> tuple[str, ...]:
         return ("exp_avg", "exp_avg_sq", *["max_exp_avg_sq"] * bool(group["amsgrad"]))
 
-    def _update(self, group: Group, state: State, parameter: Tensor, grad: Tensor) -> list[Tensor]:
+    def _updates_by_rows(self, group: Group, is_sparse: bool) -> bool:
+        if is_sparse:
+            raise error(
+                TypeError, f"{type(self).__name__} takes no sparse gradient; use SparseAdam"
+            )
+        return False
+
+    def _update(
+        self, group: Group, state: State, grad: Tensor, parameter: Tensor, *moments: Tensor
+    ) -> list[Tensor]:
         # Worked out in double precision: 1 - beta2 ** step cancels badly in float32.
         def coefficients() -> tuple[float, ...]:
             step = state.get("step", 0) + 1
@@ -80,13 +94,10 @@ class Adam(Optimizer):
         flags = compiler.guard(
             lambda: (*(bool(group[name]) for name in _FLAGS), bool(group["betas"][1]))
         )
-        moments = [state[name] for name in self._moments(group)]
         return list(_rule(*flags)(parameter, grad, *compiler.scalars(coefficients, 8), *moments))
 
     def _restored_state(self, group: Group, saved: State, position: int, owner: Tensor) -> State:
-        needed = ("step", "exp_avg", "exp_avg_sq")
-        if missing := [name for name in needed if saved.get(name) is None]:
-            raise error(ValueError, f"the state of parameter {position} lacks {missing}")
+        require_entries(saved, position, "step", "exp_avg", "exp_avg_sq")
         return super()._restored_state(group, saved, position, owner)
 
 
@@ -125,6 +136,67 @@ class AdamW(Adam):
 
     def _restored_group(self, own: Group, saved: Group) -> Group:
         return {**super()._restored_group(own, saved), "decoupled_weight_decay": True}
+
+
+@named_methods
+class SparseAdam(Optimizer):
+    """Adam for sparse gradients. A row and its moments change only in the steps that have it.
+
+    >>> table = wt.nn.Embedding.from_pretrained(wt.ones(2, 1), freeze=False, sparse=True)
+    >>> optimizer = wt.optim.SparseAdam(table.parameters(), lr=0.25)
+    >>> optimizer.step(grads=wt.autograd.gradients(table(wt.tensor([1])).sum()))
+    >>> [round(value, 5) for [value] in table.weight.tolist()]
+    [1.0, 0.75]
+    """
+
+    _newer_options = ("maximize",)
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        maximize: bool = False,
+    ) -> None:
+        super().__init__(params, {"lr": lr, "betas": betas, "eps": eps, "maximize": maximize})
+
+    def _check(self, group: Group) -> None:
+        check_not_negative(group, "lr", "eps")
+        _check_betas(group)
+
+    def _moments(self, group: Group) -> tuple[str, ...]:
+        return "exp_avg", "exp_avg_sq"
+
+    def _updates_by_rows(self, group: Group, is_sparse: bool) -> bool:
+        if not is_sparse:
+            raise error(TypeError, "SparseAdam takes no dense gradient; use Adam, or sparse=True")
+        return True
+
+    def _update(
+        self, group: Group, state: State, grad: Tensor, parameter: Tensor, *moments: Tensor
+    ) -> list[Tensor]:
+        # Unlike Adam, PyTorch's SparseAdam adds `eps` before it corrects the root's bias.
+        def coefficients() -> tuple[float, ...]:
+            step, (beta1, beta2) = state.get("step", 0) + 1, group["betas"]
+            step_size = group["lr"] * math.sqrt(1 - beta2**step) / (1 - beta1**step)
+            return step_size, 1, beta1, 1 - beta1, beta2, math.sqrt(1 - beta2), group["eps"], 0
+
+        maximize, averages = compiler.guard(
+            lambda: (bool(group["maximize"]), bool(group["betas"][1]))
+        )
+        rule = _rule(maximize, False, False, averages)
+        return list(rule(parameter, grad, *compiler.scalars(coefficients, 8), *moments))
+
+    def _restored_state(self, group: Group, saved: State, position: int, owner: Tensor) -> State:
+        require_entries(saved, position, "step", "exp_avg", "exp_avg_sq")
+        return super()._restored_state(group, saved, position, owner)
+
+
+def _check_betas(group: Group) -> None:
+    betas = group["betas"]
+    if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
+        raise error(ValueError, f"betas must be two numbers from 0 to below 1, not {betas}")
 
 
 @functools.cache

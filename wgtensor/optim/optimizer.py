@@ -18,8 +18,9 @@ from wgtensor.core.late import host_effect, refuse_capture
 from wgtensor.errors import error, named_methods, user_code
 from wgtensor.interrupts import uninterrupted
 from wgtensor.nn import pytorch
-from wgtensor.nn.loading import copy_all, restored, snapshot
+from wgtensor.nn.loading import restored, snapshot
 from wgtensor.nn.utils import clear_gradients, gradients_of, listed, warn
+from wgtensor.optim.updates import Update, apply_updates
 from wgtensor.tensor import Tensor
 
 Group = dict[str, Any]
@@ -65,16 +66,25 @@ class Optimizer:
         """Name the state tensors, each shaped like its parameter, that a group's options need."""
         return ()
 
-    def _update(self, group: Group, state: State, parameter: Tensor, grad: Tensor) -> list[Tensor]:
-        """Return the next values of the parameter and of its moments, changing nothing."""
+    def _first_moment(self, group: Group, parameter: Tensor) -> Tensor:
+        return ops.zeros(parameter.shape)
+
+    def _updates_by_rows(self, group: Group, is_sparse: bool) -> bool:
+        """Whether a step on such a gradient leaves its other rows alone. Raise if it is refused."""
+        return False
+
+    def _update(
+        self, group: Group, state: State, grad: Tensor, parameter: Tensor, *moments: Tensor
+    ) -> list[Tensor]:
+        """Return the next values of the parameter and its moments, or of some rows of each."""
         raise NotImplementedError(f"{type(self).__name__} does not define step()")
 
     def _update_half(
-        self, group: Group, state: State, parameter: Tensor, grad: Tensor
+        self, group: Group, state: State, grad: Tensor, parameter: Tensor, *moments: Tensor
     ) -> list[Tensor]:
         """The step and the moments are float32, since a square underflows float16 at once."""
-        new, *moments = self._update(group, state, parameter.float(), grad.float())
-        return [new.to(parameter.dtype), *moments]
+        new, *others = self._update(group, state, grad.float(), parameter.float(), *moments)
+        return [new.to(parameter.dtype), *others]
 
     def add_param_group(self, param_group: Group) -> None:
         """Add `{"params": [...], **options}`. Options left out take the optimizer's defaults."""
@@ -129,28 +139,25 @@ class Optimizer:
         result = None if closure is None else enable_grad()(user_code(closure))()
 
         states: dict[Tensor, State] = {}
-        writes: list[tuple[Tensor, Tensor]] = []
+        updates: list[Update] = []
         with write_lock, uninterrupted(), no_grad():
             gradients = gradients_of(self._parameters(), grads)
             for group in self.param_groups:
                 names = compiler.guard(functools.partial(self._moments, group))
                 for parameter in group["params"]:
                     if parameter in gradients:
-                        state = states[parameter] = self._state_for(parameter, names)
+                        grad = gradients[parameter]
+                        by_rows = self._updates_by_rows(group, grad.is_sparse)
+                        state = states[parameter] = self._state_for(group, parameter, names)
                         update = self._update_half if parameter.dtype.is_half else self._update
-                        values = update(group, state, parameter, gradients[parameter])
+                        rule = functools.partial(update, group, state)
                         targets = [parameter, *(state[name] for name in names)]
-                        writes += zip(targets, values, strict=True)
-            self._commit(writes, states, grads)
+                        updates.append(Update(rule, grad, targets, by_rows))
+            apply_updates(updates)
+            self._commit(states, grads)
         return result
 
-    def _commit(
-        self,
-        writes: list[tuple[Tensor, Tensor]],
-        states: dict[Tensor, State],
-        grads: GradientStore | None,
-    ) -> None:
-        copy_all(writes)
+    def _commit(self, states: dict[Tensor, State], grads: GradientStore | None) -> None:
         with compiler.outside():
             self.state.update(states)
         self._watch()
@@ -160,14 +167,14 @@ class Optimizer:
             for parameter in states:
                 grads.remove(parameter)
 
-    def _state_for(self, parameter: Tensor, names: tuple[str, ...]) -> State:
+    def _state_for(self, group: Group, parameter: Tensor, names: tuple[str, ...]) -> State:
         state = self.state.get(parameter, {})
         if missing := [name for name in names if name not in state]:
             with compiler.outside():
                 state = {
                     "step": 0,
                     **state,
-                    **{name: ops.zeros(parameter.shape) for name in missing},
+                    **{name: self._first_moment(group, parameter) for name in missing},
                 }
         return state
 
@@ -282,6 +289,11 @@ def _count_step(states: list[State]) -> None:
 def _require_order(items: object) -> None:
     if isinstance(items, set | frozenset):
         raise error(TypeError, "parameters must come in a fixed order, which a set does not have")
+
+
+def require_entries(saved: State, position: int, *names: str) -> None:
+    if missing := [name for name in names if saved.get(name) is None]:
+        raise error(ValueError, f"the state of parameter {position} lacks {missing}")
 
 
 def check_not_negative(group: Group, *names: str) -> None:

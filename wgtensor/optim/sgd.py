@@ -55,7 +55,15 @@ class SGD(Optimizer):
     def _moments(self, group: Group) -> tuple[str, ...]:
         return ("momentum_buffer",) if group["momentum"] else ()
 
-    def _update(self, group: Group, state: State, parameter: Tensor, grad: Tensor) -> list[Tensor]:
+    def _updates_by_rows(self, group: Group, is_sparse: bool) -> bool:
+        # Momentum and weight decay move every row, so they take the gradient as dense.
+        return is_sparse and not compiler.guard(
+            lambda: bool(group["momentum"] or group["weight_decay"])
+        )
+
+    def _update(
+        self, group: Group, state: State, grad: Tensor, parameter: Tensor, *moments: Tensor
+    ) -> list[Tensor]:
         def coefficients() -> tuple[float, ...]:
             # The first gradient enters the empty buffer whole.
             intake = 1 - group["dampening"] if state.get("step") else 1.0
@@ -64,11 +72,10 @@ class SGD(Optimizer):
         flags = compiler.guard(
             lambda: tuple(bool(group[name]) for name in ("maximize", "weight_decay", "nesterov"))
         )
-        moments = [state[name] for name in self._moments(group)]
         return list(_rule(*flags)(parameter, grad, *compiler.scalars(coefficients, 4), *moments))
 
-    def _state_for(self, parameter: Tensor, names: tuple[str, ...]) -> State:
-        state = super()._state_for(parameter, names)
+    def _state_for(self, group: Group, parameter: Tensor, names: tuple[str, ...]) -> State:
+        state = super()._state_for(group, parameter, names)
         if state is not self.state.get(parameter):
             # The buffer is new, perhaps after steps without momentum. The count marks it as empty.
             state["step"] = 0

@@ -17,6 +17,7 @@ from wgtensor import ops
 from wgtensor.dtypes import DType, mode
 from wgtensor.errors import error
 from wgtensor.nn import pytorch
+from wgtensor.ops.indexing.sparse import from_rows
 from wgtensor.serialization.files import HEADER_METADATA, NUMPY_TYPES, Arrays
 from wgtensor.tensor import Tensor
 
@@ -45,6 +46,10 @@ def flatten(state: Any) -> tuple[str, Arrays]:
             return {"float": str(value)}
         if value is None or isinstance(value, bool | int | float | str):
             return value
+        if isinstance(value, Tensor) and value.is_sparse:
+            parts = {"indices": value.indices().int(), "values": value.values()}
+            names = [store(part.numpy(), (*path, name)) for name, part in parts.items()]
+            return {"sparse_rows": [len(value), *names]}
         if isinstance(value, Tensor):
             return {"tensor": store(value.detach().numpy(), path)}
         if pytorch.is_tensor(value):
@@ -77,6 +82,12 @@ def unflatten(outline: str, arrays: Arrays, dtype: DType | None) -> Any:
                 return float(content)
             case "tensor":
                 return to_tensor(content, arrays.pop(content), dtype)
+            case "sparse_rows":
+                count, ids, rows = content[0], arrays.pop(content[1]), arrays.pop(content[2])
+                values = to_tensor(content[2], rows, dtype)
+                if values.ndim != 2 or ids.size != len(values) or not np.all(ids < count):
+                    raise ValueError(f"the sparse gradient {content[2]!r} does not fit its indices")
+                return from_rows((count, values.shape[1]), ids, values)
             case "array":
                 return np.array(arrays.pop(content))
             case "dict":

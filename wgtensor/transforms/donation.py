@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 from wgtensor.core.primitive import Update, bind
 from wgtensor.core.state import state
@@ -61,6 +61,16 @@ def run_update(owner: Owner, update: Update, operands: Sequence[Expr]) -> Expr:
     if _is_sole_owner(owner):
         return _run_donated(update, owner.data, *operands)
     return update.run(owner.data, *operands)
+
+
+def donated_data(owner: Owner) -> Array | None:
+    """The owner's array, if the caller may write to it and then give the owner the result.
+
+    The caller holds the device's lock until that write is queued. Only floats are given, since
+    nothing is cached on them, so it need not know whether the write really reuses the buffer.
+    """
+    is_donated = owner.data.dtype.is_floating_point and _is_sole_owner(owner)
+    return cast(Array, owner.data) if is_donated else None
 
 
 def _run_donated(update: Update, base: Any, *operands: Any) -> Array:

@@ -12,6 +12,8 @@ from wgtensor.nn.functional.arguments import ascending, floats, has_shape, indic
 from wgtensor.ops.arguments import index_of, one_of
 from wgtensor.ops.indexing.checks import along, check_index, rule_for
 from wgtensor.primitives.bags import BagSum
+from wgtensor.primitives.indexing import PLAIN
+from wgtensor.primitives.sparse import SparseGather
 from wgtensor.tensor import Tensor
 
 BAG_MODES = ("sum", "mean", "max")
@@ -47,17 +49,18 @@ def embedding(
 ) -> Tensor:
     """Return the rows of `weight` at `input`. The row `padding_idx` gets no gradient.
 
-    With `max_norm`, the rows that are read are first shrunk to that norm, in place.
+    With `max_norm`, the rows that are read are first shrunk to that norm, in place. With `sparse`,
+    the gradient of `weight` holds only those rows.
 
     >>> wt.nn.functional.embedding(wt.tensor([1, 1]), wt.tensor([[1.0], [2.0]])).tolist()
     [[2.0], [2.0]]
     """
-    ids, weight = indices(input), _table(weight, sparse)
+    ids, weight = indices(input), _table(weight)
     padding_row = resolve_padding(padding_idx, weight.shape[0])
     flat = ids.reshape(-1)
     if max_norm is not None:
         _shrink_rows(weight, flat, max_norm, norm_type)
-    rows = weight.index_select(0, flat)
+    rows = _sparse_rows(weight, flat, padding_row) if sparse else weight.index_select(0, flat)
     if scale_grad_by_freq:
         uses = ops.segment_sum(ops.ones(flat.shape), flat, weight.shape[0]).index_select(0, flat)
         rows = rows.detach() + ((rows - rows.detach()) / uses.unsqueeze(1)).to(rows.dtype)
@@ -89,7 +92,7 @@ def embedding_bag(
     [[5.0], [0.0], [2.0]]
     """
     one_of(mode, "mode", BAG_MODES)
-    ids, weight = indices(input), _table(weight, sparse)
+    ids, weight = indices(input), _table(weight)
     padding_row = resolve_padding(padding_idx, weight.shape[0])
     if per_sample_weights is not None:
         if mode != "sum":
@@ -109,7 +112,8 @@ def embedding_bag(
             sizes = ops.segment_sum(ops.ones(1).expand(flat.shape), bag_ids, bag_count, True)
             totals = totals / sizes.clamp(min=1).unsqueeze(1)
         return totals.to(weight.dtype)
-    rows = embedding(flat, weight, None, max_norm, norm_type, scale_grad_by_freq)
+    left_out = padding_row if sparse else None
+    rows = embedding(flat, weight, left_out, max_norm, norm_type, scale_grad_by_freq, sparse)
     if per_sample_weights is not None:
         rows = rows * per_sample_weights.reshape(flat.shape[0], 1)
     if mode == "max" and flat.numel():
@@ -117,6 +121,12 @@ def embedding_bag(
         return rows.gather(0, winners.clamp(min=0)).masked_fill(winners < 0, 0.0)
     reduce = ops.segment_mean if mode == "mean" else ops.segment_sum
     return reduce(rows, bag_ids, bag_count, indices_are_sorted=True)
+
+
+def _sparse_rows(table: Tensor, ids: Tensor, padding_row: int | None) -> Tensor:
+    rows = index_of(ids)
+    check_index(rows, table.shape[0], dim=0)
+    return wrap(bind(SparseGather(0, 1, PLAIN, padding_row), table._value(), along(rows, 0, 2)))
 
 
 def _bag_sums(
@@ -149,9 +159,7 @@ def _bags(ids: Tensor, offsets: Tensor | None, include_last_offset: bool) -> tup
     return bag_ids.masked_fill(bag_ids >= count, -1), count
 
 
-def _table(weight: Tensor, sparse: bool) -> Tensor:
-    if sparse:
-        raise error(ValueError, "sparse gradients are not supported; use sparse=False")
+def _table(weight: Tensor) -> Tensor:
     if (weight := floats(weight, "weight")).ndim != 2:
         raise error(ValueError, f"weight must be a matrix, got shape {tuple(weight.shape)}")
     return weight

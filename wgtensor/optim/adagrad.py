@@ -1,0 +1,98 @@
+"""Adagrad."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from wgtensor import compiler, ops
+from wgtensor.errors import named_methods
+from wgtensor.optim.optimizer import (
+    Group,
+    Optimizer,
+    Params,
+    State,
+    check_not_negative,
+    require_entries,
+)
+from wgtensor.tensor import Tensor
+
+
+@named_methods
+class Adagrad(Optimizer):
+    """Divides each step by the root of the sum of all the squared gradients so far.
+
+    With a sparse gradient and no weight decay, a step touches only the gradient's rows.
+
+    >>> w = wt.nn.Parameter(wt.tensor(1.0))
+    >>> optimizer = wt.optim.Adagrad([w], lr=0.25)
+    >>> optimizer.step(grads=wt.autograd.gradients(w * w))
+    >>> w.item()
+    0.75
+    """
+
+    _newer_options = ("eps", "maximize")
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-2,
+        lr_decay: float = 0,
+        weight_decay: float = 0,
+        initial_accumulator_value: float = 0,
+        eps: float = 1e-10,
+        *,
+        maximize: bool = False,
+    ) -> None:
+        defaults = {
+            "lr": lr,
+            "lr_decay": lr_decay,
+            "eps": eps,
+            "weight_decay": weight_decay,
+            "initial_accumulator_value": initial_accumulator_value,
+            "maximize": maximize,
+        }
+        super().__init__(params, defaults)
+
+    def _check(self, group: Group) -> None:
+        names = "lr", "lr_decay", "weight_decay", "initial_accumulator_value", "eps"
+        check_not_negative(group, *names)
+
+    def _moments(self, group: Group) -> tuple[str, ...]:
+        return ("sum",)
+
+    def _first_moment(self, group: Group, parameter: Tensor) -> Tensor:
+        return ops.full(parameter.shape, float(group["initial_accumulator_value"]))
+
+    def _updates_by_rows(self, group: Group, is_sparse: bool) -> bool:
+        return is_sparse and not compiler.guard(lambda: bool(group["weight_decay"]))
+
+    def _update(
+        self, group: Group, state: State, grad: Tensor, parameter: Tensor, *moments: Tensor
+    ) -> list[Tensor]:
+        def coefficients() -> tuple[float, ...]:
+            rate = group["lr"] / (1 + state.get("step", 0) * group["lr_decay"])
+            return rate, group["weight_decay"], group["eps"]
+
+        flags = compiler.guard(lambda: (bool(group["maximize"]), bool(group["weight_decay"])))
+        return list(_rule(*flags)(parameter, grad, *compiler.scalars(coefficients, 3), *moments))
+
+    def _restored_state(self, group: Group, saved: State, position: int, owner: Tensor) -> State:
+        require_entries(saved, position, "step", "sum")
+        return super()._restored_state(group, saved, position, owner)
+
+
+@functools.cache
+def _rule(maximize: bool, decays: bool) -> Callable[..., Any]:
+    def adagrad(
+        parameter: Tensor, grad: Tensor, rate: Tensor, decay: Tensor, eps: Tensor, total: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        if maximize:
+            grad = -grad
+        if decays:
+            grad = grad + decay * parameter
+        total = total + grad * grad
+        return parameter - rate * (grad / (total.sqrt() + eps)), total
+
+    return compiler.fuse(adagrad)
