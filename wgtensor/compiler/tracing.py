@@ -12,7 +12,8 @@ from wgtensor.core.primitive import MultiPrimitive, Primitive, bind
 from wgtensor.core.state import state
 from wgtensor.core.value import TRACE_RANK, BaseLevel, Spec, Tracer, Typed, Value
 from wgtensor.dtypes import float32
-from wgtensor.kernels.array import Array
+from wgtensor.kernels.array import Array, from_bits
+from wgtensor.primitives.views import Strided
 
 numbers = itertools.count()
 
@@ -54,6 +55,8 @@ class Trace(BaseLevel):
         self._known: dict[Hashable, Traced] = {}
 
     def process(self, primitive: Primitive, args: Sequence[Value]) -> Value:
+        if type(primitive) is Strided and type(x := args[0]) is Array and x.buffer is None:
+            return from_bits(x.bits, x.dtype, primitive.layout.shape)  # A number stays one.
         return self._node(primitive, args, primitive.spec(*args))
 
     def process_multi(self, primitive: MultiPrimitive, args: Sequence[Value]) -> Sequence[Value]:
