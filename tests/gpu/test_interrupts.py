@@ -117,6 +117,21 @@ def test_anywhere_in_a_backward_pass_under_transforms():
     interrupt_everywhere(make, stride=5)
 
 
+@in_new_process()
+def test_anywhere_in_a_tracked_write_that_reuses_its_buffer():
+    def make():
+        w = wt.tensor([1.0, 2.0], requires_grad=True)
+        y = w * 2
+
+        def check():
+            slopes = wt.autograd.grad(y.sum(), w)[0]
+            assert (y.tolist(), slopes.tolist()) in [([2, 4], [2, 2]), ([9, 4], [0, 2])]
+
+        return lambda: y.__setitem__(0, 9.0), check
+
+    interrupt_everywhere(make, stride=3)
+
+
 @pytest.mark.parametrize("captured", [False, True])
 @in_new_process()
 def test_anywhere_in_a_compiled_call(captured):

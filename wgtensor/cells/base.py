@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, ClassVar
 
 from wgtensor.cells.cell import Cell, Storage, StoredCell, write_lock
@@ -10,6 +11,7 @@ from wgtensor.core.state import is_grad_enabled, is_recording, state, tapes_paus
 from wgtensor.core.value import AMBIENT_RANK, Value
 from wgtensor.dtypes import DType
 from wgtensor.errors import error
+from wgtensor.interrupts import uninterrupted
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.layout import Layout, Shape, row_major
 from wgtensor.primitives.views import Place, covers, reshape, strided
@@ -143,8 +145,15 @@ class TensorBase:
             if view is not None and covers(view.layout, shape := cell.shape):
                 value = reshape(value, shape)
             elif view is not None:
-                value = bind_update(cell.storage, cell.read, Place(view.layout), value)
+                with self._keeping_history_whole(value):
+                    cell.write(bind_update(cell.storage, cell.read, Place(view.layout), value))
+                return
             cell.write(value)
+
+    def _keeping_history_whole(self, source: Value) -> AbstractContextManager[None]:
+        """Ctrl-C must not come between a write to a donated buffer and its new history."""
+        is_tracked = is_grad_enabled() and (self._cell.history or type(source) is not Array)
+        return uninterrupted() if is_tracked else nullcontext()
 
 
 def require_rank(rank: int) -> None:

@@ -71,6 +71,9 @@ def on_each_call(notify: Callable[[FrameType], None]) -> Iterator[None]:
     try:
         sys.settrace(trace)
         yield
+    except GeneratorExit:  # Ctrl-C skipped the exit, and the compiled call has cleaned up since.
+        outer = sys.gettrace()
+        raise
     finally:
         # Python removes a trace function that raises. Any other was set by a breakpoint, and stays.
         if sys.gettrace() in (trace, None):

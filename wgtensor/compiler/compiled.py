@@ -85,6 +85,17 @@ class Compiled:
             return run_python()
         if self._dynamic:
             return run_dynamic(run_python)
+        grad_mode, trace = state.paused_below, sys.gettrace()
+        try:
+            return self._replay(args, kwargs, run_python)
+        except KeyboardInterrupt:  # It can skip the exit of any `with` block in a capture.
+            state.base_level, state.capture, state.paused_below = None, None, grad_mode
+            sys.settrace(trace)
+            raise
+
+    def _replay(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], run_python: Callable[[], Any]
+    ) -> Any:
         while True:
             arguments = Arguments(args, kwargs)
             program = self._program_for(arguments)

@@ -43,7 +43,10 @@ def on_base_level(level: BaseLevel | None, capture: Capture | None = None) -> It
         state.base_level, state.capture = level, capture
         yield
     finally:
-        state.base_level, state.capture = previous
+        # If Ctrl-C skips a block's exit, this runs only when the traceback is dropped. By then the
+        # level around the block has ended.
+        if previous[0] is None or previous[0].alive:
+            state.base_level, state.capture = previous
 
 
 # Grad mode is a rank and not a switch, because `no_grad` pauses only the tapes that are running
@@ -77,5 +80,8 @@ def tapes_paused_below(rank: int) -> Iterator[None]:
     try:
         state.paused_below = rank
         yield
+    except GeneratorExit:  # The exit was skipped, as above, so the mode may since have moved on.
+        previous = min(previous, rank) if state.paused_below == rank else state.paused_below
+        raise
     finally:
         state.paused_below = previous

@@ -36,8 +36,9 @@ class PlannedScatter(NamedTuple):
 
     def write(self) -> None:
         storage = self.tensor._cell.storage
-        written = bind_update(storage, self._base, self.primitive, self.ids, self.source)
-        self.tensor._assign(self._restored(written))
+        with self.tensor._keeping_history_whole(self.source):
+            written = bind_update(storage, self._base, self.primitive, self.ids, self.source)
+            self.tensor._assign(self._restored(written))
 
     def _base(self) -> Value:
         x = self.tensor._value()
