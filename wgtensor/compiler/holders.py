@@ -230,6 +230,48 @@ class Variable(Holder):
         return name
 
 
+class InContext(Variable):
+    """A `ContextVar`."""
+
+    can_store = False
+
+    def get(self, key: Any) -> Any:
+        return self.target.get(MISSING)
+
+
+class Attribute(NamedTuple):
+    """The key of a container's attribute, as against one of its items."""
+
+    name: str
+
+
+class WithAttributes(Holder):
+    """An instance of a subclass of dict or list, which has attributes besides its items."""
+
+    def __init__(self, items: Holder) -> None:
+        super().__init__(items.target)
+        self._items, self._attributes = items, Items(vars(items.target))
+
+    def entries(self) -> dict[Any, Any]:
+        own = {Attribute(name): value for name, value in self._attributes.target.items()}
+        return self._items.entries() | own
+
+    def size(self) -> int:
+        return self._items.size() + self._attributes.size()
+
+    def get(self, key: Any) -> Any:
+        return self._attributes.get(key.name) if type(key) is Attribute else self._items.get(key)
+
+    def store(self, key: Any, value: Any) -> None:
+        if type(key) is Attribute:
+            self._attributes.store(key.name, value)
+        else:
+            self._items.store(key, value)
+
+    def label(self, name: str, key: Any) -> str:
+        return f"{name}.{key.name}" if type(key) is Attribute else super().label(name, key)
+
+
 class Summary(Holder):
     """An array or a long container, seen as one value that changes when it does."""
 
@@ -267,8 +309,14 @@ def digest(array: Any, is_exact: bool) -> tuple[Any, ...]:
 
 def container_holder(value: object) -> Holder | None:
     """For the containers whose entries are all data, whatever names the code mentions."""
-    if isinstance(value, dict):
-        return Items(value)
-    if isinstance(value, (list, tuple, deque)):
-        return Elements(value)
-    return Gradients(value) if isinstance(value, GradientStore) else None
+    if not isinstance(value, (dict, list, tuple, deque)):
+        return Gradients(value) if isinstance(value, GradientStore) else None
+    holder = Items(value) if isinstance(value, dict) else Elements(value)
+    # A dict may be its own `__dict__`, so that its keys are its attributes.
+    if isinstance(value, tuple) or getattr(value, "__dict__", value) is value:
+        return holder
+    return WithAttributes(holder)
+
+
+def is_sequence(holder: Holder) -> bool:
+    return isinstance(holder.target, (list, deque)) and holder.can_store

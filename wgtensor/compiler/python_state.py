@@ -16,7 +16,7 @@ from wgtensor import ops
 from wgtensor.cells.cell import write_lock
 from wgtensor.compiler.capture import CallCapture, HostEffect
 from wgtensor.compiler.guards import plain_key
-from wgtensor.compiler.holders import Elements, Holder, Slot, is_host_array
+from wgtensor.compiler.holders import Holder, Slot, is_host_array, is_sequence
 from wgtensor.compiler.records import Change, Policy, Record
 from wgtensor.compiler.templates import Arguments, Builder, Outcome, Template, blank_like, holder_of
 from wgtensor.core.capture import Unreplayable
@@ -123,7 +123,7 @@ class PythonState:
         watch, replayed = capture.watch, set(map(id, _replayed(changes)))
         skipped = list(slots)
         for change in changes:
-            if id(change) in replayed and isinstance(change.slot.holder, Elements):
+            if id(change) in replayed and is_sequence(change.slot.holder):
                 watch.records[id(change.slot.holder.target)].policy = Policy.FOLLOWED
             elif id(change) not in replayed and not change.is_followed:
                 skipped.append(change.slot)
@@ -183,7 +183,7 @@ def _policy_of(argument: Any) -> Policy:
 
 def _is_setting(change: Change) -> bool:
     is_plain = plain_key(change.new, with_containers=False) is not None
-    return is_plain and not isinstance(change.slot.holder, Elements)
+    return is_plain and not is_sequence(change.slot.holder)
 
 
 def _replayed(changes: Sequence[Change]) -> list[Change]:
@@ -191,7 +191,7 @@ def _replayed(changes: Sequence[Change]) -> list[Change]:
     lists = {
         id(each.slot.holder)
         for each in changes
-        if each.is_followed and isinstance(each.slot.holder, Elements)
+        if each.is_followed and is_sequence(each.slot.holder)
     }
     return [
         each

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import copy
 import dataclasses
 import enum
 import types
+from collections import defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -52,10 +52,14 @@ def holder_of(value: object) -> Holder | None:
 def blank_like(container: Any) -> Any:
     if isinstance(container, GradientStore):
         return GradientStore()
-    if container_holder(container) is None:
-        return container.__class__.__new__(container.__class__)
-    blank = copy.copy(container)  # It keeps a factory or a maximum length.
-    blank.clear()
+    # A subclass's constructor may need arguments, and its `clear` may be forbidden.
+    blank = container.__class__.__new__(container.__class__)
+    if isinstance(container, deque):
+        deque.__init__(blank, maxlen=container.maxlen)
+    if isinstance(container, defaultdict):
+        blank.default_factory = container.default_factory
+    if getattr(container, "__dict__", None) is container:
+        blank.__dict__ = blank
     return blank
 
 

@@ -15,22 +15,21 @@ wrote, when the capture ends, and what the caller has changed, before each repla
 from __future__ import annotations
 
 import functools
-import io
-import queue
-import random
+import re
 import sys
-import time
 import types
-from collections import UserDict, UserList
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from wgtensor.autograd.store import GradientStore
-from wgtensor.compiler import holders
+from wgtensor.compiler import holders, library_objects
 from wgtensor.compiler.code_names import is_library, mentions, on_each_call
 from wgtensor.compiler.guards import ATOMS
-from wgtensor.compiler.holders import MISSING, Holder, Identity, Slot
+from wgtensor.compiler.holders import MISSING, Attribute, Holder, Identity, Slot
+from wgtensor.compiler.library_objects import is_unrepeatable
 from wgtensor.compiler.records import Change, Policy, Record
 from wgtensor.core.capture import Unreplayable
 from wgtensor.tensor import Tensor
@@ -39,8 +38,9 @@ MAX_ENTRIES = 2048  # Of a longer container, only the length and the tensors in 
 
 # What a layer's methods reach without naming it as an attribute.
 _LAYER_TABLES = ("_parameters", "_modules", "_buffers", "_plain_tensors", "_training")
-_WHOLE_DICT = {"items", "values", "keys", "copy"}
-_CLOCKS = (time.time, time.time_ns, time.monotonic, time.perf_counter)
+_DICT_METHODS = {*dir(dict), "__dict__"}
+_OWNER = "self"
+_FINAL_NAME = re.compile(r"(\w*)['\]]*$")
 
 Found = tuple[Any, str, Policy]  # An object, its name, and the policy of the way that led to it.
 
@@ -50,9 +50,14 @@ class _Names:
 
     def __init__(self) -> None:
         self.attributes: set[str] = set()
+        self.data_attributes: set[str] = set()  # Those of them that are not only called.
         self.layer_attributes = set(_LAYER_TABLES)  # By wgtensor's own layers.
         self.variables: set[str] = set()
         self.strings: set[str] = set()
+        self.indexed: set[str] = set()
+        self.passed_on = {_OWNER}  # A library's method may use any entry of its owner.
+        self.inspected: set[str] = set()
+        self.has_computed_attributes = False
 
 
 class Watch:
@@ -62,6 +67,9 @@ class Watch:
         self.keyed_tensors: list[Tensor] = []
         self._names = _Names()
         self._seen: dict[int, tuple[Any, Policy]] = {}
+        self._known_as: dict[int, set[str]] = defaultdict(set)  # The final names of an object.
+        self._inspected: set[int] = set()  # Those that a function inspects as its own argument.
+        self._inspecting: dict[int, frozenset[str]] = {}  # Its variables for them, by its code.
         self._ignored: set[int] = set()
         self._codes: dict[int, types.CodeType] = {}  # By id, since hashing one is slow.
         self._globals: dict[int, set[str]] = {}  # The names mentioned, by the id of their dict.
@@ -86,9 +94,10 @@ class Watch:
     def follow(self, owner: object, attributes: Collection[str] = ()) -> None:
         """Watch an object of wgtensor's that is in use, even if no name has led to it."""
         is_new = id(owner) not in self._seen and id(owner) not in self._ignored
-        if not self._is_paused and (is_new or not self._names.attributes.issuperset(attributes)):
+        if not self._is_paused and (is_new or not self._names.data_attributes >= {*attributes}):
             with self.paused():
                 self._names.attributes.update(attributes)
+                self._names.data_attributes.update(attributes)
                 self.visit([(owner, type(owner).__name__, Policy.FOLLOWED), *self._newly_named()])
 
     @contextmanager
@@ -115,19 +124,35 @@ class Watch:
             self.visit(self._newly_named())
 
     def _note_call(self, frame: types.FrameType) -> None:
-        code = frame.f_code
-        if id(code) in self._codes or self._is_paused:
+        if self._is_paused:
             return
+        if id(frame.f_code) not in self._codes:
+            self._note_code(frame)
+        if variables := self._inspecting.get(id(frame.f_code)):
+            objects = {id(value) for name, value in frame.f_locals.items() if name in variables}
+            if not objects <= self._inspected:
+                self._inspected |= objects
+                self.visit(self._newly_named())
+
+    def _note_code(self, frame: types.FrameType) -> None:
+        code = frame.f_code
         self._codes[id(code)] = code
         module, names = frame.f_globals.get("__name__"), self._names
         if str(module).startswith("wgtensor.nn."):
-            names.layer_attributes |= mentions(code).attributes
+            names.layer_attributes |= mentions(code).attributes | mentions(code).methods
             self.visit(self._newly_named())
         elif not is_library(module) and (module in self._loaded or module not in sys.modules):
             mentioned = mentions(code)
-            names.attributes |= mentioned.attributes
+            names.attributes |= mentioned.attributes | mentioned.methods
+            names.data_attributes |= mentioned.attributes
             names.variables |= mentioned.variables
             names.strings |= mentioned.strings
+            names.indexed |= mentioned.indexed
+            names.passed_on |= mentioned.passed_on
+            own = {*code.co_varnames, *code.co_cellvars, *code.co_freevars}
+            self._inspecting[id(code)] = mentioned.inspected & own
+            names.inspected |= mentioned.inspected - own
+            names.has_computed_attributes |= bool(mentioned.inspected)
             self._watch_globals(frame.f_globals, "").update(mentioned.globals)
             imported = [(sys.modules.get(name), name, Policy.FROZEN) for name in mentioned.imports]
             self.visit([*imported, *self._newly_named()])
@@ -157,6 +182,9 @@ class Watch:
                 self._names.strings.add(value)  # It may be used as a key.
             if isinstance(value, ATOMS) or id(value) in self._ignored:
                 continue
+            self._known_as[id(value)].add(_FINAL_NAME.findall(name)[0])
+            if id(value) in self.records:  # Under its new name, more of it may be in use.
+                pending += self._unvisited(self.records[id(value)])
             kind = getattr(type(value), "_watched_as", "")
             policy = {"layer": Policy.FOLLOWED, "optimizer": Policy.OPTIONS}.get(kind, policy)
             if id(value) not in self._seen or self._seen[id(value)][1] < policy:
@@ -165,11 +193,16 @@ class Watch:
 
     def _inside(self, value: Any, name: str, policy: Policy) -> list[Found]:
         """Start to watch an object, and give those that it leads to."""
-        if (parts := _fixed_parts(value)) is not None:
+        if isinstance(value, types.MethodType) and not is_unrepeatable(value):
+            return [(value.__func__, name, policy), (value.__self__, _OWNER, policy)]
+        if (parts := library_objects.fixed_parts(value)) is not None:
             return [(part, name, policy) for part in parts]
         if isinstance(value, types.FunctionType):
             self._functions.append((value, name, policy))
-            return self._variables(value, name, policy)
+            own = self._instance(value, name, policy) if vars(value) else []
+            return own + self._variables(value, name, policy)
+        if isinstance(value, ContextVar):
+            return self._record(holders.InContext(value), name, policy)
         if isinstance(value, types.CellType):
             return self._record(holders.Variable(value), name, policy)
         if isinstance(value, types.ModuleType):
@@ -178,10 +211,10 @@ class Watch:
                 return self._unvisited(self.records[id(vars(value))])
             self._libraries.append((value, name, policy))
             return self._exports(value, name, policy)
-        if _is_unrepeatable(value):
+        if is_unrepeatable(value):
             self.unrepeatable.append(name)
             return []
-        if _is_stream(value):
+        if library_objects.is_stream(value):
             raise Unreplayable(f"it takes items from {name}")
         if holders.is_host_array(value):
             return self._record(holders.Summary(value, policy > Policy.FROZEN), name, policy)
@@ -200,17 +233,22 @@ class Watch:
             return [(x, holder.label(name, n), policy) for n, x in enumerate(holder.target)]
         if isinstance(holder.target, GradientStore):
             policy = Policy.FOLLOWED
-        keys, names = list(holder.entries()), self._names
-        self.keyed_tensors += [key.target for key in keys if isinstance(key, Identity)]
+        names, known_as = self._names, self._known_as[id(holder.target)]
+        self.keyed_tensors += [key.target for key in holder.entries() if isinstance(key, Identity)]
+        is_subclass = type(holder.target) is not dict
+        own_methods = {*dir(type(holder.target))} - _DICT_METHODS if is_subclass else set()
 
         def is_watched(key: Any, value: Any) -> bool:
+            if isinstance(key, Attribute):
+                return key.name in names.attributes
             if policy is Policy.FOLLOWED or not isinstance(key, str) or key in names.strings:
                 return True
-            if not isinstance(value, ATOMS) and (policy is Policy.FROZEN or key == "params"):
+            if policy is Policy.OPTIONS:
+                return key == "params" and not isinstance(value, ATOMS)
+            is_only_indexed = known_as <= names.indexed and known_as.isdisjoint(names.passed_on)
+            if not is_only_indexed or not own_methods.isdisjoint(names.attributes):
                 return True
-            # A dict that no code indexes by name is presumably used whole.
-            is_whole = names.strings.isdisjoint(keys) or bool(_WHOLE_DICT & names.attributes)
-            return policy is Policy.FROZEN and is_whole
+            return is_subclass and key in names.attributes  # It may give its keys as attributes.
 
         return self._record(holder, name, policy, is_watched)
 
@@ -221,18 +259,26 @@ class Watch:
         if isinstance(value, Tensor) and not vars(value):
             return []
         is_layer = getattr(type(value), "_watched_as", None) == "layer"
-        always = ("data",) if isinstance(value, (UserDict, UserList)) else ()
+        contents = library_objects.contents_attribute(value)
+        number, known_as = id(value), self._known_as[id(value)]
 
         def is_watched(key: Any, value: Any) -> bool:
+            # A trainer's counter `step` is not read by a call of `optimizer.step()`.
             # A class's methods may run without being named, as operators do.
             return (
-                key in names.attributes
-                or key in always
+                key in names.data_attributes
+                or (key in names.attributes and (is_class or callable(value)))
+                or (names.has_computed_attributes and key in names.strings)
+                or key == contents
+                or number in self._inspected
+                or (not is_class and not known_as.isdisjoint(names.inspected))
                 or (is_layer and key in names.layer_attributes)
                 or (is_class and isinstance(value, types.FunctionType))
             )
 
         classes = value.__bases__ if is_class else (type(value),)
+        if contents is not None:
+            names.passed_on.add(contents)
         found = self._record(holders.Attributes(value), name, policy, is_watched)
         return found + [(each, each.__name__, policy) for each in classes]
 
@@ -276,13 +322,13 @@ class Watch:
 
     def _exports(self, module: Any, name: str, policy: Policy) -> list[Found]:
         """A library's module matters only as a way to a clock or to the host's random numbers."""
-        if module.__name__ not in ("numpy", "numpy.random", "random", "time"):
+        if module.__name__ not in library_objects.WITH_UNREPEATABLE_EXPORTS:
             return []
         exports = [(vars(module).get(each), f"{name}.{each}") for each in self._names.attributes]
         return [
             (value, label, policy)
             for value, label in exports
-            if isinstance(value, types.ModuleType) or _is_unrepeatable(value)
+            if isinstance(value, types.ModuleType) or is_unrepeatable(value)
         ]
 
     def changes(self) -> list[Change]:
@@ -308,43 +354,8 @@ class Watch:
     def close(self) -> None:
         self.records, self._seen, self._functions, self._long = {}, {}, [], []
         self.keyed_tensors = []
+        self._known_as.clear()
 
 
 def _either(keys: set[Any], is_watched: Callable[[Any, Any], bool], key: Any, value: Any) -> bool:
     return key in keys or is_watched(key, value)
-
-
-def _fixed_parts(value: Any) -> list[Any] | None:
-    """For a wrapper that nobody changes, such as a bound method or a transform, what it wraps."""
-    if _is_unrepeatable(value):
-        return None
-    if isinstance(value, (types.MethodType, types.BuiltinMethodType)):
-        owner = None if isinstance(value.__self__, types.ModuleType) else value.__self__
-        return [getattr(value, "__func__", None), owner]
-    if isinstance(value, functools.partial):
-        return [value.func, *value.args, *value.keywords.values()]
-    if isinstance(value, property):
-        return [value.fget, value.fset]
-    if isinstance(value, types.FunctionType):
-        if not is_library(value.__globals__.get("__name__")):
-            return None
-        contents = [holders.Variable(cell).get(None) for cell in value.__closure__ or ()]
-        return [each for each in contents if callable(each)]
-    is_ours = getattr(type(value), "_watched_as", None) == "wrapper"
-    return (
-        [value.__wrapped__] if is_ours or isinstance(value, (staticmethod, classmethod)) else None
-    )
-
-
-def _is_unrepeatable(value: Any) -> bool:
-    if isinstance(value, (types.BuiltinMethodType, types.MethodType)):
-        return value in _CLOCKS or _is_unrepeatable(value.__self__)
-    numpy_random = sys.modules.get("numpy.random")
-    generators = (numpy_random.Generator, numpy_random.RandomState) if numpy_random else ()
-    return isinstance(value, (random.Random, *generators))
-
-
-def _is_stream(value: Any) -> bool:
-    if isinstance(value, (type, io.IOBase)):
-        return False
-    return hasattr(type(value), "__next__") or isinstance(value, (queue.Queue, queue.SimpleQueue))

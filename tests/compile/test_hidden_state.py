@@ -1,0 +1,198 @@
+"""State that a function reaches by indirect ways, and state that it only seems to reach."""
+
+import argparse
+import contextvars
+import dataclasses
+import functools
+import types
+import weakref
+from collections import ChainMap, OrderedDict, UserDict
+
+import pytest
+
+import wgtensor as wt
+from tests.compile.test_python_state import number
+from wgtensor import nn
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+class Dotted(dict):
+    __getattr__ = dict.__getitem__
+
+    def total(self):
+        return sum(self.values())
+
+
+class OwnNamespace(dict):
+    def __init__(self, **items):
+        super().__init__(items)
+        self.__dict__ = self
+
+
+class Output(OrderedDict):
+    pass
+
+
+@dataclasses.dataclass
+class Pair:
+    w0: float
+    w1: float
+
+
+def add(w0, w1):
+    return w0 + w1
+
+
+def matched(pair):
+    match pair:
+        case Pair(first, second):
+            return first + second
+
+
+def by_alias(options):
+    own = options
+    return sum(own.values())
+
+
+NAMES = ["w0", "w1"]
+READS_OF_W1 = {
+    "a built key": (dict, lambda s: s["w0"] + s[f"w{len(NAMES) - 1}"]),
+    "a loop over keys": (dict, lambda s: s["w0"] + sum(s[key] for key in s)),
+    "keywords": (dict, lambda s: s["w0"] + add(**s)),
+    "an alias": (dict, lambda s: s["w0"] + by_alias(s)),
+    "a key as an attribute": (Dotted, lambda s: s["w0"] + s.w1),
+    "a method of a dict": (Dotted, lambda s: s["w0"] + s.total()),
+    "a UserDict": (UserDict, lambda s: wt.ones(()).data.dim() + sum(s.values())),
+    "vars": (argparse.Namespace, lambda s: add(**vars(s))),
+    "__dict__": (argparse.Namespace, lambda s: add(**s.__dict__)),
+    "asdict": (Pair, lambda s: add(**dataclasses.asdict(s))),
+    "getattr in a loop": (Pair, lambda s: sum(getattr(s, name) for name in NAMES)),
+    "a built attribute": (Pair, lambda s: getattr(s, "w" + str(1))),
+    "match": (Pair, matched),
+}
+
+
+@pytest.mark.parametrize("name", READS_OF_W1)
+def test_a_number_that_no_code_names_warns_when_it_changes(name):
+    kind, read = READS_OF_W1[name]
+    state = kind(w0=1.0, w1=2.0)
+    f = wt.compile(functools.partial(lambda x: x * read(state)))
+    assert f(number(1)).item() == read(state)
+    (state.update if hasattr(state, "update") else vars(state).update)(w1=5.0)
+    with pytest.warns(RuntimeWarning, match="keeps the value that .*w1"):
+        f(number(1))
+
+
+def test_a_modules_attributes_are_followed_under_computed_names():
+    class Layers(nn.Module):
+        def forward(self, x):
+            setattr(self, f"total{len(x)}", getattr(self, f"total{len(x)}") + x)
+            return x * getattr(self, f"scale{len(x)}")
+
+    module = Layers()
+    module.scale1, module.total1 = 1.0, wt.zeros(1)
+    f = wt.compile(module)
+    assert [f(wt.ones(1)).item() for _ in range(4)] == [1] * 4
+    module.scale1 = 3.0
+    assert (f(wt.ones(1)).item(), module.total1.item()) == (3, 5)
+
+
+def behind_a_weak_reference(held):
+    reference = weakref.ref(held)
+    return lambda: reference()["x"]
+
+
+def behind_an_overload(held):
+    generic = functools.singledispatch(lambda value: None)
+    generic.register(int, lambda value: held["x"])
+    return lambda: generic(0)
+
+
+def behind(wrap, read):
+    def reader(held):
+        wrapped = wrap(held)
+        return lambda: read(wrapped)
+
+    return reader
+
+
+WRAPPERS = {
+    "a weak reference": behind_a_weak_reference,
+    "singledispatch": behind_an_overload,
+    "a ChainMap": behind(ChainMap, lambda maps: maps["x"]),
+    "a proxy": behind(types.MappingProxyType, lambda proxy: proxy["x"]),
+    "a view": behind(lambda held: held.values(), sum),
+}
+
+
+@pytest.mark.parametrize("name", WRAPPERS)
+def test_a_tensor_is_followed_behind_a_librarys_object(name):
+    held = Output(x=number(1))
+    read = WRAPPERS[name](held)
+    f = wt.compile(lambda: read() * 1)
+    assert f().item() == 1
+    held["x"] = number(2)
+    assert f().item() == 2
+
+
+def test_a_tensor_is_followed_in_a_context_variable_and_on_a_function():
+    variable = contextvars.ContextVar("variable")
+
+    def total():
+        return variable.get() + total.offset
+
+    f = wt.compile(total)
+    variable.set(number(1))
+    total.offset = number(10)
+    assert f().item() == 11
+    variable.set(number(2))
+    assert f().item() == 12
+    total.offset = number(20)
+    assert f().item() == 22
+
+
+def test_the_attributes_of_a_dict_go_in_and_out():
+    @wt.compile
+    def scaled(given, own):
+        own["y"] = own.x * 2
+        result = Output(x=given["x"] + own.y)
+        result.extra = given.extra * 2
+        return result
+
+    for value in (1, 2, 3):
+        given, own = Output(x=number(10)), OwnNamespace(x=number(value))
+        given.extra = number(value)
+        result = scaled(given, own)
+        assert [x.item() for x in (result["x"] - 10, result.extra, own.y)] == [2 * value] * 3
+    assert scaled.captures == 1
+
+
+def test_a_trainers_counter_is_not_taken_for_the_optimizers_method():
+    class Trainer:
+        def __init__(self):
+            self.weight, self.step = nn.Parameter(number(0)), 0
+            self.optimizer = wt.optim.SGD([self.weight], lr=1.0)
+
+        def run(self):
+            self.optimizer.step(grads=wt.autograd.gradients(self.weight * 1))
+
+    trainer = Trainer()
+    run = wt.compile(trainer.run)
+    for trainer.step in range(3):
+        run()
+    assert (trainer.weight.item(), run.captures) == (-3, 1)
+
+
+def test_the_other_entries_of_a_dict_that_is_only_indexed_are_no_concern():
+    state = {"w": number(2), "batches": iter(range(3)), "losses": [], "options": {"a": 1, "n": 0}}
+
+    @wt.compile
+    def f(x):
+        options = state["options"]
+        return x * state["w"] * options.get("a", 1)
+
+    for batch in state["batches"]:
+        state["options"]["n"] = batch
+        state["losses"].append(f(number(1)))
+    assert ([x.item() for x in state["losses"]], f.captures) == ([2] * 3, 1)
