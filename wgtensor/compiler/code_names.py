@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import gc
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
@@ -162,13 +164,33 @@ def _strings(constants: Any) -> Iterator[str]:
             yield from _strings(constant)
 
 
+# The garbage collector may run callbacks and finalizers at any moment, and they are not the
+# function's code. These are the threads in which it is doing so.
+_collecting: set[int] = set()
+
+
+def _note_start(phase: str, details: object) -> None:
+    if phase == "start":
+        _collecting.add(threading.get_ident())
+
+
+def _note_stop(phase: str, details: object) -> None:
+    if phase == "stop":
+        _collecting.discard(threading.get_ident())
+
+
 @contextmanager
 def on_each_call(notify: Callable[[FrameType], None]) -> Iterator[None]:
     """Call `notify` as each Python function starts in this thread. A debugger goes on working."""
     outer = sys.gettrace()
+    _collecting.discard(threading.get_ident())  # In case Ctrl-C struck `_note_stop`.
+    if gc.callbacks[:1] != [_note_start] or gc.callbacks[-1] is not _note_stop:
+        others = [each for each in gc.callbacks if each not in (_note_start, _note_stop)]
+        gc.callbacks[:] = [_note_start, *others, _note_stop]
 
     def trace(frame: FrameType, event: Any, argument: Any) -> Any:
-        notify(frame)
+        if threading.get_ident() not in _collecting:
+            notify(frame)
         if outer is None:
             return None
         local = outer(frame, event, argument)
