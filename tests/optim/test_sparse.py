@@ -223,3 +223,22 @@ def test_a_checkpoint_keeps_the_gradient_sparse_and_resumes_on_the_same_bits(nam
     second.load_state_dict(saved["optimizer"])
     step(ids), go_on(ids)
     assert bits(w.detach()) == bits(resumed.detach())
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("mode", MODES)
+def test_it_stays_sparse_when_a_tensor_scales_it(mode):
+    w = table()
+
+    @MODES[mode]
+    def gradient(count):
+        w.grad = None
+        F.embedding(IDS, w, sparse=True).sum().backward()
+        w.grad /= count + 1
+        return count.reshape(1) * w.grad
+
+    for count in (1.0, 3.0):
+        found = gradient(wt.tensor(count))
+        assert found.is_sparse and w.grad.is_sparse
+        uses = np.bincount(IDS, minlength=ROWS)[:, None].repeat(WIDTH, 1)
+        assert_close(found, uses * count / (count + 1))

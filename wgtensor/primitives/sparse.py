@@ -60,8 +60,22 @@ class SparseRows(Tracer):
 def sparse_gradient(shape: Shape, ids: Value, rows: Value) -> Value:
     """Under vmap, or for a higher derivative, it is dense, so that the transforms see each step."""
     sparse = SparseRows(shape, ids, rows)
-    is_plain = all(isinstance(x, Array) or x.level.rank < SPARSE_RANK for x in (ids, rows))
-    return sparse if is_plain else dense(sparse)
+    return sparse if _is_plain(ids) and _is_plain(rows) else dense(sparse)
+
+
+def scaled(function: str, a: Value, b: Value) -> Value:
+    """`mul` or `div`. A single number goes straight to the rows of a sparse gradient.
+
+    Once a traced number has been broadcast, nothing shows that it is the same everywhere.
+    """
+    sparse, factor = (b, a) if function == "mul" and isinstance(b, SparseRows) else (a, b)
+    if isinstance(sparse, SparseRows) and factor.shape in ((), (1,), (1, 1)) and _is_plain(factor):
+        return sparse.with_rows(ew.apply(function, sparse.rows, factor))
+    return ew.apply(function, a, b)
+
+
+def _is_plain(value: Value) -> bool:
+    return isinstance(value, Array) or value.level.rank < SPARSE_RANK
 
 
 def dense(value: Value) -> Value:

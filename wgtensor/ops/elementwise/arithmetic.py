@@ -13,6 +13,7 @@ from wgtensor.ops.arguments import TensorLike, as_scalar, one_of, promoted
 from wgtensor.ops.declaration import op
 from wgtensor.ops.halves import in_float32
 from wgtensor.primitives import elementwise as ew
+from wgtensor.primitives import sparse
 
 if TYPE_CHECKING:
     from wgtensor.tensor import Tensor
@@ -26,6 +27,8 @@ def mul(input: TensorLike, other: TensorLike) -> Tensor:
     tensor([3, 6])
     """
     a, b = promoted(input, other, wide=True)
+    if type(a) is sparse.SparseRows or type(b) is sparse.SparseRows:
+        return wrap(sparse.scaled("mul", a, b))
     return wrap(ew.apply("checked_mul" if a.dtype is mode.watched else "mul", a, b))
 
 
@@ -162,7 +165,7 @@ def div(input: TensorLike, other: TensorLike, *, rounding_mode: str | None = Non
     tensor([ 3, -3])
     """
     if rounding_mode is None:
-        return wrap(ew.div(*promoted(input, other, at_least=float32, wide=True)))
+        return wrap(sparse.scaled("div", *promoted(input, other, at_least=float32, wide=True)))
     one_of(rounding_mode, "rounding_mode", (None, "floor", "trunc"))
     return wrap(ew.apply(f"{rounding_mode}_divide", *promoted(input, other, at_least=int32)))
 
