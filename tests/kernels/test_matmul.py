@@ -102,6 +102,9 @@ def test_batches_that_broadcast():
     assert_equal(wt.tensor(a) @ wt.tensor(b), a @ b)
 
 
-def test_integers_past_the_precision_of_floats():
+@pytest.mark.parametrize("switched", [False, True], ids=["watched", "plain int32"])
+def test_integers_past_the_precision_of_floats(switched, request):
+    if switched:
+        request.getfixturevalue("pytorch_dtypes")
     a = (whole_numbers(17, 5) * 4001).astype(np.int32)
     assert_equal(wt.tensor(a) @ wt.tensor(a.T), a @ a.T)

@@ -63,6 +63,9 @@ BORDERS = {
     "shift": (lambda x: 1 << x, 30, 31),
     "neg": (wt.neg, LOWEST + 1, LOWEST),
     "abs": (wt.abs, LOWEST + 1, LOWEST),
+    "outer": (lambda x: wt.outer(x, x), 46340, 46341),
+    "dot": (lambda x: x.expand(4) @ wt.tensor([2, 2, 2, -4]), 2**30 - 1, 2**30),
+    "matmul": (lambda x: x.expand(3, 2) @ wt.tensor([[65535], [1]]), 32767, 32768),
     "sum": (lambda x: x.expand(1024).sum(), 2**21 - 1, 2**21),
     "cumsum": (lambda x: x.expand(1024).cumsum(0), 2**21 - 1, 2**21),
 }

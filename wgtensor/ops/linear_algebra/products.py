@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from wgtensor.cells.base import TensorBase, wrap
 from wgtensor.core.fused import fused
 from wgtensor.core.value import Value
-from wgtensor.dtypes import INTEGER, Scalar, bool_
+from wgtensor.dtypes import INTEGER, Scalar, bool_, int64, mode
 from wgtensor.errors import error
 from wgtensor.ops.arguments import (
     TensorLike,
@@ -55,6 +55,18 @@ def _product(input: TensorLike, other: TensorLike, ranks: tuple[int, int] | None
         raise error(ValueError, f"{shapes} cannot be multiplied")
     if ranks == (3, 3) and a.shape[0] != b.shape[0]:
         raise error(ValueError, f"{shapes} have different batch sizes")
+    if a.dtype is mode.watched:
+        return _checked_contraction(a, b)
+    return _contraction(a, b)
+
+
+@fused
+def _checked_contraction(a: Value, b: Value) -> Value:
+    """Only the total tells of an overflow, since a partial sum may wrap and come back."""
+    return ew.checked_int32(_contraction(ew.cast(a, int64), ew.cast(b, int64)))
+
+
+def _contraction(a: Value, b: Value) -> Value:
     if len(a.shape) == len(b.shape) == 1:
         return _dot_of_halves(a, b) if a.dtype.is_half else reduce("add", ew.mul(a, b), (0,))
     left = a if len(a.shape) > 1 else unsqueeze(a, 0)
@@ -123,7 +135,7 @@ def outer(input: TensorLike, vec2: TensorLike) -> Tensor:
     a, b = promoted(input, vec2)
     if len(a.shape) != 1 or len(b.shape) != 1:
         raise error(ValueError, f"needs two vectors, not shapes {a.shape} and {b.shape}")
-    return wrap(ew.mul(unsqueeze(a, 1), b))
+    return mul(wrap(unsqueeze(a, 1)), wrap(b))
 
 
 def _accumulated(input: TensorLike, product: Tensor, beta: Scalar, alpha: Scalar) -> Tensor:
