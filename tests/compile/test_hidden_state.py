@@ -7,6 +7,7 @@ import functools
 import types
 import weakref
 from collections import ChainMap, OrderedDict, UserDict
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -196,3 +197,112 @@ def test_the_other_entries_of_a_dict_that_is_only_indexed_are_no_concern():
         state["options"]["n"] = batch
         state["losses"].append(f(number(1)))
     assert ([x.item() for x in state["losses"]], f.captures) == ([2] * 3, 1)
+
+
+def test_a_dataclass_trainer_is_not_captured_again_for_its_log():
+    @dataclasses.dataclass
+    class Trainer:
+        model: nn.Module
+        losses: list
+
+        @wt.compile
+        def loss(self, x):
+            return self.model(x)
+
+    trainer = Trainer(nn.ReLU(), [])
+    for value in range(3):
+        trainer.losses.append(trainer.loss(number(value)).item())
+    assert (trainer.losses, Trainer.loss.captures) == ([0, 1, 2], 1)
+
+
+def test_an_argument_keeps_its_class_and_its_attributes():
+    f = wt.compile(lambda x: x * getattr(x, "scale", 1) + isinstance(x, nn.Parameter) * 10)
+    given = [number(1), nn.Parameter(number(1), requires_grad=False), number(1), number(1)]
+    given[2].scale, given[3].scale = 2, number(3)
+    assert [f(x).item() for x in given] == [1, 11, 2, 3]
+
+
+def test_arguments_that_are_equal_but_hold_other_values_are_told_apart():
+    class Sample:
+        def __init__(self, x, scale):
+            self.x, self.scale = x, scale
+
+        def __eq__(self, other):
+            return isinstance(other, Sample)
+
+        def __hash__(self):
+            return 0
+
+    f, one = wt.compile(lambda sample: sample.x * sample.scale), number(1)
+    samples = [Sample(one, 1), Sample(one, 1), Sample(one, 2), Sample(number(3), 1)]
+    assert ([f(sample).item() for sample in samples], f.captures) == ([1, 1, 2, 3], 3)
+
+
+def test_a_tensor_of_which_only_the_shape_is_used_is_followed():
+    weight = nn.Parameter(wt.ones(2))
+    f = wt.compile(lambda x: x * len(weight))
+    assert f(number(1)).item() == 2
+    weight.data = wt.ones(3)
+    assert f(number(1)).item() == 3
+
+
+def test_an_optimizers_options_are_followed_when_spread_as_keywords():
+    class Constant(wt.optim.Optimizer):
+        def step(self):
+            self.move(**self.param_groups[0])
+
+        def move(self, params, distance):
+            params[0].sub_(distance)
+
+    x = number(0)
+    optimizer = Constant([x], {"distance": 1})
+    step = wt.compile(optimizer.step)
+    step()
+    optimizer.param_groups[0]["distance"] = 10
+    step()
+    assert x.item() == -11
+
+
+def in_a_thread(weight):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(lambda: weight * 1).result()
+
+
+def with_a_fallback(weight):
+    try:
+        return number(weight.item())
+    except RuntimeError:
+        return number(-1)
+
+
+def while_frozen(weight):
+    copy = weight.requires_grad_(False) * 1
+    weight.requires_grad_()
+    return copy
+
+
+@pytest.mark.parametrize("read", [in_a_thread, with_a_fallback, while_frozen])
+def test_what_a_capture_cannot_see_or_repeat_runs_eagerly(read):
+    weight = nn.Parameter(number(0))
+    f, results = wt.compile(lambda: read(weight)), []
+    with pytest.warns(RuntimeWarning, match="runs eagerly"):
+        for value in range(3):
+            weight.detach().fill_(value)
+            results.append(f().item())
+    assert results == [0, 1, 2] and weight.requires_grad
+
+
+def test_a_compiled_container_can_be_counted_and_changed():
+    net = wt.compile(nn.Sequential(nn.ReLU(), nn.ReLU()))
+    assert net(number(-1)).item() == 0
+    net[0] = nn.Identity()
+    del net[1]
+    assert (len(net), net(number(-1)).item()) == (1, -1)
+    assert wt.compile(nn.ReLU())
+
+
+def test_an_attribute_that_is_set_on_an_argument_reaches_it():
+    f, given = wt.compile(lambda x: setattr(x, "twice", x * 2)), [number(1), number(2)]
+    with pytest.warns(RuntimeWarning, match="sets an attribute of a tensor argument"):
+        f(given[0]), f(given[1])
+    assert [x.twice.item() for x in given] == [2, 4]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from typing import TYPE_CHECKING, Protocol
 
-from wgtensor.core.capture import Capture
+from wgtensor.core.capture import Capture, Unreplayable
 from wgtensor.core.lazy import Deferred, Pending, computed
 from wgtensor.core.state import is_grad_enabled, state
 from wgtensor.core.value import Value
@@ -92,11 +92,7 @@ class StoredCell:
 
     def set_history(self, history: History) -> None:
         if state.capture is not None and state.capture is not self.capture:
-            raise error(
-                RuntimeError,
-                "a compiled function cannot change the gradient history of a tensor from outside "
-                "it; write under no_grad, detach the value, or pass the tensor as an argument",
-            )
+            raise Unreplayable("it changes requires_grad or the history of a tensor from outside")
         self.history = history
         self.epoch += 1
 
@@ -104,7 +100,7 @@ class StoredCell:
         """Say that a tensor is moving to another cell.
 
         A compiled function that closed over the tensor knows only this cell. The new epoch makes it
-        capture again. During a capture, the move is refused like any other change of history.
+        capture again. A move during a capture ends it, like any other change of history.
         """
         self.set_history(self.history)
 

@@ -11,6 +11,7 @@ import numpy.typing as npt
 from wgtensor.cells.base import require_rank
 from wgtensor.core.capture import escaped_error
 from wgtensor.core.lazy import computed
+from wgtensor.core.state import state
 from wgtensor.core.value import Tracer, Value
 from wgtensor.dtypes import (
     DTYPES,
@@ -100,6 +101,8 @@ def to_host(value: Value, for_shape: bool = False) -> npt.NDArray[Any]:
         raise error(RuntimeError, f"{what} that vmap maps{hint or '; return it instead'}")
     if not data.level.alive:
         raise escaped_error()
+    if state.capture is not None:
+        state.capture.note_host_read()
     raise error(RuntimeError, f"{what} inside a compiled function, at {_users_line()}{hint}")
 
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -89,7 +89,7 @@ class CallCapture(Trace):
         self.rebound: dict[StoredCell, Storage] = {}
         self.grads: dict[int, GradSlot] = {}
         self.is_aliased = False  # An argument's `.grad` was also reached by another name.
-        self.reads_layouts = self.reads_bases = False
+        self.reads_layouts = self.reads_bases = self.reads_on_host = False
         self._late_count = 0
         self._options: dict[int, dict[Any, Any]] = {}  # As the last host step found them.
 
@@ -115,6 +115,10 @@ class CallCapture(Trace):
             view = View(row_major(value.shape), cell.history, cell.epoch, read_only=False)
             view.outer = tensor._layout()
         stand_in = self.stand_ins[given] = assemble(cell, view, value.shape, value.dtype)
+        if type(tensor) is not Tensor or vars(tensor):
+            with suppress(TypeError):  # Python refuses it for a subclass with slots of its own.
+                stand_in.__class__ = type(tensor)
+            vars(stand_in).update(vars(tensor))
         if given.node is not None and outer is not None:
             given.node.hooks = outer.hooks
             given.node.owner = None if outer.parents else weakref.ref(stand_in)
@@ -162,6 +166,9 @@ class CallCapture(Trace):
     def note_layout_read(self, of_base: bool = False) -> None:
         self.reads_layouts = True
         self.reads_bases |= of_base
+
+    def note_host_read(self) -> None:
+        self.reads_on_host = True
 
     def late_words(
         self, read: Callable[[], Sequence[int]], count: int, dtype: DType

@@ -36,6 +36,7 @@ class Mentions(NamedTuple):
     methods: frozenset[str]  # Attributes that are called at once, which `attributes` leaves out.
     strings: frozenset[str]
     imports: frozenset[str]
+    spreads_keywords: bool
     indexed: frozenset[str]  # Somewhere, an entry of it is picked by a literal name.
     passed_on: frozenset[str]  # Somewhere, it is used in another way, which may reach any entry.
     inspected: frozenset[str]  # Its attributes are read all at once, or by a computed name.
@@ -72,6 +73,7 @@ def mentions(code: CodeType) -> Mentions:
         frozenset(each.argval for each in named if _loads_method(each)),
         strings,
         operands("IMPORT_NAME"),
+        any(each.opname == "DICT_MERGE" for each in instructions),
         *_uses(instructions),
         inspected,
     )

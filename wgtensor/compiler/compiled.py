@@ -8,12 +8,13 @@ import threading
 import types
 import warnings
 from collections.abc import Callable, Hashable, Iterable
+from dataclasses import is_dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 from wgtensor.cells.cell import write_lock
 from wgtensor.compiler.dynamic import run_dynamic
 from wgtensor.compiler.guards import has_own_hash, signature
-from wgtensor.compiler.holders import MISSING, Slot
+from wgtensor.compiler.holders import MISSING, Attributes, Slot
 from wgtensor.compiler.program import Program
 from wgtensor.compiler.records import Change
 from wgtensor.compiler.templates import Arguments
@@ -96,8 +97,9 @@ class Compiled:
     def _replay(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], run_python: Callable[[], Any]
     ) -> Any:
+        owner = args[0] if args and self._is_trainer(args[0]) else None
         while True:
-            arguments = Arguments(args, kwargs)
+            arguments = Arguments(args, kwargs, owner)
             program = self._program_for(arguments)
             if program is None:
                 return run_python()
@@ -110,6 +112,16 @@ class Compiled:
                 # Another thread may have changed an input, as by setting a `.grad` that was None.
                 if program.inputs_match(arguments.tensors):
                     return program.run(arguments)
+
+    def _is_trainer(self, first: object) -> bool:
+        """Whether it is a dataclass that has this as a method, and holds a model or an optimizer.
+
+        Taken apart like a batch, it would be captured again whenever a counter or a log changed.
+        """
+        kind = type(first)
+        if not is_dataclass(kind) or getattr(kind, getattr(self, "__name__", ""), None) is not self:
+            return False
+        return any(hasattr(type(x), "_watched_as") for x in Attributes(first).entries().values())
 
     def _program_for(self, arguments: Arguments) -> Program | None:
         """None if this call must run the Python. It adds the rebound values to the arguments."""
@@ -190,7 +202,8 @@ def _add_values(arguments: Arguments, slots: Iterable[Slot]) -> None:
 def _key(arguments: Arguments, slots: Iterable[Slot]) -> Hashable:
     modes = state.paused_below, are_deterministic_algorithms_enabled(), mode.is_pytorch
     signatures = tuple(map(signature, arguments.tensors))
-    return modes, signatures, tuple(map(Slot.identity, slots)), tuple(arguments.templates)
+    described = tuple(arguments.templates), tuple(arguments.extras)
+    return modes, signatures, tuple(map(Slot.identity, slots)), described
 
 
 def _is_rebinding(change: Change) -> bool:
@@ -216,7 +229,7 @@ def _why_captured_again(program: Program, search: _Search) -> str:
     else:
         cause = (
             "its arguments keep changing, in shape or in anything but a tensor's values; "
-            "pad them to a few sizes, pass numbers as tensors"
+            "pad them to a few sizes, pass numbers as tensors and batches as dataclasses"
         )
     return f"is captured again on every call, since {cause}, or compile with dynamic=True"
 

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from wgtensor.compiler.holders import MISSING, Identity, digest, is_host_array
+from wgtensor.compiler.code_names import is_library
+from wgtensor.compiler.holders import MISSING, Attributes, Identity, digest, is_host_array
 from wgtensor.tensor import Tensor
 
 ATOMS = (bool, int, float, complex, str, bytes, type(None), np.generic, range, type(MISSING))
@@ -43,7 +44,12 @@ def constant_key(value: Any) -> object:
         hash(value)
     except TypeError:
         return Identity(value)
-    return type(value), value
+    if isinstance(value, ATOMS) or is_library(type(value).__module__):
+        return type(value), value
+    # The user's `==` may ignore attributes that the function reads.
+    entries = Attributes(value).entries().items()
+    own = [(k, Identity(x) if isinstance(x, Tensor) else plain_key(x, True)) for k, x in entries]
+    return type(value), value, *own
 
 
 def plain_key(value: Any, with_containers: bool, depth: int = 8) -> object:

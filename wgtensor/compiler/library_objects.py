@@ -22,6 +22,7 @@ WITH_UNREPEATABLE_EXPORTS = ("numpy", "numpy.random", "random", "time", "torch")
 
 _CLOCKS = (time.time, time.time_ns, time.monotonic, time.perf_counter)
 _PYTORCH_DRAWS = ("bernoulli", "multinomial", "normal", "rand")
+_THREAD_STARTS = {"Thread.start", "ThreadPoolExecutor.submit", "Executor.map", "Pool.map"}
 _VIEWS = (types.MappingProxyType, ItemsView, KeysView, ValuesView)
 _WITH_DATA = (UserDict, UserList, weakref.WeakKeyDictionary, weakref.WeakValueDictionary)
 
@@ -80,6 +81,13 @@ def is_stream(value: Any) -> bool:
         or isinstance(value, (queue.Queue, queue.SimpleQueue))
         or _is_instance(value, "torch.utils.data", "DataLoader")
     )
+
+
+def starts_a_thread(frame: types.FrameType) -> bool:
+    """A capture cannot see what that would read. A library's own threads are no concern."""
+    if frame.f_code.co_qualname not in _THREAD_STARTS or frame.f_back is None:
+        return False
+    return not is_library(frame.f_back.f_globals.get("__name__"))
 
 
 def _is_instance(value: Any, module: str, name: str) -> bool:

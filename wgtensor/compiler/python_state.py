@@ -57,6 +57,7 @@ class PythonState:
         for container in builder.containers:
             watch.ignore(container)
         copies = [_record_of(container) for container in builder.containers]
+        attributes = [_record_of(vars(tensor)) for tensor in stand_ins]
         roots = [(function, getattr(function, "__name__", "the function"), Policy.FROZEN)]
         roots += [(each, _name_of(each), _policy_of(each)) for each in arguments.objects]
         with _holding(slots, rebound):
@@ -68,6 +69,8 @@ class PythonState:
                         tensors = self._describe(capture, returned, changes, copies)
                     del returned
                     yield tensors
+                if any(list(record.changes()) for record in attributes):
+                    raise Unreplayable("it sets an attribute of a tensor argument")
                 self._check(capture, arguments, changes)
             except BaseException as failure:
                 _undo(watch.changes(), everything=isinstance(failure, Unreplayable))
@@ -102,6 +105,8 @@ class PythonState:
         return outcome.tensors
 
     def _check(self, capture: CallCapture, arguments: Arguments, changes: list[Change]) -> None:
+        if capture.reads_on_host:
+            raise Unreplayable("it reads a value on the host, and catches the error")
         watch = capture.watch
         known = {(change.slot.identity(), id(change.new)) for change in changes}
         for change in watch.changes():
@@ -136,6 +141,10 @@ class PythonState:
             f"read them through wt.compiler.scalars, {_REMEDY}"
             for name in watch.unrepeatable
         ]
+        # The function may have used only the shape or the dtype, which a new `.data` can change.
+        unread = [x for x in watch.tensors() if x._cell.capture is not capture]
+        if unread := [x for x in unread if not capture.has_read(x)]:
+            capture.guard(partial(_specs_of, unread))
         self._records = watch.finish(capture.has_read, skipped)
         self._targets = {id(record.holder.target) for record in self._records}
 
@@ -164,6 +173,10 @@ class PythonState:
             assert holder is not None
             holder.store_all([(key, builder.build(template)) for key, template in entries])
         return result
+
+
+def _specs_of(tensors: Sequence[Tensor]) -> list[object]:
+    return [(x._shape, x._dtype) for x in tensors]
 
 
 def _record_of(container: Any) -> Record:

@@ -76,7 +76,7 @@ class Describer:
         if isinstance(value, Tensor):
             if id(value) not in self._numbers:
                 self._numbers[id(value)] = len(self.tensors)
-                self.tensors.append(value)
+                self._add_tensor(value)
             return self._numbers[id(value)]
         if id(value) in self._numbers:
             return Seen(self._numbers[id(value)])
@@ -88,6 +88,9 @@ class Describer:
         entries = holder.entries()
         self.keyed_tensors += [key.target for key in entries if type(key) is Identity]
         return Container(type(value), tuple(entries), self._children(holder, entries))
+
+    def _add_tensor(self, tensor: Tensor) -> None:
+        self.tensors.append(tensor)
 
     def number(self, container: Any) -> None:
         self._numbers[id(container)] = len(self.containers)
@@ -106,8 +109,11 @@ class Describer:
 class Arguments(Describer):
     """What one call is given. Two calls with equal templates differ only in their tensors."""
 
-    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any], owner: Any = None) -> None:
+        """`owner` counts by its identity, even if it is a dataclass."""
         super().__init__()
+        self.extras: list[object] = []  # The classes and attributes of tensors that have their own.
+        self._owner = owner
         self.objects: list[Any] = []  # The leaves that can change while they stay the same object.
         self.uploaded: list[Tensor] = []
         self._uploads_arrays = True
@@ -117,6 +123,15 @@ class Arguments(Describer):
         """One more argument, which the function reads from a variable or an attribute."""
         self._uploads_arrays = False
         self.templates.append(self.describe(value))
+
+    def _add_tensor(self, tensor: Tensor) -> None:
+        if type(tensor) is not Tensor or vars(tensor):
+            own = [(name, self._constant(value)) for name, value in vars(tensor).items()]
+            self.extras.append((len(self.tensors), type(tensor), *own))
+        self.tensors.append(tensor)
+
+    def _holder(self, value: Any) -> Holder | None:
+        return None if value is self._owner else holder_of(value)
 
     def _children(self, holder: Holder, entries: Mapping[Any, Any]) -> tuple[Template, ...]:
         # A function may use a dataclass's arrays on the host, so only other arrays become tensors.
@@ -130,6 +145,9 @@ class Arguments(Describer):
         if isinstance(value, np.ndarray) and self._uploads_arrays:
             self.uploaded.append(tensor_of(value))
             return self.describe(self.uploaded[-1])
+        return self._constant(value)
+
+    def _constant(self, value: Any) -> Constant:
         if not isinstance(value, (int, float, str, type(None))) and value is not MISSING:
             self.objects.append(value)
         return Constant(constant_key(value), value)

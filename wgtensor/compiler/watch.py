@@ -57,7 +57,8 @@ class _Names:
         self.indexed: set[str] = set()
         self.passed_on = {_OWNER}  # A library's method may use any entry of its owner.
         self.inspected: set[str] = set()
-        self.has_computed_attributes = False
+        self.parameters: set[str] = set()
+        self.has_computed_attributes = self.spreads_keywords = False
 
 
 class Watch:
@@ -126,6 +127,8 @@ class Watch:
     def _note_call(self, frame: types.FrameType) -> None:
         if self._is_paused:
             return
+        if library_objects.starts_a_thread(frame):
+            raise Unreplayable("it hands work to another thread")
         if id(frame.f_code) not in self._codes:
             self._note_code(frame)
         if variables := self._inspecting.get(id(frame.f_code)):
@@ -147,6 +150,8 @@ class Watch:
             names.data_attributes |= mentioned.attributes
             names.variables |= mentioned.variables
             names.strings |= mentioned.strings
+            names.parameters.update(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
+            names.spreads_keywords |= mentioned.spreads_keywords
             names.indexed |= mentioned.indexed
             names.passed_on |= mentioned.passed_on
             own = {*code.co_varnames, *code.co_cellvars, *code.co_freevars}
@@ -244,7 +249,7 @@ class Watch:
             if policy is Policy.FOLLOWED or not isinstance(key, str) or key in names.strings:
                 return True
             if policy is Policy.OPTIONS:
-                return key == "params" and not isinstance(value, ATOMS)
+                return key == "params" or (names.spreads_keywords and key in names.parameters)
             is_only_indexed = known_as <= names.indexed and known_as.isdisjoint(names.passed_on)
             if not is_only_indexed or not own_methods.isdisjoint(names.attributes):
                 return True
@@ -330,6 +335,9 @@ class Watch:
             for value, label in exports
             if isinstance(value, types.ModuleType) or is_unrepeatable(value)
         ]
+
+    def tensors(self) -> list[Tensor]:
+        return [value for value, _ in self._seen.values() if isinstance(value, Tensor)]
 
     def changes(self) -> list[Change]:
         with self.paused():

@@ -50,6 +50,9 @@ class Capture(Protocol):
     def note_layout_read(self, of_base: bool = False) -> None:
         """The function's course may depend on its arguments' strides, or even on their bases."""
 
+    def note_host_read(self) -> None:
+        """The function is about to get an error for reading a value, which it may catch."""
+
     def read_grad(self, tensor: TensorBase) -> Tensor | None: ...
 
     def write_grad(self, tensor: TensorBase, grad: Tensor | None) -> None: ...

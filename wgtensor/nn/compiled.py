@@ -53,6 +53,18 @@ class CompiledModule(Module):
     def __getitem__(self, key: Any) -> Any:
         return self.__wrapped__[key]
 
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self.__wrapped__[key] = value
+
+    def __delitem__(self, key: Any) -> None:
+        del self.__wrapped__[key]
+
+    def __len__(self) -> int:
+        return len(self.__wrapped__)
+
+    def __bool__(self) -> bool:
+        return bool(self.__wrapped__)
+
     def __iter__(self) -> Any:
         return iter(self.__wrapped__)
 
