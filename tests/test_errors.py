@@ -177,7 +177,7 @@ MISTAKES = [
     ("hessian", lambda: wt.func.hessian(wt.sum)(wt.arange(2))),
     ("vjp", lambda: wt.func.vjp(wt.exp, wt.ones(2))[1](wt.ones(3))),
     ("compile", lambda: wt.compile(lambda x: x)(escaped())),
-    ("compile", lambda x=[]: x.append(escaped()) or wt.compile(lambda: -x[-1])()),
+    ("neg", lambda x=[]: x.append(escaped()) or wt.compile(lambda: -x[-1])()),
     ("double", lambda: wt.kernel("out[i] = 2.0;", name="double")()),
     ("set_limits", lambda: wt.memory.set_limits(cached_bytes=-1)),
     ("save", lambda: wt.save({}, 1)),
