@@ -191,7 +191,7 @@ def test_the_other_entries_of_a_dict_that_is_only_indexed_are_no_concern():
     @wt.compile
     def f(x):
         options = state["options"]
-        return x * state["w"] * options.get("a", 1)
+        return x * state["w"] * options.get("a", 1) * ("a" in options)
 
     for batch in state["batches"]:
         state["options"]["n"] = batch
@@ -306,3 +306,24 @@ def test_an_attribute_that_is_set_on_an_argument_reaches_it():
     with pytest.warns(RuntimeWarning, match="sets an attribute of a tensor argument"):
         f(given[0]), f(given[1])
     assert [x.twice.item() for x in given] == [2, 4]
+
+
+def test_the_order_of_a_dict_is_followed():
+    layers = nn.ModuleDict({"a": nn.ReLU(), "b": nn.Identity()})
+    parts = OrderedDict(a=number(-1), b=number(-2))
+    f = wt.compile(
+        lambda: wt.stack([layer(x) for layer, x in zip(layers.values(), parts.values())])
+    )
+    assert f().tolist() == f().tolist() == [0, -2]
+    parts.move_to_end("a")
+    assert f().tolist() == [0, -1]
+    layers["a"] = layers.pop("a")
+    assert f().tolist() == [-2, 0]
+
+
+def test_a_value_that_moves_to_another_key_is_followed():
+    parts = {"a": number(1)}
+    f = wt.compile(lambda: sum(x * len(key) for key, x in parts.items()))
+    assert f().item() == f().item() == 1
+    parts["abc"] = parts.pop("a")
+    assert f().item() == 3

@@ -102,6 +102,8 @@ def _uses(instructions: Sequence[Instruction]) -> tuple[frozenset[str], frozense
         passed_on.update(names[:-1])
         if after and after[0].opname == "STORE_FAST":
             aliases.append((names[-1], after[0].argval))
+        elif after and after[0].opname == "CONTAINS_OP" and _follows_string(instructions, place):
+            indexed.add(names[-1])
         else:
             (indexed if _picks_one_entry(after) else passed_on).add(names[-1])
     renamed = {name for name, local in aliases if name != local}
@@ -124,6 +126,13 @@ def _is_literal_key(run: Sequence[Instruction]) -> bool:
     if len(run) < 2 or not _is_string(run[0]):
         return False
     return run[1].opname.endswith("_SUBSCR") or run[1].argrepr == "[]"
+
+
+def _follows_string(instructions: Sequence[Instruction], place: int) -> bool:
+    """Whether a literal comes just before the dotted name that ends here."""
+    while instructions[place].opname == "LOAD_ATTR":
+        place -= 1
+    return instructions[place].opname.startswith(_LOADS) and _is_string(instructions[place - 1])
 
 
 def _picks_one_entry(run: Sequence[Instruction]) -> bool:

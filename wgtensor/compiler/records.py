@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Iterator
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from operator import is_
 from typing import Any, NamedTuple
 
@@ -38,6 +40,8 @@ class Record:
         self.visited: set[Any] = set()  # The keys whose values have been looked into.
         self.skipped: set[Any] = set()
         self._size = -1
+        self._keys_and_values: list[Any] = []
+        self._is_dict = type(holder.target) in (dict, OrderedDict) and holder.can_store
 
     def changes(self, before: dict[Any, Any] | None = None) -> Iterator[Change]:
         """The watched entries that differ now from `before`, by default from the start."""
@@ -69,8 +73,25 @@ class Record:
         """`changes`, made quick for the usual case that there are none."""
         holder, before = self.holder, self.before
         size = holder.size()
-        if size == self._size and all(map(is_, map(holder.get, before), before.values())):
-            return []
+        is_whole_dict = size == len(before) and self._is_dict
+        now: Iterable[Any]
+        then: Iterable[Any]
+        if size == self._size:
+            if is_whole_dict:
+                now, then = chain(holder.target, holder.target.values()), self._keys_and_values
+            else:
+                now, then = map(holder.get, before), before.values()
+            if all(map(is_, now, then)):
+                return []
         changes = list(self.changes())
+        if is_whole_dict and not changes and _is_reordered(before, holder.entries()):
+            label = f"the order of {self.name}"
+            changes = [Change(Slot(holder, None), label, MISSING, MISSING, self.policy, True)]
         self._size = -1 if changes else size
+        if is_whole_dict and not changes:
+            self._keys_and_values = [*holder.target, *holder.target.values()]
         return changes
+
+
+def _is_reordered(before: dict[Any, Any], now: dict[Any, Any]) -> bool:
+    return before.keys() == now.keys() and list(before) != list(now)
