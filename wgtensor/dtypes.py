@@ -102,6 +102,11 @@ class _Mode:
         # Where int32 stands in for int64, its overflow is reported: see gpu/overflow.py.
         self.watched = None if is_pytorch else int32
 
+    def checked(self, combine: str, dtype: DType) -> str:
+        """How to combine a user's data: a watched sum or product reports its overflow."""
+        is_watched = dtype is self.watched and combine in ("add", "mul")
+        return f"checked_{combine}" if is_watched else combine
+
 
 mode = _Mode()
 
@@ -157,7 +162,9 @@ def overflow_error(number: object, dtype: DType) -> OverflowError:
 
 def identity(reduction: str, dtype: DType) -> Scalar:
     """The value that changes nothing under `add`, `mul`, `maximum` or `minimum`."""
-    if reduction in ("add", "mul"):
-        return int(reduction == "mul")
+    if reduction == "estimated_mul":  # The words of 1 and of 1.0: see kernels/watching.py.
+        return 1 | 0x3F800000 << 32
+    if reduction.endswith(("add", "mul")):
+        return int(reduction.endswith("mul"))
     extreme: Scalar = dtype.lowest if reduction == "maximum" else dtype.highest
     return extreme

@@ -21,3 +21,20 @@ fn pow_overflows_i32(base: i32, exponent: i32) -> bool {
     let grows = (exponent > 0) & (bitcast<u32>(abs_i32(base)) > 1u);
     return grows & (is_far | ((pow_i32(base, exponent) < 0) != is_negative));
 }
+
+// An infinity or a NaN would fit int64 no better, so only finite floats count.
+fn to_int32_overflows_f32(x: f32) -> bool {
+    return isfinite_f32(x) & (magnitude(x) >= 0x4F000000u) & (bitcast<u32>(x) != 0xCF000000u);
+}
+
+// A long product, as its wrapped value and a float estimate. The estimate is clamped, so that a
+// later factor of 0 never meets an infinity.
+fn estimated_i32(x: i32) -> vec2<u32> { return vec2(bitcast<u32>(x), bitcast<u32>(f32(x))); }
+fn estimated_mul_i64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> {
+    let estimate = clamp(bitcast<f32>(a.y) * bitcast<f32>(b.y), -0x1p40f, 0x1p40f);
+    return vec2(a.x * b.x, bitcast<u32>(estimate));
+}
+fn unestimated_i64(x: vec2<u32>) -> i32 { return bitcast<i32>(x.x); }
+fn unestimated_overflows_i64(x: vec2<u32>) -> bool {
+    return abs(bitcast<f32>(x.y) - f32(bitcast<i32>(x.x))) > 0x1p30f;
+}

@@ -48,6 +48,7 @@ def test_an_edge_key_warns_once(source, wrap):
     assert warns(lambda: key(large, large)) == 0
 
 
+ONE_ID = [0]
 # Each function, the last operand with which it fits, and the next.
 BORDERS = {
     "add": (lambda x: x + 5, HIGHEST - 5, HIGHEST - 4),
@@ -68,6 +69,18 @@ BORDERS = {
     "matmul": (lambda x: x.expand(3, 2) @ wt.tensor([[65535], [1]]), 32767, 32768),
     "sum": (lambda x: x.expand(1024).sum(), 2**21 - 1, 2**21),
     "cumsum": (lambda x: x.expand(1024).cumsum(0), 2**21 - 1, 2**21),
+    "prod": (lambda x: wt.cat([x, wt.ones(999, dtype=wt.long), x]).prod(), 46340, 46341),
+    "prod to the lowest": (lambda x: wt.cat([x, wt.tensor([-2, 2**15])]).prod(), 2**15, -(2**15)),
+    "cumprod": (lambda x: x.expand(31).cumprod(0), -2, 2),
+    "segment_sum": (lambda x: wt.segment_sum(x.expand(1024), ONE_ID * 1024, 1), 2**21 - 1, 2**21),
+    "segment_prod": (lambda x: wt.segment_prod(x.expand(3), ONE_ID * 3, 1), 1290, 1291),
+    "scatter_add": (lambda x: x.scatter_add(0, ONE_ID * 2, x.expand(2)), 715827882, 715827883),
+    "index_add_": (lambda x: x.repeat(99, 4).index_add_(0, [7], x.expand(1, 4)), 2**30 - 1, 2**30),
+    "index_add's alpha": (lambda x: (0 * x).index_add(0, ONE_ID, x, alpha=4), 2**29 - 1, 2**29),
+    "index_reduce": (lambda x: x.index_reduce(0, ONE_ID, x, "prod"), -46340, -46341),
+    "index_put": (lambda x: x.index_put([ONE_ID], x, accumulate=True), 2**30 - 1, 2**30),
+    "index_put by mask": (lambda x: x.index_put([x > 0], x[0], accumulate=True), LOWEST, 2**30),
+    "long": (lambda x: (x * 256.0).long(), -(2**23), 2**23),
 }
 
 
@@ -88,6 +101,30 @@ def test_partial_sums_may_wrap_if_the_results_fit():
     climb = np.zeros(200, int)
     climb[[0, 100, 101]] = LOWEST, HIGHEST, HIGHEST
     assert warns(lambda: wt.tensor(climb).cumsum(0)) == 0
+
+
+def test_a_product_may_wrap_before_a_zero():
+    x = wt.tensor([HIGHEST] * 100 + [0])
+    assert warns(x.prod) == warns(lambda: wt.segment_prod(x, ONE_ID * 101, 1)) == 0
+
+
+def test_partial_sums_by_an_index_may_wrap_too():
+    x = wt.tensor([HIGHEST] * 300 + [-HIGHEST] * 300)
+    assert warns(lambda: wt.segment_sum(x, ONE_ID * 600, 1)) == 0
+
+
+def test_a_sum_of_constants_by_an_index():
+    def total(each):
+        return wt.zeros(1, dtype=wt.long).index_add(0, ONE_ID * 4, wt.full((4,), each))
+
+    assert warns(lambda: total(2**29 - 1)) == 0
+    assert warns(lambda: total(2**29)) == 1
+
+
+def test_a_mean_is_right_where_its_sum_would_overflow():
+    x = wt.tensor([HIGHEST, HIGHEST - 2])
+    assert wt.segment_mean(x, ONE_ID * 2, 1).tolist() == [HIGHEST - 1]
+    assert x[:1].scatter_reduce(0, ONE_ID, x[1:], "mean").tolist() == [HIGHEST - 1]
 
 
 def test_the_librarys_own_wrapping_is_silent():

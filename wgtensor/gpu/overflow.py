@@ -30,7 +30,7 @@ def warn() -> None:
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("wgtensor."):
         level, frame = level + 1, frame.f_back
     warnings.warn(
-        "int32 arithmetic before this read overflowed, and its result wrapped around. For 64-bit "
+        "an int32 result before this read overflowed, and so is wrong. For 64-bit "
         "integers, as in PyTorch, call wt.use_pytorch_dtypes(True) before making any tensor",
         RuntimeWarning,
         stacklevel=level,

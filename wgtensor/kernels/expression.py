@@ -12,7 +12,7 @@ from wgtensor.kernels.layout import Layout, row_major
 # These are the same int32 functions, but set the flag of `gpu/overflow.py` if they wrap.
 CHECKED = {
     f"checked_{name}": name
-    for name in ("add", "sub", "mul", "neg", "abs", "pow", "shift_left", "to_int32")
+    for name in ("add", "sub", "mul", "neg", "abs", "pow", "shift_left", "to_int32", "unestimated")
 }
 
 _LOOPING = {

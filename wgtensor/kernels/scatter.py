@@ -9,8 +9,9 @@ from __future__ import annotations
 from math import prod
 from typing import Any, NamedTuple
 
-from wgtensor.dtypes import float32, int32
+from wgtensor.dtypes import INT_MAX, float32, int32
 from wgtensor.gpu import device as devices
+from wgtensor.gpu import overflow
 from wgtensor.kernels import grouping, tuning
 from wgtensor.kernels.access import Access, lanes_for
 from wgtensor.kernels.array import Array
@@ -20,6 +21,7 @@ from wgtensor.kernels.launch import empty, launch, launch_striped, require_count
 from wgtensor.kernels.layout import replaced
 from wgtensor.kernels.reduce import identity_arguments
 from wgtensor.kernels.splitting import Limit, capacity, fits, grouped, pieces
+from wgtensor.kernels.watching import WATCHES
 from wgtensor.kernels.work import SCATTERED_WORD
 
 SPARSE_RATIO = 4  # With this many rows per index position, invocations follow the positions.
@@ -28,7 +30,9 @@ RESERVED_BINDINGS = 5  # The base, the result, two of the grouping's arrays, and
 
 class Options(NamedTuple):
     axis: int
-    combine: str  # add, mul, maximum, minimum; assign (the last wins); or unique (none collide).
+    # add, mul, maximum, minimum or a key of `WATCHES`; assign (the last wins); or unique (none
+    # collide).
+    combine: str
     wraps: bool = False
     is_sorted: bool = False
     atomic: bool = False  # Whether float sums may come in any order.
@@ -39,6 +43,8 @@ def scatter(base: Expr, index: Array, source: Expr, options: Options) -> Array:
     if 0 in base.shape or 0 in source.shape:
         return realize(base)
     require_countable(source.shape)
+    if options.combine == "checked_add" and _is_a_count(base, source, options.axis):
+        options = options._replace(combine="add")
     job = _Job(index, source, base.shape[options.axis], options)
     if job.is_dense and not job.is_direct and job.fits() and fits(base):
         target = empty(base.shape, base.dtype)
@@ -49,6 +55,14 @@ def scatter(base: Expr, index: Array, source: Expr, options: Options) -> Array:
     target = copy(base)
     _update(target, index, job, options)
     return target
+
+
+def _is_a_count(base: Expr, source: Expr, axis: int) -> bool:
+    """A sum of small constants cannot overflow, so it may use atomics."""
+    known = [x.bits for x in (base, source) if type(x) is Array and x.buffer is None]
+    if len(known) < 2 or any(type(bits) is not int for bits in known):
+        return False
+    return known[0] + known[1] * source.shape[axis] <= INT_MAX
 
 
 def scatter_in_place(target: Array, index: Array, source: Expr, options: Options) -> None:
@@ -71,17 +85,18 @@ def _update_in_pieces(target: Array, index: Array, job: _Job, options: Options) 
     point elsewhere.
     """
     source, axis, rank, dtype = job.source, options.axis, len(target.shape), target.dtype
+    watch, options = job.watch, options._replace(combine=job.combine)
     index = index.seen_as(index.layout.broadcast(source.shape))
     own, along = range(rank), replaced(tuple(range(rank)), axis, rank)
     by_rows = [along[each] for each in job.axes]
     rows, columns = by_rows[: job.ranks[0]], by_rows[job.ranks[0] :]
-    room = capacity(int32) // dtype.words
+    room = capacity(int32) // source.dtype.words
     limits = [
         Limit(rows, capacity(int32)),  # For the grouping. The next two are for the tree.
         Limit(columns, room),
         Limit(by_rows, room * (tuning.SEGMENT_FANOUT - 1)),
     ]
-    if dtype.is_half:
+    if dtype.is_half or watch:
         limits.append(Limit(own, room))
     box = (*target.shape, source.shape[axis])
     operands = [(target, own), (source, along), (index, along)]
@@ -89,13 +104,14 @@ def _update_in_pieces(target: Array, index: Array, job: _Job, options: Options) 
         part = group[0].of(target)
         size = part.shape[axis]
         part_of = None if size == box[axis] else (group[0].starts[axis], box[axis])
-        # Halves are rounded once, not after every piece.
-        total = copy(converted(part, float32)) if dtype.is_half and len(group) > 1 else part
+        total = copy(watch.started(part)) if watch else part
+        if dtype.is_half and len(group) > 1:  # Halves are rounded once, not after every piece.
+            total = copy(converted(part, float32))
         for piece in group:
             values = converted(piece.of(source, along), total.dtype)
             _Job(piece.of(index, along), values, size, options, part_of).update(total)
         if total is not part:
-            fill([part], [converted(total, dtype)])
+            fill([part], [watch.finished(total) if watch else converted(total, dtype)])
 
 
 class _Job:
@@ -108,6 +124,9 @@ class _Job:
         part_of: tuple[int, int] | None = None,
     ) -> None:
         axis, shape, combine = options.axis, source.shape, options.combine
+        self.watch = WATCHES.get(combine)
+        if self.watch:
+            source, combine = self.watch.started(source), self.watch.combine
         varies = [n > 1 and stride != 0 for n, stride in index.layout.dims()]
         batch = [a for a in range(len(shape)) if a != axis and varies[a]]
         width = [a for a in range(len(shape)) if a != axis and not varies[a]]
@@ -172,7 +191,7 @@ class _Job:
 
     def combine_groups(self, target: Array, base: Expr | None) -> None:
         """Deterministic: each row is one invocation's. Without `base`, `target` is the base."""
-        dtype, assigns = target.dtype, self.combine == "assign"
+        dtype, assigns = self.source.dtype, self.combine == "assign"
         keys, order = grouping.group(self.index, self.rows)
         arguments: dict[str, Any] = {"keys": keys.buffer, "order": order.buffer}
         source, sink = self.access("source", self.source), self.access("sink", target)
@@ -198,6 +217,9 @@ class _Job:
         code = [variant["accessors"], sink.writer(arguments, lanes)]
         code += [access.reader(arguments, lanes) for access in before]
         variant |= {"accessors": "\n".join(code), "dense": self.is_dense, "in_place": base is None}
+        variant["watch"] = self.watch
+        if self.watch:
+            arguments[overflow.FLAG] = devices.get().overflow.binding()
         threads = (self.row_count if self.is_dense else self.count) * columns
         # The tree has combined the middle of each long segment, which leaves its two ends.
         rows_read = min(self.count, self.row_count * 2 * tuning.SEGMENT_FANOUT)

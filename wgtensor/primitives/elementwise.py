@@ -10,13 +10,14 @@ from typing import Any
 
 from wgtensor.core.primitive import OUTPUT, Primitive, bind
 from wgtensor.core.value import Spec, Tracer, Typed, Value
-from wgtensor.dtypes import DType, Scalar, bool_, float32, int32
+from wgtensor.dtypes import DType, Scalar, bool_, float32, int32, int64
 from wgtensor.errors import error
 from wgtensor.kernels.array import Array, constant, wide_constant
 from wgtensor.kernels.code_size import function_size
 from wgtensor.kernels.expression import CHECKED, Apply, Expr, cast_function
 from wgtensor.kernels.launch import require_countable
 from wgtensor.kernels.layout import Shape
+from wgtensor.kernels.watching import WATCHES
 from wgtensor.primitives.views import all_mapped, broadcast, zeros
 
 Operand = Value | Scalar
@@ -121,8 +122,15 @@ def widened(x: Value) -> Value:
 
 
 def checked_int32(x: Value) -> Value:
-    """An int64 as int32, with the overflow warning if it does not fit."""
-    return apply("checked_to_int32", x, dtype=int32)
+    """An int64 or a float as int32, with the overflow warning if it does not fit."""
+    return bind(Cast("checked_to_int32", int32), x)
+
+
+def checked_product(multiply: Callable[[str, Value], Value], x: Value) -> Value:
+    """`multiply("mul", x)`, a reduction or a scan of int32s, with the overflow warning."""
+    watch = WATCHES["checked_mul"]
+    pairs = multiply(watch.combine, apply(watch.start, x, dtype=int64))
+    return apply(f"checked_{watch.finish}", pairs, dtype=int32)
 
 
 def where(condition: Value, yes: Operand, no: Operand) -> Value:

@@ -20,7 +20,7 @@ from wgtensor.kernels import check, grouping
 from wgtensor.kernels import gather as gather_kernel
 from wgtensor.kernels import scatter as scatter_kernel
 from wgtensor.kernels.array import Array, constant
-from wgtensor.kernels.expression import Expr
+from wgtensor.kernels.expression import CHECKED, Expr
 from wgtensor.kernels.layout import replaced
 from wgtensor.kernels.narrowing import narrowed_index
 from wgtensor.primitives import elementwise as ew
@@ -94,7 +94,7 @@ class Scatter(Update):
         return (0, 2) if self.combine in ("maximum", "minimum") else ()
 
     def reserved_bindings(self) -> int:
-        return scatter_kernel.RESERVED_BINDINGS
+        return scatter_kernel.RESERVED_BINDINGS + (self.combine in CHECKED)
 
     def run(self, base: Array, index: Array, source: Expr) -> Expr:
         return scatter_kernel.scatter(base, index, source, self._options())

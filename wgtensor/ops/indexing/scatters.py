@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from wgtensor.cells.base import TensorBase, wrap
 from wgtensor.core.value import Value
-from wgtensor.dtypes import Scalar, bool_, identity, int32
+from wgtensor.dtypes import DType, Scalar, bool_, identity, int32, int64, mode
 from wgtensor.errors import error
 from wgtensor.kernels.array import constant
 from wgtensor.kernels.layout import Shape, replaced, row_major
@@ -44,6 +44,13 @@ def counts(index: Value, size: int, axis: int, rule: IndexRule) -> Value:
     return indexing.scatter("add", none, index, constant(1, int32, index.shape), axis, rule)
 
 
+def mean_dtype(dtype: DType) -> DType:
+    """The dtype in which to add up for a mean, which fits even where the sum does not."""
+    if dtype is bool_:
+        raise error(TypeError, "a mean needs numbers, not bool")
+    return int64 if dtype is mode.watched else dtype.compute
+
+
 def divided(total: Value, count: Value) -> Value:
     """A mean, which rounds down for integers."""
     function = "div" if total.dtype.is_floating_point else "floor_divide"
@@ -54,10 +61,8 @@ def _reduced(
     how: str, base: Value, index: Value, source: Value, axis: int, include_self: bool
 ) -> Value:
     """`how` is "assign" or a key of `COMBINES`."""
-    combine, rule = COMBINES.get(how, how), rule_for()
-    if how == "mean" and base.dtype is bool_:
-        raise error(TypeError, "a mean needs numbers, not bool")
-    if how == "mean" and (wide := base.dtype.compute) is not base.dtype:  # Sums could overflow.
+    combine, rule = mode.checked(COMBINES.get(how, how), base.dtype), rule_for()
+    if how == "mean" and (wide := mean_dtype(base.dtype)) is not base.dtype:
         mean = _reduced(how, ew.cast(base, wide), index, ew.cast(source, wide), axis, include_self)
         return ew.cast(mean, base.dtype)
     if not include_self:
@@ -77,7 +82,7 @@ def _is_one_scatter(how: str, include_self: bool) -> bool:
 def _planned(
     how: str, x: Tensor, shape: Shape, index: Value, source: Value, axis: int, wraps: bool = False
 ) -> PlannedScatter:
-    primitive = Scatter(COMBINES.get(how, how), axis, rule_for(wraps))
+    primitive = Scatter(mode.checked(COMBINES.get(how, how), x._dtype), axis, rule_for(wraps))
     return PlannedScatter(x, primitive, index, source, shape)
 
 
@@ -208,7 +213,8 @@ def index_add(
     """
     slices = _source(input, source)
     if (number := as_scalar(alpha)) != 1:
-        slices = ew.mul(slices, value_as(alpha, slices.dtype) if number is None else number)
+        factor = value_as(alpha, slices.dtype) if number is None else number
+        slices = ew.apply(mode.checked("mul", slices.dtype), slices, factor)
     return _by_slice("sum", input, dim, index, slices)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from math import inf
 from typing import TYPE_CHECKING
 
@@ -38,7 +39,7 @@ if TYPE_CHECKING:
 def sum(
     input: TensorLike, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
-    """Add in a tree order, so that error grows with log n. Integers wrap at 32 bits.
+    """Add in a tree order, so that error grows with log n.
 
     >>> wt.sum([[1, 2], [3, 4]], 0)
     tensor([4, 6])
@@ -82,7 +83,10 @@ def prod(
     tensor([ 2, 12])
     """
     x = summable(input, dtype)
-    return wrap(reduce("mul", x, reduced_axes(dim, x), keepdim))
+    multiply = partial(reduce, axes=reduced_axes(dim, x), keepdim=keepdim)
+    if x.dtype is mode.watched:
+        return wrap(fused(ew.checked_product)(multiply, x))
+    return wrap(multiply("mul", x))
 
 
 def _truth(combine: str, input: TensorLike, dim: Dims, keepdim: bool) -> Tensor:
