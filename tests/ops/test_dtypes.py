@@ -101,3 +101,10 @@ def test_only_floats_can_require_grad():
     for dtype in (wt.int32, wt.bool):
         with pytest.raises((TypeError, RuntimeError), match="float"):
             wt.ones(2, dtype=dtype).requires_grad_()
+
+
+def test_a_0_d_scale_may_be_beyond_a_halfs_range():
+    scale = wt.tensor(2.0**17)
+    scaled = wt.tensor([2.0**-10], wt.float16) * scale
+    assert (scaled.dtype, scaled.tolist()) == (wt.float16, [128.0])
+    assert (scaled / scale).tolist() == [2.0**-10]

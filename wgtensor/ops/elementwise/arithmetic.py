@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from wgtensor.cells.base import wrap
+from wgtensor.cells.base import TensorBase, wrap
 from wgtensor.core.fused import fused
 from wgtensor.core.value import Value
 from wgtensor.dtypes import Scalar, bool_, float32, int32, int64, mode
@@ -19,6 +19,11 @@ if TYPE_CHECKING:
     from wgtensor.tensor import Tensor
 
 
+def _has_wide_scale(*operands: TensorLike) -> bool:
+    """A 0-d float32, such as a loss scale, does not widen a half, but may be beyond its range."""
+    return any(isinstance(x, TensorBase) and x._dtype is float32 for x in operands)
+
+
 @op(method=True, in_place=True, operator="mul")
 def mul(input: TensorLike, other: TensorLike) -> Tensor:
     """`input * other`.
@@ -27,6 +32,8 @@ def mul(input: TensorLike, other: TensorLike) -> Tensor:
     tensor([3, 6])
     """
     a, b = promoted(input, other, wide=True)
+    if a.dtype.is_half and _has_wide_scale(input, other):
+        return in_float32(mul)(input, other)
     if type(a) is sparse.SparseRows or type(b) is sparse.SparseRows:
         return wrap(sparse.scaled("mul", a, b))
     return wrap(ew.apply("checked_mul" if a.dtype is mode.watched else "mul", a, b))
@@ -165,7 +172,10 @@ def div(input: TensorLike, other: TensorLike, *, rounding_mode: str | None = Non
     tensor([ 3, -3])
     """
     if rounding_mode is None:
-        return wrap(sparse.scaled("div", *promoted(input, other, at_least=float32, wide=True)))
+        a, b = promoted(input, other, at_least=float32, wide=True)
+        if a.dtype.is_half and _has_wide_scale(input, other):
+            return in_float32(div)(input, other)
+        return wrap(sparse.scaled("div", a, b))
     one_of(rounding_mode, "rounding_mode", (None, "floor", "trunc"))
     return wrap(ew.apply(f"{rounding_mode}_divide", *promoted(input, other, at_least=int32)))
 
