@@ -134,7 +134,7 @@ def test_a_rank_may_finish_first_but_cannot_be_waited_for(reports):
 IN_MID_EXCHANGE = """
 init()
 if get_rank():
-    np.multiply = lambda *args, **kwargs: sys.exit("bad config")
+    wt.distributed._dense_sum = lambda *args: sys.exit("bad config")
 w = wt.ones(1, requires_grad=True)
 w.sum().backward()
 average_gradients([w])

@@ -1,6 +1,8 @@
 """The graph networks reach their accuracies."""
 
+import os
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,9 +11,8 @@ import scipy.sparse
 import graphs
 import node_classification as demo
 import wgtensor as wt
-from tests.demos.processes import ROOT
 
-PLANETOID = ROOT.parent / "shared" / "data" / "planetoid"
+PLANETOID = Path(os.environ.get("PLANETOID_DIR", Path.home() / ".cache/wgtensor/planetoid"))
 
 
 def accuracies(capsys, tmp_path, *arguments):

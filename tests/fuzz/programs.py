@@ -5,6 +5,7 @@ import random
 import textwrap
 
 import numpy as np
+from numpy.random import default_rng
 
 from tests.fuzz import reference
 from tests.fuzz.formulas import Rejected, require
@@ -16,11 +17,11 @@ ATTEMPTS = 30
 
 
 def floats(seed, shape):
-    return np.asarray(np.random.default_rng(seed).uniform(-1.5, 1.5, shape), "f").astype(float)
+    return np.asarray(default_rng(seed).uniform(-1.5, 1.5, shape), "f").astype(float)
 
 
 def ints(seed, shape, limit):
-    return np.asarray(np.random.default_rng(seed).integers(0, limit, shape))
+    return np.asarray(default_rng(seed).integers(0, limit, shape))
 
 
 def bools(seed, shape):

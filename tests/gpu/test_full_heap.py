@@ -72,7 +72,7 @@ def check_submits_that_need_uniforms():
 
 def check_compiled_calls(x, data):
     ids = wt.tensor([2, 0]) + 1
-    step = wt.compile(lambda x, ids: x.add_(x[ids].sum(0)))
+    step = wt.compile(lambda x, ids: x.add_(x[ids].sum(0)) + 1)  # The result needs a new buffer.
     expected = data
     for _ in range(2):  # The first refusal is of a capture, and the second of a replay.
         with full_heap():

@@ -59,6 +59,7 @@ def assert_near(tensor, expected, dtype):
 
 
 @pytest.mark.kernel
+@pytest.mark.filterwarnings("ignore:invalid value encountered")
 @over([op for op in WITH_OPERANDS if str(op) not in READS_BITS])
 def test_values(op):
     sample = op.samples[0]

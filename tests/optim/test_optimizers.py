@@ -168,7 +168,11 @@ def test_a_step_that_runs_out_of_memory_changes_nothing():
     tensors = [*weights, *(state["exp_avg"] for state in optimizer.state.values())]
     before = [tensor.detach().numpy() for tensor in tensors]
 
-    room_for_one_update = wt.memory.stats().active_bytes + 4 * (4 << 16)
+    kept = [weight.detach().clone() for weight in weights[1:]]
+    for weight, value in zip(weights[1:], kept):
+        weight.data = value  # A buffer that two tensors share cannot be updated in place.
+
+    room_for_one_update = wt.memory.stats().active_bytes + (4 << 16)
     limits = wt.memory.set_limits(total_bytes=room_for_one_update)
     try:
         with pytest.raises(wt.OutOfMemoryError):

@@ -89,9 +89,6 @@ def cancels_in_a_product(sample):
 RULES = [
     unsupported("double", always, "No float64"),
     unsupported("nn.functional.linear", lambda s: not s.input.is_floating_point()),
-    unsupported(
-        "nn.functional.embedding nn.functional.embedding_bag", lambda s: s.kwargs.get("sparse")
-    ),
     unsupported("addmm baddbmm", scales_integers_by_a_float),
     unsupported("norm", lambda s: "nuc" in s.args[:1]),
     unsupported("as_strided.partial_views", reaches_before_a_leaf, "Strided views"),
