@@ -9,8 +9,10 @@ transform or a hook does, `user_code` clears the name, and the ops in there give
 import functools
 import inspect
 import re
+import sys
 import threading
 import traceback
+import warnings
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any, TypeVar, cast
@@ -22,6 +24,7 @@ ClassT = TypeVar("ClassT", bound=type)
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
 _SPECIAL_METHODS = {"__delitem__", "__getitem__", "__iadd__", "__setattr__", "__setitem__"}
+_NOT_THE_USERS = ("wgtensor.", "contextlib")
 _ARGUMENT_ERRORS = (AttributeError, OverflowError, TypeError, ValueError)
 
 
@@ -60,6 +63,14 @@ def called_op() -> str:
 def error(kind: type[ErrorT], message: str) -> ErrorT:
     """An exception that reads like `gather: index 7 is out of range for dim 1 of size 5`."""
     return kind(f"{called_op()}: {message}")
+
+
+def warn_at_caller(warning: Warning) -> None:
+    """Point at the user's line, however deep in the package this is."""
+    level, frame = 1, sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(_NOT_THE_USERS):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(warning, stacklevel=level)
 
 
 def named_as(name: str) -> Callable[[FunctionT], FunctionT]:

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import wgtensor as wt
-from tests.compile.test_python_state import Sim, number
+from tests.compile.scenarios import number
+from tests.compile.test_python_state import Sim
 
 RATE = 1.0
 FROZEN = {

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import wgtensor as wt
-from tests.compile.test_python_state import number
+from tests.compile.scenarios import number
 from wgtensor import nn
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 
 import wgtensor as wt
-from tests.compile.test_python_state import MODES
+from tests.compile.scenarios import MODES
 from wgtensor import nn
 
 

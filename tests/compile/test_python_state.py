@@ -2,32 +2,15 @@
 
 import dataclasses
 import types
-import warnings
 from collections import defaultdict, deque
-from functools import partial
 
 import numpy as np
-import pytest
 
 import wgtensor as wt
+from tests.compile.scenarios import Scenarios, number
 from wgtensor import nn
 
-SCENARIOS = {}
-MODES = {"replay": wt.compile, "dynamic": partial(wt.compile, dynamic=True)}
-
-
-def scenario(right, captures=None, warns=None):
-    """`function(compile)` gives `right`. A replay stays within `captures`, and warns as given."""
-
-    def register(function):
-        SCENARIOS[function.__name__] = function, right, captures, warns
-        return function
-
-    return register
-
-
-def number(value):
-    return wt.tensor(float(value))
+scenario = Scenarios()
 
 
 @dataclasses.dataclass
@@ -341,67 +324,6 @@ def as_strided_sees_the_base_of_an_argument(compile):
     return [f(wt.arange(5)[1:]).item() for _ in range(2)]
 
 
-class Weighted(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.beta, self.scales, self.calls = 1, [1], 0
-
-    def kl(self, x):
-        return x * self.beta * self.scales[0]
-
-    def forward(self, x):
-        self.calls += 1
-        return x * self.calls
-
-
-@scenario([1, 5, 10], captures=3)
-def a_modules_attributes_are_read_outside_call(compile):
-    m = Weighted()
-    f = compile(lambda x: m.kl(x))
-    results = [f(number(1)).item()]
-    m.beta = 5
-    results.append(f(number(1)).item())
-    m.scales[0] = 2
-    return [*results, f(number(1)).item()]
-
-
-@scenario([1, 2, 3, 4, 5], warns="captured again on every call, since .*calls keeps changing")
-def a_module_counts_its_calls(compile):
-    m = compile(Weighted())
-    return [m(number(1)).item() for _ in range(5)]
-
-
-@scenario([True, False] * 4, captures=2)
-def two_functions_set_the_mode_in_turn(compile):
-    model, modes = nn.Sequential(nn.Dropout(0.5)), []
-    train = compile(lambda x: model.train()(x))
-    evaluate = compile(lambda x: model.eval()(x))
-    for _ in range(4):
-        for f in (train, evaluate):
-            dropped = f(wt.ones(64)).min().item() == 0
-            assert dropped == model[0].training
-            modes.append(model.training)
-    return modes
-
-
-@scenario([2, 2, 2], captures=1)
-def a_module_is_made_inside(compile):
-    f = compile(lambda x: nn.Sequential(nn.ReLU(), nn.Identity())(x))
-    return [f(number(2)).item() for _ in range(3)]
-
-
-@scenario([1, 1, 1], captures=1)
-def a_module_makes_its_layer_on_the_first_call(compile):
-    class Lazy(nn.Module):
-        def forward(self, x):
-            if not hasattr(self, "layer"):
-                self.layer = nn.Linear(len(x), 1)
-            return self.layer(x)
-
-    model = compile(Lazy())
-    return [wt.autograd.grad(model(wt.ones(1)), model.layer.bias)[0].item() for _ in range(3)]
-
-
 @scenario([1, 2, 3], warns="runs eagerly, since it takes items from batches")
 def batches_come_from_an_iterator(compile):
     batches = iter([number(1), number(2), number(3)])
@@ -439,23 +361,26 @@ def a_result_retains_its_gradient(compile):
     return [(out.backward(), h.grad.item())[1] for h, out in pairs]
 
 
-@pytest.mark.parametrize("mode", ["eager", *MODES])
-@pytest.mark.parametrize("name", SCENARIOS)
-def test_it_follows_eager(name, mode):
-    function, right, captures, expected_warning = SCENARIOS[name]
-    made = []
+@scenario([1, 2, 3], warns="runs eagerly, since it takes items from batches")
+def an_abandoned_capture_has_written_to_an_array(compile):
+    total, batches = np.zeros(1), iter([number(0)] * 3)
 
-    def compile(f):
-        made.append(f if mode == "eager" else MODES[mode](f))
-        return made[-1]
+    def take():
+        return next(batches)
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        if mode == "replay" and expected_warning:
-            with pytest.warns(RuntimeWarning, match=expected_warning) as caught:
-                assert function(compile) == right
-            assert [each.filename for each in caught] == [__file__]
-        else:
-            assert function(compile) == right
-    if mode == "replay" and captures:
-        assert 0 < max(f.captures for f in made) <= captures
+    @compile
+    def f():
+        total[0] += 1
+        return take() + float(total[0])
+
+    return [f().item() for _ in range(3)]
+
+
+@scenario(True, warns="uses an unseeded random generator")
+def a_numpy_generator_is_made_inside(compile):
+    make = np.random.default_rng
+    f = compile(lambda x: x * make().uniform(1, 2))
+    return all(1 <= f(number(1)).item() <= 2 for _ in range(2))
+
+
+test_it_follows_eager = scenario.as_test(__file__)

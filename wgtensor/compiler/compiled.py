@@ -6,7 +6,6 @@ import functools
 import sys
 import threading
 import types
-import warnings
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import is_dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
@@ -21,7 +20,7 @@ from wgtensor.compiler.templates import Arguments
 from wgtensor.core.capture import Unreplayable
 from wgtensor.core.state import state
 from wgtensor.dtypes import mode
-from wgtensor.errors import error, named, named_as, user_code
+from wgtensor.errors import error, named, named_as, user_code, warn_at_caller
 from wgtensor.ops import are_deterministic_algorithms_enabled
 from wgtensor.ops.arguments import int_of
 from wgtensor.tensor import Tensor
@@ -188,10 +187,7 @@ class Compiled:
     def _warn(self, problem: str, once_for: str | None = None) -> None:
         if (once_for or problem) not in self._warned:
             self._warned.add(once_for or problem)
-            level, frame = 1, sys._getframe()
-            while frame.f_back and frame.f_globals.get("__name__", "").startswith("wgtensor."):
-                level, frame = level + 1, frame.f_back
-            warnings.warn(f"compile: the function {problem}", RuntimeWarning, stacklevel=level)
+            warn_at_caller(RuntimeWarning(f"compile: the function {problem}"))
 
 
 def _add_values(arguments: Arguments, slots: Iterable[Slot]) -> None:

@@ -18,6 +18,7 @@ from wgtensor.autograd.store import GradientStore
 from wgtensor.tensor import Tensor
 
 MISSING: Any = type("Missing", (), {"__repr__": lambda _: "<missing>"})()
+MAX_BACKUP_BYTES = 2**26
 SAMPLED_ELEMENTS = 16384
 
 
@@ -280,6 +281,9 @@ class Summary(Holder):
     def __init__(self, target: Any, is_exact: bool) -> None:
         super().__init__(target)
         self._is_exact = is_exact
+        can_change = isinstance(target, np.ndarray) and target.flags.writeable
+        # For a capture that is abandoned after it has written to the array.
+        self.backup = target.copy() if can_change and target.nbytes <= MAX_BACKUP_BYTES else None
 
     def entries(self) -> dict[Any, Any]:
         target = self.target

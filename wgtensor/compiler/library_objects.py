@@ -90,6 +90,11 @@ def starts_a_thread(frame: types.FrameType) -> bool:
     return not is_library(frame.f_back.f_globals.get("__name__"))
 
 
+def seeds_from_the_system(frame: types.FrameType) -> bool:
+    """As `np.random.default_rng()` does, which is compiled code and has no frame of its own."""
+    return frame.f_code.co_qualname == "SystemRandom.getrandbits"
+
+
 def _is_instance(value: Any, module: str, name: str) -> bool:
     """One can exist only if the program has imported its module."""
     return isinstance(value, getattr(sys.modules.get(module), name, ()))

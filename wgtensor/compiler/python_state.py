@@ -16,7 +16,7 @@ from wgtensor import ops
 from wgtensor.cells.cell import write_lock
 from wgtensor.compiler.capture import CallCapture, HostEffect
 from wgtensor.compiler.guards import plain_key
-from wgtensor.compiler.holders import Holder, Slot, is_host_array, is_sequence
+from wgtensor.compiler.holders import Holder, Slot, Summary, is_host_array, is_sequence
 from wgtensor.compiler.records import Change, Policy, Record
 from wgtensor.compiler.templates import Arguments, Builder, Outcome, Template, blank_like, holder_of
 from wgtensor.core.capture import Unreplayable
@@ -219,7 +219,10 @@ def _undo(changes: Sequence[Change], everything: bool) -> None:
         if holder.can_store:
             holder.store_all([(change.slot.key, change.old) for change in own])
     for change in undone:
-        if not change.slot.holder.can_store:
+        holder = change.slot.holder
+        if isinstance(holder, Summary) and holder.backup is not None:
+            holder.target[...] = holder.backup
+        elif not holder.can_store:
             raise error(
                 RuntimeError,
                 f"the function can be neither replayed nor run again, since it has changed "

@@ -10,7 +10,7 @@ from operator import is_
 from typing import Any, NamedTuple
 
 from wgtensor.compiler.guards import plain_key
-from wgtensor.compiler.holders import MISSING, Holder, Slot
+from wgtensor.compiler.holders import MISSING, Holder, Slot, Summary
 
 
 class Policy(enum.IntEnum):
@@ -68,6 +68,8 @@ class Record:
             if key not in self.skipped and watched(key, value)
         }
         self.visited = set()
+        if isinstance(self.holder, Summary):
+            self.holder.backup = None
 
     def later_changes(self) -> list[Change]:
         """`changes`, made quick for the usual case that there are none."""

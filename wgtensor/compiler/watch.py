@@ -129,6 +129,8 @@ class Watch:
             return
         if library_objects.starts_a_thread(frame):
             raise Unreplayable("it hands work to another thread")
+        if library_objects.seeds_from_the_system(frame):
+            self.unrepeatable.append("an unseeded random generator")
         if id(frame.f_code) not in self._codes:
             self._note_code(frame)
         if variables := self._inspecting.get(id(frame.f_code)):

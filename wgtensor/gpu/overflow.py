@@ -5,9 +5,7 @@ whatever the host reads next, so finding out costs no dispatch and no wait. Ther
 the process, and once it has been seen it is never read again.
 """
 
-import sys
-import warnings
-
+from wgtensor.errors import warn_at_caller
 from wgtensor.gpu.buffer import Buffer
 
 FLAG = "wt_overflow"  # Its name in shaders.
@@ -26,12 +24,8 @@ class OverflowFlag:
 
 
 def warn() -> None:
-    level, frame = 1, sys._getframe()
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("wgtensor."):
-        level, frame = level + 1, frame.f_back
-    warnings.warn(
-        "an int32 result before this read overflowed, and so is wrong. For 64-bit "
-        "integers, as in PyTorch, call wt.use_pytorch_dtypes(True) before making any tensor",
-        RuntimeWarning,
-        stacklevel=level,
+    message = (
+        "an int32 result before this read overflowed, and so is wrong. For 64-bit integers, as in "
+        "PyTorch, call wt.use_pytorch_dtypes(True) before making any tensor"
     )
+    warn_at_caller(RuntimeWarning(message))

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import math
-import sys
-import warnings
 from collections.abc import Iterable, Iterator
-from types import FrameType
 from typing import Any
 
 from wgtensor import ops
 from wgtensor.autograd import GradientStore, no_grad
 from wgtensor.cells.base import wrap
 from wgtensor.cells.cell import write_lock
-from wgtensor.errors import error, named
+from wgtensor.errors import error, named, warn_at_caller
 from wgtensor.interrupts import uninterrupted
 from wgtensor.nn import pytorch
 from wgtensor.ops.indexing.sparse import from_rows, sparse_rows
@@ -116,11 +113,7 @@ def _joint_norm(tensors: list[Tensor], order: float) -> Tensor:
 
 def warn(message: str) -> None:
     """Warn of a likely mistake, naming the call and pointing at the user's line."""
-    level = 1
-    frame: FrameType | None = sys._getframe()
-    while frame and frame.f_globals.get("__name__", "").startswith(("wgtensor.", "contextlib")):
-        level, frame = level + 1, frame.f_back
-    warnings.warn(error(UserWarning, message), stacklevel=level)
+    warn_at_caller(error(UserWarning, message))
 
 
 def listed(parameters: Tensor | Iterable[Any]) -> list[Any]:

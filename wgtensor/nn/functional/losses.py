@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import warnings
-
 import numpy as np
 
 from wgtensor import ops
-from wgtensor.errors import error, named
+from wgtensor.errors import error, named, warn_at_caller
 from wgtensor.nn.functional.activations import logsigmoid
 from wgtensor.nn.functional.arguments import (
     broadcasts_to,
@@ -146,7 +144,7 @@ def _difference(input: Tensor, target: Tensor) -> Tensor:
     difference = input - target
     if input.shape != target.shape:
         shapes = f"input of shape {tuple(input.shape)} and target of shape {tuple(target.shape)}"
-        warnings.warn(f"{shapes} were broadcast to {tuple(difference.shape)}", stacklevel=5)
+        warn_at_caller(UserWarning(f"{shapes} were broadcast to {tuple(difference.shape)}"))
     return difference
 
 
