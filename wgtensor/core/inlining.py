@@ -20,6 +20,11 @@ MAX_PENDING_NODES = 96  # Larger expressions cost more to compile than they save
 
 def inlinable(primitive: Operation, args: Sequence[Expr]) -> list[Expr]:
     """The arguments for the primitive's `run`, with only those computed that it cannot inline."""
+    for arg in args:
+        if type(arg) is not Array:
+            break
+    else:
+        return list(args)
     args = [arg if primitive.inlines(n) else realize(arg) for n, arg in enumerate(args)]
     if not primitive.is_cheap:
         args = [realize(arg) if has_loop(arg) else arg for arg in args]

@@ -8,7 +8,7 @@ from typing import Any
 
 ALIGNMENT = 256  # Of a window's offset; no adapter asks for more.
 
-_block_keys = itertools.count()
+_block_keys = itertools.count(0, -1)  # An older block has a larger key.
 
 
 class Block:

@@ -10,6 +10,7 @@ import copy
 import functools
 import re
 from contextlib import suppress
+from operator import attrgetter
 from typing import Any
 
 
@@ -75,6 +76,43 @@ class Queue:
     def tick_ns(self) -> float:
         """The length of a timestamp's tick, which is not a nanosecond on every GPU."""
         return float(self._library.wgpuQueueGetTimestampPeriod(self._queue))
+
+
+class Commands:
+    """The calls that are made for every dispatch, without the checks and copies of wgpu-py.
+
+    wgpu reports an error in a pass when its command buffer is finished, so none is lost here.
+    """
+
+    def __init__(self, device: Any) -> None:
+        from wgpu.backends.wgpu_native._api import GPUBindGroup, libf
+        from wgpu.backends.wgpu_native._ffi import ffi, lib
+
+        self._device, self._new, self._wrap = device, ffi.new, GPUBindGroup
+        self._null, self._create_bind_group = ffi.NULL, libf.wgpuDeviceCreateBindGroup
+        self.set_pipeline = lib.wgpuComputePassEncoderSetPipeline
+        self.set_bind_group = lib.wgpuComputePassEncoderSetBindGroup
+        self.set_immediates = lib.wgpuComputePassEncoderSetImmediates
+        self.dispatch = lib.wgpuComputePassEncoderDispatchWorkgroups
+        self.no_offsets = ffi.NULL
+
+    def bind_group(self, layout: Any, ranges: list[tuple[Any, int, int]]) -> Any:
+        """For buffers, each with an offset and a size."""
+        null = self._null
+        entries = self._new(
+            "WGPUBindGroupEntry[]",
+            [
+                (null, n, raw._internal, offset, size)
+                for n, (raw, offset, size) in enumerate(ranges)
+            ],
+        )
+        fields = null, (null, 0), layout._internal, len(ranges), entries
+        descriptor = self._new("WGPUBindGroupDescriptor *", fields)
+        device = self._device
+        return self._wrap("", self._create_bind_group(device._internal, descriptor), device)
+
+
+handle = attrgetter("_internal")  # Of a wgpu object, for the functions of `Commands`.
 
 
 def map_for_reading(buffer: Any, nbytes: int) -> Any:

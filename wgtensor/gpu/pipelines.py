@@ -41,6 +41,7 @@ class Pipelines:
 
     def __init__(self, device: Any, immediate_bytes: int) -> None:
         self._device = device
+        self._commands = native.Commands(device)
         self._immediate_bytes = immediate_bytes
         self._pipelines: dict[Hashable, Pipeline] = {}
         self._layouts: dict[tuple[bool, ...], Any] = {}
@@ -64,11 +65,7 @@ class Pipelines:
         entry = self._bind_groups.get(key)
         if entry is not None:
             return entry[0]
-        entries = [
-            {"binding": number, "resource": _resource(binding)}
-            for number, binding in enumerate(bindings)
-        ]
-        group = self._device.create_bind_group(layout=pipeline.layout, entries=entries)
+        group = self._commands.bind_group(pipeline.layout, [_range_of(x) for x in bindings])
         if len(self._bind_groups) >= MAX_BIND_GROUPS:
             self._drop(next(iter(self._bind_groups)))
         blocks = [binding.block for binding in bindings]
@@ -122,7 +119,7 @@ class Pipelines:
         return self._device.create_bind_group_layout(entries=entries)
 
 
-def _resource(binding: Binding) -> Any:
+def _range_of(binding: Binding) -> tuple[Any, int, int]:
     if isinstance(binding, Window):
-        return {"buffer": binding.block.raw, "offset": binding.offset, "size": binding.nbytes}
-    return binding.block.raw
+        return binding.block.raw, binding.offset, binding.nbytes
+    return binding.block.raw, 0, binding.block.size

@@ -4,6 +4,9 @@ A step needs the most blocks of each size class at different moments, so all of 
 to more than its peak. The pool may therefore hold twice the recent peak, plus a fixed allowance.
 Only a miss makes it grow, so that is when the blocks that have been idle longest are freed. Blocks
 that stay idle for a whole period go too, so that a past peak does not hold memory for ever.
+
+A request always gets the oldest free block of its class, in whatever order they came back. So a
+step uses the same blocks for the same things each time, and finds its bind groups in the cache.
 """
 
 from __future__ import annotations
@@ -12,8 +15,10 @@ import gc
 import os
 import sys
 import weakref
+from bisect import insort
 from collections import defaultdict, deque
 from collections.abc import Callable
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,6 +32,8 @@ PERIOD = 2**16  # In requests. "Recent" means in this period or the last.
 # What may be cached whatever the workload, unless the user sets a cap.
 ALLOWED_BYTES = 2**30
 ALLOWED_PER_BUCKET = 1024
+
+_seniority = attrgetter("key")
 
 
 class Limits(NamedTuple):
@@ -86,7 +93,7 @@ class Pool:
         self._max_buffer = max_buffer
         self._create = create
         self._free = free
-        self._buckets: defaultdict[int, deque[Block]] = defaultdict(deque)  # The oldest first.
+        self._buckets: defaultdict[int, list[Block]] = defaultdict(list)  # The least used first.
         self._lent: dict[weakref.ref[Buffer], Block] = {}
         # A buffer can die in any thread, even inside these methods, so its death is only queued.
         self._returned: deque[weakref.ref[Buffer]] = deque()
@@ -160,7 +167,7 @@ class Pool:
         needed = self._active + size
         room = 2 * max(needed, self.recent_peak()) + self._allowance()[0] - needed
         while self._cached > room:
-            self._free_oldest(min(filter(None, self._buckets.values()), key=_oldest_release))
+            self._free_least_used(min(filter(None, self._buckets.values()), key=_oldest_release))
         block = self._create(size)
         self._misses += 1
         return block
@@ -181,9 +188,9 @@ class Pool:
                 and bucket[0].released <= self._requests - PERIOD
                 and (self._cached > allowed_bytes or len(bucket) > allowed_per_bucket)
             ):
-                self._free_oldest(bucket)
+                self._free_least_used(bucket)
 
-    def _free_oldest(self, bucket: deque[Block]) -> None:
+    def _free_least_used(self, bucket: list[Block]) -> None:
         block = bucket[0]
         del bucket[0]  # Unlike a call, this gives Ctrl-C no chance to come before the next line.
         self._cached -= block.size
@@ -201,7 +208,7 @@ class Pool:
         cached_bytes, per_bucket, total_bytes = self.limits
         room = min(cached_bytes, total_bytes - self._active) - self._cached
         if len(bucket) < per_bucket and block.size <= room:
-            bucket.append(block)
+            insort(bucket, block, key=_seniority)
             self._cached += block.size
         else:
             self._free(block)
@@ -213,5 +220,5 @@ class Pool:
         return blocks
 
 
-def _oldest_release(bucket: deque[Block]) -> int:
+def _oldest_release(bucket: list[Block]) -> int:
     return bucket[0].released

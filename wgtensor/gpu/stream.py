@@ -73,6 +73,7 @@ class Stream:
         self._device = device
         self._recent_peak = recent_peak
         self.queue = native.Queue(device)
+        self._commands = native.Commands(device)
         self.staging = Staging(device)
         self.max_work = max_work
         usage = wgpu.BufferUsage.UNIFORM | wgpu.BufferUsage.COPY_DST
@@ -265,6 +266,7 @@ class Stream:
         encoder.copy_buffer_to_buffer(source, start, self._uniforms, 0, len(uniforms))
 
     def _encode(self, encoder: Any, batch: _Batch) -> None:
+        calls, handle = self._commands, native.handle
         compute: Any = None
         current, immediates = None, b""
         timed = False
@@ -281,18 +283,18 @@ class Stream:
                 if compute is not None:
                     compute.end()
                 compute = encoder.begin_compute_pass(timestamp_writes=timestamps)
-                current, timed = None, timestamps is not None
+                current, timed, target = None, timestamps is not None, handle(compute)
             if pipeline is not current:
-                compute.set_pipeline(pipeline.raw)
+                calls.set_pipeline(target, handle(pipeline.raw))
                 current, immediates = pipeline, b""
-            compute.set_bind_group(0, bind_group)
+            calls.set_bind_group(target, 0, handle(bind_group), 0, calls.no_offsets)
             if pipeline.immediate:
                 if params != immediates:
-                    compute.set_immediates(0, params, 0, len(params))
+                    calls.set_immediates(target, 0, params, len(params))
                     immediates = params
             else:
-                compute.set_bind_group(1, self._uniform_group, [uniform_offset])
+                calls.set_bind_group(target, 1, handle(self._uniform_group), 1, [uniform_offset])
                 uniform_offset += len(params) + -len(params) % UNIFORM_ALIGNMENT
-            compute.dispatch_workgroups(workgroups)
+            calls.dispatch(target, workgroups, 1, 1)
         if compute is not None:
             compute.end()

@@ -9,9 +9,10 @@ from wgtensor.dtypes import WORD_MASK, int64
 from wgtensor.gpu import device as devices
 from wgtensor.gpu import overflow
 from wgtensor.kernels.array import Array
-from wgtensor.kernels.codegen import Step, plan_for
+from wgtensor.kernels.codegen import Readers, code_for
 from wgtensor.kernels.expression import Apply, Expr, Lookup, Position
 from wgtensor.kernels.layout import Layout
+from wgtensor.kernels.plan import Placement, Step, plan_for
 from wgtensor.kernels.splitting import window_onto
 
 
@@ -31,15 +32,26 @@ class Access:
         self._name = name
         self._ranks = ranks
         self._steps: list[Step] = []
-        self._numbers: dict[int, int] = {}
+        self._placements: list[Placement] = []
+        self._numbers: dict[Expr, int] = {}
         self._arguments: dict[str, Any] = {}
         self.fits = True  # If not, the launcher must split its work: see splitting.py.
         self._results = tuple([self._add(expr) for expr in exprs])
-        self.plan = plan_for(tuple(self._steps), exprs[0].shape, ranks, vector_group % len(ranks))
+        steps, placements = tuple(self._steps), tuple(self._placements)
+        plan = plan_for(steps, placements, exprs[0].shape, ranks, vector_group % len(ranks))
+        self.kind, self._parameters, self.run = plan
+        self.work = self.kind.work  # For one element.
 
     def reader(self, arguments: dict[str, Any], lanes: int = 1) -> str:
         """The WGSL of `fn name(indices) -> array<u32>`. Adds what it needs to `arguments`."""
-        return self._code(arguments, lanes, self._results)
+        return self._code(arguments, lanes, ((self._name, self._results),))
+
+    def readers(
+        self, arguments: dict[str, Any], lanes: int, functions: dict[str, Sequence[Expr]]
+    ) -> str:
+        """A reader for each of several parts of the expressions. They share their bindings."""
+        parts = [(name, tuple([self._numbers[x] for x in own])) for name, own in functions.items()]
+        return self._code(arguments, lanes, tuple(parts))
 
     def writer(self, arguments: dict[str, Any], lanes: int = 1) -> str:
         """The WGSL of `fn name(indices, words)`, for expressions that are all arrays."""
@@ -47,51 +59,56 @@ class Access:
 
     def locator(self, arguments: dict[str, Any]) -> str:
         """For one array, `fn name(indices)` that gives a position in the buffer `name_buffer`."""
-        (step,) = self._steps
-        assert step.layout is not None
+        ((_, layout, _),) = self._placements
         arguments[f"{self._name}_buffer"] = self._arguments[f"{self._name}_0"]
-        return Access(self._name, [Position(step.layout)], self._ranks).reader(arguments)
+        return Access(self._name, [Position(layout)], self._ranks).reader(arguments)
 
-    def _code(self, arguments: dict[str, Any], lanes: int, results: tuple[int, ...] | None) -> str:
-        code = self.plan.code(self._name, lanes, results)
-        if self.plan.is_checked:
+    def _code(self, arguments: dict[str, Any], lanes: int, readers: Readers | None) -> str:
+        text, names = code_for(self.kind, self._name, lanes, readers)
+        if self.kind.is_checked:
             arguments[overflow.FLAG] = devices.get().overflow.binding()
-        arguments.update(code.params)
+        arguments.update(zip(names, self._parameters))
         arguments.update(self._arguments)
-        return code.text
+        return text
 
     def _add(self, expr: Expr) -> int:
-        number = self._numbers.get(id(expr))
+        number = self._numbers.get(expr)
         if number is not None:
             return number
         argument: object = None
+        layout: Layout | None = None
+        indexed: tuple[tuple[int, int], ...] = ()
+        step: Step
         if isinstance(expr, Array):
             if expr.buffer is None:
-                step, argument = Step("constant", expr.dtype), expr.bits
+                step, argument = ("constant", expr.dtype, (), 0), expr.bits
                 if expr.dtype is int64:
                     argument = expr.bits & WORD_MASK
                     self._arguments[f"{self._name}_{len(self._steps)}_high"] = expr.bits >> 32
             elif self._written and expr.buffer in self._written:
-                step = Step("current", expr.dtype, place=self._written[expr.buffer])
+                step = "current", expr.dtype, (), self._written[expr.buffer]
             else:
-                argument, layout = self._bind(expr, ())
-                step = Step("load", expr.dtype, layout)
+                step, argument, layout = ("load", expr.dtype, (), 0), expr.buffer, expr.layout
+                if expr.buffer.oversized:
+                    argument, layout = self._window(expr, ())
         elif isinstance(expr, Apply):
-            operands = tuple([self._add(operand) for operand in expr.operands])
-            step = Step(expr.function, expr.dtype, None, operands)
+            step = expr.function, expr.dtype, tuple([self._add(x) for x in expr.operands]), 0
         elif isinstance(expr, Lookup):
-            argument, layout = self._bind(expr.table, expr.axis)
-            step = Step("lookup", expr.dtype, layout, (self._add(expr.index),), expr.axis)
+            (argument, layout), indexed = self._window(expr.table, expr.axis), expr.axis
+            step = "lookup", expr.dtype, (self._add(expr.index),), len(indexed)
+        elif isinstance(expr, Position):
+            step, layout = ("position", expr.dtype, (), 0), expr.layout
         else:
-            assert isinstance(expr, Position)
-            step = Step("position", expr.dtype, expr.layout)
-        number = self._numbers[id(expr)] = len(self._steps)
+            step = "supplied_lanes" if expr.varies else "supplied", expr.dtype, (), expr.number
+        number = self._numbers[expr] = len(self._steps)
         self._steps.append(step)
+        if layout is not None:
+            self._placements.append((number, layout, indexed))
         if argument is not None:
             self._arguments[f"{self._name}_{number}"] = argument
         return number
 
-    def _bind(self, array: Array, axis: tuple[tuple[int, int], ...]) -> tuple[object, Layout]:
+    def _window(self, array: Array, axis: tuple[tuple[int, int], ...]) -> tuple[object, Layout]:
         buffer, layout = array.buffer, array.layout
         if buffer is None or not buffer.oversized:
             return buffer, layout
@@ -102,7 +119,7 @@ class Access:
 
 def lanes_for(widest: int, *accesses: Access) -> int:
     """The most elements per invocation that every access can take: `widest`, 4 or 1."""
-    for lanes in (widest, 4):
-        if not any(access.plan.run % lanes for access in accesses):
-            return lanes
-    return 1
+    remainders = 0
+    for access in accesses:
+        remainders |= access.run
+    return 1 if remainders % 4 else 4 if remainders % widest else widest

@@ -93,4 +93,4 @@ def _check_on_device(values: Expr, low: int, limit: int, site: Site) -> None:
     lanes = lanes_for(4, source)
     variant: dict[str, Any] = {"accessors": source.reader(arguments, lanes), "lanes": lanes}
     size = prod(values.shape)
-    launch("check", size // lanes, variant, arguments, size * source.plan.work)
+    launch("check", size // lanes, variant, arguments, size * source.work)

@@ -37,11 +37,10 @@ def fill(
         for piece in pieces(shape, [(each, range(len(shape))) for each in (*exprs, *targets)]):
             fill(piece.of_all(targets), piece.of_all(exprs), in_place=in_place)
         return
-    plan = source.plan
-    if whole and plan.may_overrun:
+    if whole and source.kind.may_overrun:
         lanes = 4
     else:
-        indexes_rows = plan.has_lookup and len(plan.dims) > 1
+        indexes_rows = source.kind.has_lookup and len(source.kind.groups) > 1
         lanes = lanes_for(tuning.current().row_lanes if indexes_rows else 4, source, target)
     # A lone narrow element needs atomics, so an invocation takes four even if they lie apart.
     repeats = whole and lanes == 1 and size > 1 and any(x.dtype.itemsize < 4 for x in targets)
@@ -50,7 +49,7 @@ def fill(
     code = f"{source.reader(arguments, lanes)}\n{target.writer(arguments, stored)}"
     widths = tuple([each.dtype.words for each in targets]) if repeats else ()
     variant: dict[str, Any] = {"accessors": code, "lanes": stored, "repeated": widths}
-    launch("map", -(-size // stored), variant, arguments, size * (plan.work + target.plan.work))
+    launch("map", -(-size // stored), variant, arguments, size * (source.work + target.work))
 
 
 def compute(exprs: Sequence[Expr]) -> list[Array]:

@@ -60,7 +60,25 @@ class Lookup:
         self.shape = table.shape
 
 
-Expr = Array | Position | Apply | Lookup
+class Supplied:
+    """A value that the kernel works out itself, and leaves in its variable `supplied<number>`.
+
+    If it `varies`, that is a vector with a word for each lane. Otherwise one word serves them all.
+    """
+
+    __slots__ = ("dtype", "layout", "number", "shape", "varies")
+
+    def __init__(
+        self, number: int, shape: tuple[int, ...], dtype: DType, varies: bool = False
+    ) -> None:
+        self.number = number
+        self.shape = shape
+        self.dtype = dtype
+        self.varies = varies
+        self.layout = Layout(shape, (0,) * len(shape))
+
+
+Expr = Array | Position | Apply | Lookup | Supplied
 Change = Callable[[Layout], Layout | None]
 
 
@@ -89,9 +107,24 @@ def _relaid(node: Expr, change: Change, done: dict[int, Expr]) -> Expr:
         elif isinstance(node, Lookup):
             index = _relaid(node.index, change, done)
             done[id(node)] = Lookup(node.table.seen_as(layout), index, node.axis)
+        elif isinstance(node, Supplied):
+            done[id(node)] = Supplied(node.number, layout.shape, node.dtype, node.varies)
         else:
             done[id(node)] = node.seen_as(layout) if isinstance(node, Array) else Position(layout)
     return done[id(node)]
+
+
+def substituted(expr: Expr, values: Sequence[Expr]) -> Expr:
+    """The expression, with each supplied value replaced by the one of its number."""
+    done: dict[Expr, Expr] = {}
+    for node in nodes([expr]):
+        if isinstance(node, Apply):
+            done[node] = Apply(node.function, node.dtype, *[done[x] for x in node.operands])
+        elif isinstance(node, Lookup):
+            done[node] = Lookup(node.table, done[node.index], node.axis)
+        else:
+            done[node] = values[node.number] if isinstance(node, Supplied) else node
+    return done[expr]
 
 
 def permuted(expr: Expr, axes: Sequence[int]) -> Expr:
@@ -126,20 +159,19 @@ def converted(expr: Expr, dtype: DType) -> Expr:
 
 def nodes(exprs: Iterable[Expr]) -> list[Expr]:
     """Every distinct node, each after its operands."""
-    found: dict[int, Expr] = {}
-    for expr in exprs:
-        _collect(expr, found)
-    return list(found.values())
+    found: dict[Expr, None] = {}
+    _collect(exprs, found)
+    return list(found)
 
 
-def _collect(node: Expr, found: dict[int, Expr]) -> None:
-    if id(node) not in found:
-        if isinstance(node, Apply):
-            for operand in node.operands:
-                _collect(operand, found)
-        elif isinstance(node, Lookup):
-            _collect(node.index, found)
-        found[id(node)] = node
+def _collect(exprs: Iterable[Expr], found: dict[Expr, None]) -> None:
+    for node in exprs:
+        if node not in found:
+            if type(node) is Apply:
+                _collect(node.operands, found)
+            elif type(node) is Lookup:
+                _collect((node.index,), found)
+            found[node] = None
 
 
 def has_loop(expr: Expr) -> bool:
@@ -159,6 +191,6 @@ def bindings_of(distinct_nodes: Iterable[Expr]) -> int:
     for node in distinct_nodes:
         if isinstance(node, Apply):
             is_checked |= node.function in CHECKED
-        elif not isinstance(node, Position):
+        elif isinstance(node, (Array, Lookup)):
             count += (node.table if isinstance(node, Lookup) else node).buffer is not None
     return count + is_checked

@@ -42,7 +42,7 @@ def reduce(combine: str, expr: Expr, axes: tuple[int, ...], dtype: DType | None 
     along_lanes = last in axes  # Lanes run along the last axis, whether it is reduced or kept.
     source = Access("source", [permuted(expr, kept + axes)], (len(kept), len(axes)), along_lanes)
     outputs, count = prod(kept_shape), prod(shape[axis] for axis in axes)
-    widest = tuned.row_lanes if source.plan.has_lookup else 4  # Gathered rows share an index load.
+    widest = tuned.row_lanes if source.kind.has_lookup else 4  # Gathered rows share an index load.
     lanes = lanes_for(widest, source)
     if along_lanes:
         lanes = next(count for count in (widest, 4, 1) if shape[last] % count == 0)
@@ -69,7 +69,7 @@ def reduce(combine: str, expr: Expr, axes: tuple[int, ...], dtype: DType | None 
         "chunk": tuned.reduce_chunk,
         "interleave": tuned.interleave,
     }
-    work = outputs * (count * source.plan.work + chunks * target.plan.work)
+    work = outputs * (count * source.work + chunks * target.work)
     launch("reduce", outputs * chunks // stored, variant, arguments, work)
     if chunks > 1:
         partials = reduce(combine, partials, (int(along_lanes),), dtype)

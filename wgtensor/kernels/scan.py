@@ -51,7 +51,7 @@ def scan(combine: str, operands: Sequence[Expr], axis: int, reverse: bool = Fals
             arguments[overflow.FLAG] = devices.get().overflow.binding()
         variant["accessors"] = source.reader(arguments)
         variant["result"] = Stored("out", dtype, writable=True)
-        _scan_level(variant, arguments, shape[axis], result, source.plan.work)
+        _scan_level(variant, arguments, shape[axis], result, source.work)
     else:
         _in_pieces(combine, operands, axis, result)
     return result.seen_as(result.layout.flip(axis)) if reverse else result

@@ -186,7 +186,7 @@ class _Job:
         variant["atomic"] = target.dtype.wgsl if self.is_atomic else ""
         size = self.count * self.width
         # Atomics on one address take turns, and every index may point to the same row.
-        work = size * (source.plan.work + SCATTERED_WORD * (4 if self.is_atomic else 1))
+        work = size * (source.work + SCATTERED_WORD * (4 if self.is_atomic else 1))
         launch("scatter_direct", size // lanes, variant, arguments, work)
 
     def combine_groups(self, target: Array, base: Expr | None) -> None:
@@ -208,7 +208,7 @@ class _Job:
             "skips": grouping.has_skips(self.index, self.rows),
             "fanout": tuning.SEGMENT_FANOUT,
         }
-        row_work = self.width * (source.plan.work + SCATTERED_WORD)  # To read a row of the source.
+        row_work = self.width * (source.work + SCATTERED_WORD)  # To read a row of the source.
         if not assigns:
             arguments |= identity_arguments(self.combine, dtype)
             self._build_tree(variant, arguments, self.count * row_work)
@@ -223,7 +223,7 @@ class _Job:
         threads = (self.row_count if self.is_dense else self.count) * columns
         # The tree has combined the middle of each long segment, which leaves its two ends.
         rows_read = min(self.count, self.row_count * 2 * tuning.SEGMENT_FANOUT)
-        work = rows_read * row_work + threads * lanes * (sink.plan.work + SCATTERED_WORD)
+        work = rows_read * row_work + threads * lanes * (sink.work + SCATTERED_WORD)
         launch_striped("scatter_rows", threads, variant, arguments, work)
 
     def _build_tree(self, variant: dict[str, Any], arguments: dict[str, Any], work: int) -> None:

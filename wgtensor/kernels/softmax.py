@@ -52,7 +52,7 @@ def _by_rows(x: Array, result: Array, log: bool) -> None:
     variant: dict[str, Any] = {"accessors": f"{reader}\n{writer}", "lanes": lanes}
     variant |= {"log": log, "team": team}
     threads = prod(shape) // length * team
-    work = prod(shape) * (3 * source.plan.work + 2 * FUNCTION + sink.plan.work)
+    work = prod(shape) * (3 * source.work + 2 * FUNCTION + sink.work)
     launch("softmax", threads, variant, arguments, work, workgroup=team if team > 1 else 0)
 
 

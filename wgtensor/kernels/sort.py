@@ -124,7 +124,7 @@ def search(haystack: Expr, needles: Expr, right: bool) -> Array:
     sought = Access("needles", [Apply("sort_key", key, needles)], ranks)
     code = f"{keys.reader(arguments)}\n{sought.reader(arguments)}"
     probes = haystack.shape[-1].bit_length()
-    work = prod(needles.shape) * (sought.plan.work + probes * SCATTERED_WORD + WORD)
+    work = prod(needles.shape) * (sought.work + probes * SCATTERED_WORD + WORD)
     launch("search", prod(needles.shape), {"accessors": code, "type": key.wgsl}, arguments, work)
     return result
 

@@ -20,12 +20,12 @@ _SIMPLE = {
 _LONG = ("fmod", "remainder", "floor_divide", "pow", "checked_pow", "random_")
 
 
-def step_work(kind: str, stride: int) -> int:
-    """One node of an expression. `stride` lies between the words of neighbouring elements."""
+def step_work(kind: str, lies_apart: bool) -> int:
+    """One node of an expression, whose neighbouring elements may lie apart in memory."""
     if kind in ("load", "current"):
-        return WORD if abs(stride) <= 1 else SCATTERED_WORD
+        return SCATTERED_WORD if lies_apart else WORD
     if kind == "lookup":
         return SCATTERED_WORD
-    if kind in _SIMPLE or kind in ("constant", "position"):
+    if kind in _SIMPLE or kind in ("constant", "position", "supplied", "supplied_lanes"):
         return _SIMPLE_FUNCTION
     return _LONG_FUNCTION if kind.startswith(_LONG) else FUNCTION
