@@ -85,3 +85,21 @@ fn combine_lanes(a: array<u32, {{ words }}>, b: array<u32, {{ words }}>) -> arra
 {% set words = lanes * (2 if type == "i64" else 1) %}
 array<u32, {{ words }}>({{ ("params.identity, params.identity_high, " if type == "i64" else "params.identity, ") * lanes }})
 {%- endmacro %}
+
+{# Defines `running_total(value, member)`: the sum of the values of a whole workgroup, up to one's own. #}
+{% macro counting() %}
+var<workgroup> running_totals: array<u32, {{ workgroup }}>;
+
+fn running_total(value: u32, member: u32) -> u32 {
+    var total = value;
+    for (var reach = 1u; reach < {{ workgroup }}u; reach *= 2u) {
+        running_totals[member] = total;
+        workgroupBarrier();
+        if member >= reach {
+            total += running_totals[member - reach];
+        }
+        workgroupBarrier();
+    }
+    return total;
+}
+{% endmacro %}

@@ -1,10 +1,16 @@
-// One pass of a reduction. One invocation combines up to {{ chunk }} steps of `source(kept, reduced)`
-// into its own element of `sink`, which is [kept, chunks] if the lanes run along the reduced axes
-// and [chunks, kept] if not. Passes repeat until one chunk is left, so error grows with log n.
+// One pass of a reduction. A team combines up to `params.span` steps of `source(kept, reduced)` into
+// its own element of `sink`, which is [kept, chunks] if the lanes run along the reduced axes and
+// [chunks, kept] if not. Passes repeat until one chunk is left, so error grows with log n.
 {% import "entry.wgsl" as entry with context %}
+{% import "team.wgsl" as team with context %}
 {{ entry.quads() }}
 {{ entry.combining(lanes) }}
 {{ accessors }}
+{% if along_lanes %}
+{{ team.joining("across_team", "vec2<u32>" if type == "i64" else "u32", "combine") }}
+{% else %}
+{{ team.joining("across_team", "array<u32, %d>" % (lanes * (2 if type == "i64" else 1)), "combine_lanes") }}
+{% endif %}
 
 {% macro lane(n) -%}
 {{ "vec2(total[%d], total[%d])" % (2 * n, 2 * n + 1) if type == "i64" else "total[%d]" % n }}
@@ -13,28 +19,26 @@
 {{ lane(first) if count == 1 else "combine(%s, %s)" % (paired(first, count // 2), paired(first + count // 2, count // 2)) }}
 {%- endmacro %}
 
-fn run(thread: u32) {
+fn run(unit: u32, rank: u32, is_real: bool) {
 {% if along_lanes %}
-    let kept = thread / params.chunks;
-    let chunk = thread - kept * params.chunks;
+    let kept = unit / params.chunks;
+    let chunk = unit - kept * params.chunks;
 {% else %}
-    let chunk = thread / params.columns;
-    let kept = (thread - chunk * params.columns) * {{ lanes }}u;
+    let chunk = unit / params.columns;
+    let kept = (unit - chunk * params.columns) * {{ lanes }}u;
 {% endif %}
     var total = {{ entry.identities(lanes) }};
-{% if interleave and along_lanes %}
-    for (var step = chunk; step < params.steps; step += params.chunks) {
-{% else %}
-    let end = min(params.steps, (chunk + 1u) * {{ chunk }}u);
-    for (var step = chunk * {{ chunk }}u; step < end; step++) {
-{% endif %}
+    let end = min(params.steps, (chunk + 1u) * params.span);
+    for (var step = chunk * params.span + rank; step < end; step += {{ team.size }}) {
         total = combine_lanes(total, source(kept, step * {{ lanes if along_lanes else 1 }}u));
     }
+    let joined = across_team({{ paired(0, lanes) if along_lanes else "total" }});
+    if is_real && rank == 0u {
 {% if along_lanes %}
-    let joined = {{ paired(0, lanes) }};
-    sink(thread, array({{ "joined.x, joined.y" if type == "i64" else "joined" }}));
+        sink(unit, array({{ "joined.x, joined.y" if type == "i64" else "joined" }}));
 {% else %}
-    sink(thread * {{ lanes }}u, total);
+        sink(unit * {{ lanes }}u, joined);
 {% endif %}
+    }
 }
-{{ entry.per_thread() }}
+{{ team.per_team() }}

@@ -13,7 +13,7 @@ from tests.gpu.support import (
     whole_numbers,
 )
 from wgtensor.gpu.grid import MAX_WORKGROUPS
-from wgtensor.kernels import scatter, tuning
+from wgtensor.kernels import bitonic, scatter, selection, sort, teams, tuning
 
 pytestmark = pytest.mark.kernel
 
@@ -51,15 +51,15 @@ def test_grid_too_long_for_one_dispatch(tuned):
 def test_reduction_of_rows(tuned, op):
     chunk = tuned.reduce_chunk
     vector_lengths = around(4 * chunk, 4 * chunk**2, 16 * chunk**2, step=4)
-    for length in around(chunk, chunk**2) + vector_lengths:
+    for length in around(chunk, chunk**2, chunk * tuned.team) + vector_lengths:
         data = whole_numbers(3, length)
         data[0, 0], data[1, -1], data[2, length // 2] = 7, 8, 9
         assert_equal(getattr(wt, op)(wt.tensor(data), 1), getattr(np, op)(data, 1), length)
 
 
-@pytest.mark.parametrize("width", [3, 4])
+@pytest.mark.parametrize("width", [3, 4, 68])
 def test_reduction_of_columns(tuned, width):
-    for length in around(tuned.reduce_chunk, tuned.reduce_chunk**2):
+    for length in around(tuned.reduce_chunk, tuned.reduce_chunk**2, tuned.reduce_chunk**3):
         data = whole_numbers(length, width)
         assert_equal(wt.tensor(data).sum(0), data.sum(0), length)
 
@@ -82,13 +82,14 @@ def test_scan_and_its_reverse(tuned):
 
 
 def test_scan_across_rows(tuned):
-    for length in around(tuned.scan_chunk, tuned.scan_chunk**2):
-        data = random_ids(100, 2, length, 3)
-        assert_equal(wt.tensor(data).cumsum(1), data.cumsum(1), length)
+    for length in around(tuned.scan_chunk, tuned.scan_chunk**2, 4096):
+        for width in (3, teams.NEIGHBOURS):
+            data = random_ids(100, 2, length, width)
+            assert_equal(wt.tensor(data).cumsum(1), data.cumsum(1), length)
 
 
 def test_recurrence_behind_product_gradients(tuned):
-    for length in around(tuned.scan_chunk, tuned.scan_chunk**2):
+    for length in around(tuned.scan_chunk, tuned.scan_chunk**2, 4096):
         signs, upstream = np.sign(whole_numbers(length)), whole_numbers(length, seed=1)
         x = wt.tensor(signs, requires_grad=True)
         x.cumprod(0).backward(wt.tensor(upstream))
@@ -96,12 +97,49 @@ def test_recurrence_behind_product_gradients(tuned):
 
 
 def test_stable_sort(tuned):
-    chunk = tuned.sort_chunk
-    for length in around(tuning.RANK_SORT_LENGTH, 128, 2**tuned.sort_bits, chunk, 2 * chunk):
+    block = tuned.sort_chunk * tuned.team
+    for length in around(2, tuning.RANK_SORT_LENGTH, 256, 512, bitonic.LONGEST, block, 2 * block):
         data = random_floats(40)[random_ids(40, 3, length)]
         values, order = wt.tensor(data).sort(dim=1, stable=True)
         assert_equal(order, data.argsort(1, kind="stable"), length)
         assert_equal(values, np.sort(data, 1), length)
+
+
+def test_sort_of_many_blocks():
+    keys = random_ids(2**20, sort.FEW_BLOCKS * 4096 + 1) * 2047
+    assert_equal(wt.tensor(keys).argsort(), keys.argsort(kind="stable"))
+
+
+def with_ties_and_extremes(*shape):
+    values = np.append(random_floats(shape[-1] // 8 + 1), [np.nan, np.inf, -np.inf, 0.0])
+    return values.astype(np.float32)[random_ids(len(values), *shape)]
+
+
+@pytest.mark.parametrize("k", [1, 5, 16, 64, 65, 1024, 1025])
+def test_topk(k):
+    for length in around(k + 2, bitonic.LONGEST, selection.FEW_SPAN) + [20_001]:
+        data = with_ties_and_extremes(3, length)
+        order = wt.tensor(data).topk(k, largest=False).indices
+        assert_equal(order, data.argsort(1, kind="stable")[:, :k], length)
+
+
+def test_topk_of_keys_that_look_like_padding():
+    lowest = wt.full((5000,), -(2**31))
+    assert lowest.topk(7).indices.tolist() == list(range(7))
+
+
+def test_kthvalue(tuned):
+    for length in around(tuned.radix_select_length, 4 * selection.SELECT_BLOCK):
+        data = with_ties_and_extremes(2, length)
+        order = data.argsort(1, kind="stable")
+        for k in (1, length // 3, length):
+            assert_equal(wt.tensor(data).kthvalue(k).indices, order[:, k - 1], (length, k))
+
+
+def test_median_of_more_blocks_than_one_invocation_adds_up(monkeypatch):
+    monkeypatch.setattr(selection, "SELECT_BLOCK", 256)
+    data = random_ids(1000, 2, 70_001)
+    assert_equal(wt.tensor(data).median(1).indices, data.argsort(1, kind="stable")[:, 35_000])
 
 
 def test_search():
@@ -113,13 +151,21 @@ def test_search():
 
 
 def test_softmax(tuned):
-    lengths = around(tuned.softmax_team, tuning.SOFTMAX_LENGTH)
-    for length in lengths + around(4 * tuned.softmax_team, tuning.SOFTMAX_LENGTH, step=4):
+    chunk = tuned.team * tuned.softmax_chunk
+    for length in around(4, 64, chunk) + around(16, 256, 4 * chunk, step=4):
         data = random_floats(9, length)
         data[0, -1] = 200  # It overflows if the maximum misses it.
         logs = data - np.logaddexp.reduce(data.astype(float), 1, keepdims=True)
         assert_close(wt.tensor(data).log_softmax(1), logs, 2e-5)
         assert_close(wt.tensor(data).softmax(1) * length, np.exp(logs) * length, 1e-4)
+
+
+def test_softmax_with_a_chunk_that_is_all_masked(tuned):
+    data = np.full((2, 3 * tuned.team * tuned.softmax_chunk + 1), -np.inf, np.float32)
+    data[0, -2:] = 5
+    weights = wt.tensor(data).softmax(1).numpy()
+    assert weights[0].tolist() == [0] * (len(data[0]) - 2) + [0.5, 0.5]
+    assert np.isnan(weights[1]).all()
 
 
 def ids_with_a_run(before, length, ordered):
@@ -168,8 +214,8 @@ def test_widths_at_which_integers_stop_using_atomics(tuned):
 @pytest.mark.parametrize("in_place", [False, True])
 def test_row_counts_at_which_the_grouping_changes(tuned, in_place):
     # The radix sort gains a pass, or the scatter follows positions and no longer rows.
-    radix = 2**tuned.sort_bits
-    for length in around(tuning.RANK_SORT_LENGTH, tuned.sort_chunk):
+    radix = 256
+    for length in around(tuning.RANK_SORT_LENGTH, bitonic.LONGEST):
         for rows in around(radix, radix**2, scatter.SPARSE_RATIO * length):
             ids, data, base = random_ids(rows, length), whole_numbers(length), whole_numbers(rows)
             ids[: FANOUT + 9], ids[-1] = rows - 1, 0
@@ -179,7 +225,7 @@ def test_row_counts_at_which_the_grouping_changes(tuned, in_place):
 
 
 def test_scatter_with_an_index_for_each_row(tuned):
-    for length in around(tuning.RANK_SORT_LENGTH, tuned.sort_chunk):
+    for length in around(tuning.RANK_SORT_LENGTH, 512, bitonic.LONGEST):
         ids, data = random_ids(3, 5, length), whole_numbers(5, length)
         sums = wt.zeros(5, 3).scatter_add(1, wt.tensor(ids), wt.tensor(data))
         assert_equal(sums, [np.bincount(*row, 3) for row in zip(ids, data)], length)

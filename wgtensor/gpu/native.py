@@ -99,13 +99,8 @@ class Commands:
     def bind_group(self, layout: Any, ranges: list[tuple[Any, int, int]]) -> Any:
         """For buffers, each with an offset and a size."""
         null = self._null
-        entries = self._new(
-            "WGPUBindGroupEntry[]",
-            [
-                (null, n, raw._internal, offset, size)
-                for n, (raw, offset, size) in enumerate(ranges)
-            ],
-        )
+        each = [(null, n, raw._internal, at, size) for n, (raw, at, size) in enumerate(ranges)]
+        entries = self._new("WGPUBindGroupEntry[]", each)
         fields = null, (null, 0), layout._internal, len(ranges), entries
         descriptor = self._new("WGPUBindGroupDescriptor *", fields)
         device = self._device

@@ -119,10 +119,7 @@ def plan_for(
         for dim, stride in enumerate(own):
             if dim != last:
                 remainders |= stride
-        is_aligned = step == 1 and not remainders & 3
-        spacing = (
-            ALIGNED if is_aligned else APART if abs(step) > 1 else ADJACENT if step else UNIFORM
-        )
-        spacings.append((number, spacing))
+        spacing = UNIFORM if not step else ADJACENT if abs(step) == 1 else APART
+        spacings.append((number, ALIGNED if step == 1 and not remainders & 3 else spacing))
     kind = _layout_class(steps, tuple(groups), last, tuple(spacings))
     return Plan(kind, [number & WORD_MASK for number in numbers], sizes[last])

@@ -8,12 +8,12 @@ from typing import Any
 
 from wgtensor.dtypes import INT_MAX, WORD_MASK, DType, identity, to_bits
 from wgtensor.gpu import device as devices
-from wgtensor.kernels import tuning
+from wgtensor.kernels import teams, tuning
 from wgtensor.kernels.access import Access, lanes_for
 from wgtensor.kernels.array import Array, constant
 from wgtensor.kernels.elementwise import assembled
 from wgtensor.kernels.expression import Expr, permuted
-from wgtensor.kernels.launch import empty, launch, require_countable
+from wgtensor.kernels.launch import empty, require_countable
 from wgtensor.kernels.layout import inverse
 from wgtensor.kernels.splitting import Limit, Piece, capacity, pieces
 
@@ -47,7 +47,10 @@ def reduce(combine: str, expr: Expr, axes: tuple[int, ...], dtype: DType | None 
     if along_lanes:
         lanes = next(count for count in (widest, 4, 1) if shape[last] % count == 0)
     steps = count // lanes if along_lanes else count
-    chunks = -(-steps // tuned.reduce_chunk)
+    team = teams.team_for(steps, tuned.reduce_chunk, tuned.team)
+    if team > 1 and not along_lanes:
+        team = min(team, teams.largest_interleaved(-(-outputs // 4)))
+    chunks = -(-steps // (team * tuned.reduce_chunk))
     held = dtype.compute if chunks > 1 else dtype
     if not source.fits or outputs * chunks * held.itemsize > devices.get().max_binding:
         return reduce_in_pieces(combine, expr, axes, dtype)
@@ -57,6 +60,7 @@ def reduce(combine: str, expr: Expr, axes: tuple[int, ...], dtype: DType | None 
         **identity_arguments(combine, dtype),
         "steps": steps,
         "chunks": chunks,
+        "span": team * tuned.reduce_chunk,
         "columns": outputs // stored,
     }
     target = Access("sink", [partials], (2,))
@@ -66,11 +70,10 @@ def reduce(combine: str, expr: Expr, axes: tuple[int, ...], dtype: DType | None 
         "type": dtype.wgsl,
         "lanes": lanes,
         "along_lanes": along_lanes,
-        "chunk": tuned.reduce_chunk,
-        "interleave": tuned.interleave,
     }
     work = outputs * (count * source.work + chunks * target.work)
-    launch("reduce", outputs * chunks // stored, variant, arguments, work)
+    units = outputs * chunks // stored
+    teams.launch_teams("reduce", units, team, variant, arguments, work, not along_lanes)
     if chunks > 1:
         partials = reduce(combine, partials, (int(along_lanes),), dtype)
     layout = partials.layout.reshape(kept_shape)

@@ -9,8 +9,8 @@ from typing import Any
 from wgtensor.dtypes import bool_, int32
 from wgtensor.gpu import device as devices
 from wgtensor.gpu import overflow
-from wgtensor.kernels import tuning
-from wgtensor.kernels.access import Access
+from wgtensor.kernels import teams, tuning
+from wgtensor.kernels.access import Access, lanes_for
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.elementwise import copy, fill
 from wgtensor.kernels.expression import (
@@ -43,13 +43,15 @@ def scan(combine: str, operands: Sequence[Expr], axis: int, reverse: bool = Fals
         operands = [relayout(each, lambda layout: layout.flip(axis)) for each in operands]
     arguments: dict[str, Any] = {"outer": prod(shape[:axis]), "inner": prod(shape[axis + 1 :])}
     ranks = (axis, 1, len(shape) - axis - 1)
-    source = Access("source", operands, ranks)
+    source = Access("source", operands, ranks, 1)
     if source.fits and result.buffer is not None and not result.buffer.oversized:
         variant: dict[str, Any] = {"combine": CHECKED.get(combine, combine), "type": dtype.wgsl}
         variant["checked"] = combine in CHECKED
         if combine in CHECKED:
             arguments[overflow.FLAG] = devices.get().overflow.binding()
-        variant["accessors"] = source.reader(arguments)
+        is_shared = _team_for(shape[axis], arguments["inner"]) > 1
+        lanes = variant["lanes"] = lanes_for(4, source) if is_shared else 1
+        variant["accessors"] = source.reader(arguments, lanes)
         variant["result"] = Stored("out", dtype, writable=True)
         _scan_level(variant, arguments, shape[axis], result, source.work)
     else:
@@ -91,25 +93,39 @@ def _continued(combine: str, operands: Sequence[Expr], axis: int, last: Array | 
     return scan(combine, [a, b, Apply("logical_or", bool_, is_first, starts)], axis)
 
 
+def _team_for(length: int, inner: int) -> int:
+    """Where many lines lie side by side, an invocation for each already loads them together."""
+    tuned = tuning.current()
+    if length <= tuned.scan_chunk or inner >= teams.NEIGHBOURS:
+        return 1
+    return teams.team_for(length, 4, tuned.team)
+
+
 def _scan_level(
     variant: dict[str, Any], arguments: dict[str, Any], length: int, out: Array, load_work: int
 ) -> None:
-    chunk = tuning.current().scan_chunk
-    chunks = -(-length // chunk)
-    threads = arguments["outer"] * chunks * arguments["inner"]
-    arguments = arguments | {"length": length, "chunks": chunks}
-    # Each invocation walks a run of its own, so neighbours do not share cache lines.
+    team, each = _team_for(length, arguments["inner"]), tuning.current().scan_chunk
+    chunks = -(-length // (team * each))
+    units = arguments["outer"] * chunks * arguments["inner"]
+    rounds = min(each // 4, -(-length // (4 * team)))
+    arguments = arguments | {"length": length, "chunks": chunks, "rounds": rounds}
+    # An invocation that walks a run of its own shares no cache line with its neighbours.
     element_work = load_work + SCATTERED_WORD + FUNCTION * (variant["combine"] == "recurrence")
     work = arguments["outer"] * length * arguments["inner"] * element_work
-    carries = None
-    if chunks > 1:
-        words = 4 if variant["combine"] == "recurrence" else variant["result"].dtype.words
-        shape = (threads, words)
-        totals, carries = empty(shape, int32), empty(shape, int32)
-        totalling = variant | {"chunk": chunk, "phase": "totals"}
-        launch("scan", threads, totalling, arguments | {"out": totals.buffer}, work)
-        upper = variant | {"accessors": ""}
-        _scan_level(upper, arguments | {"states": totals.buffer}, chunks, carries, words * WORD)
-    finishing = variant | {"chunk": chunk, "phase": "carry" if carries else "single"}
-    buffers = {"out": out.buffer, "carries": carries and carries.buffer}
-    launch("scan", threads, finishing, arguments | buffers, work)
+
+    def run(phase: str, **buffers: Any) -> None:
+        own, given = variant | {"chunk": each, "phase": phase}, arguments | buffers
+        if team > 1:
+            teams.launch_teams("scan_teams", units, team, own, given, work)
+        else:
+            launch("scan", units, own, given, work)
+
+    if chunks == 1:
+        run("single", out=out.buffer)
+        return
+    words = 4 if variant["combine"] == "recurrence" else variant["result"].dtype.words
+    totals, carries = empty((units, words), int32), empty((units, words), int32)
+    run("totals", out=totals.buffer)
+    upper = variant | {"accessors": "", "lanes": 1}
+    _scan_level(upper, arguments | {"states": totals.buffer}, chunks, carries, words * WORD)
+    run("carry", out=out.buffer, carries=carries.buffer)

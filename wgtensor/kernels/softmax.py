@@ -6,23 +6,26 @@ from math import prod
 from typing import Any
 
 from wgtensor.dtypes import float32
-from wgtensor.kernels import tuning
+from wgtensor.kernels import teams, tuning
 from wgtensor.kernels.access import Access
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.elementwise import copy
 from wgtensor.kernels.expression import Apply, Expr
-from wgtensor.kernels.launch import empty, launch
+from wgtensor.kernels.launch import empty
 from wgtensor.kernels.layout import Layout, inserted, moved_axes
 from wgtensor.kernels.reduce import reduce
 from wgtensor.kernels.splitting import capacity, fits, pieces, reach
 from wgtensor.kernels.work import FUNCTION
+
+MOST_CHUNKS = 1024  # Each chunk of a row joins the summaries of all the others.
 
 
 def softmax(x: Array, axis: int, log: bool) -> Array:
     shape, length = x.shape, x.shape[axis]
     if 0 in shape:
         return empty(shape, x.dtype)
-    if length > tuning.SOFTMAX_LENGTH:
+    tuned = tuning.current()
+    if length > MOST_CHUNKS * tuned.team * tuned.softmax_chunk:
         return _in_passes(x, axis, log)
     result = empty(shape, x.dtype)
     axes = moved_axes(len(shape), axis, len(shape) - 1)
@@ -42,18 +45,26 @@ def softmax(x: Array, axis: int, log: bool) -> Array:
 
 def _by_rows(x: Array, result: Array, log: bool) -> None:
     shape, length, ranks = x.shape, x.shape[-1], (len(x.shape) - 1, 1)
-    lanes = 1 if length % 4 else 4
-    arguments: dict[str, Any] = {"steps": length // lanes}
-    source = Access("source", [x], ranks)
-    sink = Access("sink", [result], ranks)
+    lanes, tuned = 1 if length % 4 else 4, tuning.current()
+    steps = length // lanes
+    team = teams.team_for(steps, 4, tuned.team)
+    span = team * tuned.softmax_chunk
+    chunks = -(-steps // span)
+    units = prod(shape) // length * chunks
+    arguments: dict[str, Any] = {"steps": steps, "span": -(-steps // chunks), "chunks": chunks}
+    source, sink = Access("source", [x], ranks), Access("sink", [result], ranks)
     reader, writer = source.reader(arguments, lanes), sink.writer(arguments, lanes)
-    team = tuning.current().softmax_team
-    team = team if length >= team else 1
-    variant: dict[str, Any] = {"accessors": f"{reader}\n{writer}", "lanes": lanes}
-    variant |= {"log": log, "team": team}
-    threads = prod(shape) // length * team
     work = prod(shape) * (3 * source.work + 2 * FUNCTION + sink.work)
-    launch("softmax", threads, variant, arguments, work, workgroup=team if team > 1 else 0)
+
+    def run(phase: str, code: str, log: bool) -> None:
+        variant: dict[str, Any] = {"accessors": code, "lanes": lanes, "log": log, "phase": phase}
+        teams.launch_teams("softmax", units, team, variant, arguments, work, workgroup=size)
+
+    size = 8 if chunks > 1 else 0  # Few long chunks must still reach all of a CPU's cores.
+    if chunks > 1:
+        arguments["summaries"] = empty((units, 2), float32).buffer
+        run("summary", reader, False)
+    run("finish" if chunks > 1 else "whole", f"{reader}\n{writer}", log)
 
 
 def _in_passes(x: Array, axis: int, log: bool) -> Array:

@@ -7,7 +7,7 @@ from typing import Any
 
 from wgtensor.dtypes import INT_MAX, INT_MIN, int32, int64
 from wgtensor.gpu import device as devices
-from wgtensor.kernels import tuning
+from wgtensor.kernels import bitonic, teams, tuning
 from wgtensor.kernels.access import Access
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.elementwise import assembled, copy, fill, realize
@@ -17,15 +17,51 @@ from wgtensor.kernels.scan import scan
 from wgtensor.kernels.splitting import Limit, Piece, capacity, fits, grouped, pieces
 from wgtensor.kernels.work import SCATTERED_WORD, WORD
 
+FEW_BLOCKS = 128  # With fewer, a GPU would have idle cores, so the blocks are made smaller.
+
 
 def sort_keys(unsorted: Expr, bits: int) -> tuple[Array, Array]:
     """Sort unsigned keys below `2**bits` along the last axis. Gives them, and where each was."""
     if prod(unsorted.shape) * int32.itemsize > devices.get().max_binding:
         return _sort_in_pieces(unsorted, bits)
-    keys = copy(unsorted)
-    shape, tuned = keys.shape, tuning.current()
+    shape, tuned = unsorted.shape, tuning.current()
     if 0 in shape:
-        return keys, keys
+        return (empty(shape, int32),) * 2
+    rows, length = prod(shape[:-1]), shape[-1]
+    shortest = 1 if tuned.team > 1 else tuning.RANK_SORT_LENGTH + 1
+    if shortest <= length <= bitonic.LONGEST and rows * length <= tuned.bitonic_keys:
+        keys = unsorted if fits(unsorted) else copy(unsorted)
+        return bitonic.sort_segments(keys, bitonic.columns(shape), length)
+    if tuned.team > 1:
+        return _by_workgroups(copy(unsorted), bits)
+    return _by_invocations(copy(unsorted), bits)
+
+
+def _by_workgroups(keys: Array, bits: int) -> tuple[Array, Array]:
+    shape, size = keys.shape, teams.WORKGROUP
+    rows, length = prod(shape[:-1]), shape[-1]
+    block = size * tuning.current().sort_chunk
+    if rows * length < FEW_BLOCKS * block:
+        block //= 4
+    blocks = -(-length // block)
+    threads, work, order = rows * blocks * size, rows * length * SCATTERED_WORD, keys
+    for shift in range(0, bits, 8):
+        counts = empty((rows * 256, blocks), int32)
+        arguments: dict[str, Any] = {"length": length, "block": block, "blocks": blocks}
+        arguments |= {"shift": shift, "keys": keys.buffer, "order": order.buffer}
+        arguments["counts"] = counts.buffer
+        launch("radix_sort_shared", threads, {"phase": "count"}, arguments, work, size)
+        if blocks > 1:
+            arguments["counts"] = scan("add", [counts], 1).buffer
+        keys, order = empty(shape, int32), empty(shape, int32)
+        arguments |= {"new_keys": keys.buffer, "new_order": order.buffer}
+        phase = "move" if shift else "first_move"
+        launch("radix_sort_shared", threads, {"phase": phase}, arguments, 4 * work, size)
+    return keys, order
+
+
+def _by_invocations(keys: Array, bits: int) -> tuple[Array, Array]:
+    shape, tuned = keys.shape, tuning.current()
     rows, length = prod(shape[:-1]), shape[-1]
     if length <= tuning.RANK_SORT_LENGTH:
         ordered, order = empty(shape, int32), empty(shape, int32)
@@ -34,7 +70,7 @@ def sort_keys(unsorted: Expr, bits: int) -> tuple[Array, Array]:
         launch("rank_sort", rows * length, {}, buffers | {"length": length}, work)
         return ordered, order
 
-    passes = -(-bits // min(tuned.sort_bits, length.bit_length() - 1))
+    passes = -(-bits // min(8, length.bit_length() - 1))
     digit_bits = -(-bits // passes)
     chunks = -(-length // tuned.sort_chunk)
     key_work = rows * length * SCATTERED_WORD  # Of one access for each key.
@@ -101,11 +137,10 @@ def _move(sources: list[Expr], places: Array, targets: list[Array]) -> None:
         launch("scatter_direct", count, variant, arguments, count * (3 * WORD + 2 * SCATTERED_WORD))
 
 
-def argsort(values: Expr, descending: bool) -> Array:
-    """Along the last axis. NaN counts as the largest value."""
+def keys_of(values: Expr, descending: bool) -> Expr:
+    """Unsigned keys in the values' order. NaN counts as the largest value."""
     key = Apply("sort_key", int32, values)
-    unsigned = with_ints("bitwise_xor", int32, key, INT_MAX if descending else INT_MIN)
-    return sort_keys(unsigned, 32)[1]
+    return with_ints("bitwise_xor", int32, key, INT_MAX if descending else INT_MIN)
 
 
 def search(haystack: Expr, needles: Expr, right: bool) -> Array:

@@ -11,8 +11,7 @@ from wgtensor.gpu import device as devices
 # lavapipe silently stops a shader's loops after 65,535 iterations in all, counted over 8 lanes.
 # Every size here keeps an invocation far below that; longer work is split over dispatches.
 SEGMENT_FANOUT = 32  # Elements per block, at each level of a segment reduction's tree.
-RANK_SORT_LENGTH = 64  # Rows up to this length are sorted by counting, in one dispatch.
-SOFTMAX_LENGTH = 4096  # Rows up to this length take one dispatch.
+RANK_SORT_LENGTH = 64  # In software, rows up to this length are sorted by counting.
 MATMUL_DEPTH = 2048  # The most products that one invocation adds up for one element.
 SMALL_MATMUL = 2**19  # Below this many products, a large tile costs more to compile than it saves.
 
@@ -21,20 +20,52 @@ class Tuning(NamedTuple):
     workgroup: int
     wide_words: bool  # Move vectors as 64-bit words: lavapipe pays per component, not per byte.
     row_lanes: int  # Elements of an indexed row per invocation, which share one index load.
+    team: int  # The most invocations that share a row or a chunk. With 1, none cooperate.
     reduce_chunk: int  # Steps per invocation and pass.
-    interleave: bool  # Neighbouring invocations reduce neighbouring elements, so loads coalesce.
     scan_chunk: int
-    sort_chunk: int
-    sort_bits: int  # Per radix pass.
+    softmax_chunk: int
+    sort_chunk: int  # Keys per invocation of a radix sort.
+    bitonic_keys: int  # The most keys in all, of short rows, to sort in workgroup memory.
+    most_selected: int  # For more of a row's first keys than this, it is sorted whole.
+    radix_select_length: int  # The shortest row in which to find a rank without sorting.
     matmul_tile: tuple[int, int] | None  # In registers; None means tiles in workgroup memory.
-    softmax_team: int  # Invocations that share a row.
     atomic_width: int  # The widest row for which atomics beat grouping a fresh index.
     code_size: int  # The most code of long functions to fuse into one shader: see code_size.py.
 
 
 TABLE = {
-    "software": Tuning(64, True, 16, 64, False, 64, 512, 8, (16, 8), 1, 8, 900),
-    "hardware": Tuning(128, False, 4, 16, True, 16, 32, 4, None, 64, 2**31, 3000),
+    "software": Tuning(
+        workgroup=64,
+        wide_words=True,
+        row_lanes=16,
+        team=1,
+        reduce_chunk=64,
+        scan_chunk=64,
+        softmax_chunk=4096,
+        sort_chunk=512,
+        bitonic_keys=2048,
+        most_selected=64,
+        radix_select_length=2**16,
+        matmul_tile=(16, 8),
+        atomic_width=8,
+        code_size=900,
+    ),
+    "hardware": Tuning(
+        workgroup=128,
+        wide_words=False,
+        row_lanes=4,
+        team=256,
+        reduce_chunk=16,
+        scan_chunk=16,
+        softmax_chunk=16,
+        sort_chunk=16,
+        bitonic_keys=2**31,
+        most_selected=1024,
+        radix_select_length=2049,
+        matmul_tile=None,
+        atomic_width=2**31,
+        code_size=3000,
+    ),
 }
 
 

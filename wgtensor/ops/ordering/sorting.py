@@ -69,9 +69,7 @@ def argsort(
 
 def _first_sorted(x: Value, axis: int, descending: bool, count: int | None) -> Selected:
     rows = at_least_1d(x)
-    order = sorting.argsort(detached(rows), axis, descending)
-    if count is not None and x.shape:
-        order = ew.apply("copy", narrow(order, axis, 0, count))
+    order = sorting.argsort(detached(rows), axis, descending, count if x.shape else None)
     shape = order.shape if x.shape else ()
     return Selected(
         wrap(reshape(gather(rows, order, axis), shape)), long_tensor(reshape(order, shape))
@@ -110,7 +108,7 @@ def topk(
 def _ranked(x: Value, axis: int, rank: Value, keepdim: bool) -> Selected:
     """The element at each given place in the sorted order."""
     rows = at_least_1d(x)
-    index = gather(sorting.argsort(detached(rows), axis), rank, axis)
+    index = sorting.argrank(detached(rows), axis, rank)
     shape = index.shape if keepdim and x.shape else without(x.shape, axis)
     return Selected(
         wrap(reshape(gather(rows, index, axis), shape)), long_tensor(reshape(index, shape))
