@@ -7,7 +7,7 @@ import pytest
 
 import wgtensor as wt
 from tests.gpu.support import assert_equal, whole_numbers
-from wgtensor.kernels import matmul, tuning
+from wgtensor.kernels import matmul, matmul_hardware, tuning
 
 pytestmark = pytest.mark.kernel
 
@@ -51,7 +51,7 @@ def test_small_tile_edges():
 
 
 def test_large_tile_edges():
-    edges = [matmul.SHARED_TILE + step for step in (-1, 0, 1)]
+    edges = [matmul_hardware.TILE + step for step in (-1, 0, 1)]
     for m, n in itertools.product([15, 16, 17, *edges], [57, *edges]):
         check(m, deep_enough(m, n) + m % 3, n, "unaligned", "reversed")
 
@@ -108,3 +108,23 @@ def test_integers_past_the_precision_of_floats(switched, request):
         request.getfixturevalue("pytorch_dtypes")
     a = (whole_numbers(17, 5) * 4001).astype(np.int32)
     assert_equal(wt.tensor(a) @ wt.tensor(a.T), a @ a.T)
+
+
+@pytest.mark.parametrize(("m", "k", "n"), [(3, 40, 5), (20, 8, 24), (17, 300, 18)])
+def test_expressions_before_and_after_a_product(m, k, n):
+    def layer(x, ids, weight, bias):
+        return ((x[ids] @ -weight).flatten() * 2 + bias).relu() > 4, (x @ weight).half() + 1
+
+    x, ids = whole_numbers(7, k), np.arange(m) % 7
+    weight, bias = whole_numbers(k, n), whole_numbers(m * n)
+    for dynamic in (False, True):
+        found = wt.compile(layer, dynamic=dynamic)(*map(wt.tensor, (x, ids, weight, bias)))
+        assert_equal(found[0], (x[ids] @ -weight).ravel() * 2 + bias > 4)
+        assert_equal(found[1], x @ weight + 1)
+
+
+def test_enough_tiles_for_the_largest():
+    rows = matmul_hardware.FEW_TILES * matmul_hardware.TILE
+    check(rows + 1, 17, 67, "unaligned", "unaligned")
+    check(rows + 4, 20, 68, "rows", "rows")
+    check(rows + 4, 20, 68, "columns", "columns")

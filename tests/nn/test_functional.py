@@ -71,6 +71,21 @@ CASES = {
         lambda x, w, b: (x - x.mean(1)[:, None]) / np.sqrt(x.var(1)[:, None] + 0.1) * w + b,
         ((4, 4), (4,), (4,)),
     ),
+    "rms_norm": Case(
+        lambda x, w: F.rms_norm(x, (4,), w, eps=0.1),
+        lambda x, w: x / np.sqrt((x * x).mean(1)[:, None] + 0.1) * w,
+        ((4, 4), (4,)),
+    ),
+    "batch_norm": Case(
+        lambda x, w, b: F.batch_norm(x, None, None, w, b, training=True, eps=0.1),
+        lambda x, w, b: (x - x.mean(0)) / np.sqrt(x.var(0) + 0.1) * w + b,
+        ((4, 4), (4,), (4,)),
+    ),
+    "attention learnt mask": Case(
+        F.scaled_dot_product_attention,
+        lambda q, k, v, bias: attention(q, k, v, bias=bias),
+        ((4, 4),) * 4,
+    ),
     "normalize": Case(F.normalize, lambda x: x / np.linalg.norm(x, axis=1, keepdims=True)),
     "attention": Case(sdpa(scale=0.3), lambda *x: attention(*x, scale=0.3), SQUARES),
     "attention causal": Case(sdpa(is_causal=True), lambda *x: attention(*x, np.tri(4)), SQUARES),
@@ -167,6 +182,39 @@ def test_value_and_gradient(case):
                 slopes[position] += (case.formula(*arrays) * upstream).sum() / (2 * step)
                 array[position] = centre
         np.testing.assert_allclose(tensor.grad, slopes, rtol=1e-4, atol=2e-5)
+
+
+FUSED = [name for name in CASES if name.endswith("_norm") or name.startswith(("att", "cross"))]
+
+
+@pytest.mark.parametrize("name", FUSED)
+def test_fused_kernels_under_nested_transforms(name):
+    case = CASES[name]
+    arrays, others = draw(case.shapes), draw(case.shapes, seed=1)
+    every = tuple(range(len(arrays)))
+
+    def loss(*inputs):
+        return case.function(*inputs).sin().sum()
+
+    def along(step):
+        return np.sin(case.formula(*[x + step * y for x, y in zip(arrays, others)])).sum()
+
+    def slope(*inputs):
+        grads = wt.func.grad(loss, every)(*inputs)
+        return sum((g * wt.tensor(y)).sum() for g, y in zip(grads, others))
+
+    inputs = [wt.tensor(array) for array in arrays]
+    second = sum(np.vdot(g.numpy(), y) for g, y in zip(wt.func.grad(slope, every)(*inputs), others))
+    expected = (along(1e-4) - 2 * along(0) + along(-1e-4)) / 1e-8
+    assert second == pytest.approx(expected, rel=1e-3, abs=1e-3)
+
+    # Only the last argument is mapped, and the tape runs inside the map and then outside it.
+    batch = wt.stack([inputs[-1], wt.tensor(others[-1])]).requires_grad_()
+    gradient = wt.func.grad(lambda last: loss(*inputs[:-1], last))
+    looped = np.stack([gradient(each).numpy() for each in batch.detach()])
+    np.testing.assert_allclose(wt.vmap(gradient)(batch.detach()), looped, atol=2e-5)
+    wt.vmap(lambda last: loss(*inputs[:-1], last))(batch).sum().backward()
+    np.testing.assert_allclose(batch.grad, looped, atol=2e-5)
 
 
 @each_case

@@ -5,8 +5,10 @@ from __future__ import annotations
 import functools
 from collections.abc import Collection, Mapping, Sequence
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
+from wgtensor.compiler import epilogues
+from wgtensor.compiler.epilogues import WaitingProduct
 from wgtensor.compiler.tracing import Result, Traced, ancestors
 from wgtensor.core.in_place import realize_over
 from wgtensor.core.inlining import inlinable, realize_all
@@ -17,6 +19,7 @@ from wgtensor.kernels.array import Array
 from wgtensor.kernels.elementwise import realize
 from wgtensor.kernels.expression import Expr, Lookup, bindings_needed, nodes
 from wgtensor.primitives.elementwise import Elementwise
+from wgtensor.primitives.matmul import MatMul
 from wgtensor.primitives.views import Strided
 
 MAX_REPEATED_LOADS = 2  # An expression with more is stored if several kernels use it.
@@ -30,11 +33,12 @@ class Decision(NamedTuple):
     is_stored: bool
     is_shared: bool  # Several kernels would compute it, so it is stored unless that is cheap.
     last_uses: tuple[int, ...]  # The nodes, by position, that nothing after this one needs.
+    has_epilogue: bool  # It is a product that waits for the elementwise work after it.
 
 
 # A node without its sizes: whether it is cheap, whether it is a view, the positions of its
-# arguments in the graph, and those among them that it needs in memory.
-_Outline = tuple[bool, bool, tuple[int, ...], tuple[int, ...]]
+# arguments in the graph, those among them that it needs in memory, and its role in an epilogue.
+_Outline = tuple[bool, bool, tuple[int, ...], tuple[int, ...], int]
 
 
 def decisions(graph: Sequence[Traced], outputs: Collection[Value]) -> Sequence[Decision]:
@@ -52,30 +56,43 @@ def decisions(graph: Sequence[Traced], outputs: Collection[Value]) -> Sequence[D
                 widens = is_view and prod(node.shape) > prod(arg.shape)
                 if widens or not primitive.inlines(place) or place in primitive.compares():
                     stored.append(position)
-        outlines.append((primitive.is_cheap, is_view, tuple(args), tuple(stored)))
+        role = epilogues.role_of(primitive, node.args)
+        outlines.append((primitive.is_cheap, is_view, tuple(args), tuple(stored), role))
     return _decide(tuple(outlines), frozenset(positions[x] for x in outputs if x in positions))
 
 
 @functools.lru_cache(maxsize=256)
 def _decide(graph: tuple[_Outline, ...], outputs: frozenset[int]) -> Sequence[Decision]:
-    stored = set()
-    for *_, needed in graph:
+    stored: set[int] = set()
+    readers: list[set[int]] = [set() for _ in graph]
+    for reader, (_, _, args, needed, _) in enumerate(graph):
+        for position in args:
+            readers[position].add(reader)
         for position in needed:
             while graph[position][1] and graph[position][2]:  # It is a view's base that is stored.
                 position = graph[position][2][0]
             stored.add(position)
+    ends = epilogues.find([role for *_, role in graph], readers, stored | outputs)
+    stored.update(ends.values())
     # For each node, the kernels that would compute it inline. The outputs count as one kernel.
     users: dict[int, set[int | None]] = {output: {None} for output in outputs}
+    multiplied: set[int] = set()  # The nodes that a product would compute inline.
     backwards = []
     for position in reversed(range(len(graph))):
-        is_cheap, _, args, _ = graph[position]
+        is_cheap, is_view, args, _, role = graph[position]
         own = users.get(position, set())
+        # A product reads an element many times, so it inlines only what nothing else needs.
+        if position in multiplied and len(own) > 1 and not is_view:
+            stored.add(position)
+        is_inlined = is_cheap and position not in stored
+        if role == epilogues.PRODUCT or (is_inlined and position in multiplied):
+            multiplied.update(args)
         last_uses = tuple({arg for arg in args if arg not in users})
         for arg in args:
             known = users.setdefault(arg, set())
             if len(known) < 2:  # Only "more than one" matters.
-                known |= own if is_cheap and position not in stored else {position}
-        backwards.append(Decision(position in stored, len(own) > 1, last_uses))
+                known |= own if is_inlined else {position}
+        backwards.append(Decision(position in stored, len(own) > 1, last_uses, position in ends))
     return backwards[::-1]
 
 
@@ -108,6 +125,12 @@ def run_node(node: Traced, args: Sequence[Any], decision: Decision) -> Any:
         return realize_all(primitive.run(*inlinable(primitive, args)))
     if isinstance(primitive, Result):
         return args[0][primitive.number]
+    if decision.has_epilogue:
+        return WaitingProduct.of(cast(MatMul, primitive), *inlinable(primitive, args))
+    for arg in args:
+        if type(arg) is WaitingProduct:
+            product = arg.followed_by(primitive, args)
+            return product.run() if decision.is_stored else product
     if is_copy(primitive) and args[0].dtype is node.dtype:
         expr = args[0]
     else:

@@ -12,9 +12,9 @@ from collections.abc import Sequence
 from wgtensor.core.inlining import kernel_groups
 from wgtensor.dtypes import float32
 from wgtensor.kernels.array import Array
-from wgtensor.kernels.elementwise import fill
 from wgtensor.kernels.expression import Expr, Lookup, nodes
 from wgtensor.kernels.launch import empty
+from wgtensor.kernels.many import Group, fill_groups
 
 _UNSAFE = -1  # In place of a group's number, for a buffer that must stay as it is.
 
@@ -43,6 +43,6 @@ def realize_over(exprs: Sequence[Expr], donated: Sequence[Array | None]) -> list
                 in_place.add(number)
             else:
                 results[id(expr)] = empty(expr.shape, expr.dtype)
-    for number, group in enumerate(groups):
-        fill([results[id(x)] for x in group], group, whole=True, in_place=number in in_place)
+    targets = [[results[id(x)] for x in group] for group in groups]
+    fill_groups([Group(targets[n], group, n in in_place) for n, group in enumerate(groups)])
     return [x if isinstance(x, Array) else results[id(x)] for x in exprs]

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING
 from wgtensor.gpu import device as devices
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.code_size import fits_one_shader
-from wgtensor.kernels.elementwise import compute, realize
+from wgtensor.kernels.elementwise import realize
 from wgtensor.kernels.expression import Expr, bindings_of, has_loop, nodes
+from wgtensor.kernels.launch import empty
 from wgtensor.kernels.layout import Shape
+from wgtensor.kernels.many import Group, fill_groups
 
 if TYPE_CHECKING:
     from wgtensor.core.primitive import Operation
@@ -50,8 +52,9 @@ def _fits(parts: Collection[Expr], bindings: int, extra_code: int = 0) -> bool:
 
 
 def realize_all(exprs: Sequence[Expr]) -> list[Array]:
-    groups = kernel_groups(exprs)
-    done = {id(x): y for group in groups for x, y in zip(group, compute(group), strict=True)}
+    groups = [Group([empty(x.shape, x.dtype) for x in own], own) for own in kernel_groups(exprs)]
+    fill_groups(groups)
+    done = {id(x): y for targets, own, _ in groups for x, y in zip(own, targets, strict=True)}
     return [x if isinstance(x, Array) else done[id(x)] for x in exprs]
 
 

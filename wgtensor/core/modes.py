@@ -11,6 +11,7 @@ from typing import ParamSpec, TypeVar
 
 from wgtensor.core.lazy import Lazy
 from wgtensor.core.state import rank_to_pause_below, state
+from wgtensor.core.value import BaseLevel
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -25,6 +26,18 @@ def call_in_grad_mode(
         return function(*args, **kwargs)
     finally:
         state.paused_below = previous
+
+
+def call_on_level(
+    level: BaseLevel | None, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs
+) -> T:
+    """For a primitive's `run` that is itself written with primitives."""
+    previous = state.base_level
+    try:
+        state.base_level = level
+        return function(*args, **kwargs)
+    finally:
+        state.base_level = previous
 
 
 def call_lazily(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:

@@ -114,17 +114,17 @@ def _relaid(node: Expr, change: Change, done: dict[int, Expr]) -> Expr:
     return done[id(node)]
 
 
-def substituted(expr: Expr, values: Sequence[Expr]) -> Expr:
-    """The expression, with each supplied value replaced by the one of its number."""
+def substituted(exprs: Sequence[Expr], values: Sequence[Expr]) -> list[Expr]:
+    """The expressions, with each supplied value replaced by the one of its number."""
     done: dict[Expr, Expr] = {}
-    for node in nodes([expr]):
+    for node in nodes(exprs):
         if isinstance(node, Apply):
             done[node] = Apply(node.function, node.dtype, *[done[x] for x in node.operands])
         elif isinstance(node, Lookup):
             done[node] = Lookup(node.table, done[node.index], node.axis)
         else:
             done[node] = values[node.number] if isinstance(node, Supplied) else node
-    return done[expr]
+    return [done[expr] for expr in exprs]
 
 
 def permuted(expr: Expr, axes: Sequence[int]) -> Expr:

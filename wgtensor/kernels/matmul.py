@@ -1,74 +1,105 @@
-"""Batched matrix products of strided operands."""
+"""Batched matrix products: how they are split, and which kernel runs them."""
 
 from __future__ import annotations
 
-import functools
 from math import prod
 from typing import Any
 
-from wgtensor.dtypes import INT_MAX, WORD_MASK, DType, int64
+from wgtensor.dtypes import INT_MAX, DType, int64
 from wgtensor.gpu import device as devices
-from wgtensor.kernels import tuning
+from wgtensor.kernels import matmul_hardware, matmul_software, tuning
 from wgtensor.kernels.array import Array, from_bits
-from wgtensor.kernels.elementwise import assembled, copy, in_memory
-from wgtensor.kernels.expression import Apply
-from wgtensor.kernels.launch import empty, launch
-from wgtensor.kernels.layout import Layout, inserted, row_major
+from wgtensor.kernels.elementwise import assembled, copy, realize
+from wgtensor.kernels.expression import (
+    Apply,
+    Expr,
+    Supplied,
+    bindings_needed,
+    converted,
+    has_loop,
+    substituted,
+)
+from wgtensor.kernels.launch import empty
+from wgtensor.kernels.layout import Layout, Shape, inserted, row_major
 from wgtensor.kernels.reduce import reduce
-from wgtensor.kernels.splitting import Limit, Piece, capacity, fits, pieces, window_onto
-from wgtensor.kernels.storage import Stored
-from wgtensor.kernels.work import WORD
+from wgtensor.kernels.splitting import Limit, Piece, capacity, fits, pieces
 
-SHARED_TILE = 64  # Rows and columns per workgroup of 16 x 16, in matmul_shared.wgsl.
-SIMD_LANES = 8  # Invocations that lavapipe runs in step.
 SMALL_OUTPUT = 2**14  # Smaller results split the depth further, for more invocations.
 SHORT_DEPTH = 256
 MAX_PARTIALS = 2**23  # Elements.
 
 
-def matmul(a: Array, b: Array, dtype: DType | None = None) -> Array:
-    """(batch..., M, K) times (batch..., K, N), stored as `dtype`, by default the operands'."""
-    dtype = dtype or a.dtype
+def product_in_epilogue(shape: Shape, dtype: DType) -> Expr:
+    """Stands for a product, in row-major order, within the elementwise work that follows it."""
+    return converted(Supplied(0, shape, dtype.compute, varies=True), dtype)
+
+
+def matmul(a: Expr, b: Expr, dtype: DType | None = None, epilogue: Expr | None = None) -> Array:
+    """(batch..., M, K) times (batch..., K, N), stored as `dtype`, by default the operands'.
+
+    With an expression of `product_in_epilogue`, the result is that expression instead.
+    """
+    dtype, is_hardware = dtype or a.dtype, tuning.current().team > 1
     *batch_shape, m, k = a.shape
     n, batch = b.shape[-1], prod(batch_shape)
-    shape, size = (*batch_shape, m, n), batch * m * n
+    shape, size, limit = (*batch_shape, m, n), batch * m * n, devices.get().max_binding
     if not size or not k:
-        return from_bits(0, dtype, shape)
+        return _finished(from_bits(0, dtype, shape), epilogue)
     if dtype is int64:
-        return _as_reduction(a, b)
-    limit = devices.get().max_binding
+        return _finished(_as_reduction(realize(a), realize(b)), epilogue)
     if size * dtype.itemsize > limit or not (_is_bindable(a, limit) and _is_bindable(b, limit)):
-        return _in_pieces(a, b, dtype)
+        return _finished(_in_pieces(realize(a), realize(b), dtype), epilogue)
     depth = SHORT_DEPTH if size <= SMALL_OUTPUT else tuning.MATMUL_DEPTH
+    if is_hardware:
+        depth *= matmul_hardware.team_for(batch, m, n, k)
     parts = -(-k // depth)
     if parts > 1 and parts * size > min(MAX_PARTIALS, limit // dtype.compute.itemsize):
-        return _in_halves(a, b, dtype)
+        return _finished(_in_halves(realize(a), realize(b), dtype), epilogue)
 
+    if is_hardware and bindings_needed([a]) + bindings_needed([b]) >= devices.get().max_bindings:
+        a, b = realize(a), realize(b)
     arguments: dict[str, Any] = {"batch": batch, "m": m, "n": n, "k": k}
     arguments["depth"] = -(-k // (16 * parts)) * 16
     parts = -(-k // arguments["depth"])
-    left, right = _bind("a", a, batch, arguments), _bind("b", b, batch, arguments)
-    partials = empty((parts, size), dtype.compute if parts > 1 else dtype)
-    dtypes = a.dtype, partials.dtype
-    arguments["out"] = partials.buffer
-    tile = tuning.current().matmul_tile
-    if tile is None and min(m, n) >= 16:
-        _with_shared_tiles(left, right, parts * batch, dtypes, arguments)
+    if is_hardware and parts == 1 and epilogue is not None and _can_fuse(a, b, epilogue):
+        result = empty(epilogue.shape, epilogue.dtype)
+        matmul_hardware.multiply(a, b, epilogue, result, arguments)
+        return result
+    result = empty((parts, size), dtype.compute) if parts > 1 else empty(shape, dtype)
+    if is_hardware:
+        plain = product_in_epilogue(result.shape, result.dtype)
+        matmul_hardware.multiply(a, b, plain, result, arguments)
     else:
-        tile = tile if tile and size * k >= tuning.SMALL_MATMUL else (4, 4)
-        _with_register_tiles(left, right, parts * batch, dtypes, tile, arguments)
-    result = reduce("add", partials, (0,), dtype) if parts > 1 else partials
-    return result.seen_as(row_major(shape))
+        matmul_software.multiply(realize(a), realize(b), result, arguments)
+    if parts > 1:
+        result = reduce("add", result, (0,), dtype).seen_as(row_major(shape))
+    return _finished(result, epilogue)
 
 
-def _is_bindable(operand: Array, limit: int) -> bool:
-    if prod(operand.shape) * operand.dtype.itemsize > limit and _needs_packing(operand):
-        return False
+def _can_fuse(a: Expr, b: Expr, epilogue: Expr) -> bool:
+    device, bindings = devices.get(), sum(bindings_needed([x]) for x in (a, b, epilogue))
+    can_store = prod(epilogue.shape) * epilogue.dtype.itemsize <= device.max_binding
+    return (
+        can_store and fits(epilogue) and not has_loop(epilogue) and bindings < device.max_bindings
+    )
+
+
+def _finished(product: Array, epilogue: Expr | None) -> Array:
+    if epilogue is None:
+        return product
+    layout = product.layout.reshape(epilogue.shape)
+    assert layout is not None
+    return copy(substituted([epilogue], [product.seen_as(layout)])[0])
+
+
+def _is_bindable(operand: Expr, limit: int) -> bool:
+    if prod(operand.shape) * operand.dtype.itemsize > limit:
+        return isinstance(operand, Array) and not _needs_packing(operand) and fits(operand)
     return fits(operand)
 
 
 def _needs_packing(operand: Array) -> bool:
-    """The kernel has one batch axis, so an operand is copied if its own do not merge."""
+    """The software kernel has one batch axis, so an operand is copied if its own do not merge."""
     return operand.layout.reshape((prod(operand.shape[:-2]), *operand.shape[-2:])) is None
 
 
@@ -105,95 +136,3 @@ def _as_reduction(a: Array, b: Array) -> Array:
     left = Layout(shape, (*a.layout.strides, 0), a.layout.offset)
     right = Layout(shape, inserted(b.layout.strides, depth - 1, 0), b.layout.offset)
     return reduce("add", Apply("mul", a.dtype, a.seen_as(left), b.seen_as(right)), (depth,))
-
-
-def _bind(name: str, operand: Array, batch: int, arguments: dict[str, Any]) -> Layout:
-    """Add an operand to the arguments, with its batch axes as one."""
-    shape = (batch, *operand.shape[-2:])
-    operand = in_memory(operand)
-    layout = operand.layout.reshape(shape)
-    if layout is None:
-        operand, layout = copy(operand), row_major(shape)
-    buffer = operand.buffer
-    assert buffer is not None
-    arguments[name] = buffer
-    if buffer.oversized:
-        window = window_onto(operand.seen_as(layout))
-        assert window is not None
-        arguments[name], layout = window
-    labels = ("offset", "batch", "row", "column")
-    for label, value in zip(labels, (layout.offset, *layout.strides), strict=True):
-        arguments[f"{name}_{label}"] = value & WORD_MASK
-    return layout
-
-
-def _vector_axis(layout: Layout) -> int:
-    """The axis, 1 or 2, along which whole 16-byte vectors can be loaded; else 0."""
-    for axis in (2, 1):
-        others = [
-            stride for a, (size, stride) in enumerate(layout.dims()) if a != axis and size > 1
-        ]
-        aligned = not any(x % 4 for x in (layout.shape[axis], layout.offset, *others))
-        if aligned and layout.strides[axis] == 1:
-            return axis
-    return 0
-
-
-@functools.cache
-def _buffers(dtypes: tuple[DType, DType], *in_fours: bool) -> dict[str, Any]:
-    """The part of a variant that follows from the dtypes of the operands and of the result."""
-    given, result = dtypes
-    a, b = Stored("a", given, False, in_fours[0]), Stored("b", given, False, in_fours[1])
-    return {"type": given.wgsl, "a": a, "b": b, "out": Stored("out", result, True, in_fours[2])}
-
-
-def _with_register_tiles(
-    a: Layout,
-    b: Layout,
-    matrices: int,
-    dtypes: tuple[DType, DType],
-    tile: tuple[int, int],
-    arguments: dict[str, Any],
-) -> None:
-    m, n = a.shape[1], b.shape[2]
-    height, width = (4 if m <= 8 else tile[0]), (4 if n <= 4 else tile[1])
-    down, across = -(-m // height), -(-n // width)
-    # Where a workgroup shares its rows or columns, recent lavapipe loads them once for all lanes.
-    shared = ""
-    if tuning.current().matmul_tile and (height, width) != (4, 4):
-        shared = "rows" if across >= SIMD_LANES else "columns" if down >= SIMD_LANES else ""
-    if shared == "rows":
-        across = -(-across // SIMD_LANES)
-    elif shared == "columns":
-        down = -(-down // SIMD_LANES)
-    a_axis, b_axis = _vector_axis(a), _vector_axis(b)
-    variant: dict[str, Any] = {
-        **_buffers(dtypes, a_axis > 0, b_axis > 0, n % 4 == 0),
-        "height": height,
-        "width": width,
-        "a_vectors": ("", "outer", "depth")[a_axis],
-        "b_vectors": ("", "depth", "outer")[b_axis],
-        "shared": shared,
-    }
-    arguments |= {"down": down, "across": across}
-    threads = matrices * down * across * (SIMD_LANES if shared else 1)
-    workgroup = SIMD_LANES if tuning.current().matmul_tile else 0
-    work = threads * _tile_work(height, width, arguments["depth"])
-    launch("matmul", threads, variant, arguments, work, workgroup)
-
-
-def _with_shared_tiles(
-    a: Layout, b: Layout, matrices: int, dtypes: tuple[DType, DType], arguments: dict[str, Any]
-) -> None:
-    down, across = -(-a.shape[1] // SHARED_TILE), -(-b.shape[2] // SHARED_TILE)
-    variant = _buffers(dtypes, False, False, False).copy()
-    variant |= {"a_along_depth": a.strides[2] == 1, "b_along_depth": b.strides[1] == 1}
-    arguments |= {"down": down, "across": across}
-    tiles = matrices * down * across
-    work = tiles * _tile_work(SHARED_TILE, SHARED_TILE, arguments["depth"])
-    launch("matmul_shared", tiles * 256, variant, arguments, work, workgroup=256)
-
-
-def _tile_work(height: int, width: int, depth: int) -> int:
-    """Products, loads and stores. A tile at an edge costs as much as a whole one."""
-    return depth * (height * width + (height + width) * WORD) + height * width * WORD

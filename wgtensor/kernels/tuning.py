@@ -28,7 +28,8 @@ class Tuning(NamedTuple):
     bitonic_keys: int  # The most keys in all, of short rows, to sort in workgroup memory.
     most_selected: int  # For more of a row's first keys than this, it is sorted whole.
     radix_select_length: int  # The shortest row in which to find a rank without sorting.
-    matmul_tile: tuple[int, int] | None  # In registers; None means tiles in workgroup memory.
+    row_steps: int  # A row of a norm or a loss is shared out once it has more steps than this.
+    batched_elements: int  # The largest tensor that shares a dispatch with others: see many.py.
     atomic_width: int  # The widest row for which atomics beat grouping a fresh index.
     code_size: int  # The most code of long functions to fuse into one shader: see code_size.py.
 
@@ -46,7 +47,8 @@ TABLE = {
         bitonic_keys=2048,
         most_selected=64,
         radix_select_length=2**16,
-        matmul_tile=(16, 8),
+        row_steps=2048,
+        batched_elements=2**14,
         atomic_width=8,
         code_size=900,
     ),
@@ -62,7 +64,8 @@ TABLE = {
         bitonic_keys=2**31,
         most_selected=1024,
         radix_select_length=2049,
-        matmul_tile=None,
+        row_steps=4,
+        batched_elements=2**20,
         atomic_width=2**31,
         code_size=3000,
     ),

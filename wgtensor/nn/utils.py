@@ -10,11 +10,16 @@ from wgtensor import ops
 from wgtensor.autograd import GradientStore, no_grad
 from wgtensor.cells.base import wrap
 from wgtensor.cells.cell import write_lock
+from wgtensor.compiler import fuse
+from wgtensor.core.primitive import bind
+from wgtensor.dtypes import DType
 from wgtensor.errors import error, named, warn_at_caller
 from wgtensor.interrupts import uninterrupted
 from wgtensor.nn import pytorch
 from wgtensor.ops.indexing.sparse import from_rows, sparse_rows
+from wgtensor.primitives.joint_norm import PowerSum
 from wgtensor.tensor import Tensor
+from wgtensor.transforms.history import detached
 
 __all__ = ["clip_grad_norm_", "clip_grad_value_"]
 
@@ -52,9 +57,9 @@ def clip_grad_norm_(
         total = _joint_norm([g for g in wide.values() if g.numel()], order)
         if error_if_nonfinite and not math.isfinite(total.item()):
             raise error(RuntimeError, f"the norm of the gradients is {total.item()}")
-        scale = (max_norm / (total + 1e-6)).clamp(max=1.0)
-        scaled = {p: _like(gradients[p], (g * scale).to(p.dtype)) for p, g in wide.items()}
-        set_gradients(scaled, grads)
+        scale, dtypes = _scale_for(total, max_norm), [parameter.dtype for parameter in wide]
+        scaled = zip(wide, _scaled(scale, dtypes, *wide.values()), strict=True)
+        set_gradients({p: _like(gradients[p], g) for p, g in scaled}, grads)
     return total
 
 
@@ -75,11 +80,26 @@ def clip_grad_value_(
         raise error(ValueError, f"clip_value must not be negative, got {clip_value}")
     tensors = listed(parameters)
     with write_lock:
-        clamped = {
-            p: _like(g, _stored(g).clamp(-clip_value, clip_value))
-            for p, g in _coalesced(gradients_of(tensors, grads)).items()
-        }
-        set_gradients(clamped, grads)
+        gradients = _coalesced(gradients_of(tensors, grads))
+        clamped = zip(
+            gradients, _clamped(clip_value, *map(_stored, gradients.values())), strict=True
+        )
+        set_gradients({p: _like(gradients[p], g) for p, g in clamped}, grads)
+
+
+@fuse
+def _scale_for(total: Tensor, max_norm: float) -> Tensor:
+    return (max_norm / (total + 1e-6)).clamp(max=1.0)
+
+
+@fuse
+def _scaled(scale: Tensor, dtypes: list[DType], *gradients: Tensor) -> list[Tensor]:
+    return [(g * scale).to(dtype) for g, dtype in zip(gradients, dtypes, strict=True)]
+
+
+@fuse
+def _clamped(bound: float, *gradients: Tensor) -> list[Tensor]:
+    return [g.clamp(-bound, bound) for g in gradients]
 
 
 def _coalesced(gradients: dict[Tensor, Tensor]) -> dict[Tensor, Tensor]:
@@ -104,11 +124,8 @@ def _zeros_like(gradient: Tensor) -> Tensor:
 def _joint_norm(tensors: list[Tensor], order: float) -> Tensor:
     if not tensors:
         return ops.zeros(())
-    if order == math.inf:
-        return ops.stack([tensor.abs().amax() for tensor in tensors]).amax()
-    if order == 2:
-        return ops.stack([(tensor * tensor).sum() for tensor in tensors]).sum().sqrt()
-    return ops.stack([(tensor.abs() ** order).sum() for tensor in tensors]).sum() ** (1 / order)
+    total = wrap(bind(PowerSum(order), *[detached(tensor._value()) for tensor in tensors]))
+    return total if order in (1, math.inf) else total.sqrt() if order == 2 else total ** (1 / order)
 
 
 def warn(message: str) -> None:

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
-from typing import Any
 
 from wgtensor import compiler, ops
 from wgtensor.errors import named_methods
@@ -16,6 +14,7 @@ from wgtensor.optim.optimizer import (
     check_not_negative,
     require_entries,
 )
+from wgtensor.optim.updates import Rule
 from wgtensor.tensor import Tensor
 
 
@@ -68,15 +67,12 @@ class Adagrad(Optimizer):
     def _updates_by_rows(self, group: Group, is_sparse: bool) -> bool:
         return is_sparse and not compiler.guard(lambda: bool(group["weight_decay"]))
 
-    def _update(
-        self, group: Group, state: State, grad: Tensor, parameter: Tensor, *moments: Tensor
-    ) -> list[Tensor]:
-        def coefficients() -> tuple[float, ...]:
-            rate = group["lr"] / (1 + state.get("step", 0) * group["lr_decay"])
-            return rate, group["weight_decay"], group["eps"]
-
+    def _rule(self, group: Group) -> Rule:
         flags = compiler.guard(lambda: (bool(group["maximize"]), bool(group["weight_decay"])))
-        return list(_rule(*flags)(parameter, grad, *compiler.scalars(coefficients, 3), *moments))
+        return _rule(*flags)
+
+    def _coefficients(self, group: Group, step: int) -> tuple[float, ...]:
+        return group["lr"] / (1 + step * group["lr_decay"]), group["weight_decay"], group["eps"]
 
     def _restored_state(self, group: Group, saved: State, position: int, owner: Tensor) -> State:
         require_entries(saved, position, "step", "sum")
@@ -84,7 +80,7 @@ class Adagrad(Optimizer):
 
 
 @functools.cache
-def _rule(maximize: bool, decays: bool) -> Callable[..., Any]:
+def _rule(maximize: bool, decays: bool) -> Rule:
     def adagrad(
         parameter: Tensor, grad: Tensor, rate: Tensor, decay: Tensor, eps: Tensor, total: Tensor
     ) -> tuple[Tensor, Tensor]:
@@ -95,4 +91,4 @@ def _rule(maximize: bool, decays: bool) -> Callable[..., Any]:
         total = total + grad * grad
         return parameter - rate * (grad / (total.sqrt() + eps)), total
 
-    return compiler.fuse(adagrad)
+    return Rule(adagrad, coefficients=3)

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
-from typing import Any
 
 from wgtensor import compiler, ops
 from wgtensor.errors import error, named_methods
@@ -17,6 +15,7 @@ from wgtensor.optim.optimizer import (
     check_not_negative,
     require_entries,
 )
+from wgtensor.optim.updates import Rule
 from wgtensor.tensor import Tensor
 
 _FLAGS = ("maximize", "weight_decay", "decoupled_weight_decay")
@@ -73,28 +72,25 @@ class Adam(Optimizer):
             )
         return False
 
-    def _update(
-        self, group: Group, state: State, grad: Tensor, parameter: Tensor, *moments: Tensor
-    ) -> list[Tensor]:
-        # Worked out in double precision: 1 - beta2 ** step cancels badly in float32.
-        def coefficients() -> tuple[float, ...]:
-            step = state.get("step", 0) + 1
-            (beta1, beta2), lr, decay = group["betas"], group["lr"], group["weight_decay"]
-            return (
-                lr / (1 - beta1**step),
-                1 / math.sqrt(1 - beta2**step),
-                beta1,
-                1 - beta1,
-                beta2,
-                math.sqrt(1 - beta2),
-                group["eps"],
-                1 - lr * decay if group["decoupled_weight_decay"] else decay,
-            )
-
+    def _rule(self, group: Group) -> Rule:
         flags = compiler.guard(
             lambda: (*(bool(group[name]) for name in _FLAGS), bool(group["betas"][1]))
         )
-        return list(_rule(*flags)(parameter, grad, *compiler.scalars(coefficients, 8), *moments))
+        return _rule(*flags)
+
+    def _coefficients(self, group: Group, step: int) -> tuple[float, ...]:
+        # Worked out in double precision: 1 - beta2 ** step cancels badly in float32.
+        (beta1, beta2), lr, decay = group["betas"], group["lr"], group["weight_decay"]
+        return (
+            lr / (1 - beta1 ** (step + 1)),
+            1 / math.sqrt(1 - beta2 ** (step + 1)),
+            beta1,
+            1 - beta1,
+            beta2,
+            math.sqrt(1 - beta2),
+            group["eps"],
+            1 - lr * decay if group["decoupled_weight_decay"] else decay,
+        )
 
     def _restored_state(self, group: Group, saved: State, position: int, owner: Tensor) -> State:
         require_entries(saved, position, "step", "exp_avg", "exp_avg_sq")
@@ -173,20 +169,17 @@ class SparseAdam(Optimizer):
             raise error(TypeError, "SparseAdam takes no dense gradient; use Adam, or sparse=True")
         return True
 
-    def _update(
-        self, group: Group, state: State, grad: Tensor, parameter: Tensor, *moments: Tensor
-    ) -> list[Tensor]:
-        # Unlike Adam, PyTorch's SparseAdam adds `eps` before it corrects the root's bias.
-        def coefficients() -> tuple[float, ...]:
-            step, (beta1, beta2) = state.get("step", 0) + 1, group["betas"]
-            step_size = group["lr"] * math.sqrt(1 - beta2**step) / (1 - beta1**step)
-            return step_size, 1, beta1, 1 - beta1, beta2, math.sqrt(1 - beta2), group["eps"], 0
-
+    def _rule(self, group: Group) -> Rule:
         maximize, averages = compiler.guard(
             lambda: (bool(group["maximize"]), bool(group["betas"][1]))
         )
-        rule = _rule(maximize, False, False, averages)
-        return list(rule(parameter, grad, *compiler.scalars(coefficients, 8), *moments))
+        return _rule(maximize, False, False, averages)
+
+    def _coefficients(self, group: Group, step: int) -> tuple[float, ...]:
+        # Unlike Adam, PyTorch's SparseAdam adds `eps` before it corrects the root's bias.
+        beta1, beta2 = group["betas"]
+        step_size = group["lr"] * math.sqrt(1 - beta2 ** (step + 1)) / (1 - beta1 ** (step + 1))
+        return step_size, 1, beta1, 1 - beta1, beta2, math.sqrt(1 - beta2), group["eps"], 0
 
     def _restored_state(self, group: Group, saved: State, position: int, owner: Tensor) -> State:
         require_entries(saved, position, "step", "exp_avg", "exp_avg_sq")
@@ -200,9 +193,7 @@ def _check_betas(group: Group) -> None:
 
 
 @functools.cache
-def _rule(
-    maximize: bool, decays: bool, decoupled: bool, averages_squares: bool
-) -> Callable[..., Any]:
+def _rule(maximize: bool, decays: bool, decoupled: bool, averages_squares: bool) -> Rule:
     def adam(
         parameter: Tensor,
         grad: Tensor,
@@ -239,4 +230,4 @@ def _rule(
         scale = root * root_correction + eps
         return parameter - step_size * (mean / scale), mean, *squares
 
-    return compiler.fuse(adam)
+    return Rule(adam, coefficients=8)

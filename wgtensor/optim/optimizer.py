@@ -20,7 +20,7 @@ from wgtensor.interrupts import uninterrupted
 from wgtensor.nn import pytorch
 from wgtensor.nn.loading import restored, snapshot
 from wgtensor.nn.utils import clear_gradients, gradients_of, listed, warn
-from wgtensor.optim.updates import Update, apply_updates
+from wgtensor.optim.updates import Rule, Update, apply_updates
 from wgtensor.tensor import Tensor
 
 Group = dict[str, Any]
@@ -73,18 +73,16 @@ class Optimizer:
         """Whether a step on such a gradient leaves its other rows alone. Raise if it is refused."""
         return False
 
-    def _update(
-        self, group: Group, state: State, grad: Tensor, parameter: Tensor, *moments: Tensor
-    ) -> list[Tensor]:
-        """Return the next values of the parameter and its moments, or of some rows of each."""
+    def _rule(self, group: Group) -> Rule:
+        """Return the elementwise function of a step, the same object for the same options."""
         raise NotImplementedError(f"{type(self).__name__} does not define step()")
 
-    def _update_half(
-        self, group: Group, state: State, grad: Tensor, parameter: Tensor, *moments: Tensor
-    ) -> list[Tensor]:
-        """The step and the moments are float32, since a square underflows float16 at once."""
-        new, *others = self._update(group, state, grad.float(), parameter.float(), *moments)
-        return [new.to(parameter.dtype), *others]
+    def _coefficients(self, group: Group, step: int) -> tuple[float, ...]:
+        """Return the rule's numbers for a parameter that has taken so many steps."""
+        raise NotImplementedError
+
+    def _coefficients_of(self, group: Group, state: State) -> tuple[float, ...]:
+        return self._coefficients(group, state.get("step", 0))
 
     def add_param_group(self, param_group: Group) -> None:
         """Add `{"params": [...], **options}`. Options left out take the optimizer's defaults."""
@@ -149,10 +147,9 @@ class Optimizer:
                         grad = gradients[parameter]
                         by_rows = self._updates_by_rows(group, grad.is_sparse)
                         state = states[parameter] = self._state_for(group, parameter, names)
-                        update = self._update_half if parameter.dtype.is_half else self._update
-                        rule = functools.partial(update, group, state)
+                        read = functools.partial(self._coefficients_of, group, state)
                         targets = [parameter, *(state[name] for name in names)]
-                        updates.append(Update(rule, grad, targets, by_rows))
+                        updates.append(Update(self._rule(group), read, grad, targets, by_rows))
             apply_updates(updates)
             self._commit(states, grads)
         return result
@@ -252,7 +249,7 @@ class Optimizer:
         return {**kept, **options, "params": own["params"]}
 
     def _restored_state(self, group: Group, saved: State, position: int, owner: Tensor) -> State:
-        if type(self)._update is Optimizer._update:
+        if type(self)._rule is Optimizer._rule:
             # The subclass has a `step` of its own, so only it knows what its state means.
             own: State = restored("state", dict(saved))
             return own

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
-from typing import Any
 
 from wgtensor import compiler
 from wgtensor.errors import error, named_methods
 from wgtensor.optim.optimizer import Group, Optimizer, Params, State, check_not_negative
+from wgtensor.optim.updates import Rule
 from wgtensor.tensor import Tensor
 
 
@@ -61,18 +60,16 @@ class SGD(Optimizer):
             lambda: bool(group["momentum"] or group["weight_decay"])
         )
 
-    def _update(
-        self, group: Group, state: State, grad: Tensor, parameter: Tensor, *moments: Tensor
-    ) -> list[Tensor]:
-        def coefficients() -> tuple[float, ...]:
-            # The first gradient enters the empty buffer whole.
-            intake = 1 - group["dampening"] if state.get("step") else 1.0
-            return group["lr"], group["weight_decay"], group["momentum"], intake
-
+    def _rule(self, group: Group) -> Rule:
         flags = compiler.guard(
             lambda: tuple(bool(group[name]) for name in ("maximize", "weight_decay", "nesterov"))
         )
-        return list(_rule(*flags)(parameter, grad, *compiler.scalars(coefficients, 4), *moments))
+        return _rule(*flags)
+
+    def _coefficients(self, group: Group, step: int) -> tuple[float, ...]:
+        # The first gradient enters the empty buffer whole.
+        intake = 1 - group["dampening"] if step else 1.0
+        return group["lr"], group["weight_decay"], group["momentum"], intake
 
     def _state_for(self, group: Group, parameter: Tensor, names: tuple[str, ...]) -> State:
         state = super()._state_for(group, parameter, names)
@@ -88,7 +85,7 @@ class SGD(Optimizer):
 
 
 @functools.cache
-def _rule(maximize: bool, decays: bool, nesterov: bool) -> Callable[..., Any]:
+def _rule(maximize: bool, decays: bool, nesterov: bool) -> Rule:
     def sgd(
         parameter: Tensor,
         grad: Tensor,
@@ -108,4 +105,4 @@ def _rule(maximize: bool, decays: bool, nesterov: bool) -> Callable[..., Any]:
         direction = grad + momentum * velocity if nesterov else velocity
         return parameter - lr * direction, velocity
 
-    return compiler.fuse(sgd)
+    return Rule(sgd, coefficients=4)

@@ -10,7 +10,6 @@ from typing import Any
 from wgtensor.core.primitive import Primitive, bind
 from wgtensor.core.value import Spec, Typed, Value
 from wgtensor.kernels import matmul as matmul_kernel
-from wgtensor.kernels.array import Array
 from wgtensor.kernels.expression import Expr
 from wgtensor.kernels.layout import Shape, inverse
 from wgtensor.primitives.elementwise import broadcast_shapes
@@ -24,7 +23,10 @@ class MatMul(Primitive):
     def spec(self, a: Typed, b: Typed) -> Spec:
         return Spec((*a.shape[:-1], b.shape[-1]), a.dtype)
 
-    def run(self, a: Array, b: Array) -> Expr:
+    def inlines(self, position: int) -> bool:
+        return True
+
+    def run(self, a: Expr, b: Expr) -> Expr:
         return matmul_kernel.matmul(a, b)
 
     def saves(self, position: int) -> Collection[int]:

@@ -15,7 +15,7 @@ from wgtensor.nn.functional.activations import (
 )
 from wgtensor.nn.functional.attention import scaled_dot_product_attention
 from wgtensor.nn.functional.embeddings import embedding, embedding_bag, one_hot
-from wgtensor.nn.functional.layers import cosine_similarity, dropout, layer_norm, linear, normalize
+from wgtensor.nn.functional.layers import cosine_similarity, dropout, linear, normalize
 from wgtensor.nn.functional.losses import (
     binary_cross_entropy_with_logits,
     cross_entropy,
@@ -23,6 +23,7 @@ from wgtensor.nn.functional.losses import (
     mse_loss,
     nll_loss,
 )
+from wgtensor.nn.functional.norms import batch_norm, layer_norm, rms_norm
 from wgtensor.nn.functional.padding import pad
 
 __all__ = [
@@ -36,6 +37,8 @@ __all__ = [
     "gelu",
     "l1_loss",
     "layer_norm",
+    "rms_norm",
+    "batch_norm",
     "leaky_relu",
     "linear",
     "log_softmax",

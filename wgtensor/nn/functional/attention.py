@@ -5,11 +5,23 @@ from __future__ import annotations
 import math
 
 from wgtensor import ops
-from wgtensor.dtypes import bool_
+from wgtensor.cells.base import wrap
+from wgtensor.core.primitive import bind
+from wgtensor.core.state import state
+from wgtensor.core.value import Value
+from wgtensor.dtypes import bool_, float32, int32
 from wgtensor.errors import error, named
+from wgtensor.kernels.array import constant
+from wgtensor.kernels.layout import row_major
 from wgtensor.nn.functional.arguments import broadcasts_to, floats, probability
 from wgtensor.nn.functional.layers import dropout
+from wgtensor.ops.factories.generator import new_key
+from wgtensor.primitives.attention import Attention
+from wgtensor.primitives.elementwise import broadcast_shapes, cast, widened
+from wgtensor.primitives.matmul import matmul
+from wgtensor.primitives.views import broadcast, reshape
 from wgtensor.tensor import Tensor
+from wgtensor.transforms.batching import Batching
 
 
 @named
@@ -37,9 +49,6 @@ def scaled_dot_product_attention(
     if not query.dtype is key.dtype is value.dtype:
         found = ", ".join(x.dtype.name for x in (query, key, value))
         raise error(TypeError, f"query, key and value must have one dtype, not {found}")
-    dtype = query.dtype
-    if dtype.is_half:  # Scores can pass float16's range, and softmax magnifies their rounding.
-        query, key, value = query.float(), key.float(), value.float()
     probability("dropout_p", dropout_p)
     if (
         min(query.ndim, key.ndim, value.ndim) < (3 if enable_gqa else 2)
@@ -50,38 +59,58 @@ def scaled_dot_product_attention(
         raise error(ValueError, f"expected shapes (..., L, E), (..., S, E), (..., S, V): {found}")
     if is_causal and attn_mask is not None:
         raise error(ValueError, "give either attn_mask or is_causal=True, not both")
-    times = _times_shared_heads if enable_gqa else ops.matmul
     if scale is None:
         scale = 1 / math.sqrt(max(query.shape[-1], 1))
-
-    scores = times(query * scale, key.transpose(-2, -1))
-    if attn_mask is not None:
-        weights = _masked_softmax(scores, ops.as_tensor(attn_mask))
-    elif is_causal:
-        future = ops.arange(key.shape[-2]) > ops.arange(query.shape[-2]).unsqueeze(-1)
-        weights = scores.masked_fill(future, -math.inf).softmax(-1)
-    else:
-        weights = scores.softmax(-1)
-    output = times(dropout(weights, dropout_p), value)
-    return output.to(dtype) if dtype.is_half else output
-
-
-def _masked_softmax(scores: Tensor, mask: Tensor) -> Tensor:
-    broadcasts_to("attn_mask", mask, scores.shape)
-    if mask.dtype == bool_:
-        hidden = ~mask
-    else:
-        hidden = floats(mask, "an attn_mask that is not bool") == -math.inf
-        scores = scores + mask
-    # A row of -inf has no softmax, so a fully hidden row goes through as zeros instead.
-    blind = hidden.all(-1, keepdim=True)
-    filler = ops.where(blind, 0.0, -math.inf)
-    return ops.where(hidden, filler, scores).softmax(-1).masked_fill(blind, 0.0)
+    elif isinstance(scale, Tensor):
+        query, scale = (query * scale).to(key.dtype), 1.0
+    mask = None if attn_mask is None else ops.as_tensor(attn_mask)
+    if mask is not None and mask.dtype != bool_:
+        floats(mask, "an attn_mask that is not bool")
+    operands = [query._value(), key._value(), value._value()]
+    heads = [(query._shape[-3],) if enable_gqa else x._shape[-3:-2] for x in (query, key, value)]
+    batch = broadcast_shapes(*[x.shape[:-3] + own for x, own in zip(operands, heads, strict=True)])
+    scores = (*batch, query._shape[-2], key._shape[-2])
+    if mask is not None:
+        broadcasts_to("attn_mask", mask, scores)
+    operands.append(constant(0, float32) if mask is None else mask._value())
+    operands = [reshape(x, (1,) * (len(scores) - len(x.shape)) + x.shape) for x in operands]
+    operands[0] = broadcast(operands[0], (*batch, *query._shape[-2:]))
+    if enable_gqa:
+        operands = _in_groups(*operands)
+    output = _attend(operands, float(scale), is_causal, dropout_p)
+    return wrap(reshape(output, (*scores[:-1], value._shape[-1])))
 
 
-def _times_shared_heads(x: Tensor, shared: Tensor) -> Tensor:
-    """Each head of `shared` serves a run of the heads of `x`, without being copied for each."""
-    query_heads, heads = x.shape[-3], shared.shape[-3]
-    if heads == 0 or query_heads % heads:
-        raise error(ValueError, f"{query_heads} query heads cannot share {heads} heads evenly")
-    return (x.unflatten(-3, (heads, query_heads // heads)) @ shared.unsqueeze(-3)).flatten(-4, -3)
+def _attend(operands: list[Value], scale: float, is_causal: bool, dropout_p: float) -> Value:
+    query, key, value, mask = operands
+    counters = row_major((*query.shape[:-1], key.shape[-2]))
+    attention = Attention(scale, 0 if is_causal else None, float(dropout_p), counters)
+    if dropout_p and any(isinstance(level, Batching) for level in state.levels):
+        # Here each entry may need its own draws, which only `dropout` knows how to give it.
+        weights = dropout(wrap(attention.weights(query, key, mask)), dropout_p)
+        return cast(matmul(weights._value(), widened(value)), query.dtype)
+    words = new_key() if dropout_p else [constant(0, int32)] * 2
+    return bind(attention, *operands, *words)[0]
+
+
+def _in_groups(query: Value, key: Value, value: Value, mask: Value) -> list[Value]:
+    """Splits the heads' axis, so that a shared head broadcasts over a run of the query's."""
+    heads, shared = query.shape[-3], [x.shape[-3] for x in (key, value)]
+    for count in shared:
+        if count == 0 or heads % count:
+            raise error(ValueError, f"{heads} query heads cannot share {count} heads evenly")
+    groups = math.lcm(*shared)
+
+    def split(x: Value, first: int, second: int) -> Value:
+        return reshape(x, (*x.shape[:-3], first, second, *x.shape[-2:]))
+
+    def by_group(x: Value) -> Value:
+        own = x.shape[-3]
+        repeated = (*x.shape[:-3], own, groups // own, *x.shape[-2:])
+        return reshape(
+            broadcast(split(x, own, 1), repeated), (*x.shape[:-3], groups, 1, *x.shape[-2:])
+        )
+
+    runs = groups, heads // groups
+    mask = split(mask, *runs) if mask.shape[-3] != 1 else split(mask, 1, 1)
+    return [split(query, *runs), by_group(key), by_group(value), mask]

@@ -1,24 +1,21 @@
-"""Linear maps, dropout and normalisation."""
+"""Linear maps, dropout and unit vectors."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from math import prod
 
 from wgtensor import ops
-from wgtensor.cells.base import wrap
 from wgtensor.errors import error, named
 from wgtensor.kernels.layout import replaced
 from wgtensor.nn.functional.arguments import (
     broadcasts_to,
     floats,
-    has_shape,
     probability,
     result_for,
 )
+from wgtensor.nn.functional.norms import layer_norm as layer_norm  # Pickles look for it here.
 from wgtensor.ops.arguments import axis_of
 from wgtensor.ops.halves import in_float32
-from wgtensor.ops.reduction.moments import centred
 from wgtensor.tensor import Tensor
 
 
@@ -56,36 +53,6 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool 
     x = floats(input)
     scale = 1 / (1 - p) if p < 1 else 0.0
     return result_for(x, ops.where(ops.rand(x.shape) >= p, x * scale, 0.0), inplace)
-
-
-@named
-def layer_norm(
-    input: Tensor,
-    normalized_shape: Sequence[int],
-    weight: Tensor | None = None,
-    bias: Tensor | None = None,
-    eps: float = 1e-5,
-) -> Tensor:
-    """Bring the trailing dims to mean 0 and variance 1, then scale and shift.
-
-    >>> wt.nn.functional.layer_norm(wt.tensor([1.0, 3.0]), (2,)).round().tolist()
-    [-1.0, 1.0]
-    """
-    x, shape = floats(input), tuple(normalized_shape)
-    if x.dtype.is_half:  # Half weights are then promoted too.
-        return layer_norm(x.float(), shape, weight, bias, eps).to(x.dtype)
-    if not shape or tuple(x.shape[-len(shape) :]) != shape:
-        raise error(ValueError, f"input of shape {tuple(x.shape)} must end in {shape}")
-    axes = tuple(range(x.ndim - len(shape), x.ndim))
-    gaps = wrap(centred(x._value(), axes))
-    output = gaps * ((gaps * gaps).mean(axes, keepdim=True) + eps).rsqrt()
-    if weight is not None:
-        has_shape("weight", weight := floats(weight, "weight"), shape)
-        output = output * weight
-    if bias is not None:
-        has_shape("bias", bias := floats(bias, "bias"), shape)
-        output = output + bias
-    return output
 
 
 @named

@@ -5,7 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from wgtensor import ops
+from wgtensor.cells.base import wrap
+from wgtensor.core.primitive import bind
+from wgtensor.core.value import Value
+from wgtensor.dtypes import float32
 from wgtensor.errors import error, named, warn_at_caller
+from wgtensor.kernels.array import constant
 from wgtensor.nn.functional.activations import logsigmoid
 from wgtensor.nn.functional.arguments import (
     broadcasts_to,
@@ -17,7 +22,10 @@ from wgtensor.nn.functional.arguments import (
 )
 from wgtensor.ops.arguments import one_of
 from wgtensor.ops.halves import in_float32
+from wgtensor.primitives.cross_entropy import CrossEntropy
+from wgtensor.primitives.views import reshape
 from wgtensor.tensor import Tensor
+from wgtensor.transforms.history import detached
 
 REDUCTIONS = ("mean", "sum", "none")
 
@@ -42,10 +50,11 @@ def cross_entropy(
     one_of(reduction, "reduction", REDUCTIONS)
     probability("label_smoothing", label_smoothing)
     logits, weight = _classes_last(input, weight)
-    log_probs = logits.log_softmax(-1)
     rank = target.ndim if isinstance(target, Tensor) else np.ndim(target)
     if rank != logits.ndim:
-        return _class_loss(log_probs, target, weight, ignore_index, reduction, label_smoothing)
+        target = _classes_of(logits, target, ignore_index)
+        loss = CrossEntropy((logits.ndim - 1,), ignore_index, label_smoothing, weight is not None)
+        return _fused_loss(loss, logits, target, weight, reduction)
 
     name = "a target with as many dims as the input holds probabilities, so it"
     has_shape(name, target := floats(target, name), floats(input).shape)
@@ -56,7 +65,7 @@ def cross_entropy(
         target = target * (1 - label_smoothing) + label_smoothing / max(logits.shape[-1], 1)
     if weight is not None:
         target = target * weight
-    return _reduce(-(log_probs * target).sum(-1), reduction)
+    return _reduce(-(logits.log_softmax(-1) * target).sum(-1), reduction)
 
 
 @named
@@ -76,7 +85,17 @@ def nll_loss(
     """
     one_of(reduction, "reduction", REDUCTIONS)
     log_probs, weight = _classes_last(input, weight)
-    return _class_loss(log_probs, target, weight, ignore_index, reduction, 0.0)
+    target = _classes_of(log_probs, target, ignore_index)
+    ignored = target == ignore_index
+    classes = target.masked_fill(ignored, 0)
+    losses = -log_probs.gather(-1, classes.unsqueeze(-1)).squeeze(-1)
+    if weight is None:
+        shares = ops.where(ignored, 0.0, 1.0)
+    else:
+        shares = weight.index_select(0, classes.reshape(-1)).reshape(classes.shape)
+        shares = shares.masked_fill(ignored, 0.0)
+        losses = losses * shares
+    return _reduce_by_shares(losses.masked_fill(ignored, 0.0), shares, reduction)
 
 
 def _classes_last(input: Tensor, weight: Tensor | None) -> tuple[Tensor, Tensor | None]:
@@ -89,30 +108,30 @@ def _classes_last(input: Tensor, weight: Tensor | None) -> tuple[Tensor, Tensor 
     return x, weight
 
 
-def _class_loss(
-    log_probs: Tensor,
-    target: Tensor,
-    weight: Tensor | None,
-    ignore_index: int,
-    reduction: str,
-    smoothing: float,
-) -> Tensor:
-    has_shape("target", target := indices(target, "target"), log_probs.shape[:-1])
+def _classes_of(scores: Tensor, target: Tensor, ignore_index: int) -> Tensor:
+    has_shape("target", target := indices(target, "target"), scores.shape[:-1])
     unknown = "index {value} is out of range for {limit} classes"
-    within(target, range(log_probs.shape[-1]), IndexError, unknown, ignore_index)
-    ignored = target == ignore_index
-    classes = target.masked_fill(ignored, 0)
-    losses = -log_probs.gather(-1, classes.unsqueeze(-1)).squeeze(-1)
+    within(target, range(scores.shape[-1]), IndexError, unknown, ignore_index)
+    return target
+
+
+def _fused_loss(
+    loss: CrossEntropy, logits: Tensor, target: Tensor, weight: Tensor | None, reduction: str
+) -> Tensor:
+    ones = (1,) * logits.ndim
+    weights: Value = constant(1, float32, ones)
+    if weight is not None:
+        weights = reshape(weight._value(), ones[1:] + weight._shape)
+    classes = reshape(target._value(), (*target._shape, 1))
+    losses, shares = bind(loss, logits._value(), classes, weights)
     if weight is None:
-        shares = ops.where(ignored, 0.0, 1.0)
-    else:
-        shares = weight.index_select(0, classes.reshape(-1)).reshape(classes.shape)
-        shares = shares.masked_fill(ignored, 0.0)
-        losses = losses * shares
-    if smoothing:
-        uniform = (log_probs if weight is None else log_probs * weight).mean(-1)
-        losses = (1 - smoothing) * losses - smoothing * uniform
-    losses = losses.masked_fill(ignored, 0.0)
+        shares = detached(shares)
+    if reduction == "none":
+        losses = reshape(losses, target._shape)
+    return _reduce_by_shares(wrap(losses), wrap(shares), reduction)
+
+
+def _reduce_by_shares(losses: Tensor, shares: Tensor, reduction: str) -> Tensor:
     return losses.sum() / shares.sum() if reduction == "mean" else _reduce(losses, reduction)
 
 

@@ -174,6 +174,11 @@ def draw(
     return value
 
 
+def new_key() -> tuple[Value, ...]:
+    """The key for one draw of the default generator, outside any vmap."""
+    return _key(None, [])
+
+
 def _key(generator: Generator | None, repeating: list[Batching]) -> tuple[Value, ...]:
     """The later chunks of a vmap with `randomness="same"` get the first chunk's keys again."""
     earlier = [level.keys[level.draws] for level in repeating if level.draws < len(level.keys)]

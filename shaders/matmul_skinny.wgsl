@@ -1,0 +1,34 @@
+// A product with few rows or few columns. A team owns a 4 x 4 tile over one part of the depth, and its
+// members take turns at four steps each, so that even a small result keeps a GPU busy.
+{% import "team.wgsl" as team with context %}
+{% include "matmul_blocks.wgsl" %}
+fn added(a: Vector, b: Vector) -> Vector { return a + b; }
+{{ team.joining("across_team", "Vector", "added") }}
+
+fn run(tile: u32, rank: u32, is_real: bool) {
+    let band = tile / params.across;
+    let matrix = band / params.down;
+    let part = matrix / params.batch;
+    let entry = matrix - part * params.batch;
+    let top = (band - matrix * params.down) * 4u;
+    let left = (tile - band * params.across) * 4u;
+    {% for r in range(4) %}var sum{{ r }} = Vector(); {% endfor %}
+
+    let end = min(params.k, (part + 1u) * params.depth);
+    for (var at = part * params.depth + 4u * rank; at < end; at += 4u * {{ team.size }}) {
+        let rows = a_block(entry, top, at, end);
+        let columns = b_block(entry, left, at, end);
+{% for step in range(4) %}
+        {% for r in range(4) %}sum{{ r }} += rows[{{ step }}][{{ r }}] * columns[{{ step }}]; {% endfor %}
+
+{% endfor %}
+    }
+    for (var r = 0u; r < min(4u, params.m); r++) {
+        let sums = across_team(sum0);
+        if is_real && rank == 0u {
+            store(matrix, top + r, left, sums);
+        }
+        sum0 = sum1; sum1 = sum2; sum2 = sum3;
+    }
+}
+{{ team.per_team() }}

@@ -1,0 +1,60 @@
+// A workgroup owns a {{ tile }} x {{ tile }} tile of a product, over one part of the depth. It stages 16 steps at
+// a time in workgroup memory: half of its invocations load a block of `a` each, and the rest one of `b`.
+// An invocation keeps {{ tile // 8 }} x 4 sums, and the steps are unrolled, so that little else runs between
+// the multiply-adds. The result is [parts, batch, m, n].
+{% import "entry.wgsl" as entry with context %}
+{% include "matmul_blocks.wgsl" %}
+{% set quads = tile // 4 %}
+{% set bands = tile // 32 %}
+// [depth, outer / 4], with a spare column so that stores along the depth spread over the banks.
+var<workgroup> a_tile: array<Vector, {{ 16 * (quads + 1) }}>;
+var<workgroup> b_tile: array<Vector, {{ 16 * (quads + 1) }}>;
+
+{% macro stage(name, along, first) %}
+            let quad = {{ "slot / 4u" if along == "depth" else "slot %% %du" % quads }};
+            let step = {{ "slot % 4u" if along == "depth" else "slot / %du" % quads }} * 4u;
+            let block = {{ name }}_block(entry, {{ first }} + 4u * quad, at + step, end);
+{% for n in range(4) %}
+            {{ name }}_tile[(step + {{ n }}u) * {{ quads + 1 }}u + quad] = block[{{ n }}];
+{% endfor %}
+{% endmacro %}
+
+fn run(tile: u32, member: u32) {
+    let band = tile / params.across;
+    let matrix = band / params.down;
+    let part = matrix / params.batch;
+    let entry = matrix - part * params.batch;
+    let top = (band - matrix * params.down) * {{ tile }}u;
+    let left = (tile - band * params.across) * {{ tile }}u;
+    let y = member / {{ quads }}u;
+    let x = member % {{ quads }}u;
+    let slot = member % {{ tile }}u;
+{% for r in range(4 * bands) %}
+    var sum{{ r }} = Vector();
+{% endfor %}
+    let end = min(params.k, (part + 1u) * params.depth);
+    for (var at = part * params.depth; at < end; at += 16u) {
+        if member < {{ tile }}u {
+{{ stage("a", a_along, "top") }}
+        } else {
+{{ stage("b", b_along, "left") }}
+        }
+        workgroupBarrier();
+{% for step in range(16) %}
+        let columns{{ step }} = b_tile[{{ step * (quads + 1) }}u + x];
+{% for band in range(bands) %}
+        let rows{{ step }}_{{ band }} = a_tile[{{ step * (quads + 1) + 8 * band }}u + y];
+        {% for r in range(4) %}sum{{ 4 * band + r }} += rows{{ step }}_{{ band }}[{{ r }}] * columns{{ step }}; {% endfor %}
+
+{% endfor %}
+{% endfor %}
+        workgroupBarrier();
+    }
+    // A loop, so that the epilogue is compiled only once.
+    for (var r = 0u; r < {{ 4 * bands }}u; r++) {
+        store(matrix, top + r / 4u * 32u + 4u * y + r % 4u, left + 4u * x, sum0);
+        {% for r in range(4 * bands - 1) %}sum{{ r }} = sum{{ r + 1 }}; {% endfor %}
+
+    }
+}
+{{ entry.per_group() }}

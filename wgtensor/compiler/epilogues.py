@@ -1,0 +1,83 @@
+"""Finds the elementwise work that follows a matrix product, and has the product's kernel do it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from math import prod
+from typing import Any, NamedTuple
+
+from wgtensor.core.primitive import Operation, Update
+from wgtensor.kernels import matmul
+from wgtensor.kernels.elementwise import realize
+from wgtensor.kernels.expression import Expr, has_loop, nodes
+from wgtensor.primitives.elementwise import Elementwise
+from wgtensor.primitives.matmul import MatMul
+from wgtensor.primitives.views import Strided
+
+# Nodes of the graph from a product to the end of its epilogue. Its operands stay alive meanwhile.
+MAX_DELAY = 12
+MAX_OPERAND_NODES = 4
+
+# What a node is to an epilogue. A write ends one, since it could change the waiting operands.
+PRODUCT, STEP, RESHAPE, WRITE, OTHER = range(5)
+
+
+def role_of(primitive: Operation, args: Sequence[Any]) -> int:
+    if type(primitive) is MatMul:
+        return PRODUCT
+    if isinstance(primitive, Elementwise):
+        # Each product's shader is large already, and a loop would count against its own.
+        is_short = not primitive.code_size() or primitive.function in ("tanh", "erf", "sigmoid")
+        return STEP if is_short and primitive.function != "copy" else OTHER
+    if type(primitive) is Strided:
+        layout = primitive.layout
+        keeps_order = layout.is_contiguous() and layout.size == prod(args[0].shape)
+        return RESHAPE if keeps_order else OTHER
+    return WRITE if isinstance(primitive, Update) else OTHER
+
+
+def find(
+    roles: Sequence[int], users: Sequence[Collection[int]], needed: Collection[int]
+) -> dict[int, int]:
+    """For each product that has an epilogue, the position at which that ends.
+
+    It goes on while a value has one user. `needed` has the values that must be stored. The end is
+    stored in the product's place, so this never takes more memory.
+    """
+    ends: dict[int, int] = {}
+    taken: set[int] = set()
+    for start in [position for position, role in enumerate(roles) if role == PRODUCT]:
+        at = start
+        while at not in needed and len(users[at]) == 1:
+            (after,) = users[at]
+            if roles[after] not in (STEP, RESHAPE) or after in taken:
+                break
+            if after - start > MAX_DELAY or WRITE in roles[at:after]:
+                break
+            taken.add(at := after)
+            if roles[at] == STEP:
+                ends[start] = at
+    return ends
+
+
+class WaitingProduct(NamedTuple):
+    """A product that has not run, and its epilogue so far."""
+
+    a: Expr
+    b: Expr
+    epilogue: Expr
+
+    @staticmethod
+    def of(primitive: MatMul, a: Expr, b: Expr) -> WaitingProduct:
+        return WaitingProduct(a, b, matmul.product_in_epilogue(*primitive.spec(a, b)))
+
+    def followed_by(self, primitive: Any, args: Sequence[Any]) -> WaitingProduct:
+        exprs = [self.epilogue if x is self else _small(x) for x in args]
+        return self._replace(epilogue=primitive.run(*exprs))
+
+    def run(self) -> Expr:
+        return matmul.matmul(self.a, self.b, epilogue=self.epilogue)
+
+
+def _small(expr: Expr) -> Expr:
+    return expr if len(nodes([expr])) <= MAX_OPERAND_NODES and not has_loop(expr) else realize(expr)
