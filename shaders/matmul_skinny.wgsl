@@ -23,11 +23,11 @@ fn run(tile: u32, rank: u32, is_real: bool) {
 
 {% endfor %}
     }
-    for (var r = 0u; r < min(4u, params.m); r++) {
-        let sums = across_team(sum0);
-        if is_real && rank == 0u {
-            store(matrix, top + r, left, sums);
-        }
+    // FXC takes no barrier in a loop that also holds the stores' own.
+    {% for r in range(4) %}sum{{ r }} = across_team(sum{{ r }}); {% endfor %}
+
+    for (var r = 0u; is_real && rank == 0u && r < 4u; r++) {
+        store(matrix, top + r, left, sum0);
         sum0 = sum1; sum1 = sum2; sum2 = sum3;
     }
 }

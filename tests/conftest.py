@@ -1,6 +1,7 @@
 """Settings for the whole suite: poisoned buffers, seeded examples, errors kept to their test."""
 
 import os
+import re
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -22,6 +23,21 @@ settings.register_profile(
 settings.load_profile("wgtensor")
 
 pytest.register_assert_rewrite("tests.ops.compare")
+
+
+# Tests of processes, files, errors and costs, whose shaders the others build too. `make portability`
+# collects from all the rest, so a new file needs no entry.
+WITHOUT_NEW_SHADERS = re.compile(
+    r"tests/(gpu/|scripts/|selfcheck/|demos/|fuzz/|test_|.*/test_(error_names|aliasing|waiting"
+    r"|dispatch_counts|hardware_counts|interrupted|bad_inputs|threads))"
+)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if not WITHOUT_NEW_SHADERS.match(item.nodeid) and not item.get_closest_marker("slow"):
+            item.add_marker("shaders")
 
 
 @pytest.fixture(autouse=True)

@@ -17,21 +17,13 @@ from scripts.portability.common import Run, read
 
 # The worker excuses only a shader from the folder `hardware` for needing an optional feature.
 TUNINGS = {
-    "hardware": {"WGTENSOR_TUNING": "hardware"},
+    "hardware": {"WGTENSOR_TUNING": "hardware", "WGTENSOR_TEST_SPLIT_TABLE": "1"},
     "baseline": {"WGTENSOR_BASELINE": "1"},
 }
-# Every folder of tests counts, so a new one needs no entry. These test processes, files, scripts
-# and the device, or need PyTorch. Slow tests mostly repeat the others' kernels on more data.
-LEFT_OUT = [
-    "--ignore=tests/parity",
-    "--ignore=tests/gpu",
-    "--ignore=tests/scripts",
-    "--ignore=tests/selfcheck",
-    "--ignore-glob=tests/test_*.py",
-    *("-m", "not slow"),
-]
+# See `pytest_collection_modifyitems` in tests/conftest.py.
+SELECTION = ["--ignore=tests/parity", "-m", "kernel or shaders", "--durations=25"]
 # Most shaders run once on a few elements, so optimizing them would take longer than it saves.
-QUICK = {"GALLIVM_PERF": "nopt", "WGTENSOR_POISON": "0"}
+QUICK = {"GALLIVM_PERF": "nopt"}
 DEMO_STEPS = 3  # A first step differs from the later ones, which are all alike.
 
 
@@ -49,7 +41,7 @@ def collect(folder: Path, run: Run) -> list[str]:
             PYTHONPATH=str(drivers.ROOT),
         )
         print(f"The tests and the demos, with {tuning} tuning", flush=True)
-        tests = [sys.executable, "-m", "pytest", "-qq", f"-n{run.workers}", "tests", *LEFT_OUT]
+        tests = [sys.executable, "-m", "pytest", "-qq", f"-n{run.workers}", "tests", *SELECTION]
         if subprocess.run(tests, env=environment, cwd=drivers.ROOT).returncode:
             failed.append(f"the tests ({tuning})")
         passed = run.map(lambda demo, env=environment: _demo_passes(demo, env, run), demos)

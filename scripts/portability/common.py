@@ -30,6 +30,7 @@ class Verdicts:
     # Shaders that the platform never gets, by the optional feature that it lacks.
     skipped: dict[Path, str] = field(default_factory=dict)
     note: str = ""
+    seconds: dict[Path, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -90,8 +91,8 @@ def compile_in_workers(
     """Hand the shaders to processes that run `command JOB RESULTS`.
 
     JOB is a JSON list of paths. A worker adds lines of JSON to RESULTS: `{}` once it is ready, then
-    for each shader in turn `{"error": text}` or `{"lacks": feature}`. A compiler may crash on a
-    shader. That shader then fails, and a new worker takes the rest.
+    for each shader in turn `{"error": text}`, perhaps with its `seconds`, or `{"lacks": feature}`.
+    A compiler may crash on a shader. That shader then fails, and a new worker takes the rest.
     """
     verdicts = Verdicts()
 
@@ -110,6 +111,7 @@ def compile_in_workers(
                     verdicts.skipped[path] = line["lacks"]
                 else:
                     verdicts.errors[path] = line["error"]
+                    verdicts.seconds[path] = line.get("seconds", 0)
             pending = pending[len(lines) - 1 :]
             if pending:
                 verdicts.errors[pending[0]] = f"the compiler crashed: {failure[-2000:]}"

@@ -53,7 +53,13 @@ def install() -> None:
 def check(run: Run, shaders: Sequence[Path]) -> Verdicts:
     with wine(run.new_folder()) as (python, environment):
         command = [*python, "-P", HERE / "worker.py", "direct3d"]
-        return compile_in_workers(run, command, environment, shaders)
+        verdicts = compile_in_workers(run, command, environment, shaders)
+    # FXC is slow, and a user waits for it at the first call of each kernel.
+    if seconds := verdicts.seconds:
+        slowest = max(seconds, key=seconds.__getitem__)
+        verdicts.note = f"the slowest is {slowest.stem}, at {seconds[slowest]:.1f} s"
+        Path("/tmp/fxc.txt").write_text("".join(f"{s} {p}\n" for p, s in seconds.items()))
+    return verdicts
 
 
 @contextmanager

@@ -8,6 +8,7 @@ import os
 import re
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
@@ -133,8 +134,13 @@ def main() -> None:
         for path in map(Path, json.loads(Path(job).read_text())):
             code = path.read_text(encoding="utf-8")
             missing = missing_feature(path, code, features)
+            started = time.monotonic()
             verdict = {"lacks": missing} if missing else {"error": compile_shader(code)}
-            print(json.dumps(verdict), file=output, flush=True)
+            print(
+                json.dumps({**verdict, "seconds": time.monotonic() - started}),
+                file=output,
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

@@ -66,9 +66,11 @@ def test_the_typical_sample_of_every_op(share):
 
 
 @pytest.mark.kernel
-@pytest.mark.skipif(not os.environ.get("WGTENSOR_TEST_SPLIT_TABLE"), reason="for `make matrix`")
+@pytest.mark.skipif(
+    not os.environ.get("WGTENSOR_TEST_SPLIT_TABLE"), reason="too slow for `make test`"
+)
 @pytest.mark.parametrize("share", range(8))
-@in_new_process(WGTENSOR_MAX_BINDING=str(LIMIT))
+@in_new_process(WGTENSOR_MAX_BINDING=str(LIMIT), WGTENSOR_SHADER_DUMP=None)
 def test_every_sample_dtype_and_layout(share):
     def checks(op):
         for sample in op.samples:

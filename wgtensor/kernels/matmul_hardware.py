@@ -68,7 +68,9 @@ def _operand(name: str, x: Expr, repeats: int) -> tuple[Access, str]:
     """
     *batch, outer, depth = x.shape
     arrays = [
-        getattr(each, "table", each) for each in nodes([x]) if isinstance(each, Array | Lookup)
+        each.table if isinstance(each, Lookup) else each
+        for each in nodes([x])
+        if isinstance(each, Array | Lookup)
     ]
     lies_outward = any(each.layout.strides[-2] == 1 != each.layout.strides[-1] for each in arrays)
     along = "" if outer % 4 else "outer"

@@ -53,7 +53,7 @@ TABLE = {
         code_size=900,
     ),
     "hardware": Tuning(
-        workgroup=128,
+        workgroup=64,
         wide_words=False,
         row_lanes=4,
         team=256,

@@ -135,7 +135,9 @@ def batch_norm(
     if running and count:
         found = [wrap(reshape(detached(each), channels)) for each in moments]
         with write_lock, no_grad():
-            moved = _moved(*running, *found, momentum, count / (count - 1))
+            moved = _moved(
+                running[0], running[1], found[0], found[1], momentum, count / (count - 1)
+            )
             for each, new in zip(running, moved, strict=True):
                 each.copy_(new)
     return wrap(out)
