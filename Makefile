@@ -10,7 +10,7 @@ export PATH := $(BIN):$(PATH)
 # Many tests start a process, and each would compile the whole package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test parity matrix portability lint bench fuzz bits adapter git mock-gpu clean
+.PHONY: help demo test parity matrix portability assembly lint bench fuzz bits adapter git mock-gpu clean
 .NOTPARALLEL:
 
 help:
@@ -31,6 +31,9 @@ matrix: $(VENV)/.has-test adapter ## run the kernel tests on every software driv
 
 portability: $(VENV)/.has-portability adapter ## compile every shader for Vulkan, browsers, Metal and Direct3D
 	$(BIN)/python -m scripts.portability -n $(WORKERS) $(ARGS)
+
+assembly: $(VENV)/.has-test adapter ## report on the code that AMD's compiler makes of the kernels
+	$(BIN)/python -m scripts.portability.assembly -n $(WORKERS) $(ARGS)
 
 lint: $(VENV)/.has-lint ## run ruff, mypy and import-linter
 	$(BIN)/ruff check .

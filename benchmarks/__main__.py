@@ -12,7 +12,7 @@ import sys
 import tempfile
 
 import wgtensor as wt
-from benchmarks import libraries, report
+from benchmarks import libraries, onnx_runtime, report
 from benchmarks.cases import CASES
 from benchmarks.harness import measure
 
@@ -37,6 +37,7 @@ def parse_options():
 
 def describe_setup():
     peers = {"tinygrad": libraries.tinygrad(), "torch": libraries.torches()}
+    peers["onnxruntime-webgpu"] = onnx_runtime.is_available()
     versions = [
         f"{name} {importlib.metadata.version(name)}" if found else f"{name} is not available"
         for name, found in peers.items()

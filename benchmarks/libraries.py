@@ -1,5 +1,6 @@
 """The libraries under test, each behind the same few methods. A peer that is missing is None."""
 
+import contextlib
 import ctypes
 import functools
 import importlib.util
@@ -25,6 +26,8 @@ class Library:
     def contender(self, run, expected, **options):
         return Contender(run, self.wait, self.read, expected, **options)
 
+    one_thread = staticmethod(contextlib.nullcontext)
+
     def read(self, tensors):
         return [tensor.detach().cpu().numpy() for tensor in tensors]
 
@@ -47,6 +50,15 @@ class Torch(Library):
     def tensor(self, array, requires_grad=False):
         dtype = self.api.int64 if array.dtype.kind == "i" else None
         return self.api.tensor(array, dtype=dtype, device=self.device, requires_grad=requires_grad)
+
+    @contextlib.contextmanager
+    def one_thread(self):
+        threads = self.api.get_num_threads()
+        self.api.set_num_threads(1)
+        try:
+            yield
+        finally:
+            self.api.set_num_threads(threads)
 
     def wait(self):
         if self.device == "cuda":

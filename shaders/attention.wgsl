@@ -13,9 +13,9 @@
 var<storage, {{ "read" if phase == "keys" else "read_write" }}> statistics: array<vec4<f32>>;
 {% endif %}
 // Rows of 8 vectors, with a spare one that spreads them over the banks.
-var<workgroup> own_tile: array<vec4<f32>, 288>;
-var<workgroup> other_tile: array<vec4<f32>, 288>;
-var<workgroup> shares: array<vec4<f32>, 288>;
+var<workgroup> own_tile: array<array<vec4<f32>, 9>, 32>;
+var<workgroup> other_tile: array<array<vec4<f32>, 9>, 32>;
+var<workgroup> shares: array<array<vec4<f32>, 9>, 32>;
 var<private> matrix: u32;
 var<private> own_first: u32;
 var<private> x: u32;
@@ -30,7 +30,7 @@ var<private> y: u32;
         let line = y + {{ 8 * r }}u;
         let words = {{ name }}(matrix, min({{ first }} + line, params.{{ count }} - 1u), min(column, params.{{ widths[name] }}_width - 4u));
         let is_real = {{ first }} + line < params.{{ count }} && column < params.{{ widths[name] }}_width;
-        {{ tile }}[line * 9u + x] = bitcast<vec4<f32>>(select(vec4(0u), vec4(words[0], words[1], words[2], words[3]), is_real));
+        {{ tile }}[line][x] = bitcast<vec4<f32>>(select(vec4(0u), vec4(words[0], words[1], words[2], words[3]), is_real));
     }
 {% endfor %}
 {% endmacro %}
@@ -46,10 +46,10 @@ fn {{ name }}(first: u32) -> array<vec4<f32>, 4> {
 {{ stage("other_tile", theirs, "first", other) }}
         workgroupBarrier();
         for (var quad = 0u; quad < 8u; quad++) {
-            {% for r in range(4) %}let row{{ r }} = own_tile[(y + {{ 8 * r }}u) * 9u + quad]; {% endfor %}
+            {% for r in range(4) %}let row{{ r }} = own_tile[y + {{ 8 * r }}u][quad]; {% endfor %}
 
 {% for c in range(4) %}
-            let other{{ c }} = other_tile[(x + {{ 8 * c }}u) * 9u + quad];
+            let other{{ c }} = other_tile[x + {{ 8 * c }}u][quad];
             sum{{ c }} += vec4({% for r in range(4) %}dot(row{{ r }}, other{{ c }}), {% endfor %});
 {% endfor %}
         }
@@ -66,10 +66,10 @@ fn {{ name }}(first: u32, column: u32, sums: array<vec4<f32>, 4>) -> array<vec4<
 
 {{ stage("other_tile", theirs, "first", other) }}
     workgroupBarrier();
-    for (var line = 0u; line < 288u; line += 36u) {
+    for (var line = 0u; line < 32u; line += 4u) {
 {% for n in range(4) %}
-        let weights{{ n }} = shares[line + {{ 9 * n }}u + y];
-        let row{{ n }} = other_tile[line + {{ 9 * n }}u + x];
+        let weights{{ n }} = shares[line + {{ n }}u][y];
+        let row{{ n }} = other_tile[line + {{ n }}u][x];
         {% for r in range(4) %}sum{{ r }} += weights{{ n }}[{{ r }}] * row{{ n }}; {% endfor %}
 
 {% endfor %}
@@ -81,7 +81,7 @@ fn {{ name }}(first: u32, column: u32, sums: array<vec4<f32>, 4>) -> array<vec4<
 
 {% macro accumulate(sums, function, width, weights) %}
 {% for c in range(4) %}
-        shares[(x + {{ 8 * c }}u) * 9u + y] = {{ weights.replace("#", c | string) }};
+        shares[x + {{ 8 * c }}u][y] = {{ weights.replace("#", c | string) }};
 {% endfor %}
 {% for chunk in range(chunks[width]) %}
         {{ sums }}{{ chunk }} = {{ function }}(first, {{ 32 * chunk }}u + 4u * x, {{ sums }}{{ chunk }});
@@ -128,16 +128,16 @@ fn scored(product: f32, mine: u32, theirs: u32) -> vec2<f32> {
 }
 
 fn exponentials(scores: vec4<f32>, largest: vec4<f32>) -> vec4<f32> {
-    return vec4({% for r in range(4) %}exp_f32(below_largest_f32(scores[{{ r }}], largest[{{ r }}])), {% endfor %});
+    return vec4({% for r in range(4) %}softmax_weight(scores[{{ r }}], largest[{{ r }}]), {% endfor %});
 }
 
 {% for name, step in (("largest_of_row", "max(joined, share)"), ("total_of_row", "joined + share")) if phase != "keys" %}
 fn {{ name }}(value: vec4<f32>) -> vec4<f32> {
-    shares[x * 9u + y] = value;
+    shares[x][y] = value;
     workgroupBarrier();
-    var joined = shares[y];
+    var joined = shares[0][y];
 {% for n in range(1, 8) %}
-    { let share = shares[{{ 9 * n }}u + y]; joined = {{ step }}; }
+    { let share = shares[{{ n }}][y]; joined = {{ step }}; }
 {% endfor %}
     workgroupBarrier();
     return joined;

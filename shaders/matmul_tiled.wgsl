@@ -6,16 +6,17 @@
 {% include "matmul_blocks.wgsl" %}
 {% set quads = tile // 4 %}
 {% set bands = tile // 32 %}
-// [depth, outer / 4], with a spare column so that stores along the depth spread over the banks.
-var<workgroup> a_tile: array<Vector, {{ 16 * (quads + 1) }}>;
-var<workgroup> b_tile: array<Vector, {{ 16 * (quads + 1) }}>;
+// [depth, outer / 4], with a spare column so that stores along the depth spread over the banks. As two
+// indices, of which one is constant, a read needs no check of its bounds within the loop.
+var<workgroup> a_tile: array<array<Vector, {{ quads + 1 }}>, 16>;
+var<workgroup> b_tile: array<array<Vector, {{ quads + 1 }}>, 16>;
 
 {% macro stage(name, along, first) %}
             let quad = {{ "slot / 4u" if along == "depth" else "slot %% %du" % quads }};
             let step = {{ "slot % 4u" if along == "depth" else "slot / %du" % quads }} * 4u;
             let block = {{ name }}_block(entry, {{ first }} + 4u * quad, at + step, end);
 {% for n in range(4) %}
-            {{ name }}_tile[(step + {{ n }}u) * {{ quads + 1 }}u + quad] = block[{{ n }}];
+            {{ name }}_tile[step + {{ n }}u][quad] = block[{{ n }}];
 {% endfor %}
 {% endmacro %}
 
@@ -41,9 +42,9 @@ fn run(tile: u32, member: u32) {
         }
         workgroupBarrier();
 {% for step in range(16) %}
-        let columns{{ step }} = b_tile[{{ step * (quads + 1) }}u + x];
+        let columns{{ step }} = b_tile[{{ step }}][x];
 {% for band in range(bands) %}
-        let rows{{ step }}_{{ band }} = a_tile[{{ step * (quads + 1) + 8 * band }}u + y];
+        let rows{{ step }}_{{ band }} = a_tile[{{ step }}][y + {{ 8 * band }}u];
         {% for r in range(4) %}sum{{ 4 * band + r }} += rows{{ step }}_{{ band }}[{{ r }}] * columns{{ step }}; {% endfor %}
 
 {% endfor %}

@@ -25,7 +25,7 @@ settings.load_profile("wgtensor")
 pytest.register_assert_rewrite("tests.ops.compare")
 
 
-# Tests of processes, files, errors and costs, whose shaders the others build too. `make portability`
+# Tests of processes, files, errors and costs, whose shaders others build too. `make portability`
 # collects from all the rest, so a new file needs no entry.
 WITHOUT_NEW_SHADERS = re.compile(
     r"tests/(gpu/|scripts/|selfcheck/|demos/|fuzz/|test_|.*/test_(error_names|aliasing|waiting"

@@ -1,9 +1,10 @@
 """Every case by name. Each is a function that makes its data and returns a `Case`."""
 
-from benchmarks.cases import compiling, kernels, optimizers, overhead, scatter, steps
+from benchmarks.cases import compiling, kernels, layers, optimizers, overhead, scatter, steps
 
 CASES = (
     kernels.CASES
+    | layers.CASES
     | scatter.CASES
     | steps.CASES
     | optimizers.CASES

@@ -1,11 +1,13 @@
 """What `compile` costs and saves where sizes change, in its guards, and on its first call."""
 
+import dataclasses
 import functools
 import itertools
 import json
 import os
 import subprocess
 import sys
+import time
 
 import numpy as np
 
@@ -118,6 +120,34 @@ def gin_step():
     return Case("GIN step, 3 layers of width 64, 32 graphs of ever new sizes", contenders, ratios)
 
 
+def gin_host():
+    """What a GPU would leave: the calling thread's CPU time, with the submit and the wait."""
+    model = GraphBatches()
+
+    def contender(library, transform=lambda step: step):
+        with library.one_thread():
+            whole = model.contender(library, transform)
+
+        def run():
+            with library.one_thread():
+                started = time.thread_time()
+                output = whole.run()
+                whole.wait()
+                return output, time.thread_time() - started
+
+        timed = {"read": lambda both: whole.read(both[0]), "own_seconds": lambda both: both[1]}
+        return dataclasses.replace(whole, run=run, **timed)
+
+    contenders = {
+        "eager": lambda: contender(libraries.wgtensor),
+        "dynamic": lambda: contender(libraries.wgtensor, dynamic),
+    }
+    ratios = [Ratio(mode, libraries.TORCH_CPU, 4) for mode in contenders]
+    for torch in libraries.torches()[:1]:
+        contenders[torch.name] = lambda torch=torch: contender(torch)
+    return Case("that step's CPU time in the calling thread", contenders, ratios)
+
+
 def changing_messages():
     width = 64
 
@@ -211,5 +241,5 @@ def first_decoding_step():
 
 CASES = {
     case.__name__: case
-    for case in (gin_step, changing_messages, guards, first_sines, first_decoding_step)
+    for case in (gin_step, gin_host, changing_messages, guards, first_sines, first_decoding_step)
 }

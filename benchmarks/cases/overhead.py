@@ -89,8 +89,12 @@ def process_start():
             expected=[np.array([2.0, 3.0])],
         )
 
+    # The floor: wgpu has cffi parse its C header in every process.
+    imports["importing wgpu"] = (
+        "import wgpu.backends.wgpu_native; from numpy import array as tensor"
+    )
     contenders = {name: functools.partial(contender, line) for name, line in imports.items()}
-    ratios = [Ratio(WGTENSOR, TINYGRAD, 1.0), Ratio(WGTENSOR, TORCH_CPU)]
+    ratios = [Ratio(WGTENSOR, other) for other in ("importing wgpu", TINYGRAD, TORCH_CPU)]
     return Case("process start to first result", contenders, ratios)
 
 

@@ -18,7 +18,7 @@ from wgtensor.gpu.shaders import IMMEDIATE, UNIFORM
 # What a shader's text has if it needs an optional feature.
 FEATURES = {"shader-float32-atomic": r"atomic<f32>", "shader-int64": r"\b[iu]64\b"}
 
-# It returns the compiler's complaint, or "".
+# It takes a shader's text, and returns the compiler's complaint, or "".
 Compile = Callable[[str], str]
 
 
@@ -136,11 +136,11 @@ def main() -> None:
             missing = missing_feature(path, code, features)
             started = time.monotonic()
             verdict = {"lacks": missing} if missing else {"error": compile_shader(code)}
-            print(
-                json.dumps({**verdict, "seconds": time.monotonic() - started}),
-                file=output,
-                flush=True,
-            )
+            timed = {**verdict, "seconds": time.monotonic() - started}
+            if os.environ.get("KEEP_SPIRV"):  # For assembly.py, beside the shader.
+                for module in Path(results).parent.glob("spirv/*.comp"):
+                    module.replace(path.with_suffix(".spv"))
+            print(json.dumps(timed), file=output, flush=True)
 
 
 if __name__ == "__main__":

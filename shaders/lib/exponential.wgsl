@@ -7,12 +7,14 @@ fn expm1_near_zero(x: f32) -> f32 {
     return x + x * x * (0.5 + x * (1.0 / 6.0 + x * (1.0 / 24.0 + x * tail)));
 }
 
+// x - twos * ln 2. The first of the two parts multiplies exactly, and `min` stops drivers from joining them.
+fn less_twos(x: f32, twos: f32) -> f32 { return min(x - twos * 0.693359375, 1.0) + twos * 0.00021219444005; }
+
 // exp(x) * 2^extra.
 fn scaled_exp(x: f32, extra: i32) -> f32 {
     let bounded = select(copysign_f32(128.0, x), x, magnitude(x) < 0x43000000u);
     let twos = floor(bounded * 1.4426950409 + 0.5);
-    // ln 2 in two parts, of which the first multiplies exactly. `min` stops drivers from joining them.
-    let rest = min(bounded - twos * 0.693359375, 1.0) + twos * 0.00021219444005;
+    let rest = less_twos(bounded, twos);
     return select(times_power_of_two(1.0 + expm1_near_zero(rest), i32(twos) + extra), x, isnan_f32(x));
 }
 
@@ -54,6 +56,15 @@ fn logaddexp_f32(a: f32, b: f32) -> f32 {
 // How far a logit lies below the largest. Large logits would swamp whatever is subtracted next, if a
 // compiler regrouped the two.
 fn below_largest_f32(logit: f32, largest: f32) -> f32 { return from_bits(bitcast<u32>(logit - largest)); }
+
+// `exp_f32(logit - largest)`, in fewer steps because it cannot overflow.
+fn softmax_weight(logit: f32, largest: f32) -> f32 {
+    let x = below_largest_f32(logit, largest);
+    let bounded = select(-88.0, x, magnitude(x) < 0x42B00000u);
+    let twos = floor(bounded * 1.4426950409 + 0.5);
+    let power = bitcast<f32>(u32(i32(twos) + 127) << 23u);
+    return select((1.0 + expm1_near_zero(less_twos(bounded, twos))) * power, x, isnan_f32(x));
+}
 
 fn sigmoid_f32(x: f32) -> f32 {
     let small = exp_f32(neg_f32(abs_f32(x)));

@@ -99,9 +99,9 @@ def plan_for(
             else:
                 sizes.append(size)
                 strides.append(own)
-        if len(sizes) == first:
+        if len(sizes) == first:  # Its index is always 0, so it must not spoil an alignment.
             sizes.append(1)
-            strides.append((1,) * len(placements))
+            strides.append((int(group == vector_group),) * len(placements))
         groups += [group] * (len(sizes) - first)
         if group == vector_group:
             last = len(sizes) - 1

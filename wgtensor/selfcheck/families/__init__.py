@@ -6,7 +6,15 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from wgtensor.selfcheck.case import Case
-from wgtensor.selfcheck.families import along_axes, dtypes, elementwise, indexing, large, programs
+from wgtensor.selfcheck.families import (
+    along_axes,
+    dtypes,
+    elementwise,
+    indexing,
+    large,
+    layers,
+    programs,
+)
 
 FAMILIES: dict[str, Callable[[], Iterator[Case]]] = {
     "copies": elementwise.copies,
@@ -17,6 +25,7 @@ FAMILIES: dict[str, Callable[[], Iterator[Case]]] = {
     "softmax": along_axes.softmax,
     "matmul": along_axes.matmul,
     "sort": along_axes.sorting,
+    "layers": layers.fused,
     "gather": indexing.gathers,
     "scatter": indexing.scatters,
     "dtypes": dtypes.widths,
@@ -48,7 +57,7 @@ SETTINGS = (
             "WGTENSOR_BATCH_WORK": str(2**21),
             "WGTENSOR_POISON": "1",
         },
-        ("reduce", "scan", "softmax", "matmul", "sort", "scatter", "dtypes"),
+        ("reduce", "scan", "softmax", "matmul", "sort", "layers", "scatter", "dtypes"),
     ),
     Setting(
         "With a low binding limit",

@@ -74,7 +74,12 @@ def sorting() -> Iterator[Case]:
         x = special_rows(length)
         order = x.argsort(1, kind="stable")
         yield Case(f"rows of {length}", partial(wt.sort, dim=1), [x], (np.sort(x, 1), order))
+    for k in (3, 200):
+        least = partial(wt.topk, k=k, largest=False)
+        yield Case(f"topk({k})", least, [x], (np.sort(x, 1)[:, :k], order[:, :k]))
     keys = ids_below(2**32, LONG) - 2**31
+    middle = (keys % 1000).argsort(kind="stable")[LONG // 2]
+    yield Case("median", lambda x: x.median(0).indices, [keys % 1000], middle)
     yield Case("int32", wt.argsort, [keys], keys.argsort(kind="stable"))
     haystack, needles = np.sort(normal(LONG)), special_rows(101) / 4
     found = np.searchsorted(haystack, needles)

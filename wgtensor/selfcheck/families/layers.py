@@ -1,0 +1,83 @@
+"""Cases for the fused kernels of layers, losses and optimizers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+import wgtensor as wt
+from wgtensor.nn import functional
+from wgtensor.selfcheck.case import ROUNDING, Case, HostArray, ids_below, normal, special_rows
+
+
+def _softmax(x: HostArray) -> HostArray:
+    weights: HostArray = np.exp(x - x.max(-1, keepdims=True))
+    return np.divide(weights, weights.sum(-1, keepdims=True))
+
+
+def _standardised(x: HostArray, axis: int) -> Any:
+    return (x - x.mean(axis, keepdims=True)) / np.sqrt(x.var(axis, keepdims=True) + 1e-5)
+
+
+def _with_gradients(function: Any, count: int) -> Any:
+    """The result, and its sum's gradients for the first `count` inputs."""
+
+    def run(*inputs: wt.Tensor) -> tuple[Any, ...]:
+        leaves = [x.requires_grad_() for x in inputs[:count]]
+        result = function(*inputs)
+        return result, *wt.autograd.grad(result.sum(), leaves)
+
+    return run
+
+
+def fused() -> Iterator[Case]:
+    x = special_rows(1000) + 1e6
+    yield Case(
+        "layer_norm far from zero, with NaN and infinity",
+        lambda x: functional.layer_norm(x, (1000,)),
+        [x],
+        _standardised(x, 1),
+        ROUNDING,
+        atol=1e-6,
+    )
+    x = normal(3000, 19)
+    yield Case(
+        "batch_norm",
+        lambda x: functional.batch_norm(x, None, None, training=True),
+        [x],
+        _standardised(x, 0),
+        ROUNDING,
+        atol=1e-6,
+    )
+    logits, target = normal(5, 9001), ids_below(9001, 5)
+    chances, wanted = _softmax(logits), np.arange(9001) == target[:, None]
+    expected: Any = -np.log(chances[wanted]).mean(), (chances - wanted) / 5
+    loss = _with_gradients(functional.cross_entropy, 1)
+    yield Case("cross_entropy", loss, [logits, target], expected, ROUNDING)
+
+    query, key, value = normal(3, 2, 70, 16)
+    weights = _softmax(np.where(np.tri(70), query @ key.swapaxes(1, 2) / 4, -np.inf))
+    slopes = value.sum(2)[:, None]
+    g = weights * (slopes - (weights * slopes).sum(2, keepdims=True)) / 4
+    of_value = np.broadcast_to(weights.sum(1)[..., None], value.shape)
+    expected = weights @ value, g @ key, g.swapaxes(1, 2) @ query, of_value
+    attend = _with_gradients(
+        lambda *inputs: functional.scaled_dot_product_attention(*inputs, is_causal=True), 3
+    )
+    yield Case("attention", attend, [query, key, value], expected, ROUNDING, atol=2e-5)
+
+    starts = [normal(n, 3) for n in range(1, 6)]
+    norm = np.sqrt(sum((each**2).sum() for each in starts))
+    expected = tuple(each * (1 - 0.5 / norm) for each in starts)
+    yield Case("a clipped step", _clipped_step, starts, expected, ROUNDING)
+
+
+def _clipped_step(*tensors: wt.Tensor) -> tuple[wt.Tensor, ...]:
+    parameters = [wt.nn.Parameter(x) for x in tensors]
+    for parameter, x in zip(parameters, tensors, strict=True):
+        parameter.grad = x
+    wt.nn.utils.clip_grad_norm_(parameters, 1.0)
+    wt.optim.SGD(parameters, lr=0.5).step()
+    return tuple(parameters)
