@@ -19,7 +19,7 @@ def run_tests(driver, variables, pytest_options):
     """Whether the kernel tests pass, having got the adapter that was asked for."""
     command = [sys.executable, "-m", "pytest", "-q", "-m", "kernel", "--ignore=tests/parity"]
     command += [f"--require-adapter={mark}" for mark in driver.marks]
-    environment = driver.environment(**variables)
+    environment = driver.environment(**{"GALLIVM_PERF": "", **variables})
     return subprocess.run(command + pytest_options, env=environment, cwd=ROOT).returncode == 0
 
 

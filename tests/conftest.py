@@ -11,6 +11,9 @@ from wgtensor.gpu import device
 
 # Read when the device opens. A kernel that skips an output element then shows a NaN.
 os.environ.setdefault("WGTENSOR_POISON", "1")
+# Most shaders run once on a few elements, and lavapipe's optimizer would take a quarter of the run.
+# The matrix, and the tests that start a process, turn it on again.
+os.environ.setdefault("GALLIVM_PERF", "nopt")
 
 # A first call compiles a pipeline, so no deadline means anything.
 settings.register_profile(

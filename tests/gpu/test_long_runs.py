@@ -36,6 +36,7 @@ def levels():
 
 @in_new_process(WGTENSOR_POISON=None)
 def test_5000_steps_with_changing_shapes():
+    pipelines.MAX_BIND_GROUPS = 2048  # So that the cache is full by the middle of the run.
     rng, weight = random.Random(0), wt.nn.Parameter(wt.randn(8, 4))
     optimizer, features = wt.optim.SGD([weight], lr=1e-3, momentum=0.9), wt.randn(600, 8)
 

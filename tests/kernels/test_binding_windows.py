@@ -157,7 +157,8 @@ def test_a_reused_index_is_grouped_once_for_each_piece():
     with counted() as again:
         wt.segment_sum(rows, index, 50)
     # Nine pieces, each with a tree of one level and its rows, after the base is made and copied.
-    assert again.dispatches <= 2 * 9 + 2 < first.dispatches / 2
+    assert again.dispatches <= 2 * 9 + 2
+    assert first.dispatches >= again.dispatches + 2 * 9  # Each piece is sorted and searched.
 
 
 @pytest.mark.kernel

@@ -8,7 +8,8 @@ from typing import Any, TypeVar, cast
 
 from wgtensor.core.fused import runs_at_once
 from wgtensor.core.lazy import Lazy
-from wgtensor.core.state import is_grad_enabled, on_base_level, state
+from wgtensor.core.modes import call_on_level
+from wgtensor.core.state import is_grad_enabled, state
 from wgtensor.errors import named_as
 from wgtensor.tensor import Tensor
 from wgtensor.transforms.history import detached
@@ -31,8 +32,7 @@ def fuse(function: FunctionT) -> FunctionT:
         if state.levels or not _are_concrete([*args, *kwargs.values()]):
             return function(*args, **kwargs)
         level = Lazy()
-        with on_base_level(level):
-            returned = function(*args, **kwargs)
+        returned = call_on_level(level, function, *args, **kwargs)
         named_as("fuse")(level.settle)()
         return returned
 

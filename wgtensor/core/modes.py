@@ -31,7 +31,7 @@ def call_in_grad_mode(
 def call_on_level(
     level: BaseLevel | None, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs
 ) -> T:
-    """For a primitive's `run` that is itself written with primitives."""
+    """Hand the function's primitives to the level. With None, they run at once."""
     previous = state.base_level
     try:
         state.base_level = level

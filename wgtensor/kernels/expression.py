@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import product
 
 from wgtensor.dtypes import DType, int32
-from wgtensor.kernels.array import Array, constant
+from wgtensor.kernels.array import Array, constant, from_bits
 from wgtensor.kernels.layout import Layout, row_major
 
 # These are the same int32 functions, but set the flag of `gpu/overflow.py` if they wrap.
@@ -115,13 +115,18 @@ def _relaid(node: Expr, change: Change, done: dict[int, Expr]) -> Expr:
 
 
 def substituted(exprs: Sequence[Expr], values: Sequence[Expr]) -> list[Expr]:
-    """The expressions, with each supplied value replaced by the one of its number."""
+    """The expressions, with each supplied value replaced by the one of its number.
+
+    Constants take the values' shape, so a formula serves for any.
+    """
     done: dict[Expr, Expr] = {}
     for node in nodes(exprs):
         if isinstance(node, Apply):
             done[node] = Apply(node.function, node.dtype, *[done[x] for x in node.operands])
         elif isinstance(node, Lookup):
             done[node] = Lookup(node.table, done[node.index], node.axis)
+        elif isinstance(node, Array) and node.buffer is None:
+            done[node] = from_bits(node.bits, node.dtype, values[0].shape)
         else:
             done[node] = values[node.number] if isinstance(node, Supplied) else node
     return [done[expr] for expr in exprs]

@@ -77,6 +77,11 @@ def _update_whole(updates: Sequence[Update]) -> None:
     def next_values() -> list[Tensor]:
         return [new for each in updates for new in each.next_values(each.gradient, *each.targets)]
 
+    if len(updates) > 1 and len({id(x._cell.storage) for x in targets}) < len(targets):
+        # Parameters that share data take their steps in turn, so that none is lost.
+        for update in updates:
+            _update_whole([update])
+        return
     is_transformed = state.capture or state.levels or any(target._view for target in targets)
     if not is_transformed and all(map(_is_plain, updates)):
         _update_by_formulas(updates)

@@ -31,7 +31,16 @@ from wgtensor.primitives.rowwise import (
     is_transformed,
     with_leading_axis,
 )
-from wgtensor.primitives.views import all_mapped, broadcast, concatenate, iota, narrow, positions
+from wgtensor.primitives.views import (
+    all_mapped,
+    broadcast,
+    concatenate,
+    iota,
+    narrow,
+    permute,
+    positions,
+    reshape,
+)
 
 BLOCK_SCORES = 2**21  # The scores of one block, unless that would leave it too few queries.
 FEWEST_BLOCK_QUERIES = 64
@@ -177,23 +186,24 @@ class _AttentionBackward(_Attention):
     """Its first argument is the output's gradient. It works the weights out again."""
 
     def specs(self, g: Typed, *args: Typed) -> Sequence[Spec]:
-        return [Spec((*g.shape[:-2], *x.shape[-2:]), float32) for x in args[:3]]
+        return [Spec(x.shape, float32) for x in args[:3]]
 
     def formula(
         self, g: Value, query: Value, key: Value, value: Value, mask: Value, *words: Value
     ) -> list[Value]:
         """The gradients of the query, the key, the value and the scores."""
         g, key, weights = ew.widened(g), ew.widened(key), self.weights(query, key, mask)
-        of_value = matmul(transposed(fused(self._dropped)(weights, *words)), g)
+        of_value = _over_queries(fused(self._dropped)(weights, *words), g, value.shape)
         slopes = fused(self._dropped)(matmul(g, transposed(ew.widened(value))), *words)
         of_scores = _through_softmax(weights, slopes)
-        of_key = matmul(transposed(of_scores), self._scaled(query))
+        of_key = _over_queries(of_scores, self._scaled(query), key.shape)
         return [self._scaled(matmul(of_scores, key)), of_key, of_value, of_scores]
 
     def run(self, g: Array, *args: Array) -> Sequence[Expr]:
         if tiled.is_tiled(g.shape[:-2], *args[:4], g):
             operands = call_on_level(Lazy(), self._operands, *args)
-            return tiled.backward(operands, g, self.scale, float32)
+            grads = zip(tiled.backward(operands, g, self.scale, float32), args[:3], strict=True)
+            return expressions([call_on_level(None, sum_to, grad, x.shape) for grad, x in grads])
         return expressions(call_on_level(None, self._in_blocks, g, *args))
 
     def _in_blocks(
@@ -211,6 +221,16 @@ class _AttentionBackward(_Attention):
 
     def batch(self, size: int, mapped: Sequence[bool], *args: Value) -> Sequence[Value]:
         return bind(self._batched(size), *all_mapped(size, mapped[:5], args[:5]), *args[5:])
+
+
+def _over_queries(pairs: Value, rows: Value, shape: Shape) -> Value:
+    """`pairs.mT @ rows`, summed to `shape` within the product, so a shared head is stored once."""
+    *batch, queries, last = range(len(shape))
+    shared = [axis for axis in batch if shape[axis] != pairs.shape[axis]]
+    order = (*[axis for axis in batch if axis not in shared], *shared, queries, last)
+    merged = (*shape[:-2], prod([pairs.shape[axis] for axis in (*shared, queries)]))
+    left, right = (reshape(permute(x, order), (*merged, x.shape[-1])) for x in (pairs, rows))
+    return matmul(transposed(left), right)
 
 
 @fused
