@@ -318,9 +318,10 @@ def test_a_subclass_gets_its_tensor_count_back_as_a_tensor():
     assert loaded.state[w]["step"].item() == 2.5
 
 
-def test_parameters_that_share_data_both_take_their_step():
-    first = nn.Parameter(wt.tensor([8.0]))
-    second = first.detach().requires_grad_()
-    first.grad, second.grad = wt.tensor([1.0]), wt.tensor([2.0])
-    optim.SGD([first, second], lr=1).step()
-    assert first.item() == second.item() == 5
+def test_parameters_that_share_data_all_take_their_step():
+    data = wt.tensor([8.0])
+    parameters = [data.detach().requires_grad_() for _ in range(3)]
+    for size, parameter in enumerate(parameters, 1):
+        parameter.grad = wt.tensor([float(size)])
+    optim.SGD(parameters, lr=1).step()
+    assert data.item() == 2

@@ -37,8 +37,7 @@ def realize_over(exprs: Sequence[Expr], donated: Sequence[Array | None]) -> list
         is_float = all(expr.dtype is float32 for expr in group)
         for expr in group:
             old = offered.get(id(expr)) if is_float else None
-            fits = old and old.is_whole() and (old.shape, old.dtype) == (expr.shape, float32)
-            if old and fits and readers.get(old.buffer, number) == number:
+            if old and old.is_whole() and readers.get(old.buffer, number) == number:
                 results[id(expr)] = old
                 in_place.add(number)
             else:
