@@ -28,11 +28,10 @@ settings.load_profile("wgtensor")
 pytest.register_assert_rewrite("tests.ops.compare")
 
 
-# Tests of processes, files, errors and costs, whose shaders others build too. `make portability`
-# collects from all the rest, so a new file needs no entry.
+# `make portability` collects shaders from the tests marked `kernel`, and from all but these: tests
+# of processes, files and costs, and the op table's further checks of the same ops.
 WITHOUT_NEW_SHADERS = re.compile(
-    r"tests/(gpu/|scripts/|selfcheck/|demos/|fuzz/|test_|.*/test_(error_names|aliasing|waiting"
-    r"|dispatch_counts|hardware_counts|interrupted|bad_inputs|threads))"
+    r"tests/(gpu/|ops/|scripts/|selfcheck/|demos/|fuzz/|test_|.*_(counts|interrupted|threads))"
 )
 
 

@@ -8,49 +8,68 @@ import runpy
 import subprocess
 import sys
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from unittest.mock import MagicMock
 
 from scripts import drivers
 from scripts.portability.common import Run, read
 
-# The worker excuses only a shader from the folder `hardware` for needing an optional feature.
-TUNINGS = {
-    "hardware": {"WGTENSOR_TUNING": "hardware", "WGTENSOR_TEST_SPLIT_TABLE": "1"},
-    "baseline": {"WGTENSOR_BASELINE": "1"},
-}
-# See `pytest_collection_modifyitems` in tests/conftest.py.
-SELECTION = ["--ignore=tests/parity", "-m", "kernel or shaders", "--durations=25"]
+DEMO_STEPS = 3  # A first step differs from the later ones, which are all alike.
 # Most shaders run once on a few elements, so optimizing them would take longer than it saves.
 QUICK = {"GALLIVM_PERF": "nopt"}
-DEMO_STEPS = 3  # A first step differs from the later ones, which are all alike.
+# tests/conftest.py gives the mark `shaders`. The self-check's test keeps its shaders to itself.
+TESTS = ["-m", "kernel or shaders", "--ignore=tests/parity", "--ignore=tests/selfcheck"]
+HARDWARE, NO_FEATURES = {"WGTENSOR_TUNING": "hardware"}, {"WGTENSOR_BASELINE": "1"}
+
+
+class Collection(NamedTuple):
+    variables: dict[str, str]
+    tests: list[str]
+    runs_programs: bool  # The demos and the self-check.
+
+
+# The two long runs both have no optional feature. Most of their shaders are then the same, and are
+# compiled and checked once. The last adds immediates, float atomics and more bindings. The worker
+# excuses only a shader from its folder for needing such a feature.
+COLLECTIONS = {
+    "core-hardware": Collection(
+        HARDWARE | NO_FEATURES | {"WGTENSOR_TEST_SPLIT_TABLE": "1"}, ["tests"], False
+    ),
+    "baseline": Collection(NO_FEATURES, ["tests"], True),
+    "hardware": Collection(
+        HARDWARE, ["tests/compile/test_fusion.py", "tests/kernels/test_determinism.py"], True
+    ),
+}
 
 
 def collect(folder: Path, run: Run) -> list[str]:
-    """Fill a subfolder for each tuning. Return the runs that failed, and so may have left gaps."""
-    lavapipe = drivers.system_lavapipe()
+    """Fill a subfolder for each collection. Return the runs that failed, and may have left gaps."""
     demos = [path for path in sorted(drivers.ROOT.glob("demos/*.py")) if "__main__" in read(path)]
+    programs = {"the self-check": ["wgtensor", "--check"]}
+    programs |= {demo.name: [__name__, str(demo)] for demo in demos}
     failed = []
-    for tuning, variables in TUNINGS.items():
-        (folder / tuning).mkdir(parents=True)
-        environment = lavapipe.environment(
+    for name, (variables, tests, runs_programs) in COLLECTIONS.items():
+        (folder / name).mkdir(parents=True)
+        environment = drivers.system_lavapipe().environment(
             **QUICK,
             **variables,
-            WGTENSOR_SHADER_DUMP=str(folder / tuning),
+            WGTENSOR_SHADER_DUMP=str(folder / name),
             PYTHONPATH=str(drivers.ROOT),
         )
-        print(f"The tests and the demos, with {tuning} tuning", flush=True)
-        tests = [sys.executable, "-m", "pytest", "-qq", f"-n{run.workers}", "tests", *SELECTION]
-        if subprocess.run(tests, env=environment, cwd=drivers.ROOT).returncode:
-            failed.append(f"the tests ({tuning})")
-        passed = run.map(lambda demo, env=environment: _demo_passes(demo, env, run), demos)
-        failed += [f"{demo.name} ({tuning})" for demo, ok in zip(demos, passed) if not ok]
+        print(f"Collecting {name}", flush=True)
+        command = [sys.executable, "-m", "pytest", "-q", f"-n{run.workers}", *tests, *TESTS]
+        if subprocess.run(command, env=environment, cwd=drivers.ROOT).returncode:
+            failed.append(f"the tests ({name})")
+        if runs_programs:
+            passed = run.map(partial(_passes, environment, run), programs.values())
+            failed += [f"{label} ({name})" for label, ok in zip(programs, passed) if not ok]
     return failed
 
 
-def _demo_passes(demo: Path, environment: dict[str, str], run: Run) -> bool:
-    command = [sys.executable, "-m", __name__, str(demo)]
+def _passes(environment: dict[str, str], run: Run, module: list[str]) -> bool:
+    command = [sys.executable, "-m", *module]
     done = subprocess.run(
         command, env=environment, cwd=run.new_folder(), capture_output=True, text=True
     )

@@ -52,7 +52,7 @@ def test_dead_and_repeated_work_is_dropped(x):
         (x.T @ x).sort()
         return (x @ x.T) + (x @ x.T)
 
-    assert replay_cost(wasteful, x).dispatches == 2
+    assert replay_cost(wasteful, x).dispatches == replay_cost(lambda x: 2 * (x @ x.T), x).dispatches
 
 
 def test_equal_looking_work_is_kept_apart(x):

@@ -30,7 +30,7 @@ def test_comparison_with_a_fraction_does_not_truncate_it():
 
 
 @pytest.mark.kernel
-@pytest.mark.filterwarnings("ignore:int32 arithmetic")
+@pytest.mark.filterwarnings("ignore:an int32 result")
 def test_arithmetic_and_sums_wrap_at_32_bits():
     array = np.array([HIGHEST, LOWEST, 65_537, -3], np.int32)
     x = wt.tensor(array)

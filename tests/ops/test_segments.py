@@ -101,6 +101,7 @@ def test_product_gradient_where_the_total_overflows_or_is_not_finite(multiply):
 
 
 @each_product
+@pytest.mark.filterwarnings("ignore:an int32 result")
 def test_integer_products_are_exact_and_wrap(multiply):
     array = np.array([4097, 4099, -3, 0, 7, 65_537, 65_539, -1])
     lengths = [2, 0, 3, 3]

@@ -37,7 +37,9 @@ def with_imports(names):
 @pytest.mark.slow
 @pytest.mark.kernel
 def test_it_passes_and_runs_every_template(tmp_path):
-    done = python("-m", "wgtensor", "--check", WGTENSOR_SHADER_DUMP=str(tmp_path))
+    # It then runs the hardware variants as well, so every template has its turn.
+    variables = {"WGTENSOR_SHADER_DUMP": str(tmp_path), "WGTENSOR_TUNING": "software"}
+    done = python("-m", "wgtensor", "--check", **variables)
     assert done.returncode == 0, done.stdout + done.stderr
     assert done.stdout.split()[-2:] == ["self-check:", "passed"]
     assert set(outcomes(done.stdout)) == {(name, "ok") for name in [*FAMILIES, "speed"]}
