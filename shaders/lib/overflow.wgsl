@@ -4,6 +4,8 @@ fn add_overflows_i32(a: i32, b: i32) -> bool { return (((a + b) ^ a) & ((a + b) 
 fn sub_overflows_i32(a: i32, b: i32) -> bool { return ((a ^ b) & ((a - b) ^ a)) < 0; }
 fn neg_overflows_i32(x: i32) -> bool { return bitcast<u32>(x) == 0x80000000u; }
 fn abs_overflows_i32(x: i32) -> bool { return neg_overflows_i32(x); }
+fn floor_divide_overflows_i32(a: i32, b: i32) -> bool { return neg_overflows_i32(a) & (b == -1); }
+fn trunc_divide_overflows_i32(a: i32, b: i32) -> bool { return floor_divide_overflows_i32(a, b); }
 fn to_int32_overflows_i64(x: vec2<u32>) -> bool { return !fits_int32_i64(x); }
 
 // A product that wrapped is off by 2^32 or more, and in floats one that fits is off by under 2^10.

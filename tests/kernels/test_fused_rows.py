@@ -104,3 +104,16 @@ def test_a_masked_class_costs_nothing():
     (logits,) = leaves([[-np.inf, 1.0, 1.0]])
     loss = F.cross_entropy(logits, [2])
     check(loss, [logits], 1.0, [np.log(2), np.array([[0, 0.5, -0.5]])])
+
+
+@pytest.mark.parametrize("shape", [(0, 3), (2, 3, 0)])
+def test_an_empty_batch_has_zero_gradients(shape):
+    x, weight, bias = leaves(np.zeros(shape), np.ones(3), np.ones(3))
+    F.batch_norm(x, None, None, weight, bias, training=True).sum().backward()
+    assert weight.grad.tolist() == bias.grad.tolist() == [0, 0, 0]
+
+
+@pytest.mark.parametrize("number", [np.int64, wt.tensor])
+def test_options_that_are_not_python_numbers(number):
+    logits, options = wt.tensor([[0.0, 0.0], [1.0, 9.0]]), {"label_smoothing": np.float32(0.5)}
+    assert_close(F.cross_entropy(logits, [0, 1], ignore_index=number(1), **options), np.log(2))

@@ -7,6 +7,7 @@ import pytest
 
 import wgtensor as wt
 from tests.gpu.support import assert_equal, whole_numbers
+from wgtensor.gpu import device
 from wgtensor.kernels import matmul, matmul_hardware, tuning
 
 pytestmark = pytest.mark.kernel
@@ -128,3 +129,15 @@ def test_enough_tiles_for_the_largest():
     check(rows + 1, 17, 67, "unaligned", "unaligned")
     check(rows + 4, 20, 68, "rows", "rows")
     check(rows + 4, 20, 68, "columns", "columns")
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_an_epilogue_ends_at_a_reshape_that_is_no_view_and_at_the_binding_limit(dynamic):
+    def layer(x, weight, bias, *terms):
+        return (x @ weight + bias).flatten() * 2, sum(terms, -(x @ -weight))
+
+    x, weight, bias = whole_numbers(5, 3), whole_numbers(3, 4), whole_numbers(4)
+    terms = whole_numbers(min(device.get().max_bindings, 10), 5, 4)
+    found = wt.compile(layer, dynamic=dynamic)(*map(wt.tensor, (x, weight, bias, *terms)))
+    assert_equal(found[0], (x @ weight + bias).ravel() * 2)
+    assert_equal(found[1], x @ weight + terms.sum(0))

@@ -80,6 +80,9 @@ BORDERS = {
     "index_reduce": (lambda x: x.index_reduce(0, ONE_ID, x, "prod"), -46340, -46341),
     "index_put": (lambda x: x.index_put([ONE_ID], x, accumulate=True), 2**30 - 1, 2**30),
     "index_put by mask": (lambda x: x.index_put([x > 0], x[0], accumulate=True), LOWEST, 2**30),
+    "floor_divide": (lambda x: x // -1, LOWEST + 1, LOWEST),
+    "copy_": (lambda x: x.clone().copy_(x * 256.0), -(2**23), 2**23),
+    "sum of floats": (lambda x: (x * 256.0).expand(2).sum(dtype=wt.long), -(2**22), 2**22),
     "long": (lambda x: (x * 256.0).long(), -(2**23), 2**23),
 }
 

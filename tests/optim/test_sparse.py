@@ -242,3 +242,11 @@ def test_it_stays_sparse_when_a_tensor_scales_it(mode):
         assert found.is_sparse and w.grad.is_sparse
         uses = np.bincount(IDS, minlength=ROWS)[:, None].repeat(WIDTH, 1)
         assert_close(found, uses * count / (count + 1))
+
+
+def test_a_half_gradient_stays_sparse_under_a_float32_scale():
+    table = wt.nn.Embedding(4, 1, sparse=True).half()
+    table(wt.tensor([1])).sum().backward()
+    scaled = table.weight.grad / wt.tensor(2.0**17) * wt.tensor(2.0**18)
+    assert scaled.is_sparse and scaled.dtype is wt.float16
+    assert scaled.to_dense().flatten().tolist() == [0, 2, 0, 0]

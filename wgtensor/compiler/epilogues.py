@@ -6,10 +6,12 @@ from collections.abc import Collection, Sequence
 from math import prod
 from typing import Any, NamedTuple
 
+from wgtensor.core.inlining import fits_one_kernel
 from wgtensor.core.primitive import Operation, Update
+from wgtensor.gpu import device as devices
 from wgtensor.kernels import matmul
 from wgtensor.kernels.elementwise import realize
-from wgtensor.kernels.expression import Expr, has_loop, nodes
+from wgtensor.kernels.expression import Expr, NotAViewError, has_loop, nodes, relayout
 from wgtensor.primitives.elementwise import Elementwise
 from wgtensor.primitives.matmul import MatMul
 from wgtensor.primitives.views import Strided
@@ -71,9 +73,18 @@ class WaitingProduct(NamedTuple):
     def of(primitive: MatMul, a: Expr, b: Expr) -> WaitingProduct:
         return WaitingProduct(a, b, matmul.product_in_epilogue(*primitive.spec(a, b)))
 
-    def followed_by(self, primitive: Any, args: Sequence[Any]) -> WaitingProduct:
-        exprs = [self.epilogue if x is self else _small(x) for x in args]
-        return self._replace(epilogue=primitive.run(*exprs))
+    def followed_by(self, primitive: Any, args: Sequence[Any]) -> WaitingProduct | None:
+        """None if the epilogue must end before this step."""
+        if type(primitive) is not Strided:
+            longer = primitive.run(*[self.epilogue if x is self else _small(x) for x in args])
+            # Besides the result, a kernel that runs after the product has to bind that.
+            fits = fits_one_kernel(nodes([longer]), devices.get().max_bindings - 2)
+            return self._replace(epilogue=longer) if fits else None
+        try:
+            reshaped = relayout(self.epilogue, lambda layout: layout.compose(primitive.layout))
+        except NotAViewError:
+            return None
+        return self._replace(epilogue=reshaped)
 
     def run(self) -> Expr:
         return matmul.matmul(self.a, self.b, epilogue=self.epilogue)

@@ -129,8 +129,11 @@ def run_node(node: Traced, args: Sequence[Any], decision: Decision) -> Any:
         return WaitingProduct.of(cast(MatMul, primitive), *inlinable(primitive, args))
     for arg in args:
         if type(arg) is WaitingProduct:
-            product = arg.followed_by(primitive, args)
-            return product.run() if decision.is_stored else product
+            if product := arg.followed_by(primitive, args):
+                return product.run() if decision.is_stored else product
+            result = arg.run()
+            args = [result if each is arg else each for each in args]
+            break
     if is_copy(primitive) and args[0].dtype is node.dtype:
         expr = args[0]
     else:

@@ -32,7 +32,7 @@ def inlinable(primitive: Operation, args: Sequence[Expr]) -> list[Expr]:
         args = [realize(arg) if has_loop(arg) else arg for arg in args]
     inlined = [n for n in range(len(args)) if primitive.inlines(n)]
     room, extra = devices.get().max_bindings - primitive.reserved_bindings(), primitive.code_size()
-    while not _fits(nodes([args[n] for n in inlined]), room, extra):
+    while not fits_one_kernel(nodes([args[n] for n in inlined]), room, extra):
         pending = [n for n in inlined if not isinstance(args[n], Array)]
         if not pending:
             break
@@ -42,7 +42,7 @@ def inlinable(primitive: Operation, args: Sequence[Expr]) -> list[Expr]:
     return args
 
 
-def _fits(parts: Collection[Expr], bindings: int, extra_code: int = 0) -> bool:
+def fits_one_kernel(parts: Collection[Expr], bindings: int, extra_code: int = 0) -> bool:
     """Whether one kernel can take these distinct nodes."""
     return (
         len(parts) <= MAX_PENDING_NODES
@@ -68,7 +68,7 @@ def kernel_groups(exprs: Sequence[Expr]) -> list[list[Expr]]:
     for expr in pending:
         own, groups = set(nodes([expr])), by_shape.setdefault(expr.shape, [])
         for group, parts in groups:
-            if not own.isdisjoint(parts) and _fits(own | parts, limit - len(group) - 1):
+            if not own.isdisjoint(parts) and fits_one_kernel(own | parts, limit - len(group) - 1):
                 group.append(expr)
                 parts |= own
                 break

@@ -13,6 +13,7 @@ from wgtensor.kernels.layout import Layout, row_major
 CHECKED = {
     f"checked_{name}": name
     for name in ("add", "sub", "mul", "neg", "abs", "pow", "shift_left", "to_int32", "unestimated")
+    + ("floor_divide", "trunc_divide")
 }
 
 _LOOPING = {

@@ -89,7 +89,7 @@ def _finished(product: Array, epilogue: Expr | None) -> Array:
         return product
     layout = product.layout.reshape(epilogue.shape)
     assert layout is not None
-    return copy(substituted([epilogue], [product.seen_as(layout)])[0])
+    return realize(substituted([epilogue], [product.seen_as(layout)])[0])
 
 
 def _is_bindable(operand: Expr, limit: int) -> bool:

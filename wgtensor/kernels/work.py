@@ -17,7 +17,7 @@ _SIMPLE = {
     *("maximum", "minimum", "eq", "ne", "lt", "le", "to_bool", "to_float32", "wrap_index"),
     *("convert", "saturate", "to_int64", "checked_add", "checked_sub", "checked_mul"),
 }
-_LONG = ("fmod", "remainder", "floor_divide", "pow", "checked_pow", "random_")
+_LONG = ("fmod", "remainder", "floor_divide", "pow", "checked_pow", "checked_floor", "random_")
 
 
 def step_work(kind: str, lies_apart: bool) -> int:

@@ -28,7 +28,7 @@ from wgtensor.errors import error
 from wgtensor.kernels.array import constant, wide_constant
 from wgtensor.kernels.launch import require_countable
 from wgtensor.kernels.layout import Shape
-from wgtensor.primitives.elementwise import cast
+from wgtensor.primitives.elementwise import cast, watched_cast
 from wgtensor.primitives.indexing import as_index
 from wgtensor.primitives.views import broadcast, flat
 
@@ -64,7 +64,7 @@ def tensor_of(x: object) -> Tensor:
 def value_as(x: object, dtype: DType) -> Value:
     """`x`, converted to `dtype` whatever its own is."""
     if isinstance(x, TensorBase):
-        return cast(x._value(), dtype)
+        return watched_cast(x._value(), dtype)
     scalar = as_scalar(x)
     return from_host(x, dtype) if scalar is None else constant(scalar, dtype)
 
@@ -258,7 +258,7 @@ def sum_dtype(x: Value, dtype: DType | None) -> DType:
 
 def summable(input: TensorLike, dtype: DType | None) -> Value:
     x = value_of(input)
-    return cast(x, sum_dtype(x, dtype))
+    return watched_cast(x, sum_dtype(x, dtype))
 
 
 def floats_as(input: TensorLike, dtype: DType | None) -> Value:

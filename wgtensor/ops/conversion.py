@@ -22,7 +22,6 @@ from wgtensor.dtypes import (
     int8,
     int16,
     int32,
-    int64,
     mode,
     uint8,
     unsupported_dtype,
@@ -38,7 +37,7 @@ from wgtensor.ops.arguments import (
     value_of,
 )
 from wgtensor.ops.declaration import op
-from wgtensor.primitives.elementwise import apply, cast, checked_int32
+from wgtensor.primitives.elementwise import apply, watched_cast
 from wgtensor.transforms.history import detached
 
 if TYPE_CHECKING:
@@ -245,9 +244,7 @@ class ConversionMethods(GradientMethods):
                 wanted = target._dtype if isinstance(target, TensorBase) else as_dtype(target)
         if wanted is self._dtype and not copy:
             return tensor_of(self)
-        if wanted is mode.watched and (self._dtype.is_floating_point or self._dtype is int64):
-            return wrap(checked_int32(self._value()))
-        return wrap(cast(self._value(), wanted))
+        return wrap(watched_cast(self._value(), wanted))
 
     @named
     def type_as(self, other: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from typing import Any
 
 from wgtensor.core.primitive import OUTPUT, Primitive, bind
 from wgtensor.core.value import Spec, Tracer, Typed, Value
-from wgtensor.dtypes import DType, Scalar, bool_, float32, int32, int64
+from wgtensor.dtypes import DType, Scalar, bool_, float32, int32, int64, mode
 from wgtensor.errors import error
 from wgtensor.kernels.array import Array, constant, wide_constant
 from wgtensor.kernels.code_size import function_size
@@ -124,6 +124,12 @@ def widened(x: Value) -> Value:
 def checked_int32(x: Value) -> Value:
     """An int64 or a float as int32, with the overflow warning if it does not fit."""
     return bind(Cast("checked_to_int32", int32), x)
+
+
+def watched_cast(x: Value, dtype: DType) -> Value:
+    """`cast` of a user's data, with the overflow warning where int32 stands in for int64."""
+    may_overflow = dtype is mode.watched and (x.dtype.is_floating_point or x.dtype is int64)
+    return checked_int32(x) if may_overflow else cast(x, dtype)
 
 
 def checked_product(multiply: Callable[[str, Value], Value], x: Value) -> Value:

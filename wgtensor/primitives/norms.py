@@ -77,6 +77,8 @@ class Normalize(_Norm):
         grads: list[Any] = [None] * 4
         if g is None:
             return grads
+        if 0 in g.shape:  # The moments of no elements are NaN.
+            return [zeros(arg) if want else None for arg, want in zip(args, wanted, strict=True)]
         grads[2] = ew.widened(g)
         if wanted[0] or wanted[1] or wanted[3]:
             backward = _NormalizeBackward(self.axes, self.centres, self.by_channel)

@@ -12,7 +12,7 @@ from typing import Any
 
 from wgtensor.core.primitive import MultiPrimitive, Primitive, bind
 from wgtensor.core.value import SPARSE_RANK, Level, Tracer, Typed, Value
-from wgtensor.dtypes import int32
+from wgtensor.dtypes import DType, int32
 from wgtensor.kernels import grouping
 from wgtensor.kernels.array import Array, constant
 from wgtensor.kernels.layout import Layout, Shape
@@ -72,6 +72,11 @@ def scaled(function: str, a: Value, b: Value) -> Value:
     if isinstance(sparse, SparseRows) and factor.shape in ((), (1,), (1, 1)) and _is_plain(factor):
         return sparse.with_rows(ew.apply(function, sparse.rows, factor))
     return ew.apply(function, a, b)
+
+
+def cast(x: Value, dtype: DType) -> Value:
+    """A cast that leaves a sparse gradient sparse."""
+    return x.with_rows(ew.cast(x.rows, dtype)) if isinstance(x, SparseRows) else ew.cast(x, dtype)
 
 
 def _is_plain(value: Value) -> bool:

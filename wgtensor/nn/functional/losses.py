@@ -8,7 +8,7 @@ from wgtensor import ops
 from wgtensor.cells.base import wrap
 from wgtensor.core.primitive import bind
 from wgtensor.core.value import Value
-from wgtensor.dtypes import float32
+from wgtensor.dtypes import INT_MAX, INT_MIN, float32
 from wgtensor.errors import error, named, warn_at_caller
 from wgtensor.kernels.array import constant
 from wgtensor.nn.functional.activations import logsigmoid
@@ -20,7 +20,7 @@ from wgtensor.nn.functional.arguments import (
     probability,
     within,
 )
-from wgtensor.ops.arguments import one_of
+from wgtensor.ops.arguments import int_of, one_of
 from wgtensor.ops.halves import in_float32
 from wgtensor.primitives.cross_entropy import CrossEntropy
 from wgtensor.primitives.views import reshape
@@ -52,8 +52,9 @@ def cross_entropy(
     logits, weight = _classes_last(input, weight)
     rank = target.ndim if isinstance(target, Tensor) else np.ndim(target)
     if rank != logits.ndim:
-        target = _classes_of(logits, target, ignore_index)
-        loss = CrossEntropy((logits.ndim - 1,), ignore_index, label_smoothing, weight is not None)
+        ignored = _as_class(ignore_index)
+        target = _classes_of(logits, target, ignored)
+        loss = CrossEntropy((logits.ndim - 1,), ignored, float(label_smoothing), weight is not None)
         return _fused_loss(loss, logits, target, weight, reduction)
 
     name = "a target with as many dims as the input holds probabilities, so it"
@@ -106,6 +107,13 @@ def _classes_last(input: Tensor, weight: Tensor | None) -> tuple[Tensor, Tensor 
     if weight is not None:
         has_shape("weight", weight := floats(weight, "weight"), x.shape[-1:])
     return x, weight
+
+
+def _as_class(ignore_index: int | None) -> int:
+    """Classes are int32 here, and one that does not fit has become the nearest that does."""
+    if ignore_index is None:
+        return INT_MIN
+    return min(max(int_of(ignore_index, "ignore_index"), INT_MIN), INT_MAX)
 
 
 def _classes_of(scores: Tensor, target: Tensor, ignore_index: int) -> Tensor:

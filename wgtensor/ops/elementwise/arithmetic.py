@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 from wgtensor.cells.base import TensorBase, wrap
 from wgtensor.core.fused import fused
 from wgtensor.core.value import Value
-from wgtensor.dtypes import Scalar, bool_, float32, int32, int64, mode
+from wgtensor.dtypes import DType, Scalar, bool_, float32, int32, int64, mode
 from wgtensor.errors import error
-from wgtensor.ops.arguments import TensorLike, as_scalar, one_of, promoted
+from wgtensor.ops.arguments import TensorLike, as_scalar, one_of, promoted, value_of
 from wgtensor.ops.declaration import op
 from wgtensor.ops.halves import in_float32
 from wgtensor.primitives import elementwise as ew
@@ -24,6 +24,11 @@ def _has_wide_scale(*operands: TensorLike) -> bool:
     return any(isinstance(x, TensorBase) and x._dtype is float32 for x in operands)
 
 
+def _scaled_in_float32(function: str, input: TensorLike, other: TensorLike, dtype: DType) -> Tensor:
+    a, b = (sparse.cast(value_of(x), float32) for x in (input, other))
+    return wrap(sparse.cast(sparse.scaled(function, a, b), dtype))
+
+
 @op(method=True, in_place=True, operator="mul")
 def mul(input: TensorLike, other: TensorLike) -> Tensor:
     """`input * other`.
@@ -33,7 +38,7 @@ def mul(input: TensorLike, other: TensorLike) -> Tensor:
     """
     a, b = promoted(input, other, wide=True)
     if a.dtype.is_half and _has_wide_scale(input, other):
-        return in_float32(mul)(input, other)
+        return _scaled_in_float32("mul", input, other, a.dtype)
     if type(a) is sparse.SparseRows or type(b) is sparse.SparseRows:
         return wrap(sparse.scaled("mul", a, b))
     return wrap(ew.apply("checked_mul" if a.dtype is mode.watched else "mul", a, b))
@@ -46,7 +51,7 @@ def floor_divide(input: TensorLike, other: TensorLike) -> Tensor:
     >>> wt.floor_divide([7, -7], 2)
     tensor([ 3, -4])
     """
-    return wrap(ew.apply("floor_divide", *promoted(input, other, at_least=int32)))
+    return div(input, other, rounding_mode="floor")
 
 
 @op(method=True, in_place=True, operator="mod")
@@ -174,10 +179,12 @@ def div(input: TensorLike, other: TensorLike, *, rounding_mode: str | None = Non
     if rounding_mode is None:
         a, b = promoted(input, other, at_least=float32, wide=True)
         if a.dtype.is_half and _has_wide_scale(input, other):
-            return in_float32(div)(input, other)
+            return _scaled_in_float32("div", input, other, a.dtype)
         return wrap(sparse.scaled("div", a, b))
     one_of(rounding_mode, "rounding_mode", (None, "floor", "trunc"))
-    return wrap(ew.apply(f"{rounding_mode}_divide", *promoted(input, other, at_least=int32)))
+    a, b = promoted(input, other, at_least=int32)
+    checked = "checked_" if a.dtype is mode.watched else ""
+    return wrap(ew.apply(f"{checked}{rounding_mode}_divide", a, b))
 
 
 @op(method=True, in_place=True)

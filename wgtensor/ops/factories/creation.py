@@ -43,7 +43,7 @@ def chosen(dtype: DType | None, default: DType) -> DType:
 def copied(data: object, dtype: DType | None) -> Value:
     dtype = None if dtype is None else as_dtype(dtype)
     if isinstance(data, TensorBase):
-        return compact(ew.cast(detached(data._value()), dtype or data._dtype))
+        return compact(ew.watched_cast(detached(data._value()), dtype or data._dtype))
     return from_host(data, dtype)
 
 

@@ -52,6 +52,8 @@ def sum(
 
 @fused
 def _converted_sum(x: Value, dtype: DType, axes: tuple[int, ...], keepdim: bool) -> Value:
+    if dtype is mode.watched and x.dtype.is_floating_point:
+        x = ew.watched_cast(x, dtype)
     if dtype is mode.watched and x.dtype.kind == INTEGER:
         count = math.prod(x.shape[axis] for axis in axes)
         if count * x.dtype.highest > dtype.highest:

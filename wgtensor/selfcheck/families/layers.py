@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,9 @@ from wgtensor.nn import functional
 from wgtensor.selfcheck.case import ROUNDING, Case, HostArray, ids_below, normal, special_rows
 
 
-def _softmax(x: HostArray) -> HostArray:
-    weights: HostArray = np.exp(x - x.max(-1, keepdims=True))
-    return np.divide(weights, weights.sum(-1, keepdims=True))
+def _softmax(x: HostArray) -> Any:
+    weights = np.exp(x - x.max(-1, keepdims=True))
+    return weights / weights.sum(-1, keepdims=True)
 
 
 def _standardised(x: HostArray, axis: int) -> Any:
@@ -63,9 +64,7 @@ def fused() -> Iterator[Case]:
     g = weights * (slopes - (weights * slopes).sum(2, keepdims=True)) / 4
     of_value = np.broadcast_to(weights.sum(1)[..., None], value.shape)
     expected = weights @ value, g @ key, g.swapaxes(1, 2) @ query, of_value
-    attend = _with_gradients(
-        lambda *inputs: functional.scaled_dot_product_attention(*inputs, is_causal=True), 3
-    )
+    attend = _with_gradients(partial(functional.scaled_dot_product_attention, is_causal=True), 3)
     yield Case("attention", attend, [query, key, value], expected, ROUNDING, atol=2e-5)
 
     starts = [normal(n, 3) for n in range(1, 6)]
