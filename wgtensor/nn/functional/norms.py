@@ -111,6 +111,8 @@ def batch_norm(
     (1.0, 1.5)
     """
     x = floats(input)
+    if x._shape == (0,):  # PyTorch takes this too, as a batch without channels.
+        return x.clone()
     if x.ndim < 2:
         raise error(ValueError, f"input must have shape (N, C, ...), not {tuple(x.shape)}")
     if eps < 0 or (training and not eps):
