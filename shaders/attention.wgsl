@@ -25,14 +25,12 @@ var<private> y: u32;
 {% set chunks = {"key": key_chunks, "value": value_chunks} %}
 
 {% macro stage(tile, name, first, count) %}
-{% for r in range(4) %}
-    {
-        let line = y + {{ 8 * r }}u;
+    for (var band = 0u; band < 32u; band += 8u) {
+        let line = band + y;
         let words = {{ name }}(matrix, min({{ first }} + line, params.{{ count }} - 1u), min(column, params.{{ widths[name] }}_width - 4u));
         let is_real = {{ first }} + line < params.{{ count }} && column < params.{{ widths[name] }}_width;
         {{ tile }}[line][x] = bitcast<vec4<f32>>(select(vec4(0u), vec4(words[0], words[1], words[2], words[3]), is_real));
     }
-{% endfor %}
 {% endmacro %}
 
 {# Defines `name(first)`: the dot products of the own rows of `mine` with 32 rows of `theirs`. #}
@@ -83,9 +81,12 @@ fn {{ name }}(first: u32, column: u32, sums: array<vec4<f32>, 4>) -> array<vec4<
 {% for c in range(4) %}
         shares[x + {{ 8 * c }}u][y] = {{ weights.replace("#", c | string) }};
 {% endfor %}
-{% for chunk in range(chunks[width]) %}
-        {{ sums }}{{ chunk }} = {{ function }}(first, {{ 32 * chunk }}u + 4u * x, {{ sums }}{{ chunk }});
-{% endfor %}
+        for (var start = 0u; start < params.{{ width }}_width; start += 32u) {
+            let weighed = {{ function }}(first, start + 4u * x, {{ sums }}0);
+            {% for chunk in range(1, chunks[width]) %}{{ sums }}{{ chunk - 1 }} = {{ sums }}{{ chunk }}; {% endfor %}
+
+            {{ sums }}{{ chunks[width] - 1 }} = weighed;
+        }
 {% endmacro %}
 
 {% macro declare(sums, width) %}
@@ -105,7 +106,7 @@ fn {{ name }}(first: u32, column: u32, sums: array<vec4<f32>, 4>) -> array<vec4<
 {% endmacro %}
 
 {# Sets `score0` to `score3`, which are minus infinity where a pair is hidden, and the dropout factors.
-   The registers rotate through one loop, so that `pairs` is compiled four times and not sixteen. #}
+   Here and in `accumulate`, registers rotate through a loop. Unrolled, FXC takes many seconds. #}
 {% macro scores() %}
         let raw = score_products(first);
         {% for c in range(4) %}var score{{ c }} = raw[{{ c }}]; var kept{{ c }} = vec4(0.0); {% endfor %}

@@ -58,7 +58,6 @@ def check(run: Run, shaders: Sequence[Path]) -> Verdicts:
     if seconds := verdicts.seconds:
         slowest = max(seconds, key=seconds.__getitem__)
         verdicts.note = f"the slowest is {slowest.stem}, at {seconds[slowest]:.1f} s"
-        Path("/tmp/fxc.txt").write_text("".join(f"{s} {p}\n" for p, s in seconds.items()))
     return verdicts
 
 

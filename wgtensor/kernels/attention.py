@@ -30,9 +30,10 @@ def is_tiled(batch: Shape, *operands: Array) -> bool:
     if any(width % 4 or not 0 < width <= WIDEST for width in (key_width, value_width)):
         return False
     widest, longest = max(key_width, value_width), max(queries, keys)
-    loops = -(-longest // TILE) * (16 + 48 * -(-widest // TILE))
+    loops = -(-longest // TILE) * (16 + 96 * -(-widest // TILE))
     can_bind = 4 * prod(batch) * longest * widest <= devices.get().max_binding
-    return can_bind and loops <= LOOP_CAP and all(map(fits, operands))
+    is_capped = loops > LOOP_CAP and devices.get().info.kind == "software"
+    return can_bind and not is_capped and all(map(fits, operands))
 
 
 class Operands(NamedTuple):
