@@ -1,6 +1,9 @@
 // Softmax of the rows of `source`. A team owns a chunk of a row. Phase "whole" is for rows of one
 // chunk, and walks it three times: for the maximum, for the total, and to store. For longer rows,
 // "summary" finds each chunk's maximum and total in one walk, and "finish" joins those of its row.
+//
+// With `skewed`, the rows lie end to end and do not start on whole vectors. They are walked in whole
+// vectors all the same, and one that two rows share is stored by the first.
 {% import "entry.wgsl" as entry with context %}
 {% import "team.wgsl" as team with context %}
 {{ entry.quads() }}
@@ -13,10 +16,38 @@ var<storage, {{ "read" if phase == "finish" else "read_write" }}> summaries: arr
 
 fn weight(word: u32, largest: f32) -> f32 { return softmax_weight(bitcast<f32>(word), largest); }
 
+{% if phase == "finish" %}
+// A row's maximum, and the total of its weights.
+fn joined_summaries(row: u32, rank: u32) -> vec2<f32> {
+    var largest = -infinity();
+    for (var chunk = rank; chunk < params.chunks; chunk += {{ team.size }}) {
+        largest = maximum_f32(largest, summaries[row * params.chunks + chunk].x);
+    }
+    largest = largest_of_team(largest);
+    var total = 0.0;
+    for (var chunk = rank; chunk < params.chunks; chunk += {{ team.size }}) {
+        let summary = summaries[row * params.chunks + chunk];
+        total += summary.y * weight(bitcast<u32>(summary.x), largest);
+    }
+    return vec2(largest, total_of_team(total));
+}
+{% endif %}
+
+fn result(word: u32, row: vec2<f32>) -> u32 {
+    return bitcast<u32>({{ "below_largest_f32(bitcast<f32>(word), row.x) - row.y" if log else "weight(word, row.x) / row.y" }});
+}
+
+{% set place = "0u, origin + " if skewed else "row, " %}
 fn run(unit: u32, rank: u32, is_real: bool) {
     let row = unit / params.chunks;
     let first = (unit - row * params.chunks) * params.span + rank;
+{% if skewed %}
+    let skew = row * params.length % 4u;
+    let origin = row * params.length - skew;
+    let end = min((skew + params.length + 3u) / 4u, first - rank + params.span);
+{% else %}
     let end = min(params.steps, first - rank + params.span);
+{% endif %}
     var largest = -infinity();
     var total = 0.0;
 {% if phase == "summary" %}
@@ -28,7 +59,10 @@ fn run(unit: u32, rank: u32, is_real: bool) {
         var grown = largest;
 {% for n in range(count) %}
         let step{{ n }} = step + {{ n }}u * {{ team.size }};
-        let words{{ n }} = source(row, select(step, step{{ n }}, step{{ n }} < end) * {{ lanes }}u);
+        var words{{ n }} = source({{ place }}select(step, step{{ n }}, step{{ n }} < end) * {{ lanes }}u);
+{% for lane in range(4 if skewed else 0) %}
+        words{{ n }}[{{ lane }}] = select(opaque(0xFF800000u), words{{ n }}[{{ lane }}], 4u * step{{ n }} + {{ lane }}u - skew < params.length);
+{% endfor %}
         {% for lane in range(lanes) %}grown = max(grown, bitcast<f32>(words{{ n }}[{{ lane }}])); {% endfor %}
 
 {% endfor %}
@@ -46,14 +80,11 @@ fn run(unit: u32, rank: u32, is_real: bool) {
     }
 {% else %}
 {% if phase == "finish" %}
-    for (var chunk = rank; chunk < params.chunks; chunk += {{ team.size }}) {
-        largest = maximum_f32(largest, summaries[row * params.chunks + chunk].x);
-    }
-    largest = largest_of_team(largest);
-    for (var chunk = rank; chunk < params.chunks; chunk += {{ team.size }}) {
-        let summary = summaries[row * params.chunks + chunk];
-        total += summary.y * weight(bitcast<u32>(summary.x), largest);
-    }
+    var own = joined_summaries(row, rank);
+{% if skewed %}
+    var next = joined_summaries(min(row + 1u, params.units / params.chunks - 1u), rank);
+    {{ "next.y = log_f32(next.y);" if log }}
+{% endif %}
 {% else %}
     for (var step = first; step < end; step += {{ team.size }}) {
         let words = source(row, step * {{ lanes }}u);
@@ -72,27 +103,17 @@ fn run(unit: u32, rank: u32, is_real: bool) {
         }
         total += subtotal;
     }
+    var own = vec2(largest, total_of_team(total));
 {% endif %}
-    total = total_of_team(total);
-    let scale = {{ "log_f32(total)" if log else "total" }};
-{# Past the end, an invocation stores its own first step again. #}
-{% set count = 4 // lanes if phase == "finish" else 1 %}
-    for (var step = first; is_real && step < end; step += {{ count }}u * {{ team.size }}) {
-{% for n in range(count) %}
-        let at{{ n }} = select(step, step + {{ n }}u * {{ team.size }}, step + {{ n }}u * {{ team.size }} < end) * {{ lanes }}u;
-        let words{{ n }} = source(row, at{{ n }});
-{% endfor %}
-{% for n in range(count) %}
-        sink(row, at{{ n }}, array(
+    {{ "own.y = log_f32(own.y);" if log }}
+    let start = first{{ " + select(0u, %s, first == 0u && skew > 0u)" % team.size if skewed }};
+    for (var step = start; is_real && step < end; step += {{ team.size }}) {
+        let words = source({{ place }}step * {{ lanes }}u);
+        sink({{ place }}step * {{ lanes }}u, array(
 {% for lane in range(lanes) %}
-{% if log %}
-            bitcast<u32>(below_largest_f32(bitcast<f32>(words{{ n }}[{{ lane }}]), largest) - scale),
-{% else %}
-            bitcast<u32>(weight(words{{ n }}[{{ lane }}], largest) / scale),
-{% endif %}
+            result(words[{{ lane }}], {{ "select(next, own, 4u * step + %du - skew < params.length)" % lane if skewed else "own" }}),
 {% endfor %}
         ));
-{% endfor %}
     }
 {% endif %}
 }

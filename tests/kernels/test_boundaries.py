@@ -152,11 +152,12 @@ def test_search():
 
 def test_softmax(tuned):
     chunk = tuned.team * tuned.softmax_chunk
-    for length in around(4, 64, chunk) + around(16, 256, 4 * chunk, step=4):
+    for length in around(4, 64, chunk) + around(16, 256, 4 * chunk, step=4) + [8 * chunk + 3]:
         data = random_floats(9, length)
         data[0, -1] = 200  # It overflows if the maximum misses it.
         logs = data - np.logaddexp.reduce(data.astype(float), 1, keepdims=True)
         assert_close(wt.tensor(data).log_softmax(1), logs, 2e-5)
+        assert_close(wt.tensor(data.T).T.log_softmax(1), logs, 2e-5)
         assert_close(wt.tensor(data).softmax(1) * length, np.exp(logs) * length, 1e-4)
 
 

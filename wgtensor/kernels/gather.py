@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from functools import partial, reduce
 from math import prod
 
 from wgtensor.dtypes import bool_, int32
 from wgtensor.kernels.array import Array, constant, from_bits
-from wgtensor.kernels.elementwise import assembled, in_memory, realize
+from wgtensor.kernels.elementwise import assembled, copy, in_memory, realize
 from wgtensor.kernels.expression import Apply, Expr, Lookup, relayout, with_ints
 from wgtensor.kernels.layout import Layout, Shape, merged
 from wgtensor.kernels.splitting import Piece, capacity, fits, pieces, reach
+
+MOST_WINDOWS = 3  # That one kernel looks in. With the index for each, they fill 8 bindings.
 
 
 def gather(table: Array, index: Expr, axes: slice, wraps: bool, shape: Shape) -> Expr:
@@ -48,8 +51,10 @@ def _in_pieces(table: Array, index: Expr, axis: tuple[tuple[int, int], ...]) -> 
         local = with_ints("sub", int32, piece.of(rows), piece.starts[rank])
         return Lookup(window, local, ((piece.shape[rank], stride),))
 
-    parts = pieces(boxed.shape, [(boxed, range(rank + 1)), (rows, range(rank))])
-    return assembled(shape, table.dtype, parts, look, "merge_words")
+    parts = list(pieces(boxed.shape, [(boxed, range(rank + 1)), (rows, range(rank))]))
+    if len(parts) <= MOST_WINDOWS and parts[0].shape[:rank] == shape:
+        return copy(reduce(partial(Apply, "merge_words", table.dtype), map(look, parts)))
+    return assembled(shape, table.dtype, iter(parts), look, "merge_words")
 
 
 def _position(index: Expr, axis: tuple[tuple[int, int], ...], first: int) -> Expr:

@@ -174,7 +174,7 @@ class _Job:
         arguments: dict[str, Any] = {}
         keys = grouping.row_numbers(self.index, self.rows, dropped=-1)
         source, sink = self.access("source", self.source), self.access("sink", target)
-        lanes = 1 if self.is_atomic else lanes_for(4, source, sink)
+        lanes = 1 if self.is_atomic else lanes_for(tuning.current().row_lanes, source, sink)
         code = [Access("keys", [keys], self.ranks[:1]).reader(arguments)]
         code.append(source.reader(arguments, lanes))
         if self.is_atomic:

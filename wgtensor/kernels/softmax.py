@@ -12,7 +12,7 @@ from wgtensor.kernels.array import Array
 from wgtensor.kernels.elementwise import copy
 from wgtensor.kernels.expression import Apply, Expr
 from wgtensor.kernels.launch import empty
-from wgtensor.kernels.layout import Layout, inserted, moved_axes
+from wgtensor.kernels.layout import Layout, inserted, moved_axes, row_major
 from wgtensor.kernels.reduce import reduce
 from wgtensor.kernels.splitting import capacity, fits, pieces, reach
 from wgtensor.kernels.work import FUNCTION
@@ -45,19 +45,25 @@ def softmax(x: Array, axis: int, log: bool) -> Array:
 
 def _by_rows(x: Array, result: Array, log: bool) -> None:
     shape, length, ranks = x.shape, x.shape[-1], (len(x.shape) - 1, 1)
-    lanes, tuned = 1 if length % 4 else 4, tuning.current()
-    steps = length // lanes
+    tuned, rows = tuning.current(), prod(shape) // length
+    lanes, is_long = 1 if length % 4 else 4, length > tuned.team * tuned.softmax_chunk
+    is_skewed = is_long and lanes == 1 and all(map(_is_packed, (x, result)))
+    if is_skewed:
+        lanes, ranks, whole = 4, (1, 1), row_major((1, -(-prod(shape) // 4) * 4))
+        x, result = x.seen_as(whole), result.seen_as(whole)
+    steps = (length + 6) // 4 if is_skewed else length // lanes
     team = teams.team_for(steps, 4, tuned.team)
-    span = team * tuned.softmax_chunk
-    chunks = -(-steps // span)
-    units = prod(shape) // length * chunks
+    chunks = max(1 + is_skewed, -(-steps // (team * tuned.softmax_chunk)))
+    units = rows * chunks
     arguments: dict[str, Any] = {"steps": steps, "span": -(-steps // chunks), "chunks": chunks}
+    arguments["length"] = length
     source, sink = Access("source", [x], ranks), Access("sink", [result], ranks)
     reader, writer = source.reader(arguments, lanes), sink.writer(arguments, lanes)
     work = prod(shape) * (3 * source.work + 2 * FUNCTION + sink.work)
 
     def run(phase: str, code: str, log: bool) -> None:
         variant: dict[str, Any] = {"accessors": code, "lanes": lanes, "log": log, "phase": phase}
+        variant["skewed"] = is_skewed
         teams.launch_teams("softmax", units, team, variant, arguments, work, workgroup=size)
 
     size = 8 if chunks > 1 else 0  # Few long chunks must still reach all of a CPU's cores.
@@ -65,6 +71,11 @@ def _by_rows(x: Array, result: Array, log: bool) -> None:
         arguments["summaries"] = empty((units, 2), float32).buffer
         run("summary", reader, False)
     run("finish" if chunks > 1 else "whole", f"{reader}\n{writer}", log)
+
+
+def _is_packed(x: Array) -> bool:
+    """Whether it is all of a buffer whose padding can be read and written."""
+    return x.is_whole() and x.buffer is not None and not x.buffer.oversized
 
 
 def _in_passes(x: Array, axis: int, log: bool) -> Array:
