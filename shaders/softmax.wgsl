@@ -16,7 +16,14 @@ var<storage, {{ "read" if phase == "finish" else "read_write" }}> summaries: arr
 
 fn weight(word: u32, largest: f32) -> f32 { return softmax_weight(bitcast<f32>(word), largest); }
 
-{% if phase == "finish" %}
+{% if phase == "summary" %}
+// The built-in is twice as fast. WGSL holds it to 3 + 2|x| units in the last place, so the terms that
+// matter to a total are as good as its additions.
+fn term(word: u32, largest: f32) -> f32 {
+    let x = below_largest_f32(bitcast<f32>(word), largest);
+    return select(select(0.0, x, isnan_f32(x)), exp(x), magnitude(x) < 0x42A00000u);
+}
+{% elif phase == "finish" %}
 // A row's maximum, and the total of its weights.
 fn joined_summaries(row: u32, rank: u32) -> vec2<f32> {
     var largest = -infinity();
@@ -51,7 +58,7 @@ fn run(unit: u32, rank: u32, is_real: bool) {
     var largest = -infinity();
     var total = 0.0;
 {% if phase == "summary" %}
-{% set count = 8 // lanes %}
+{% set count = 4 if lanes == 4 else 8 %}
     // With a finite start, a chunk that is all minus infinity has a total of 0. A NaN, which `max`
     // may drop, reaches the total.
     largest = from_bits(0xFF7FFFFFu);
@@ -68,7 +75,7 @@ fn run(unit: u32, rank: u32, is_real: bool) {
 {% endfor %}
         var subtotal = 0.0;
 {% for n in range(count) %}
-        subtotal += select(0.0, {% for lane in range(lanes) %}{{ " + " if lane }}weight(words{{ n }}[{{ lane }}], grown){% endfor %}, step{{ n }} < end);
+        subtotal += select(0.0, {% for lane in range(lanes) %}{{ " + " if lane }}term(words{{ n }}[{{ lane }}], grown){% endfor %}, step{{ n }} < end);
 {% endfor %}
         total = total * weight(bitcast<u32>(largest), grown) + subtotal;
         largest = grown;
