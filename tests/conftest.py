@@ -1,5 +1,6 @@
 """Settings for the whole suite: poisoned buffers, seeded examples, errors kept to their test."""
 
+import gc
 import os
 import re
 
@@ -11,9 +12,10 @@ from wgtensor.gpu import device
 
 # Read when the device opens. A kernel that skips an output element then shows a NaN.
 os.environ.setdefault("WGTENSOR_POISON", "1")
-# Most shaders run once on a few elements, and lavapipe's optimizer would take a quarter of the run.
-# The matrix, and the tests that start a process, turn it on again.
-os.environ.setdefault("GALLIVM_PERF", "nopt")
+# Most shaders run once on a few elements, so lavapipe's optimizer and its threads cost more than
+# they save. The matrix, and most tests that start a process, turn both on again.
+if os.environ.setdefault("GALLIVM_PERF", "nopt") == "nopt":
+    os.environ.setdefault("LP_NUM_THREADS", "0")
 
 # A first call compiles a pipeline, so no deadline means anything.
 settings.register_profile(
@@ -40,6 +42,10 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if not WITHOUT_NEW_SHADERS.match(item.nodeid) and not item.get_closest_marker("slow"):
             item.add_marker("shaders")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Otherwise each full collection walks through all of pytest's items.
 
 
 @pytest.fixture(autouse=True)

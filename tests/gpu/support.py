@@ -27,7 +27,7 @@ posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork or POSIX 
 
 def python(*arguments, **environment):
     """Run Python in the checkout. A variable given as None is unset."""
-    environment = {"GALLIVM_PERF": None, **environment}
+    environment = {"GALLIVM_PERF": None, "LP_NUM_THREADS": None, **environment}
     merged = {name: x for name, x in (os.environ | environment).items() if x is not None}
     command = [sys.executable, *arguments]
     return subprocess.run(

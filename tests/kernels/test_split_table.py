@@ -16,6 +16,7 @@ from wgtensor.gpu import device
 from wgtensor.gpu.buffer import Window
 
 LIMIT = 8
+QUICK = {"GALLIVM_PERF": "nopt", "LP_NUM_THREADS": "0"}  # As in tests/conftest.py.
 SHARES = 2  # Processes, so that workers can share the table.
 
 
@@ -54,7 +55,7 @@ def run_table(ops, checks):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("share", range(SHARES))
-@in_new_process(WGTENSOR_MAX_BINDING=str(LIMIT), WGTENSOR_BASELINE="1", GALLIVM_PERF="nopt")
+@in_new_process(WGTENSOR_MAX_BINDING=str(LIMIT), WGTENSOR_BASELINE="1", **QUICK)
 def test_the_typical_sample_of_every_op(share):
     """In baseline mode, where a piece that needed one more binding than the whole would fail."""
 
@@ -70,7 +71,7 @@ def test_the_typical_sample_of_every_op(share):
     not os.environ.get("WGTENSOR_TEST_SPLIT_TABLE"), reason="too slow for `make test`"
 )
 @pytest.mark.parametrize("share", range(8))
-@in_new_process(WGTENSOR_MAX_BINDING=str(LIMIT), WGTENSOR_SHADER_DUMP=None, GALLIVM_PERF="nopt")
+@in_new_process(WGTENSOR_MAX_BINDING=str(LIMIT), WGTENSOR_SHADER_DUMP=None, **QUICK)
 def test_every_sample_dtype_and_layout(share):
     def checks(op):
         for sample in op.samples:
