@@ -99,6 +99,7 @@ def test_denormals_and_nan_payloads_move_as_bits():
     assert [bits(each) for each in moved] == [words[::-1].tobytes()] * 5
 
 
+@pytest.mark.filterwarnings("ignore:an int32 result")
 def test_arithmetic_that_drivers_get_wrong():
     nan, zero = wt.tensor([np.nan]), wt.zeros(1)
     assert (nan != nan).item() and (nan != 0).item()
