@@ -24,7 +24,7 @@ fn run(thread: u32) {
         var keys = vec4(words[0], words[1], words[2], words[3]);
         var origins = vec4(words[4], words[5], words[6], words[7]);
 {% endif %}
-        var waiting = 0u{% for lane in range(lanes) %} | u32(precedes(keys[{{ lane }}], held{{ places - 1 }})) << {{ lane }}u{% endfor %};
+        var waiting = 0u{% for lane in range(lanes) %} | (u32(precedes(keys[{{ lane }}], held{{ places - 1 }})) << {{ lane }}u){% endfor %};
         while waiting != 0u {
             let lane = firstTrailingBit(waiting);
             let odd = (lane & 1u) == 1u;

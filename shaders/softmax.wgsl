@@ -66,9 +66,10 @@ fn run(unit: u32, rank: u32, is_real: bool) {
         var grown = largest;
 {% for n in range(count) %}
         let step{{ n }} = step + {{ n }}u * {{ team.size }};
-        var words{{ n }} = source({{ place }}select(step, step{{ n }}, step{{ n }} < end) * {{ lanes }}u);
+        let at{{ n }} = select(step, step{{ n }}, step{{ n }} < end) * {{ lanes }}u;
+        var words{{ n }} = source({{ place }}at{{ n }});
 {% for lane in range(4 if skewed else 0) %}
-        words{{ n }}[{{ lane }}] = select(opaque(0xFF800000u), words{{ n }}[{{ lane }}], 4u * step{{ n }} + {{ lane }}u - skew < params.length);
+        words{{ n }}[{{ lane }}] = select(opaque(0xFF800000u), words{{ n }}[{{ lane }}], at{{ n }} + {{ lane }}u - skew < params.length);
 {% endfor %}
         {% for lane in range(lanes) %}grown = max(grown, bitcast<f32>(words{{ n }}[{{ lane }}])); {% endfor %}
 

@@ -99,7 +99,9 @@ def _update_whole(updates: Sequence[Update]) -> None:
 
 def _is_plain(update: Update) -> bool:
     is_float32 = all(x._dtype is float32 for x in (update.gradient, *update.targets))
-    return is_float32 and not update.gradient.is_sparse
+    # Unless they are donated, one kernel binds the gradient, and each target's old and new value.
+    fits = 1 + 2 * len(update.targets) <= devices.get().max_bindings
+    return is_float32 and fits and not update.gradient.is_sparse
 
 
 @functools.cache
