@@ -15,6 +15,7 @@ import functools
 import math
 import os
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple, TypeVar
@@ -96,6 +97,7 @@ def _abort() -> None:
     for stream in (sys.stdout, sys.stderr):
         with suppress(Exception):
             stream.flush()
+    time.sleep(0.5)  # The launcher drops output that it has not passed on when the job ends.
     _mpi().COMM_WORLD.Abort(1)
 
 
