@@ -16,14 +16,16 @@ var<storage, {{ "read" if phase == "finish" else "read_write" }}> summaries: arr
 
 fn weight(word: u32, largest: f32) -> f32 { return softmax_weight(bitcast<f32>(word), largest); }
 
-{% if phase == "summary" %}
-// The built-in is twice as fast. WGSL holds it to 3 + 2|x| units in the last place, so the terms that
-// matter to a total are as good as its additions.
+{% if phase != "whole" %}
+// The built-in is twice as fast. WGSL holds it to 3 + 2|x| units in the last place, and rounding the
+// difference `x` already costs up to |x| of them. Below -87 the result would be denormal.
 fn term(word: u32, largest: f32) -> f32 {
     let x = below_largest_f32(bitcast<f32>(word), largest);
-    return select(select(0.0, x, isnan_f32(x)), exp(x), magnitude(x) < 0x42A00000u);
+    // Once a NaN is in the total, it reaches the whole row from there.
+    return select({{ "select(0.0, x, isnan_f32(x))" if phase == "summary" else "0.0" }}, exp(x), magnitude(x) < 0x42AE0000u);
 }
-{% elif phase == "finish" %}
+{% endif %}
+{% if phase == "finish" %}
 // A row's maximum, and the total of its weights.
 fn joined_summaries(row: u32, rank: u32) -> vec2<f32> {
     var largest = -infinity();
@@ -41,7 +43,11 @@ fn joined_summaries(row: u32, rank: u32) -> vec2<f32> {
 {% endif %}
 
 fn result(word: u32, row: vec2<f32>) -> u32 {
-    return bitcast<u32>({{ "below_largest_f32(bitcast<f32>(word), row.x) - row.y" if log else "weight(word, row.x) / row.y" }});
+{% if log %}
+    return bitcast<u32>(below_largest_f32(bitcast<f32>(word), row.x) - row.y);
+{% else %}
+    return bitcast<u32>({{ "weight" if phase == "whole" else "term" }}(word, row.x) / row.y);
+{% endif %}
 }
 
 {% set place = "0u, origin + " if skewed else "row, " %}
