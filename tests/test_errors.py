@@ -79,6 +79,7 @@ def test_no_message_can_start_with_an_internal_name():
     public |= {*wt.__all__, *(name for name in dir(wt.Tensor) if name[0] != "_" or name[1] == "_")}
     found = set(declared_names())
     assert {"gather", "Tensor", "compile"} <= found
+    public |= {"from_torch", "to_torch"}  # Importing their module needs PyTorch.
     assert found - public == {None, "index", "save_for_backward"}  # Subscripts, and a `ctx`'s.
 
 

@@ -73,6 +73,11 @@ def warn_at_caller(warning: Warning) -> None:
     warnings.warn(warning, stacklevel=level)
 
 
+def warn(message: str) -> None:
+    """Warn of a likely mistake, naming the call and pointing at the user's line."""
+    warn_at_caller(error(UserWarning, message))
+
+
 def named_as(name: str) -> Callable[[FunctionT], FunctionT]:
     """Decorates a public function whose errors start with `name`, unless another one called it."""
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import copy
+import inspect
 import numbers
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
@@ -14,11 +15,10 @@ from wgtensor import ops
 from wgtensor.autograd import no_grad
 from wgtensor.cells.cell import write_lock
 from wgtensor.dtypes import mode
-from wgtensor.errors import error
+from wgtensor.errors import error, warn
 from wgtensor.interrupts import uninterrupted
 from wgtensor.nn import pytorch
 from wgtensor.nn.parameter import Parameter
-from wgtensor.nn.utils import warn
 from wgtensor.tensor import Tensor
 
 if TYPE_CHECKING:
@@ -34,14 +34,50 @@ class IncompatibleKeys(NamedTuple):
     unexpected_keys: list[str]
 
 
+def declared_state(module: Module, keep_vars: bool) -> dict[str, Any]:
+    """What the module's `state_dict` gives. A subclass's version may take no arguments."""
+    method = module._original().state_dict
+    options = {"keep_vars": True} if keep_vars else {}
+    try:
+        inspect.signature(method).bind(**options)
+    except TypeError:
+        options = {}
+    return method(**cast(Any, options))
+
+
+def _targets(module: Module) -> tuple[dict[str, Any], set[str]]:
+    """What a load may write to, by name, and the names that a state must have.
+
+    A subclass's `state_dict` may leave tensors out, or give copies, and a write to one of those
+    would be lost. So its entries count only where they add a name for a tensor that lasts.
+    """
+    targets: dict[str, Any] = {}
+    optional = set()
+    for path, owner in module.named_modules(remove_duplicate=False):
+        prefix = f"{path}." if path else ""
+        targets |= {prefix + name: value for name, value in owner._own_state(True).items()}
+        optional |= {prefix + name for name in getattr(type(owner), "_optional_state", ())}
+    declared = declared_state(module, True)
+    required = (declared.keys() & targets.keys()) - optional
+    if added := [name for name in declared if name not in targets]:
+        again = declared_state(module, True)
+        for name in added:
+            first, second = declared[name], again.get(name)
+            are_tensors = isinstance(first, Tensor) and isinstance(second, Tensor)
+            if are_tensors and first._cell.storage is cast(Tensor, second)._cell.storage:
+                targets[name] = first
+                required.add(name)
+    return targets, required
+
+
 def load_into(
     module: Module, state: Mapping[str, Any], strict: bool, assign: bool
 ) -> IncompatibleKeys:
     if not isinstance(state, Mapping):
         raise error(TypeError, f"the state must be a mapping, not {type(state).__name__}")
-    targets = module.state_dict(keep_vars=True)
+    targets, required = _targets(module)
     keys = IncompatibleKeys(
-        [name for name in targets if name not in state],
+        [name for name in targets if name not in state and name in required],
         [name for name in state if name not in targets],
     )
     found = [name for name in targets if name in state]

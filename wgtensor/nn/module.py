@@ -14,10 +14,10 @@ from wgtensor.dtypes import bfloat16, float16, float32
 from wgtensor.errors import error, named_methods, user_code
 from wgtensor.nn import pytorch, swapping
 from wgtensor.nn.conversion import convert
+from wgtensor.nn.gradients import clear_gradients
 from wgtensor.nn.hooks import Hook, HookHandle
-from wgtensor.nn.loading import EXTRA_STATE, IncompatibleKeys, load_into
+from wgtensor.nn.loading import EXTRA_STATE, IncompatibleKeys, declared_state, load_into
 from wgtensor.nn.parameter import Parameter
-from wgtensor.nn.utils import clear_gradients
 from wgtensor.tensor import Tensor
 
 M = TypeVar("M", bound="Module")
@@ -285,16 +285,22 @@ class Module:
 
     def state_dict(self, *, prefix: str = "", keep_vars: bool = False) -> dict[str, Any]:
         """Return detached views of the parameters and persistent buffers, by dotted name."""
-        entries = {}
-        for path, module in self.named_modules(remove_duplicate=False):
-            for table in ("_parameters", "_buffers"):
-                for name, tensor in module._own_tensors(table):
-                    if name not in module._unsaved_buffers:
-                        entries[prefix + _join(path, name)] = (
-                            tensor if keep_vars else tensor.detach()
-                        )
-            if type(module).get_extra_state is not Module.get_extra_state:
-                entries[prefix + _join(path, EXTRA_STATE)] = module.get_extra_state()
+        entries = self._own_state(keep_vars)
+        for name, child in self._modules.items():
+            if child is not None:
+                own = declared_state(child, keep_vars)
+                entries |= {f"{name}.{key}": value for key, value in own.items()}
+        return {prefix + name: value for name, value in entries.items()}
+
+    def _own_state(self, keep_vars: bool) -> dict[str, Any]:
+        entries = {
+            name: tensor if keep_vars else tensor.detach()
+            for table in ("_parameters", "_buffers")
+            for name, tensor in self._own_tensors(table)
+            if name not in self._unsaved_buffers
+        }
+        if type(self).get_extra_state is not Module.get_extra_state:
+            entries[EXTRA_STATE] = self.get_extra_state()
         return entries
 
     def get_extra_state(self) -> Any:
@@ -381,6 +387,10 @@ class Module:
         return self
 
     def cpu(self: M) -> M:
+        """Return the module: there is one device."""
+        return self
+
+    def cuda(self: M, device: object = None) -> M:
         """Return the module: there is one device."""
         return self
 

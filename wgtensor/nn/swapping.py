@@ -11,9 +11,8 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from wgtensor import compiler
-from wgtensor.errors import error
+from wgtensor.errors import error, warn
 from wgtensor.nn import pytorch
-from wgtensor.nn.utils import warn
 from wgtensor.tensor import Tensor
 
 if TYPE_CHECKING:

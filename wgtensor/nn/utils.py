@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable
 
 from wgtensor import ops
 from wgtensor.autograd import GradientStore, no_grad
@@ -13,10 +12,9 @@ from wgtensor.cells.cell import write_lock
 from wgtensor.compiler import fuse
 from wgtensor.core.primitive import bind
 from wgtensor.dtypes import DType
-from wgtensor.errors import error, named, warn_at_caller
-from wgtensor.interrupts import uninterrupted
-from wgtensor.nn import pytorch
-from wgtensor.ops.indexing.sparse import from_rows, sparse_rows
+from wgtensor.errors import error, named
+from wgtensor.nn.gradients import gradients_of, listed, set_gradients
+from wgtensor.ops.indexing.sparse import sparse_rows
 from wgtensor.primitives.joint_norm import PowerSum
 from wgtensor.tensor import Tensor
 from wgtensor.transforms.history import detached
@@ -115,68 +113,8 @@ def _like(gradient: Tensor, stored: Tensor) -> Tensor:
     return wrap(sparse_rows(gradient).with_rows(stored._value())) if gradient.is_sparse else stored
 
 
-def _zeros_like(gradient: Tensor) -> Tensor:
-    if not gradient.is_sparse:
-        return ops.zeros_like(gradient)
-    return from_rows(gradient._shape, [], ops.zeros(0, gradient.shape[1], dtype=gradient.dtype))
-
-
 def _joint_norm(tensors: list[Tensor], order: float) -> Tensor:
     if not tensors:
         return ops.zeros(())
     total = wrap(bind(PowerSum(order), *[detached(tensor._value()) for tensor in tensors]))
     return total if order in (1, math.inf) else total.sqrt() if order == 2 else total ** (1 / order)
-
-
-def warn(message: str) -> None:
-    """Warn of a likely mistake, naming the call and pointing at the user's line."""
-    warn_at_caller(error(UserWarning, message))
-
-
-def listed(parameters: Tensor | Iterable[Any]) -> list[Any]:
-    """One tensor or many as a list, with a warning if they come from a used-up iterator."""
-    if isinstance(parameters, Tensor) or pytorch.is_tensor(parameters):
-        return [parameters]
-    found = list(parameters)
-    if not found and isinstance(parameters, Iterator):
-        warn("the iterator of parameters is empty; if it was used before, keep a list instead")
-    return found
-
-
-def gradients_of(parameters: list[Tensor], grads: GradientStore | None) -> dict[Tensor, Tensor]:
-    """Map each parameter that has a gradient to it, from `grads` or else from `.grad`."""
-    if grads is not None and not isinstance(grads, GradientStore):
-        raise error(TypeError, f"grads must be a GradientStore, not {type(grads).__name__}")
-    found = {}
-    for parameter in parameters:
-        if not isinstance(parameter, Tensor):
-            raise error(
-                TypeError, f"parameters must be tensors, not {pytorch.type_name(parameter)}"
-            )
-        gradient = parameter.grad if grads is None else grads.get(parameter)
-        if gradient is not None:
-            found[parameter] = gradient
-    return found
-
-
-@uninterrupted()
-def set_gradients(gradients: dict[Tensor, Tensor], grads: GradientStore | None) -> None:
-    """Make these the parameters' gradients, in `grads` or else in `.grad`."""
-    for parameter, gradient in gradients.items():
-        if grads is None:
-            parameter.grad = gradient
-        elif parameter in grads:
-            grads.replace(parameter, gradient)
-        else:
-            grads.accumulate(parameter, gradient)
-
-
-def clear_gradients(parameters: Iterable[Tensor], set_to_none: bool) -> None:
-    """Drop each `.grad`, or replace those that exist with zeros."""
-    cleared = [
-        (parameter, None if set_to_none or parameter.grad is None else _zeros_like(parameter.grad))
-        for parameter in parameters
-    ]
-    with uninterrupted():
-        for parameter, gradient in cleared:
-            parameter.grad = gradient
