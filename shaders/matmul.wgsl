@@ -1,5 +1,6 @@
 // One invocation keeps a {{ height }} x {{ width }} tile of a product in registers, over one part of the
 // depth. `a` is [batch, m, k] and `b` is [batch, k, n], both strided; `out` is [parts, batch, m, n].
+// An axis may stand for several, as a convolution's depth does for taps and channels.
 // At the edges, loads are clamped to the last row or column and stores are skipped.
 {% import "entry.wgsl" as entry with context %}
 {{ entry.quads() }}
@@ -10,31 +11,47 @@ alias Vector = vec4<{{ type }}>;
 {% set buffers = {"a": a, "b": b} %}
 {% set unroll = 4 if "depth" in (a_vectors, b_vectors) else 1 %}
 
+{# How far an index moves along an axis. `merged` has those that stand for several, and how many. #}
+{% macro reach(axis, index) -%}
+{{ "%s_reach(%s)" % (axis, index) if axis in dict(merged) else "(%s) * params.%s" % (index, axis) }}
+{%- endmacro %}
+{% for axis, rank in merged %}
+fn {{ axis }}_reach(index{{ rank - 1 }}: u32) -> u32 {
+{% for n in range(rank - 1, 0, -1) %}
+    let index{{ n - 1 }} = index{{ n }} / params.{{ axis }}_size{{ n }};
+{% endfor %}
+    return {% for n in range(rank) %}{{ " + " if n }}index{{ n }} * params.{{ axis }}_step{{ n }}{% endfor %};
+}
+{% endfor %}
+
 {# Where each of the tile's rows of `a`, or columns of `b`, starts. #}
-{% macro starts(name, vectors, count, first, size, stride) %}
+{% macro starts(name, vectors, count, first, size, axis) %}
 {% set group = 4 if vectors == "outer" else 1 %}
 {% for n in range(0, count, group) %}
     let {{ name }}_start{{ n }} = params.{{ name }}_offset + entry * params.{{ name }}_batch
-        + min({{ first }} + {{ n }}u, {{ size }} - {{ group }}u) * {{ stride }};
+        + {{ reach(axis, "min(%s + %du, %s - %du)" % (first, n, size, group)) }};
 {% endfor %}
 {% endmacro %}
 
 {# Defines name_step_quad: four of those rows or columns, at each unrolled step of the depth. #}
-{% macro loads(name, vectors, count, stride) %}
+{% macro loads(name, vectors, count, axis) %}
+{% for step in range(1 if vectors == "depth" else unroll) %}
+        let {{ name }}_at{{ step }} = {{ "at" if vectors == "depth" and axis not in dict(merged) else reach(axis, "at + %du" % step) }};
+{% endfor %}
 {% if vectors == "depth" %}
 {% for n in range(count) %}
-        let {{ name }}_run{{ n }} = bitcast<Vector>({{ buffers[name].load("(%s_start%d + at) / 4u" % (name, n)) }});
+        let {{ name }}_run{{ n }} = bitcast<Vector>({{ buffers[name].load("(%s_start%d + %s_at0) / 4u" % (name, n, name)) }});
 {% endfor %}
 {% endif %}
 {% for step in range(unroll) %}
 {% for first in range(0, count, 4) %}
         let {{ name }}_{{ step }}_{{ first // 4 }} =
 {% if vectors == "outer" %}
-            bitcast<Vector>({{ buffers[name].load("(%s_start%d + (at + %du) * %s) / 4u" % (name, first, step, stride)) }});
+            bitcast<Vector>({{ buffers[name].load("(%s_start%d + %s_at%d) / 4u" % (name, first, name, step)) }});
 {% elif vectors == "depth" %}
             Vector({% for n in range(first, first + 4) %}{{ name }}_run{{ n }}[{{ step }}], {% endfor %});
 {% else %}
-            bitcast<Vector>(vec4({% for n in range(first, first + 4) %}{{ buffers[name].load("%s_start%d + (at + %du) * %s" % (name, n, step, stride)) }}, {% endfor %}));
+            bitcast<Vector>(vec4({% for n in range(first, first + 4) %}{{ buffers[name].load("%s_start%d + %s_at%d" % (name, n, name, step)) }}, {% endfor %}));
 {% endif %}
 {% endfor %}
 {% endfor %}
@@ -49,16 +66,16 @@ fn run(tile: u32{{ ", member: u32" if shared }}) {
     let across = tile - band * params.across;
     let row = ({{ "down * %du + member" % workgroup if shared == "columns" else "down" }}) * {{ height }}u;
     let column = ({{ "across * %du + member" % workgroup if shared == "rows" else "across" }}) * {{ width }}u;
-{{ starts("a", a_vectors, height, "row", "params.m", "params.a_row") }}
-{{ starts("b", b_vectors, width, "column", "params.n", "params.b_column") }}
+{{ starts("a", a_vectors, height, "row", "params.m", "a_row") }}
+{{ starts("b", b_vectors, width, "column", "params.n", "b_column") }}
 {% for r in range(height) %}
     {% for q in range(width // 4) %}var sum_{{ r }}_{{ q }} = Vector(); {% endfor %}
 
 {% endfor %}
     let end = min(params.k, (part + 1u) * params.depth);
     for (var at = part * params.depth; at < end; at += {{ unroll }}u) {
-{{ loads("a", a_vectors, height, "params.a_column") }}
-{{ loads("b", b_vectors, width, "params.b_row") }}
+{{ loads("a", a_vectors, height, "a_column") }}
+{{ loads("b", b_vectors, width, "b_row") }}
 {% for r in range(height) %}
 {% for step in range(unroll) %}
         {% for q in range(width // 4) %}sum_{{ r }}_{{ q }} += a_{{ step }}_{{ r // 4 }}[{{ r % 4 }}] * b_{{ step }}_{{ q }}; {% endfor %}

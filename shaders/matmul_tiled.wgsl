@@ -1,19 +1,22 @@
-// A workgroup owns a {{ tile }} x {{ tile }} tile of a product, over one part of the depth. It stages 16 steps at
-// a time in workgroup memory: half of its invocations load a block of `a` each, and the rest one of `b`.
+{# A small tile stages twice the steps, so that loading takes the same share of its loop. #}
+{% set steps = 1024 // tile %}
+// A workgroup owns a {{ tile }} x {{ tile }} tile of a product, over one part of the depth. It stages {{ steps }} steps at
+// a time in workgroup memory, for which 64 invocations each load a block of `a`, and the last 64 one of `b`.
 // An invocation keeps {{ tile // 8 }} x 4 sums, and the steps are unrolled, so that little else runs between
 // the multiply-adds. The result is [parts, batch, m, n].
+// Vectors along: {{ a_along or "nothing" }}, {{ b_along or "nothing" }}.
 {% import "entry.wgsl" as entry with context %}
 {% include "matmul_blocks.wgsl" %}
 {% set quads = tile // 4 %}
 {% set bands = tile // 32 %}
 // [depth, outer / 4], with a spare column so that stores along the depth spread over the banks. As two
 // indices, of which one is constant, a read needs no check of its bounds within the loop.
-var<workgroup> a_tile: array<array<Vector, {{ quads + 1 }}>, 16>;
-var<workgroup> b_tile: array<array<Vector, {{ quads + 1 }}>, 16>;
+var<workgroup> a_tile: array<array<Vector, {{ quads + 1 }}>, {{ steps }}>;
+var<workgroup> b_tile: array<array<Vector, {{ quads + 1 }}>, {{ steps }}>;
 
 {% macro stage(name, along, first) %}
-            let quad = {{ "slot / 4u" if along == "depth" else "slot %% %du" % quads }};
-            let step = {{ "slot % 4u" if along == "depth" else "slot / %du" % quads }} * 4u;
+            let quad = {{ "slot / %du" % (steps // 4) if along == "depth" else "slot %% %du" % quads }};
+            let step = {{ "slot %% %du" % (steps // 4) if along == "depth" else "slot / %du" % quads }} * 4u;
             let block = {{ name }}_block(entry, {{ first }} + 4u * quad, at + step, end);
 {% for n in range(4) %}
             {{ name }}_tile[step + {{ n }}u][quad] = block[{{ n }}];
@@ -29,19 +32,19 @@ fn run(tile: u32, member: u32) {
     let left = (tile - band * params.across) * {{ tile }}u;
     let y = member / {{ quads }}u;
     let x = member % {{ quads }}u;
-    let slot = member % {{ tile }}u;
+    let slot = member % 64u;
 {% for r in range(4 * bands) %}
     var sum{{ r }} = Vector();
 {% endfor %}
     let end = min(params.k, (part + 1u) * params.depth);
-    for (var at = part * params.depth; at < end; at += 16u) {
-        if member < {{ tile }}u {
+    for (var at = part * params.depth; at < end; at += {{ steps }}u) {
+        {{ "if member < 64u " if tile == 64 }}{
 {{ stage("a", a_along, "top") }}
-        } else {
+        } {{ "else " if tile == 64 }}{
 {{ stage("b", b_along, "left") }}
         }
         workgroupBarrier();
-{% for step in range(16) %}
+{% for step in range(steps) %}
         let columns{{ step }} = b_tile[{{ step }}][x];
 {% for band in range(bands) %}
         let rows{{ step }}_{{ band }} = a_tile[{{ step }}][y + {{ 8 * band }}u];

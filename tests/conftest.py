@@ -3,6 +3,7 @@
 import gc
 import os
 import re
+import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -16,6 +17,12 @@ os.environ.setdefault("WGTENSOR_POISON", "1")
 # they save. The matrix, and most tests that start a process, turn both on again.
 if os.environ.setdefault("GALLIVM_PERF", "nopt") == "nopt":
     os.environ.setdefault("LP_NUM_THREADS", "0")
+# The workers inherit this. They fill the cores, and OpenBLAS's idle threads would spin beside them.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+# A shell's background job starts with SIGINT ignored, and the tests of Ctrl-C need it.
+if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # A first call compiles a pipeline, so no deadline means anything.
 settings.register_profile(
@@ -42,10 +49,17 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if not WITHOUT_NEW_SHADERS.match(item.nodeid) and not item.get_closest_marker("slow"):
             item.add_marker("shaders")
+    items.sort(key=lambda item: not item.get_closest_marker("first"))
 
 
 def pytest_collection_finish():
     gc.freeze()  # Otherwise each full collection walks through all of pytest's items.
+
+
+def pytest_runtest_logfinish():
+    """The same for the reports, plans and pipelines that pile up during a run."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

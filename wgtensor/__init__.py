@@ -4,8 +4,15 @@ import importlib as _importlib
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
-from wgtensor import autograd, compiler, func, memory, nn, ops, optim
-from wgtensor.autograd import GradientStore, enable_grad, is_grad_enabled, no_grad, set_grad_enabled
+from wgtensor import autograd, compiler, func, graph, linalg, memory, nn, ops, optim, utils
+from wgtensor.autograd import (
+    GradientStore,
+    enable_grad,
+    inference_mode,
+    is_grad_enabled,
+    no_grad,
+    set_grad_enabled,
+)
 from wgtensor.compiler.compiled import compile
 from wgtensor.dtypes import DType as dtype
 from wgtensor.dtypes import bfloat16, float16, float32, int8, int16, int32, uint8
@@ -13,9 +20,18 @@ from wgtensor.dtypes import bool_ as bool
 from wgtensor.dtypes import mode as _mode
 from wgtensor.dtypes import unsupported_dtype as _unsupported_dtype
 from wgtensor.errors import DeviceLostError, NoAdapterError, OutOfMemoryError
+from wgtensor.exchange import copy_to_wgpu, from_dlpack, from_wgpu
+from wgtensor.exporting import export
 from wgtensor.func import vmap
 from wgtensor.func.user_kernel import kernel
-from wgtensor.gpu.device import adapter_info, adapters, counters, synchronize
+from wgtensor.gpu.device import (
+    adapter_info,
+    adapters,
+    counters,
+    synchronize,
+    use_wgpu_device,
+    wgpu_device,
+)
 from wgtensor.gpu.profile import profile
 from wgtensor.moved import register_old_paths as _register_old_paths
 from wgtensor.serialization import load, save
@@ -28,7 +44,7 @@ if _TYPE_CHECKING:
     from wgtensor import distributed as distributed
     from wgtensor import testing as testing
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _register_old_paths()
 
@@ -54,14 +70,20 @@ __all__ = [
     "bool",
     "compile",
     "compiler",
+    "copy_to_wgpu",
     "counters",
     "dtype",
     "enable_grad",
+    "export",
     "float",
     "float16",
     "float32",
+    "from_dlpack",
+    "from_wgpu",
     "func",
+    "graph",
     "half",
+    "inference_mode",
     "int",
     "int8",
     "int16",
@@ -69,6 +91,7 @@ __all__ = [
     "int64",
     "is_grad_enabled",
     "kernel",
+    "linalg",
     "load",
     "long",
     "memory",
@@ -81,7 +104,10 @@ __all__ = [
     "short",
     "synchronize",
     "uint8",
+    "use_wgpu_device",
+    "utils",
     "vmap",
+    "wgpu_device",
 ]
 __all__ += ops.__all__
 

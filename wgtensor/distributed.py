@@ -29,8 +29,8 @@ from wgtensor.gpu import device
 from wgtensor.gpu.adapter import AdapterInfo
 from wgtensor.interrupts import uninterrupted
 from wgtensor.nn import Module
+from wgtensor.nn.gradients import gradients_of, listed, set_gradients
 from wgtensor.nn.loading import copy_all
-from wgtensor.nn.utils import gradients_of, listed, set_gradients
 from wgtensor.ops.indexing.sparse import from_rows
 from wgtensor.tensor import Tensor
 

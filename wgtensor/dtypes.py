@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import struct
+import threading
 from typing import Any
 
 import numpy as np
@@ -88,19 +89,29 @@ DTYPES = {
 }
 
 
-class _Mode:
-    """What `wt.use_pytorch_dtypes` sets, for the whole process."""
+def _mode_fields(is_pytorch: bool) -> dict[str, Any]:
+    long, watched = (int64, None) if is_pytorch else (int32, int32)
+    return {"is_pytorch": is_pytorch, "long": long, "watched": watched}
 
-    __slots__ = ("is_pytorch", "long", "watched")
 
-    def __init__(self) -> None:
-        self.set(False)
+PYTORCH_MODE = _mode_fields(True)
 
-    def set(self, is_pytorch: bool) -> None:
-        self.is_pytorch = is_pytorch
-        self.long = int64 if is_pytorch else int32  # Of Python ints, indices and integer sums.
-        # Where int32 stands in for int64, its overflow is reported: see gpu/overflow.py.
-        self.watched = None if is_pytorch else int32
+
+class _Mode(threading.local):
+    """What `wt.use_pytorch_dtypes` sets, for the whole process.
+
+    The setting lives on the class. A kernel of the PyTorch device lays `PYTORCH_MODE` over it, in
+    its own thread's attributes, for as long as it runs.
+    """
+
+    is_pytorch: bool
+    long: DType  # Of Python ints, indices and integer sums.
+    watched: DType | None  # int32 where it stands in for int64: see gpu/overflow.py.
+
+    @classmethod
+    def set(cls, is_pytorch: bool) -> None:
+        for name, value in _mode_fields(is_pytorch).items():
+            setattr(cls, name, value)
 
     def checked(self, combine: str, dtype: DType) -> str:
         """How to combine a user's data: a watched sum or product reports its overflow."""
@@ -109,6 +120,7 @@ class _Mode:
 
 
 mode = _Mode()
+mode.set(False)
 
 
 def as_dtype(dtype: object) -> DType:

@@ -53,6 +53,13 @@ fn logaddexp_f32(a: f32, b: f32) -> f32 {
     return select(larger, larger + log1p_f32(exp_f32(neg_f32(abs_f32(a - b)))), isfinite_f32(larger));
 }
 
+// The terms are hidden, or fast math would gather those with `wanted`, which then cancel.
+fn binary_cross_entropy_f32(chance: f32, wanted: f32) -> f32 {
+    let if_false = from_bits(bitcast<u32>(wanted - 1.0)) * maximum_f32(log1p_f32(neg_f32(chance)), -100.0);
+    let if_true = wanted * maximum_f32(log_f32(chance), -100.0);
+    return from_bits(bitcast<u32>(if_false)) - from_bits(bitcast<u32>(if_true));
+}
+
 // How far a logit lies below the largest. Large logits would swamp whatever is subtracted next, if a
 // compiler regrouped the two.
 fn below_largest_f32(logit: f32, largest: f32) -> f32 { return from_bits(bitcast<u32>(logit - largest)); }

@@ -54,3 +54,40 @@ fn random_below_i64(key_low: i32, key_high: i32, counter: i32, range: vec2<u32>)
     let bits = threefry(key_low, key_high, counter).yx;
     return select(bits, multiply_high_u64(bits, range), to_bool_i64(range));
 }
+
+// MurmurHash3's finalizer: a permutation of words in which every bit affects every other.
+fn avalanche(word: u32) -> u32 {
+    let first = (word ^ (word >> 16u)) * 0x85EBCA6Bu;
+    let second = (first ^ (first >> 13u)) * 0xC2B2AE35u;
+    return second ^ (second >> 16u);
+}
+
+// Where a random permutation of [0, size) takes `item`. Each stream has a permutation of its own, so
+// items 0 to k - 1 give a sample without replacement, at a cost that does not depend on the size.
+//
+// This is the swap-or-not shuffle (Hoang, Morris and Rogaway, 2012). Each round pairs the items
+// off at random, and a coin decides whether a pair trades places.
+fn random_place_i32(key_low: i32, key_high: i32, stream: i32, item: i32, size: i32) -> i32 {
+    var seed = threefry(key_low, key_high, stream);
+    var at = u32(item);
+    for (var turn = 0u; turn < 48u; turn++) {
+        seed += vec2(0x9E3779B9u, 0x7F4A7C15u);
+        let total = multiply_high(avalanche(seed.x), u32(size));
+        let partner = total - at + select(0u, u32(size), total < at);
+        at = select(at, partner, avalanche(avalanche(seed.y) + max(at, partner)) < 0x80000000u);
+    }
+    return i32(at);
+}
+
+fn random_place_i64(key_low: i32, key_high: i32, item: vec2<u32>, size: vec2<u32>) -> vec2<u32> {
+    var seed = threefry(key_low, key_high, 0);
+    var at = item;
+    for (var turn = 0u; turn < 48u; turn++) {
+        seed += vec2(0x9E3779B9u, 0x7F4A7C15u);
+        let total = multiply_high_u64(vec2(avalanche(seed.x ^ seed.y), avalanche(seed.x)), size);
+        let partner = add_i64(sub_i64(total, at), select(vec2(0u), size, lt_u64(total, at)));
+        let pair = maximum_i64(at, partner);
+        at = select(at, partner, avalanche(avalanche(avalanche(seed.y) + pair.x) + pair.y) < 0x80000000u);
+    }
+    return at;
+}

@@ -10,6 +10,7 @@ import threading
 
 import numpy as np
 import pytest
+import wgpu
 
 import wgtensor as wt
 from tests.gpu.support import in_new_process, posix_only
@@ -173,3 +174,23 @@ def test_while_a_read_waits_for_the_device():
                 x = x @ x
             x.numpy()
     assert np.array_equal(x.numpy(), np.eye(256)) and device.get().failure is None
+
+
+@in_new_process()
+def test_no_finalizer_of_a_submit_or_a_compile_can_swallow_it():
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    x, ended = wt.ones(3), []
+    x.tolist()
+    finalize = wgpu.GPUObjectBase.__del__
+
+    def watched(self):
+        exposed = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        ended.append((type(self).__name__, exposed))
+        finalize(self)
+
+    wgpu.GPUObjectBase.__del__ = watched
+    for _ in range(2 * stream.BATCH_DISPATCHES):
+        x = x + wt.tensor([1.0, 2.0, 3.0])
+    x.tolist()
+    assert {"GPUBuffer", "GPUCommandEncoder", "GPUShaderModule"} <= {name for name, _ in ended}
+    assert not [name for name, exposed in ended if exposed]

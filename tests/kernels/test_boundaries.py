@@ -169,6 +169,15 @@ def test_softmax_with_a_chunk_that_is_all_masked(tuned):
     assert np.isnan(weights[1]).all()
 
 
+def test_softmax_of_long_rows_keeps_small_weights_and_spreads_nan(tuned):
+    length = 3 * tuned.team * tuned.softmax_chunk + 1
+    data = np.tile(np.linspace(-70, 0, length, dtype=np.float32), (3, 1))
+    data[1, 5], data[2, -9] = np.nan, np.inf
+    weights, exact = wt.tensor(data).softmax(1).numpy(), np.exp(data[0].astype(float))
+    np.testing.assert_allclose(weights[0], exact / exact.sum(), rtol=2e-5)
+    assert np.isnan(weights[1:]).all()
+
+
 def ids_with_a_run(before, length, ordered):
     """Segment 1 has `length` members, and starts at `before` once the ids are sorted."""
     ids = np.repeat([0, 1, 3], [before, length, 5])

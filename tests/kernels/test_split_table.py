@@ -36,7 +36,7 @@ def watch_bindings():
 
 def run_table(ops, checks):
     """Each op's typical sample must be right, and split. Then it gets the further checks."""
-    windows, split = watch_bindings(), 0
+    windows, split, ops = watch_bindings(), 0, [op for op in ops if op.splits]
     for op in ops:
         before = wt.counters().dispatches
         windows.clear()

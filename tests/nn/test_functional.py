@@ -344,3 +344,7 @@ def test_grouped_queries_share_heads():
 def test_bad_input(call, kind, message):
     with pytest.raises(kind, match=message):
         call(wt.zeros(2, 3))
+
+
+def test_nll_loss_takes_an_ignore_index_beyond_int32():
+    assert F.nll_loss(wt.tensor([[-1.0, -2.0]]), [1], ignore_index=2**40).item() == 2

@@ -15,6 +15,7 @@ import wgtensor as wt
 FLOAT = ("float32",)
 NUMBERS = ("float32", "int32")
 INTEGERS = ("int32", "bool")
+NAMESPACES = {"functional": wt.nn.functional, "graph": wt.graph, "linalg": wt.linalg}
 ALL = ("float32", "int32", "bool")
 
 
@@ -155,7 +156,7 @@ class Op:
     samples: list[Sample]
     dtypes: tuple[str, ...] = FLOAT
     bad: list[Bad] = field(default_factory=list)
-    # Where the name lives: "both", "function" (wt.name), "method" or "functional" (nn.functional).
+    # Where the name lives: "both", "function" (wt.name), "method", or a key of NAMESPACES.
     home: str = "both"
     # Whether Tensor has the method `name_`.
     in_place: bool = False
@@ -165,6 +166,8 @@ class Op:
     # Replaces the lookup by name.
     call: Callable | None = None
     differentiable: bool = True
+    # Whether it works on operands past the binding limit.
+    splits: bool = True
 
     def spellings(self, name=None):
         """Each way to call the op, or its alias `name`."""
@@ -173,7 +176,7 @@ class Op:
             return [self.call]
         if self.home == "method":
             return [method(name)]
-        function = getattr(wt.nn.functional if self.home == "functional" else wt, name)
+        function = getattr(NAMESPACES.get(self.home, wt), name)
         return [function, method(name)] if self.home == "both" else [function]
 
     def run(self, sample, tensors):

@@ -240,3 +240,19 @@ def test_sums_are_still_right_when_they_need_not_be_deterministic():
         )
     finally:
         wt.use_deterministic_algorithms(True)
+
+
+def test_a_running_total_is_untouched_by_other_segments():
+    x, ids = wt.tensor([1e30, 1.0, wt.nan, 2.0, wt.inf, 4.0, wt.nan]), [0, 1, 0, 1, 2, 1, -1]
+    assert wt.segment_cumsum(x, ids, 3)[1::2].tolist() == [1, 3, 7]
+    large = [2**31 - 1, 2**31 - 2, 1]
+    assert wt.segment_cumsum(large, [0, 1, 1], 2).tolist() == [2**31 - 1, 2**31 - 2, 2**31 - 1]
+
+
+def test_sorting_and_running_totals_in_long_segments():
+    rng = np.random.default_rng(0)
+    x, ids = rng.integers(-9, 9, 30_000).astype(np.float32), rng.integers(-1, 3, 30_000)
+    values, totals = wt.segment_sort(x, ids, 3).values.numpy(), wt.segment_cumsum(x, ids, 3).numpy()
+    for segment in range(3):
+        assert np.array_equal(values[ids == segment], np.sort(x[ids == segment]))
+        assert np.array_equal(totals[ids == segment], x[ids == segment].cumsum())

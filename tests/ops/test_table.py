@@ -27,6 +27,7 @@ WITHOUT_A_ROW = {
     "optim/test_sparse.py": "is_sparse to_dense coalesce indices values",
     "ops/test_einsum.py": "einsum",
     "ops/test_aliasing.py": "is_contiguous stride storage_offset",
+    "ops/test_in_place_views.py": "unsqueeze_ squeeze_ transpose_ t_",
     "ops/test_segments.py": "use_deterministic_algorithms are_deterministic_algorithms_enabled",
     "autograd/test_backward.py": "backward grad grad_fn is_leaf register_hook retain_grad",
     "autograd/test_writes.py": "data detach_ requires_grad requires_grad_",

@@ -127,3 +127,18 @@ def test_a_capture_that_fails_after_the_step_counts_no_step():
         compiled(True)
     compiled(False)
     assert (weight.tolist(), optimizer.state[weight]["step"]) == ([0, 0], 1)
+
+
+@pytest.mark.filterwarnings("ignore:compile")
+def test_a_compiled_step_that_clears_the_moments_starts_afresh_each_time():
+    weight = wt.ones(1, requires_grad=True)
+    optimizer = wt.optim.Adam([weight], 0.25)
+
+    @wt.compile
+    def step(x):
+        optimizer.state.clear()
+        optimizer.step(grads=wt.autograd.gradients((weight * x).sum()))
+
+    for slope in (1.0, -2.0, 3.0, -4.0):
+        step(wt.tensor([slope]))
+    assert weight.item() == pytest.approx(1.0)

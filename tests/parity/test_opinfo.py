@@ -7,15 +7,7 @@ import pytest
 import wgtensor as wt
 from tests.parity.opinfo import catalog, exclusions, runner, table
 
-# docs/differences.md lists these. A tensor's shape never changes in place.
-ABSENT_FORMS = [
-    "Tensor.as_strided_",
-    "Tensor.squeeze_",
-    "Tensor.t_",
-    "Tensor.transpose_",
-    "Tensor.unsqueeze_",
-    "zero_",
-]
+ABSENT_FORMS = ["Tensor.as_strided_", "zero_"]  # docs/differences.md lists these.
 
 
 @pytest.mark.parametrize("name", catalog.OPS)

@@ -34,6 +34,7 @@ def with_imports(names):
     return files if imported <= set(names) else with_imports({*names, *imported})
 
 
+@pytest.mark.first
 @pytest.mark.slow
 @pytest.mark.kernel
 def test_it_passes_and_runs_every_template(tmp_path):

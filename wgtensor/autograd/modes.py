@@ -86,6 +86,18 @@ class enable_grad(_GradMode):
     _enabled = True
 
 
+class inference_mode(_GradMode):
+    """`no_grad` or, given False, `enable_grad`. Its results are ordinary tensors.
+
+    >>> with wt.inference_mode():
+    ...     wt.is_grad_enabled()
+    False
+    """
+
+    def __init__(self, mode: bool = True) -> None:
+        self._enabled = not mode
+
+
 class set_grad_enabled(_GradMode):
     """Set the mode at once. Used in `with`, the end of the block restores it.
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import traceback
+from collections.abc import Iterable
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -33,6 +35,8 @@ from wgtensor.primitives.sparse import dense
 from wgtensor.transforms.batching import Batched
 from wgtensor.transforms.history import detached
 
+_LIBRARIES = ("wgtensor", "numpy", "torch", "contextlib")
+
 
 def host_dtype(dtype: np.dtype[Any]) -> DType:
     """The dtype that host data gets, unless it is given one."""
@@ -47,6 +51,10 @@ def host_dtype(dtype: np.dtype[Any]) -> DType:
 
 def from_host(data: object, dtype: DType | None = None, as_index: bool = False) -> Array:
     """Upload a scalar, nested lists, or a NumPy array. `as_index` makes integers int32."""
+    if str(getattr(data, "device", "")).startswith("webgpu"):
+        raise error(
+            TypeError, "share a tensor of the PyTorch device with wgtensor.torch.from_torch"
+        )
     try:
         array = np.asarray(data)
     except ValueError as cause:
@@ -91,24 +99,37 @@ def _holds_huge_ints(data: object, array: npt.NDArray[Any]) -> bool:
 
 def to_host(value: Value, for_shape: bool = False) -> npt.NDArray[Any]:
     """Wait for a value. `for_shape` says that it decides the shape of a result."""
+    if not for_shape:
+        return download(concrete(value, "the host cannot read a value", "", "; return it instead"))
+    hint = "; use where or nonzero_static, or give the size"
+    return download(concrete(value, "this result's shape depends on data", hint, hint))
+
+
+def concrete(value: Value, problem: str, if_compiled: str, if_mapped: str) -> Array:
+    """A value's data. Where it has none, the error has the problem and one of the hints."""
     (data,) = computed([dense(detached(value))])
     if not isinstance(data, Tracer):
-        return download(data)
-    what = "this result's shape depends on data" if for_shape else "the host cannot read a value"
-    hint = "; use where or nonzero_static, or give the size" if for_shape else ""
+        return data
     if isinstance(data, Batched):
         data.level.require_alive()
-        raise error(RuntimeError, f"{what} that vmap maps{hint or '; return it instead'}")
+        raise error(RuntimeError, f"{problem} that vmap maps{if_mapped}")
     if not data.level.alive:
         raise escaped_error()
+    raise compiled_error(problem, if_compiled)
+
+
+def compiled_error(problem: str, hint: str) -> RuntimeError:
     if state.capture is not None:
         state.capture.note_host_read()
-    raise error(RuntimeError, f"{what} inside a compiled function, at {_users_line()}{hint}")
+    kind = "an exported" if state.capture is not None and state.capture.is_export else "a compiled"
+    line = users_line(traceback.walk_stack(None)) or "an unknown line"
+    return error(RuntimeError, f"{problem} inside {kind} function, at {line}{hint}")
 
 
-def _users_line() -> str:
-    for frame, number in traceback.walk_stack(None):
-        if not frame.f_globals.get("__name__", "").startswith(("wgtensor.", "numpy.")):
+def users_line(frames: Iterable[tuple[FrameType, int]]) -> str | None:
+    """Of the first frame that is not a library's."""
+    for frame, number in frames:
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in _LIBRARIES:
             summary = traceback.FrameSummary(frame.f_code.co_filename, number, "")
             return f"{summary.filename}, line {number}: {summary.line}"
-    return "an unknown line"
+    return None

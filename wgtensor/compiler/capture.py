@@ -6,8 +6,8 @@ Nothing outside the function changes while it is captured: writes go to an overl
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -75,6 +75,8 @@ class GradSlot:
 
 class CallCapture(Trace):
     """Implements `wgtensor.core.capture.Capture`, whose methods are described there."""
+
+    is_export = False
 
     def __init__(self) -> None:
         super().__init__()
@@ -170,6 +172,9 @@ class CallCapture(Trace):
     def note_host_read(self) -> None:
         self.reads_on_host = True
 
+    def note_host_work(self, source: object) -> None:
+        pass
+
     def late_words(
         self, read: Callable[[], Sequence[int]], count: int, dtype: DType
     ) -> tuple[Value, ...]:
@@ -211,8 +216,12 @@ class CallCapture(Trace):
         self.guards.setdefault(id(read), (read, value))
         return value
 
-    def unwatched(self) -> AbstractContextManager[None]:
-        return self.watch.accepting_changes()
+    @contextmanager
+    def unwatched(self) -> Iterator[None]:
+        with self.watch.accepting_changes():
+            yield
+        if self.watch.is_provisional:
+            self.guard(object)  # No two are equal, so the next call captures again.
 
     def note_sweep(self, reached: Sequence[Node]) -> None:
         own = {given.node for given in self.inputs}  # The inputs' signatures cover their hooks.
@@ -226,6 +235,10 @@ class CallCapture(Trace):
     def note_hook(self, node: Node) -> None:
         if node.serial < self.first_serial:
             raise Unreplayable("it adds a hook to a tensor from outside it, or retains its grad")
+
+    def note_new_shape(self, tensor: TensorBase) -> None:
+        if self._slot(tensor) is not None:
+            raise Unreplayable("it changes the shape of a tensor from outside it, in place")
 
     def _slot(self, tensor: TensorBase) -> GradSlot | None:
         if id(tensor) not in self.grads and tensor._cell.capture is not self:

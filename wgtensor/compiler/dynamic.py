@@ -102,14 +102,36 @@ class Dynamic(BaseLevel):
             owners = self.live_owners()
             sparse = [x.data for x in owners if isinstance(x.data, SparseRows)]
             parts = [part for each in sparse for part in (each.ids, each.rows)]
-            results = computed([*[x.data for x in owners], *parts])
+            results = self._computed([*[x.data for x in owners], *parts])
             for owner, data in zip(owners, results, strict=False):
                 owner.data = data
 
+    def _computed(self, values: list[Value]) -> list[Value]:
+        return computed(values)
 
-def run_dynamic(function: Callable[[], T]) -> T:
+
+class Recomputing(Dynamic):
+    """Computes the results from a copy of the graph, which is then dropped.
+
+    So the nodes that a tape saved have no data. The backward pass computes them when it gets
+    there, from the same inputs and the same random keys, and without the function's Python.
+    """
+
+    def _computed(self, values: list[Value]) -> list[Value]:
+        return computed(self._copied(values))
+
+    def _copied(self, values: list[Value]) -> list[Value]:
+        twins: dict[int, Value] = {}
+        for node in _unfinished_ancestors([x for x in values if type(x) is Recorded]):
+            assert node.primitive is not None
+            args = [twins.get(id(arg), arg) for arg in node.args]
+            twins[id(node)] = self._node(node.primitive, args, Spec(node.shape, node.dtype))
+        return [twins.get(id(x), x) for x in values]
+
+
+def run_dynamic(function: Callable[[], T], kind: type[Dynamic] = Dynamic) -> T:
     """If the function raises, what it wrote so far stays valid, and is computed when it is used."""
-    level = Dynamic()
+    level = kind()
     try:  # Not a `with` block, whose exit Ctrl-C could skip.
         state.base_level = level
         returned = function()

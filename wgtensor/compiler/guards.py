@@ -8,7 +8,14 @@ from typing import Any
 import numpy as np
 
 from wgtensor.compiler.code_names import is_library
-from wgtensor.compiler.holders import MISSING, Attributes, Identity, digest, is_host_array
+from wgtensor.compiler.holders import (
+    MISSING,
+    Attributes,
+    Identity,
+    digest,
+    is_foreign_array,
+    is_host_array,
+)
 from wgtensor.tensor import Tensor
 
 ATOMS = (bool, int, float, complex, str, bytes, type(None), np.generic, range, type(MISSING))
@@ -31,7 +38,7 @@ def view_signature(tensor: Tensor | None) -> Hashable:
 
 def has_own_hash(value: object) -> bool:
     """Such an object is taken to be immutable, and to count by its value."""
-    return type(value).__hash__ not in (None, object.__hash__) and not is_host_array(value)
+    return type(value).__hash__ not in (None, object.__hash__) and not is_foreign_array(value)
 
 
 def constant_key(value: Any) -> object:

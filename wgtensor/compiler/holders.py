@@ -70,7 +70,8 @@ class Holder:
 
     def label(self, name: str, key: Any) -> str:
         """How the user would write an entry, given how they would write the holder."""
-        return f"{name}[{'...' if isinstance(key, Identity) else repr(key)}]"
+        is_tensor = isinstance(key, Identity) or is_foreign_array(key)  # Its repr would read it.
+        return f"{name}[{'...' if is_tensor else repr(key)}]"
 
 
 class Slot(NamedTuple):
@@ -281,9 +282,7 @@ class Summary(Holder):
     def __init__(self, target: Any, is_exact: bool) -> None:
         super().__init__(target)
         self._is_exact = is_exact
-        can_change = isinstance(target, np.ndarray) and target.flags.writeable
-        # For a capture that is abandoned after it has written to the array.
-        self.backup = target.copy() if can_change and target.nbytes <= MAX_BACKUP_BYTES else None
+        self.backup = _backup(target)  # For a capture that is abandoned after it has written.
 
     def entries(self) -> dict[Any, Any]:
         target = self.target
@@ -296,9 +295,26 @@ class Summary(Holder):
         return name
 
 
-def is_host_array(value: object) -> bool:
+def _backup(target: Any) -> Any:
+    if isinstance(target, np.ndarray):
+        return (
+            target.copy() if target.flags.writeable and target.nbytes <= MAX_BACKUP_BYTES else None
+        )
+    is_plain = is_host_array(target) and str(target.layout) == "torch.strided"
+    is_kept = is_plain and not target.requires_grad and target.nbytes <= MAX_BACKUP_BYTES
+    return target.clone() if is_kept else None
+
+
+def is_foreign_array(value: object) -> bool:
     """NumPy's or PyTorch's. One of the latter can exist only if the program imported it."""
     return isinstance(value, (np.ndarray, getattr(sys.modules.get("torch"), "Tensor", ())))
+
+
+def is_host_array(value: Any) -> bool:
+    """A tensor of the PyTorch device is none: a capture sees each use of its cell."""
+    return (
+        is_foreign_array(value) and str(getattr(value, "device", "")).partition(":")[0] != "webgpu"
+    )
 
 
 def digest(array: Any, is_exact: bool) -> tuple[Any, ...]:

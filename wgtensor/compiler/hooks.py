@@ -58,7 +58,7 @@ def scalars(read: Callable[[], Sequence[float]], count: int) -> tuple[Tensor, ..
             raise ValueError(f"scalars: expected {count} scalars, but got {len(numbers)}")
         return [to_bits(float(number), float32) for number in numbers]
 
-    return tuple(map(wrap, late_words(keeping_name(_words), count, float32)))
+    return tuple(map(wrap, late_words(keeping_name(_words), count, float32, read)))
 
 
 def effect(action: Callable[[], object]) -> None:

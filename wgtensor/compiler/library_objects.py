@@ -68,9 +68,9 @@ def is_unrepeatable(value: Any) -> bool:
         if getattr(value, "__module__", None) == "torch":
             return value.__name__.startswith(_PYTORCH_DRAWS)
         return value in _CLOCKS or is_unrepeatable(value.__self__)
-    return isinstance(value, random.Random) or any(
-        _is_instance(value, "numpy.random", name) for name in ("Generator", "RandomState")
-    )
+    if isinstance(value, random.Random) or _is_instance(value, "torch", "Generator"):
+        return True
+    return any(_is_instance(value, "numpy.random", name) for name in ("Generator", "RandomState"))
 
 
 def is_stream(value: Any) -> bool:

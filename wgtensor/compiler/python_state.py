@@ -62,7 +62,7 @@ class PythonState:
         roots += [(each, _name_of(each), _policy_of(each)) for each in arguments.objects]
         with _holding(slots, rebound):
             try:
-                with _keeping_modes(), watch.following(roots):
+                with keeping_modes(), watch.following(roots):
                     returned = user_code(function)(*args, **kwargs)
                     with watch.paused():
                         changes = watch.changes()
@@ -73,9 +73,9 @@ class PythonState:
                     raise Unreplayable("it sets an attribute of a tensor argument")
                 self._check(capture, arguments, changes)
             except BaseException as failure:
-                _undo(watch.changes(), everything=isinstance(failure, Unreplayable))
+                undo(watch.changes(), everything=isinstance(failure, Unreplayable))
                 raise
-            _undo(changes, everything=False)
+            undo(changes, everything=False)
             self._finish(capture, changes, slots)
 
     def _describe(
@@ -142,7 +142,7 @@ class PythonState:
             for name in watch.unrepeatable
         ]
         # The function may have used only the shape or the dtype, which a new `.data` can change.
-        unread = [x for x in watch.tensors() if x._cell.capture is not capture]
+        unread = [x for x in watch.found(Tensor) if x._cell.capture is not capture]
         if unread := [x for x in unread if not capture.has_read(x)]:
             capture.guard(partial(_specs_of, unread))
         self._records = watch.finish(capture.has_read, skipped)
@@ -213,7 +213,7 @@ def _replayed(changes: Sequence[Change]) -> list[Change]:
     ]
 
 
-def _undo(changes: Sequence[Change], everything: bool) -> None:
+def undo(changes: Sequence[Change], everything: bool) -> None:
     undone = changes if everything else _replayed(changes)
     for holder, own in groupby(undone, key=lambda change: change.slot.holder):
         if holder.can_store:
@@ -243,7 +243,7 @@ def _holding(slots: Sequence[Slot], values: Sequence[Any]) -> Iterator[None]:
 
 
 @contextmanager
-def _keeping_modes() -> Iterator[None]:
+def keeping_modes() -> Iterator[None]:
     def switches() -> tuple[bool, bool]:
         return ops.are_deterministic_algorithms_enabled(), ops.are_pytorch_dtypes_enabled()
 

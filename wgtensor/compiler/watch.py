@@ -22,7 +22,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TypeVar
 
 from wgtensor.autograd.store import GradientStore
 from wgtensor.compiler import holders, library_objects
@@ -33,6 +33,8 @@ from wgtensor.compiler.library_objects import is_unrepeatable
 from wgtensor.compiler.records import Change, Policy, Record
 from wgtensor.core.capture import Unreplayable
 from wgtensor.tensor import Tensor
+
+T = TypeVar("T")
 
 MAX_ENTRIES = 2048  # Of a longer container, only the length and the tensors in use are watched.
 
@@ -66,6 +68,9 @@ class Watch:
         self.records: dict[int, Record] = {}  # By the id of the holder's target.
         self.unrepeatable: list[str] = []  # The names of clocks and of the host's random numbers.
         self.keyed_tensors: list[Tensor] = []
+        self.is_exact = False  # Whether long containers and arrays are watched whole.
+        # The function may have cleared an optimizer's state, which does not show while it is empty.
+        self.is_provisional = False
         self._names = _Names()
         self._seen: dict[int, tuple[Any, Policy]] = {}
         self._known_as: dict[int, set[str]] = defaultdict(set)  # The final names of an object.
@@ -101,6 +106,11 @@ class Watch:
                 self._names.data_attributes.update(attributes)
                 self.visit([(owner, type(owner).__name__, Policy.FOLLOWED), *self._newly_named()])
 
+    def note_entries(self, container: Any, name: str) -> None:
+        """Watch all that a library's dict or list holds, without looking any further."""
+        if id(container) not in self.records and (holder := holders.container_holder(container)):
+            self.records[id(container)] = Record(holder, name, Policy.FOLLOWED, lambda *_: True)
+
     @contextmanager
     def paused(self) -> Iterator[None]:
         """The names in the code that runs meanwhile do not count."""
@@ -119,9 +129,15 @@ class Watch:
             for record, before in earlier:
                 now = record.holder.entries()
                 for key in before | now:
-                    if before.get(key, MISSING) is not now.get(key, MISSING):
+                    # What the function itself has changed, as by clearing a state, still counts.
+                    is_untouched = before.get(key, MISSING) is record.before.get(key, MISSING)
+                    if is_untouched and before.get(key, MISSING) is not now.get(key, MISSING):
                         record.before[key] = now.get(key, MISSING)
                         record.visited.discard(key)
+                        is_optimizers = record.policy is Policy.OPTIONS
+                        self.is_provisional |= (
+                            is_optimizers and "state" in self._names.data_attributes
+                        )
             self.visit(self._newly_named())
 
     def _note_call(self, frame: types.FrameType) -> None:
@@ -224,7 +240,8 @@ class Watch:
         if library_objects.is_stream(value):
             raise Unreplayable(f"it takes items from {name}")
         if holders.is_host_array(value):
-            return self._record(holders.Summary(value, policy > Policy.FROZEN), name, policy)
+            is_exact = self.is_exact or policy > Policy.FROZEN
+            return self._record(holders.Summary(value, is_exact), name, policy)
         holder = (
             holders.Members(value) if isinstance(value, set) else holders.container_holder(value)
         )
@@ -233,7 +250,7 @@ class Watch:
         return self._instance(value, name, policy)
 
     def _container(self, holder: Holder, name: str, policy: Policy) -> list[Found]:
-        if holder.size() > MAX_ENTRIES:
+        if holder.size() > MAX_ENTRIES and not self.is_exact:
             self._long.append((holder, name))
             return self._record(holders.Summary(holder.target, False), name, policy)
         if isinstance(holder.target, tuple):
@@ -338,8 +355,8 @@ class Watch:
             if isinstance(value, types.ModuleType) or is_unrepeatable(value)
         ]
 
-    def tensors(self) -> list[Tensor]:
-        return [value for value, _ in self._seen.values() if isinstance(value, Tensor)]
+    def found(self, kind: type[T]) -> list[T]:
+        return [value for value, _ in self._seen.values() if isinstance(value, kind)]
 
     def changes(self) -> list[Change]:
         with self.paused():

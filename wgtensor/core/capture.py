@@ -35,6 +35,7 @@ class Capture(Protocol):
     """
 
     first_serial: int  # Nodes of the tape with a lower serial were recorded outside the function.
+    is_export: bool
 
     def read(self, cell: StoredCell) -> Value:
         """The cell's data, as the function has left it so far."""
@@ -56,6 +57,9 @@ class Capture(Protocol):
     def read_grad(self, tensor: TensorBase) -> Tensor | None: ...
 
     def write_grad(self, tensor: TensorBase, grad: Tensor | None) -> None: ...
+
+    def note_host_work(self, source: object) -> None:
+        """Late words are about to be read from the source, or it is about to become an effect."""
 
     def late_words(
         self, read: Callable[[], Sequence[int]], count: int, dtype: DType
@@ -85,6 +89,9 @@ class Capture(Protocol):
 
     def note_sweep(self, reached: Sequence[Node]) -> None:
         """A backward pass is about to visit these nodes, and run their hooks."""
+
+    def note_new_shape(self, tensor: TensorBase) -> None:
+        """The tensor is about to become another view of its data."""
 
     def note_hook(self, node: Node) -> None:
         """The function is about to give the node a hook, or an owner for its `.grad`."""

@@ -12,10 +12,16 @@ from wgtensor.errors import keeping_name
 from wgtensor.kernels.array import from_bits
 
 
-def late_words(read: Callable[[], Sequence[int]], count: int, dtype: DType) -> tuple[Value, ...]:
-    """`count` 0-d values. A capture does not call `read`; each compiled call does, once."""
+def late_words(
+    read: Callable[[], Sequence[int]], count: int, dtype: DType, source: object
+) -> tuple[Value, ...]:
+    """`count` 0-d values. A capture does not call `read`; each compiled call does, once.
+
+    `source` is what they come from, for an export, which has to work them out without Python.
+    """
     if state.capture is None:
         return tuple(from_bits(word, dtype) for word in read())
+    state.capture.note_host_work(source)
     return state.capture.late_words(read, count, dtype)
 
 
@@ -24,6 +30,7 @@ def host_effect(action: Callable[[], object], changes: Iterable[tuple[object, st
     if state.capture is None:
         action()
     else:
+        state.capture.note_host_work(action)
         state.capture.add_host_effect(keeping_name(action), changes)
 
 

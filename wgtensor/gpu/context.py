@@ -12,7 +12,7 @@ import numpy as np
 import wgpu
 
 from wgtensor.errors import DeviceLostError, OutOfMemoryError, called_op, error
-from wgtensor.gpu import faults, overflow
+from wgtensor.gpu import faults, native, overflow
 from wgtensor.gpu.adapter import choose_adapter, describe
 from wgtensor.gpu.buffer import ALIGNMENT, Binding, Block, Buffer, Window
 from wgtensor.gpu.grid import MAX_WORKGROUPS, Grid, batch_work, pieces
@@ -39,6 +39,7 @@ WEBGPU_DEFAULT_LIMITS = {
     "max-compute-workgroup-storage-size": 2**14,
     "max-compute-workgroups-per-dimension": 65535,
 }
+IMMEDIATE_BYTES = 128
 WINDOW_MARGIN = 2 * ALIGNMENT  # What aligning both ends may add to a window.
 MAX_BYTES = 4 * (2**31 - 1)  # Kernels count elements in 32 bits.
 # A Metal kernel has 31 slots for buffers, and wgpu offers them all for storage. But it needs one
@@ -52,16 +53,22 @@ def _enabled(variable: str) -> bool:
 
 
 class Device:
-    def __init__(self) -> None:
-        adapter = choose_adapter()
+    def __init__(self, raw: Any = None) -> None:
+        """`raw` is the caller's own wgpu device, with whatever features and limits it has."""
+        adapter = choose_adapter() if raw is None else raw.adapter
         self.info = describe(adapter)
         self.baseline = _enabled("WGTENSOR_BASELINE")
         self.poison = _enabled("WGTENSOR_POISON")
-        self.features = set() if self.baseline else set(OPTIONAL_FEATURES) & adapter.features
-        limits = _required_limits(adapter.limits, self.info.backend, self.baseline)
-        self.raw = adapter.request_device_sync(
+        offered = raw or adapter
+        self.features = set() if self.baseline else set(OPTIONAL_FEATURES) & offered.features
+        limits = _required_limits(offered.limits, self.info.backend, self.baseline)
+        self.raw = raw or adapter.request_device_sync(
             required_features=sorted(self.features), required_limits=limits
         )
+        if raw is not None:
+            _require_default_limits(raw.limits)
+            if raw.limits.get("max-immediate-size", 0) < IMMEDIATE_BYTES:
+                self.features.discard("immediates")
         self.max_buffer = min(limits["max-buffer-size"], MAX_BYTES) // ALIGNMENT * ALIGNMENT
         largest = min(limits["max-storage-buffer-binding-size"], self.max_buffer)
         self._max_window = largest - largest % ALIGNMENT
@@ -71,7 +78,7 @@ class Device:
         self.max_bindings: int = limits["max-storage-buffers-per-shader-stage"]
         self.lock = threading.RLock()
         self.failure: Exception | None = None  # Set once the device can never work again.
-        self.pipelines = Pipelines(self.raw, 128 if "immediates" in self.features else 0)
+        self.pipelines = Pipelines(self.raw, IMMEDIATE_BYTES * ("immediates" in self.features))
         budget = default_limits(self.info.kind == "software")
         self.pool = Pool(budget, self.max_binding, self.max_buffer, self.new_block, self._free)
         layout, max_work = self.pipelines.uniform_layout, batch_work(self.info.kind)
@@ -173,6 +180,26 @@ class Device:
         with self.lock:
             self.readbacks += 1
         return words
+
+    def copy_now(self, source: Any, start: int, target: Any, offset: int, nbytes: int) -> None:
+        """Submit all queued work and then a copy, which so comes before the caller's next submit.
+
+        One of the two wgpu buffers is the caller's. The copy has an encoder of its own, so that a
+        bad buffer cannot spoil a batch.
+        """
+        with self.lock:
+            try:
+                encoder = self.raw.create_command_encoder()
+                encoder.copy_buffer_to_buffer(source, start, target, offset, nbytes)
+                commands = encoder.finish()
+            except wgpu.GPUError as cause:
+                if native.is_device_lost(cause):
+                    raise self._lost(cause) from None
+                raise error(ValueError, " ".join(str(cause).split())) from None
+            try:
+                self.stream.submit_with(commands)
+            except wgpu.GPUError as cause:
+                raise self._lost(cause) from None
 
     def synchronize(self) -> None:
         self._wait([])
@@ -300,6 +327,14 @@ def _required_limits(offered: dict[str, int], backend: str, baseline: bool) -> d
         name = "max-storage-buffer-binding-size"
         limits[name] = min(max(lowered, ALIGNMENT) + WINDOW_MARGIN, limits[name])
     return limits
+
+
+def _require_default_limits(limits: dict[str, int]) -> None:
+    for name, least in WEBGPU_DEFAULT_LIMITS.items():
+        if limits[name] < least:
+            raise error(
+                ValueError, f"the device's {name} is {limits[name]}, below WebGPU's {least}"
+            )
 
 
 def _lowered_binding() -> int | None:

@@ -6,10 +6,11 @@ import atexit
 import ctypes
 import os
 import threading
-from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from wgtensor.errors import named
+from wgtensor.errors import error, named
 from wgtensor.gpu.adapter import AdapterInfo, describe, find_adapters
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ _device: Device | None = None
 _opening = threading.Lock()
 _driver_loaded = False
 _forked = False
+_stand_ins: dict[int, Device] = {}  # By thread.
 
 
 class Counters(NamedTuple):
@@ -37,10 +39,22 @@ class Counters(NamedTuple):
 
 
 def get() -> Device:
+    if _stand_ins and (stand_in := _stand_ins.get(threading.get_ident())):
+        return stand_in
     device = _device or _open()
     if device.failure is not None:
         raise type(device.failure)(*device.failure.args)
     return device
+
+
+@contextmanager
+def standing_in(stand_in: Any) -> Iterator[None]:
+    """Have this thread plan its launches for another device."""
+    try:
+        _stand_ins[threading.get_ident()] = stand_in
+        yield
+    finally:
+        _stand_ins.pop(threading.get_ident(), None)
 
 
 def is_open() -> bool:
@@ -66,6 +80,23 @@ def adapter_info() -> AdapterInfo:
     True
     """
     return get().info
+
+
+@named
+def use_wgpu_device(device: Any) -> None:
+    """Work on the caller's `wgpu.GPUDevice`, such as a renderer's. Call it before the first op."""
+    import wgpu
+
+    if not isinstance(device, wgpu.GPUDevice):
+        raise error(TypeError, f"expected a wgpu.GPUDevice, not {type(device).__name__}")
+    if _open(device).raw is not device:
+        raise error(RuntimeError, "wgtensor has opened another device; call this before any op")
+
+
+@named
+def wgpu_device() -> Any:
+    """The `wgpu.GPUDevice` that wgtensor works on."""
+    return get().raw
 
 
 @named
@@ -101,14 +132,14 @@ def _load_driver() -> None:
     _driver_loaded = True
 
 
-def _open() -> Device:
+def _open(raw: Any = None) -> Device:
     global _device
     _load_driver()
     with _opening:
         if _device is None:
             from wgtensor.gpu.context import Device
 
-            _device = Device()
+            _device = Device(raw)
             atexit.register(_close, _device)
     return _device
 

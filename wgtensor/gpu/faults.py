@@ -41,10 +41,13 @@ class FaultRecord(threading.local):
         return WORD_MASK - self.checks
 
 
+def site_numbered(number: int) -> Site:
+    with _lock:
+        return list(_numbers)[number]
+
+
 def decode(record: list[int]) -> Exception | None:
     ticket, number, limit, value = record
     if not ticket:
         return None
-    with _lock:
-        site = list(_numbers)[number]
-    return site.error(value - 2**32 if value >= 2**31 else value, limit)
+    return site_numbered(number).error(value - 2**32 if value >= 2**31 else value, limit)

@@ -14,7 +14,7 @@ MAX_WORKGROUPS = 65535  # In one dispatch.
 # The most work in one submit. The slowest integrated GPUs should manage 2**34 units a second, and
 # the slowest discrete ones 2**37, which makes either limit a quarter of a second. A lower limit
 # would starve fast GPUs, which finish it in a few milliseconds.
-_BATCH_WORK = 2**32
+BATCH_WORK = 2**32
 _DISCRETE_BATCH_WORK = 2**35
 
 Grid = tuple[int, int]  # The number of workgroups, and their work in all.
@@ -23,7 +23,7 @@ Grid = tuple[int, int]  # The number of workgroups, and their work in all.
 def batch_work(adapter_kind: str) -> int:
     chosen = os.environ.get("WGTENSOR_BATCH_WORK")
     if not chosen:
-        return _DISCRETE_BATCH_WORK if adapter_kind == "discrete" else _BATCH_WORK
+        return _DISCRETE_BATCH_WORK if adapter_kind == "discrete" else BATCH_WORK
     if not chosen.isdigit() or not int(chosen):
         raise ValueError(f"WGTENSOR_BATCH_WORK={chosen} must be 1 or more, in multiply-adds")
     return int(chosen)

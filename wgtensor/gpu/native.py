@@ -115,6 +115,23 @@ def map_for_reading(buffer: Any, nbytes: int) -> Any:
     return buffer.map_async("READ_NOSYNC", 0, nbytes)
 
 
+owner = attrgetter("_device")  # Of a buffer.
+
+
+def is_destroyed(buffer: Any) -> bool:
+    """Of a buffer that is not mapped. Only the wording of the refusal to unmap it tells."""
+    import wgpu
+    from wgpu.backends.wgpu_native._api import libf
+
+    if buffer._internal is None:
+        return True
+    try:
+        libf.wgpuBufferUnmap(buffer._internal)
+    except wgpu.GPUError as refusal:
+        return "destroyed" in str(refusal)
+    return False
+
+
 def is_settled(promise: Any, timeout: float) -> bool:
     """Wait for a promise for at most `timeout` seconds. wgpu-py's own wait has no limit."""
     return bool(promise._thread_event.wait(timeout))

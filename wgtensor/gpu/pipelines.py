@@ -10,6 +10,7 @@ import wgpu
 
 from wgtensor.gpu import native, shaders
 from wgtensor.gpu.buffer import Binding, Block, Window
+from wgtensor.interrupts import uninterrupted
 
 MAX_PIPELINES = 4096
 MAX_BIND_GROUPS = 16384
@@ -53,11 +54,12 @@ class Pipelines:
         key = (name, *variant.values())
         pipeline = self._pipelines.get(key)
         if pipeline is None:
-            pipeline = self._compile(name, variant)
-            if len(self._pipelines) >= MAX_PIPELINES:
-                del self._pipelines[next(iter(self._pipelines))]
-            self._pipelines[key] = pipeline
-            self.compiled += 1
+            with uninterrupted():  # The finalizers of wgpu's objects would swallow Ctrl-C.
+                pipeline = self._compile(name, variant)
+                if len(self._pipelines) >= MAX_PIPELINES:
+                    del self._pipelines[next(iter(self._pipelines))]
+                self._pipelines[key] = pipeline
+                self.compiled += 1
         return pipeline
 
     def bind_group(self, pipeline: Pipeline, bindings: Sequence[Binding]) -> Any:

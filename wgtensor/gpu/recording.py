@@ -57,11 +57,11 @@ class Replay:
     def __init__(self, recording: Recording, open_buffers: set[Buffer]) -> None:
         device = devices.get()
         self._fault_record = recording.fault_record
-        scratch = _plan_scratch(recording.dispatches, {*open_buffers, self._fault_record})
+        scratch = plan_scratch(recording.dispatches, {*open_buffers, self._fault_record})
         self._steps = []
         for dispatch in recording.dispatches:
             bindings = [_substitute(binding, scratch) for binding in dispatch.bindings]
-            is_open = any(isinstance(_buffer_of(binding), Placeholder) for binding in bindings)
+            is_open = any(isinstance(buffer_of(binding), Placeholder) for binding in bindings)
             is_late = any(isinstance(word, LateWord) for word in dispatch.words)
             self._steps.append(
                 _Step(
@@ -86,7 +86,7 @@ class Replay:
                 device.dispatch(pipeline, bindings, params, grid, bind_group, op)
 
 
-def _buffer_of(binding: Binding) -> Buffer:
+def buffer_of(binding: Binding) -> Buffer:
     return binding.buffer if isinstance(binding, Window) else binding
 
 
@@ -96,11 +96,11 @@ def _substitute(binding: Binding, buffers: Mapping[Buffer, Buffer]) -> Binding:
     return buffers.get(binding, binding)
 
 
-def _plan_scratch(dispatches: Sequence[Dispatch], skip: set[Buffer]) -> dict[Buffer, Buffer]:
+def plan_scratch(dispatches: Sequence[Dispatch], skip: set[Buffer]) -> dict[Buffer, Buffer]:
     """Give each placeholder a buffer, shared between those whose lifetimes do not overlap."""
     device = devices.get()
     uses = [
-        [each for each in dict.fromkeys(map(_buffer_of, dispatch.bindings)) if each not in skip]
+        [each for each in dict.fromkeys(map(buffer_of, dispatch.bindings)) if each not in skip]
         for dispatch in dispatches
     ]
     last_use = {buffer: step for step, buffers in enumerate(uses) for buffer in buffers}

@@ -121,6 +121,7 @@ class Stream:
         copy = methodcaller("copy_buffer_to_buffer", source, start, block.raw, offset, nbytes)
         is_due = self.append(copy, COPY_WORK_PER_BYTE * nbytes)
         self._batches[-1].held_bytes += nbytes
+        del source, copy  # So the buffer ends in its submit, where Ctrl-C is put off.
         if is_due:
             self.advance()
 
@@ -151,9 +152,20 @@ class Stream:
 
     def finish(self) -> None:
         """Finish all queued work."""
+        self._submit_all()
+        self.wait_for_submitted()
+
+    def submit_with(self, commands: Any) -> None:
+        """Submit all queued work, and then a finished command buffer."""
+        self._submit_all()
+        with uninterrupted():
+            self._in_flight.append(_Submit(self.queue.submit(commands), 0))
+            self.submits += 1
+        self._throttle()
+
+    def _submit_all(self) -> None:
         while self._batches[0].commands or len(self._batches) > 1:
             self._submit_and_throttle()
-        self.wait_for_submitted()
 
     def wait_for_submitted(self) -> None:
         if self._in_flight:
@@ -215,8 +227,11 @@ class Stream:
         self._in_flight.clear()
 
     def _submit_and_throttle(self) -> None:
-        """Waits for the oldest submits only, so that the GPU keeps the newer ones to work on."""
         self._submit()
+        self._throttle()
+
+    def _throttle(self) -> None:
+        """Waits for the oldest submits only, so that the GPU keeps the newer ones to work on."""
         in_flight, max_held_bytes = self._in_flight, self._max_held_bytes()
         while (
             len(in_flight) > MAX_SUBMITS_IN_FLIGHT
@@ -228,24 +243,28 @@ class Stream:
 
     def _submit(self, spans: Sequence[Span] = (), readback: Any = None) -> None:
         """Submit the oldest batch, followed by copies of the spans."""
+        # The inner call's locals end inside the block. Their finalizers would swallow Ctrl-C.
         with uninterrupted():
-            batch = self._batches[0]
-            encoder = self._device.create_command_encoder()
-            if batch.uniform_bytes:
-                self._encode_uniforms(encoder, batch)
-            self._encode(encoder, batch)
-            position = 0
-            for block, offset, nbytes in spans:
-                encoder.copy_buffer_to_buffer(block.raw, offset, readback, position, nbytes)
-                position += nbytes
-            self.staging.unmap()
-            # wgpu reports a lost device as an error in finish(), but aborts if it gets to a submit.
-            number = self.queue.submit(encoder.finish())
-            self._in_flight.append(_Submit(number, batch.held_bytes))
-            self._batches.popleft()
-            if not self._batches:
-                self._batches.append(self._new_batch())
-            self.submits += 1
+            self._submit_oldest(spans, readback)
+
+    def _submit_oldest(self, spans: Sequence[Span], readback: Any) -> None:
+        batch = self._batches[0]
+        encoder = self._device.create_command_encoder()
+        if batch.uniform_bytes:
+            self._encode_uniforms(encoder, batch)
+        self._encode(encoder, batch)
+        position = 0
+        for block, offset, nbytes in spans:
+            encoder.copy_buffer_to_buffer(block.raw, offset, readback, position, nbytes)
+            position += nbytes
+        self.staging.unmap()
+        # wgpu reports a lost device as an error in finish(), but aborts if it gets to a submit.
+        number = self.queue.submit(encoder.finish())
+        self._in_flight.append(_Submit(number, batch.held_bytes))
+        self._batches.popleft().commands.clear()  # A caller may still hold the batch.
+        if not self._batches:
+            self._batches.append(self._new_batch())
+        self.submits += 1
 
     def _encode_uniforms(self, encoder: Any, batch: _Batch) -> None:
         uniforms = bytearray()

@@ -18,7 +18,7 @@ CHECKED = {
 
 _LOOPING = {
     *product(("fmod", "remainder", "floor_divide", "trunc_divide"), ("f32", "i64")),
-    *product(("pow", "checked_pow"), ("i32", "i64")),
+    *product(("pow", "checked_pow", "random_place"), ("i32", "i64")),
 }
 
 

@@ -49,10 +49,7 @@ def matmul(a: Expr, b: Expr, dtype: DType | None = None, epilogue: Expr | None =
         return _finished(_as_reduction(realize(a), realize(b)), epilogue)
     if size * dtype.itemsize > limit or not (_is_bindable(a, limit) and _is_bindable(b, limit)):
         return _finished(_in_pieces(realize(a), realize(b), dtype), epilogue)
-    depth = SHORT_DEPTH if size <= SMALL_OUTPUT else tuning.MATMUL_DEPTH
-    if is_hardware:
-        depth *= matmul_hardware.team_for(batch, m, n, k)
-    parts = -(-k // depth)
+    parts = -(-k // longest_part(batch, m, n, k))
     if parts > 1 and parts * size > min(MAX_PARTIALS, limit // dtype.compute.itemsize):
         return _finished(_in_halves(realize(a), realize(b), dtype), epilogue)
 
@@ -74,6 +71,12 @@ def matmul(a: Expr, b: Expr, dtype: DType | None = None, epilogue: Expr | None =
     if parts > 1:
         result = reduce("add", result, (0,), dtype).seen_as(row_major(shape))
     return _finished(result, epilogue)
+
+
+def longest_part(batch: int, m: int, n: int, k: int) -> int:
+    """How much of the depth one partial result may cover."""
+    depth = SHORT_DEPTH if batch * m * n <= SMALL_OUTPUT else tuning.MATMUL_DEPTH
+    return depth * matmul_hardware.team_for(batch, m, n, k) if tuning.current().team > 1 else depth
 
 
 def _can_fuse(a: Expr, b: Expr, epilogue: Expr) -> bool:

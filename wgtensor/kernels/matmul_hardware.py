@@ -32,14 +32,23 @@ def team_for(batch: int, m: int, n: int, k: int) -> int:
 
 def multiply(a: Expr, b: Expr, epilogue: Expr, out: Array, arguments: dict[str, Any]) -> None:
     """Store each part's products, of `arguments["depth"]` steps, through the epilogue."""
+    rank = len(b.shape)
+    columns = permuted(b, moved_axes(rank, rank - 1, rank - 2))
+    contract(a, columns, (rank - 2, 1), epilogue, out, arguments)
+
+
+def contract(
+    a: Expr, b: Expr, ranks: tuple[int, int], epilogue: Expr, out: Array, arguments: dict[str, Any]
+) -> None:
+    """The operands are (batch..., outer..., depth...). `ranks` is of the batch and the depth."""
     batch, m, n, k = (arguments[name] for name in ("batch", "m", "n", "k"))
     matrices, is_skinny = prod(out.shape) // (m * n), min(m, n) < SKINNY
     tile = 4 if is_skinny else TILE
     if not is_skinny and matrices * -(-m // tile) * -(-n // tile) < FEW_TILES:
         tile //= 2
-    down, across, rank = -(-m // tile), -(-n // tile), len(b.shape)
-    left, a_along = _operand("a", a, across)
-    right, b_along = _operand("b", permuted(b, moved_axes(rank, rank - 1, rank - 2)), down)
+    down, across = -(-m // tile), -(-n // tile)
+    left, a_along = _operand("a", a, ranks, across)
+    right, b_along = _operand("b", b, ranks, down)
     last, sink = (
         Access(x, [y], (len(y.shape),)) for x, y in (("epilogue", epilogue), ("sink", out))
     )
@@ -61,22 +70,26 @@ def multiply(a: Expr, b: Expr, epilogue: Expr, out: Array, arguments: dict[str, 
         launch("matmul_tiled", tiles * 2 * tile, variant, arguments, work, workgroup=2 * tile)
 
 
-def _operand(name: str, x: Expr, repeats: int) -> tuple[Access, str]:
-    """The access to (batch..., outer, depth), and the axis of its vectors, if it has any.
+def _operand(name: str, x: Expr, ranks: tuple[int, int], repeats: int) -> tuple[Access, str]:
+    """The access to an operand, and the axis of its vectors, if it has any.
 
     An expression is computed once for each tile that reads it, so a costly one is stored first.
     """
-    *batch, outer, depth = x.shape
+    batch_rank, depth_rank = ranks
+    outer, depth = x.shape[-1 - depth_rank], x.shape[-1]
     arrays = [
         each.table if isinstance(each, Lookup) else each
         for each in nodes([x])
         if isinstance(each, Array | Lookup)
     ]
-    lies_outward = any(each.layout.strides[-2] == 1 != each.layout.strides[-1] for each in arrays)
+    lies_outward = any(
+        x.layout.strides[-1 - depth_rank] == 1 != x.layout.strides[-1] for x in arrays
+    )
     along = "" if outer % 4 else "outer"
     if not depth % 4 and not (along and lies_outward):
         along = "depth"
-    access = Access(name, [x], (len(batch), 1, 1), 1 if along == "outer" else 2)
+    groups = batch_rank, len(x.shape) - batch_rank - depth_rank, depth_rank
+    access = Access(name, [x], groups, 1 if along == "outer" else 2)
     if not isinstance(x, Array) and (not along or (repeats > 2 and access.work > CHEAP_WORK)):
-        return _operand(name, realize(x), repeats)
+        return _operand(name, realize(x), ranks, repeats)
     return access, along

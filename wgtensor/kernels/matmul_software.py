@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
+from math import prod
 from typing import Any
 
 from wgtensor.dtypes import WORD_MASK, DType
@@ -10,8 +12,8 @@ from wgtensor.kernels import tuning
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.elementwise import copy, in_memory
 from wgtensor.kernels.launch import launch
-from wgtensor.kernels.layout import Layout, row_major
-from wgtensor.kernels.splitting import window_onto
+from wgtensor.kernels.layout import Layout, merged, row_major
+from wgtensor.kernels.splitting import Dims, window_onto
 from wgtensor.kernels.storage import Stored
 from wgtensor.kernels.work import WORD
 
@@ -21,8 +23,56 @@ SIMD_LANES = 8  # Invocations that lavapipe runs in step.
 
 def multiply(a: Array, b: Array, out: Array, arguments: dict[str, Any]) -> None:
     """Store each part's products, of `arguments["depth"]` steps."""
+    a_axis, b_axis = _vector_axis(_bind("a", a, arguments)), _vector_axis(_bind("b", b, arguments))
+    vectors = ("", "outer", "depth")[a_axis], ("", "depth", "outer")[b_axis]
+    _launch(a.dtype, vectors, (), out, arguments)
+
+
+def contract(a: Array, b: Array, depth_rank: int, out: Array, arguments: dict[str, Any]) -> None:
+    """`multiply`, for operands of shape (batch, outer..., depth...)."""
+    vectors, ranks = [], []
+    for name, operand, labels in (("a", a, ("row", "column")), ("b", b, ("column", "row"))):
+        operand = in_memory(operand)
+        assert operand.buffer is not None
+        window = window_onto(operand) if operand.buffer.oversized else None
+        arguments[name], layout = window or (operand.buffer, operand.layout)
+        arguments[f"{name}_offset"] = layout.offset
+        arguments[f"{name}_batch"] = layout.strides[0] & WORD_MASK
+        batch, *dims = layout.dims()
+        outer, depth = (merged(x) or [(1, 0)] for x in (dims[:-depth_rank], dims[-depth_rank:]))
+        for label, own in zip(labels, (outer, depth), strict=True):
+            _bind_axis(f"{name}_{label}", own, arguments)
+            ranks += [(f"{name}_{label}", len(own))] * (len(own) > 1)
+        if _has_vectors(depth, [batch, *outer], layout.offset):
+            vectors.append("depth")
+        else:
+            vectors.append("outer" * _has_vectors(outer, [batch, *depth], layout.offset))
+    _launch(a.dtype, vectors, tuple(ranks), out, arguments)
+
+
+def _bind_axis(name: str, dims: Dims, arguments: dict[str, Any]) -> None:
+    """Each step is a stride, less what the next index adds over its whole size. A shader then
+    needs only the quotients of an index, and no remainder."""
+    arguments[name] = dims[0][1] & WORD_MASK
+    for n, (size, stride) in enumerate(dims):
+        arguments[f"{name}_size{n}"] = size
+        arguments[f"{name}_step{n}"] = (stride - sum(map(prod, dims[n + 1 : n + 2]))) & WORD_MASK
+
+
+def _has_vectors(along: Dims, others: Dims, offset: int) -> bool:
+    *slower, (size, stride) = along
+    steps = [step for length, step in (*slower, *others) if length > 1]
+    return stride == 1 and not any(x % 4 for x in (size, offset, *steps))
+
+
+def _launch(
+    dtype: DType,
+    vectors: Sequence[str],
+    merged_axes: tuple[tuple[str, int], ...],
+    out: Array,
+    arguments: dict[str, Any],
+) -> None:
     m, n, size = arguments["m"], arguments["n"], out.layout.size
-    left, right = _bind("a", a, arguments), _bind("b", b, arguments)
     is_large = arguments["batch"] * m * n * arguments["k"] >= tuning.SMALL_MATMUL
     height = TILE[0] if is_large and m > 8 else 4
     width = TILE[1] if is_large and n > 4 else 4
@@ -35,13 +85,13 @@ def multiply(a: Array, b: Array, out: Array, arguments: dict[str, Any]) -> None:
         across = -(-across // SIMD_LANES)
     elif shared == "columns":
         down = -(-down // SIMD_LANES)
-    a_axis, b_axis = _vector_axis(left), _vector_axis(right)
     variant: dict[str, Any] = {
-        **_buffers(a.dtype, out.dtype, a_axis > 0, b_axis > 0, n % 4 == 0),
+        **_buffers(dtype, out.dtype, bool(vectors[0]), bool(vectors[1]), n % 4 == 0),
         "height": height,
         "width": width,
-        "a_vectors": ("", "outer", "depth")[a_axis],
-        "b_vectors": ("", "depth", "outer")[b_axis],
+        "a_vectors": vectors[0],
+        "b_vectors": vectors[1],
+        "merged": merged_axes,
         "shared": shared,
     }
     arguments |= {"down": down, "across": across, "out": out.buffer}

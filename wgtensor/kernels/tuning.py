@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import functools
 import os
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from wgtensor.gpu import device as devices
+
+if TYPE_CHECKING:
+    from wgtensor.gpu.context import Device
 
 # lavapipe silently stops a shader's loops after 65,535 iterations in all, counted over 8 lanes.
 # Every size here keeps an invocation far below that; longer work is split over dispatches.
@@ -72,9 +75,14 @@ TABLE = {
 }
 
 
-@functools.cache
 def current() -> Tuning:
-    device = devices.get()
+    return for_device(devices.get())
+
+
+@functools.lru_cache(maxsize=2)  # The device, and an export's stand-in for a browser's.
+def for_device(device: Device) -> Tuning:
+    if device.info.kind == "browser":
+        return TABLE["hardware"]
     kind = "software" if device.info.kind == "software" else "hardware"
     kind = os.environ.get("WGTENSOR_TUNING") or kind
     if kind not in TABLE:

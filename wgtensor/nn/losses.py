@@ -95,6 +95,38 @@ class L1Loss(_Loss):
 
 
 @named_methods
+class SmoothL1Loss(_Loss):
+    """Applies `functional.smooth_l1_loss`.
+
+    >>> wt.nn.SmoothL1Loss()(wt.tensor([3.0]), wt.zeros(1)).item()
+    2.5
+    """
+
+    def __init__(self, *, reduction: str = "mean", beta: float = 1.0) -> None:
+        super().__init__(reduction=reduction)
+        self.beta = beta
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        return functional.smooth_l1_loss(input, target, reduction=self.reduction, beta=self.beta)
+
+
+@named_methods
+class BCELoss(_Loss):
+    """Applies `functional.binary_cross_entropy`.
+
+    >>> round(wt.nn.BCELoss()(wt.full((2,), 0.5), wt.ones(2)).item(), 4)
+    0.6931
+    """
+
+    def __init__(self, weight: Tensor | None = None, *, reduction: str = "mean") -> None:
+        super().__init__(reduction=reduction)
+        self.register_buffer("weight", weight)
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        return functional.binary_cross_entropy(input, target, self.weight, reduction=self.reduction)
+
+
+@named_methods
 class BCEWithLogitsLoss(_Loss):
     """Applies `functional.binary_cross_entropy_with_logits`.
 

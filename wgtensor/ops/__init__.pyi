@@ -142,6 +142,9 @@ from wgtensor.ops.indexing.scatters import put
 from wgtensor.ops.indexing.scatters import scatter
 from wgtensor.ops.indexing.scatters import scatter_add
 from wgtensor.ops.indexing.scatters import scatter_reduce
+from wgtensor.ops.indexing.segment_order import segment_cumsum
+from wgtensor.ops.indexing.segment_order import segment_sort
+from wgtensor.ops.indexing.segment_order import segment_topk
 from wgtensor.ops.indexing.segments import segment_argmax
 from wgtensor.ops.indexing.segments import segment_argmin
 from wgtensor.ops.indexing.segments import segment_log_softmax
@@ -173,6 +176,8 @@ from wgtensor.ops.linear_algebra.products import mm
 from wgtensor.ops.linear_algebra.products import mv
 from wgtensor.ops.linear_algebra.products import outer
 from wgtensor.ops.linear_algebra.products import tensordot
+from wgtensor.ops.ordering.quantiles import histc
+from wgtensor.ops.ordering.quantiles import quantile
 from wgtensor.ops.ordering.sorting import argsort
 from wgtensor.ops.ordering.sorting import bincount
 from wgtensor.ops.ordering.sorting import bucketize
@@ -360,6 +365,7 @@ __all__ = [
     "get_default_dtype",
     "get_rng_state",
     "gt",
+    "histc",
     "hstack",
     "iinfo",
     "index_add",
@@ -431,6 +437,7 @@ __all__ = [
     "pow",
     "prod",
     "put",
+    "quantile",
     "rand",
     "rand_like",
     "randint",
@@ -453,6 +460,7 @@ __all__ = [
     "searchsorted",
     "segment_argmax",
     "segment_argmin",
+    "segment_cumsum",
     "segment_log_softmax",
     "segment_logsumexp",
     "segment_max",
@@ -461,7 +469,9 @@ __all__ = [
     "segment_prod",
     "segment_reduce",
     "segment_softmax",
+    "segment_sort",
     "segment_sum",
+    "segment_topk",
     "select",
     "select_scatter",
     "set_rng_state",

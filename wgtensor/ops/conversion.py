@@ -7,6 +7,7 @@ import copy
 from math import prod
 from typing import TYPE_CHECKING, Any, Self, overload
 
+from wgtensor.cells import dlpack
 from wgtensor.cells.base import TensorBase, wrap
 from wgtensor.cells.gradients import GradientMethods
 from wgtensor.cells.host import from_host, to_host
@@ -281,6 +282,27 @@ class ConversionMethods(GradientMethods):
         array([0, 1], dtype=int32)
         """
         return to_host(self._value())
+
+    @named
+    def __dlpack__(
+        self,
+        *,
+        stream: Any = None,
+        max_version: tuple[builtins.int, builtins.int] | None = None,
+        dl_device: tuple[builtins.int, builtins.int] | None = None,
+        copy: builtins.bool | None = None,
+    ) -> Any:
+        """A copy in host memory, for another library's `from_dlpack`.
+
+        >>> np.from_dlpack(wt.ones(2))
+        array([1., 1.], dtype=float32)
+        """
+        if copy is False or (dl_device is not None and tuple(dl_device) != dlpack.CPU):
+            raise error(BufferError, "a tensor can only be copied, and only to the host")
+        return dlpack.to_capsule(self.numpy(), max_version)
+
+    def __dlpack_device__(self) -> tuple[builtins.int, builtins.int]:
+        return dlpack.CPU
 
     @named
     def tolist(self) -> Any:

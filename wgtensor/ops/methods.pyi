@@ -12,7 +12,7 @@ from wgtensor.ops.elementwise import arithmetic, logic, transcendental, unary
 from wgtensor.ops.factories import random
 from wgtensor.ops.indexing import gathers, masks, scatters, sparse, subscripts
 from wgtensor.ops.linear_algebra import products
-from wgtensor.ops.ordering import sorting, uniqueness
+from wgtensor.ops.ordering import quantiles, sorting, uniqueness
 from wgtensor.ops.reduction import extremes, moments, scans, sums
 from wgtensor.ops.shapes import diagonals, rearrange, splitting, views
 from wgtensor.tensor import Tensor
@@ -258,6 +258,7 @@ class OpMethods(TensorBase):
     gt = logic.gt
     def gt_(self, other: TensorLike) -> Self:
         """The in-place form of `gt`."""
+    histc = quantiles.histc
     index_add = scatters.index_add
     def index_add_(self, dim: int, index: TensorLike, source: TensorLike, *, alpha: Scalar=1) -> Self:
         """The in-place form of `index_add`."""
@@ -366,6 +367,7 @@ class OpMethods(TensorBase):
     put = scatters.put
     def put_(self, index: TensorLike, source: TensorLike, accumulate: bool=False) -> Self:
         """The in-place form of `put`."""
+    quantile = quantiles.quantile
     ravel = views.ravel
     reciprocal = unary.reciprocal
     def reciprocal_(self) -> Self:

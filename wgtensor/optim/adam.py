@@ -83,7 +83,7 @@ class Adam(Optimizer):
         (beta1, beta2), lr, decay = group["betas"], group["lr"], group["weight_decay"]
         return (
             lr / (1 - beta1 ** (step + 1)),
-            1 / math.sqrt(1 - beta2 ** (step + 1)),
+            1 / (1 - beta2 ** (step + 1)) ** 0.5,
             beta1,
             1 - beta1,
             beta2,
@@ -178,7 +178,7 @@ class SparseAdam(Optimizer):
     def _coefficients(self, group: Group, step: int) -> tuple[float, ...]:
         # Unlike Adam, PyTorch's SparseAdam adds `eps` before it corrects the root's bias.
         beta1, beta2 = group["betas"]
-        step_size = group["lr"] * math.sqrt(1 - beta2 ** (step + 1)) / (1 - beta1 ** (step + 1))
+        step_size = group["lr"] * (1 - beta2 ** (step + 1)) ** 0.5 / (1 - beta1 ** (step + 1))
         return step_size, 1, beta1, 1 - beta1, beta2, math.sqrt(1 - beta2), group["eps"], 0
 
     def _restored_state(self, group: Group, saved: State, position: int, owner: Tensor) -> State:

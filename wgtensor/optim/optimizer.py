@@ -9,18 +9,19 @@ import numbers
 import operator
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from wgtensor import compiler, ops
 from wgtensor.autograd import GradientStore, enable_grad, no_grad
 from wgtensor.cells.cell import write_lock
 from wgtensor.core.late import host_effect, refuse_capture
-from wgtensor.errors import error, named_methods, user_code
+from wgtensor.errors import error, named_methods, user_code, warn
 from wgtensor.interrupts import uninterrupted
 from wgtensor.nn import pytorch
+from wgtensor.nn.gradients import clear_gradients, gradients_of, listed
 from wgtensor.nn.loading import restored, snapshot
-from wgtensor.nn.utils import clear_gradients, gradients_of, listed, warn
-from wgtensor.optim.updates import Rule, Update, apply_updates
+from wgtensor.optim.updates import ParameterStep, Rule, apply_updates
 from wgtensor.tensor import Tensor
 
 Group = dict[str, Any]
@@ -78,11 +79,11 @@ class Optimizer:
         raise NotImplementedError(f"{type(self).__name__} does not define step()")
 
     def _coefficients(self, group: Group, step: int) -> tuple[float, ...]:
-        """Return the rule's numbers for a parameter that has taken so many steps."""
-        raise NotImplementedError
+        """Return the rule's numbers for a parameter that has taken so many steps.
 
-    def _coefficients_of(self, group: Group, state: State) -> tuple[float, ...]:
-        return self._coefficients(group, state.get("step", 0))
+        Use only operators on `step`, since `export` passes a symbol to get the formulas.
+        """
+        raise NotImplementedError
 
     def add_param_group(self, param_group: Group) -> None:
         """Add `{"params": [...], **options}`. Options left out take the optimizer's defaults."""
@@ -137,7 +138,7 @@ class Optimizer:
         result = None if closure is None else enable_grad()(user_code(closure))()
 
         states: dict[Tensor, State] = {}
-        updates: list[Update] = []
+        updates: list[ParameterStep] = []
         with write_lock, uninterrupted(), no_grad():
             gradients = gradients_of(self._parameters(), grads)
             for group in self.param_groups:
@@ -147,9 +148,11 @@ class Optimizer:
                         grad = gradients[parameter]
                         by_rows = self._updates_by_rows(group, grad.is_sparse)
                         state = states[parameter] = self._state_for(group, parameter, names)
-                        read = functools.partial(self._coefficients_of, group, state)
+                        read = Coefficients(self, group, state)
                         targets = [parameter, *(state[name] for name in names)]
-                        updates.append(Update(self._rule(group), read, grad, targets, by_rows))
+                        updates.append(
+                            ParameterStep(self._rule(group), read, grad, targets, by_rows)
+                        )
             apply_updates(updates)
             self._commit(states, grads)
         return result
@@ -159,7 +162,7 @@ class Optimizer:
             self.state.update(states)
         self._watch()
         counted = list(states.values())
-        host_effect(functools.partial(_count_step, counted), [(each, "step") for each in counted])
+        host_effect(StepCount(counted), [(each, "step") for each in counted])
         if grads is not None:
             for parameter in states:
                 grads.remove(parameter)
@@ -278,9 +281,25 @@ class Optimizer:
         return "\n".join([f"{type(self).__name__}(", *lines, ")"])
 
 
-def _count_step(states: list[State]) -> None:
-    for state in states:
-        state["step"] = state.get("step", 0) + 1
+@dataclass(slots=True)
+class Coefficients:
+    """Gives the rule's numbers for a parameter's next step."""
+
+    optimizer: Optimizer
+    group: Group
+    state: State
+
+    def __call__(self) -> tuple[float, ...]:
+        return self.optimizer._coefficients(self.group, self.state.get("step", 0))
+
+
+@dataclass(slots=True)
+class StepCount:
+    states: list[State]
+
+    def __call__(self) -> None:
+        for state in self.states:
+            state["step"] = state.get("step", 0) + 1
 
 
 def _require_order(items: object) -> None:

@@ -33,7 +33,7 @@ class Rule(NamedTuple):
     coefficients: int
 
 
-class Update(NamedTuple):
+class ParameterStep(NamedTuple):
     rule: Rule
     read_coefficients: Callable[[], Sequence[float]]
     gradient: Tensor
@@ -48,7 +48,7 @@ class Update(NamedTuple):
         return [new.to(parameter.dtype), *others]
 
 
-def apply_updates(updates: Sequence[Update]) -> None:
+def apply_updates(updates: Sequence[ParameterStep]) -> None:
     """Call it under `no_grad`, with the write lock, and with Ctrl-C put off."""
     for update in updates:
         for target in update.targets:
@@ -62,7 +62,7 @@ def apply_updates(updates: Sequence[Update]) -> None:
         undo.pop_all()
 
 
-def _update_rows(update: Update, undo: ExitStack) -> None:
+def _update_rows(update: ParameterStep, undo: ExitStack) -> None:
     sparse = sparse_rows(update.gradient).coalesced()
     before = [read_rows(target, sparse.ids) for target in update.targets]
     after = update.next_values(wrap(sparse.rows), *before)
@@ -71,7 +71,7 @@ def _update_rows(update: Update, undo: ExitStack) -> None:
         undo.callback(write_rows, target, sparse.ids, old)
 
 
-def _update_whole(updates: Sequence[Update]) -> None:
+def _update_whole(updates: Sequence[ParameterStep]) -> None:
     targets = [target for update in updates for target in update.targets]
 
     def next_values() -> list[Tensor]:
@@ -97,7 +97,7 @@ def _update_whole(updates: Sequence[Update]) -> None:
                 target._assign(new)
 
 
-def _is_plain(update: Update) -> bool:
+def _is_plain(update: ParameterStep) -> bool:
     is_float32 = all(x._dtype is float32 for x in (update.gradient, *update.targets))
     # Unless they are donated, one kernel binds the gradient, and each target's old and new value.
     fits = 1 + 2 * len(update.targets) <= devices.get().max_bindings
@@ -112,7 +112,7 @@ def _formula(rule: Rule, moments: int) -> list[Expr]:
     return expressions([result._value() for result in results])
 
 
-def _update_by_formulas(updates: Sequence[Update]) -> None:
+def _update_by_formulas(updates: Sequence[ParameterStep]) -> None:
     """The usual step. It builds no expression, and parameters of one rule share dispatches."""
     gradients: list[Any] = computed([detached(update.gradient._value()) for update in updates])
     jobs: dict[tuple[Rule, int], list[many.Job]] = {}

@@ -1,4 +1,4 @@
-"""Cross entropy against classes, which stores no log-probabilities."""
+"""Cross entropy: against classes, which stores no log-probabilities, and of two outcomes."""
 
 from __future__ import annotations
 
@@ -6,12 +6,16 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from wgtensor.core.primitive import Primitive, bind
 from wgtensor.core.value import Spec, Typed, Value
+from wgtensor.dtypes import float32
+from wgtensor.kernels.array import Array
+from wgtensor.kernels.expression import Apply, Expr
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.indexing import gather
 from wgtensor.primitives.reductions import sum_to
 from wgtensor.primitives.rowwise import RowKernel, fused_unless_transformed
-from wgtensor.primitives.views import broadcast, iota
+from wgtensor.primitives.views import all_mapped, broadcast, iota
 
 
 @dataclass(slots=True, unsafe_hash=True)
@@ -103,3 +107,29 @@ class _CrossEntropyBackward(_ClassLoss):
         excess = ew.sub(ew.mul(ew.exp(ew.sub(shifted, log_total)), mass), wanted)
         grad = ew.where(ew.ne(target, self.ignored), ew.mul(excess, g), 0)
         return [ew.cast(grad, logits.dtype)]
+
+
+@dataclass(slots=True, unsafe_hash=True)
+class BinaryCrossEntropy(Primitive):
+    """Of probabilities and targets of one shape.
+
+    The loss is capped, but as in PyTorch its gradient is not that of the cap, which would be 0: a
+    prediction that is wholly wrong must still be corrected.
+    """
+
+    is_cheap = True
+
+    def run(self, chances: Array, target: Array) -> Expr:
+        return Apply("binary_cross_entropy", float32, chances, target)
+
+    def saves(self, position: int) -> Collection[int]:
+        return (0,) if position else (0, 1)
+
+    def gradient(self, position: int, g: Value, out: Any, chances: Value, target: Any) -> Value:
+        if position:
+            return ew.mul(g, ew.sub(ew.apply("log1p", ew.neg(chances)), ew.log(chances)))
+        variance = ew.maximum(ew.mul(chances, ew.sub(1, chances)), 1e-12)
+        return ew.mul(g, ew.div(ew.sub(chances, target), variance))
+
+    def batch(self, size: int, mapped: Sequence[bool], *args: Value) -> Value:
+        return bind(self, *all_mapped(size, mapped, args))

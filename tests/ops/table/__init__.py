@@ -3,6 +3,7 @@
 from tests.ops.table import (
     creation,
     elementwise,
+    graphs,
     indexing,
     linear,
     masks,
@@ -12,7 +13,9 @@ from tests.ops.table import (
     scatters,
     segments,
     shapes,
+    statistics,
     views,
+    windows,
 )
 
 _FAMILIES = (
@@ -28,6 +31,9 @@ _FAMILIES = (
     masks,
     segments,
     ordering,
+    statistics,
+    windows,
+    graphs,
 )
 
 OPS = [op for family in _FAMILIES for op in family.OPS]

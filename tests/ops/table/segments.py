@@ -63,6 +63,50 @@ def log_softmax(x, ids, num_segments=None, indices_are_sorted=False):
     return out
 
 
+def cumsum(x, ids, num_segments=None, indices_are_sorted=False):
+    out = np.zeros_like(x)
+    for segment in np.unique(ids[ids >= 0]):
+        out[ids == segment] = x[ids == segment].cumsum(0)
+    return out
+
+
+def _ordered(x, ids, descending):
+    """For each segment: its id, its rows, its sorted values, and the rows that those are from."""
+    for segment in np.unique(ids[ids >= 0]):
+        rows = np.flatnonzero(ids == segment)
+        order = np.argsort(-x[rows] if descending else x[rows], axis=0, kind="stable")
+        yield segment, rows, np.take_along_axis(x[rows], order, 0), rows[order]
+
+
+def sort(x, ids, num_segments=None, indices_are_sorted=False, descending=False):
+    values, indices = np.zeros_like(x), np.full(x.shape, -1)
+    for _, rows, own, origins in _ordered(x, ids, descending):
+        values[rows], indices[rows] = own, origins
+    return values, indices
+
+
+def topk(x, ids, num_segments=None, indices_are_sorted=False, k=2, largest=True, fill_value=None):
+    empty = REDUCTIONS["max" if largest else "min"][1 if x.dtype.kind == "f" else 2]
+    shape = (_count(ids, num_segments), k, *x.shape[1:])
+    values = np.full(shape, empty if fill_value is None else fill_value, x.dtype)
+    indices = np.full(shape, -1)
+    for segment, rows, own, origins in _ordered(x, ids, largest):
+        values[segment, : len(rows)], indices[segment, : len(rows)] = own[:k], origins[:k]
+    return values, indices
+
+
+def segment_topk():
+    """The usual row, with `k` as the third argument of each call."""
+    extra = [Sample(data(5), index(5, below=2), 3, largest=False, fill_value=7)]
+    op = segment_op(
+        "topk", lambda x, ids, k, *rest, **named: topk(x, ids, *rest, k=k, **named), extra=extra
+    )
+    for call in (*op.samples, *op.bad):
+        call.args = (*call.args[:2], 2, *call.args[2:])
+    op.bad.append(Bad(ValueError, data(3), fixed([0, 1, 1]), -1, 2, mentions=("k",)))
+    return op
+
+
 def segment_reduce(x, reduce, lengths=None, offsets=None, axis=0, initial=None):
     lengths = np.diff(offsets) if lengths is None else lengths
     if axis:
@@ -165,5 +209,8 @@ OPS = [
     segment_op("logsumexp", reduction("logsumexp"), FLOAT),
     segment_op("softmax", lambda *args, **kwargs: np.exp(log_softmax(*args, **kwargs)), FLOAT),
     segment_op("log_softmax", log_softmax, FLOAT),
+    segment_op("cumsum", cumsum),
+    segment_op("sort", sort, extra=[Sample(data(7), index(7, below=2), 2, descending=True)]),
+    segment_topk(),
     *(by_boundaries(reduce) for reduce in ("sum", "prod", "mean", "max", "min")),
 ]

@@ -48,6 +48,8 @@ class Form:
         names = self.path.split(".")
         if library is wt:
             names[-1] = RENAMED.get(names[-1], names[-1])
+        elif names == ["index_select"]:  # Importing PyG wraps it, and refuses a 0-d input.
+            library = torch._C._VariableFunctions
         found = reduce(lambda owner, name: getattr(owner, name, None), names, library)
         if self.is_method and found is not None and not callable(found):
             return lambda x: getattr(x, names[-1])  # a property, such as T

@@ -150,7 +150,7 @@ def _overwrite_input(sample, *both):
     """Changes the input, if possible. A view must follow it, and any other result must not."""
     if not isinstance(sample.input, torch.Tensor) or not fills_its_storage(sample.input):
         return False
-    values = to_numpy(sample.input)
+    values = to_numpy(sample.input).reshape(both[0].args[0].shape)  # The op may have reshaped it.
     changed = np.array(~values if values.dtype == bool else values + 1, order="C")
     for arguments in both:
         arguments.args[0].detach().copy_(arguments.library.tensor(changed))

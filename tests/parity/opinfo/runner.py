@@ -15,6 +15,7 @@ from .compare import Aspect, compare, compare_refusal
 from .exclusions import rules_for
 
 BAD_INPUTS = "bad inputs"
+MOST_SAMPLES = 600  # max_pool2d crosses all of its options, and has 1,440.
 SAMPLES_PER_WIDTH = 4  # Each dtype needs shaders of its own, and compiling them takes the time.
 
 
@@ -36,6 +37,8 @@ def run(op):
         samples = _samples(op, dtype)
         if column in catalog.OTHER_WIDTHS:
             samples = _some_of(samples, catalog.OTHER_WIDTHS.index(column))
+        elif len(samples) > MOST_SAMPLES:
+            samples = samples[::7]  # A prime, so that no option keeps one value.
         wt.use_pytorch_dtypes(column in catalog.OTHER_WIDTHS)
         try:
             for sample in samples:

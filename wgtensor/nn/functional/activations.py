@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from wgtensor import compiler, ops
+from wgtensor.dtypes import DType
 from wgtensor.errors import error, named
 from wgtensor.nn.functional.arguments import floats, result_for
 from wgtensor.ops.arguments import one_of
@@ -128,28 +129,28 @@ def tanh(input: Tensor) -> Tensor:
 
 
 @named
-def softmax(input: Tensor, dim: int | None = None) -> Tensor:
+def softmax(input: Tensor, dim: int | None = None, *, dtype: DType | None = None) -> Tensor:
     """Exponentiate and normalise along `dim`, which only a vector or a matrix may omit.
 
     >>> wt.nn.functional.softmax(wt.zeros(2), dim=0).tolist()
     [0.5, 0.5]
     """
-    return ops.softmax(input, _softmax_dim(input, dim))
+    return ops.softmax(input, _softmax_dim(input, dim), dtype)
 
 
 @named
-def log_softmax(input: Tensor, dim: int | None = None) -> Tensor:
+def log_softmax(input: Tensor, dim: int | None = None, *, dtype: DType | None = None) -> Tensor:
     """Return the logarithm of `softmax`, without underflow.
 
     >>> wt.nn.functional.log_softmax(wt.tensor([0.0, -200.0]), dim=0).tolist()
     [0.0, -200.0]
     """
-    return ops.log_softmax(input, _softmax_dim(input, dim))
+    return ops.log_softmax(input, _softmax_dim(input, dim), dtype)
 
 
 def _softmax_dim(input: Tensor, dim: int | None) -> int:
     if dim is not None:
         return dim
-    if len(shape := tuple(floats(input).shape)) > 2:
+    if len(shape := tuple(ops.as_tensor(input).shape)) > 2:
         raise error(ValueError, f"dim is needed for an input of shape {shape}")
     return -1

@@ -8,9 +8,11 @@ from wgtensor import ops
 from wgtensor.cells.base import wrap
 from wgtensor.cells.host import from_host
 from wgtensor.core.primitive import bind
+from wgtensor.core.value import Value
 from wgtensor.dtypes import INTEGER, int32
 from wgtensor.errors import called_op, error
 from wgtensor.gpu.faults import Site
+from wgtensor.ops.arguments import int_of, ints_of, value_of
 from wgtensor.primitives.indexing import Check, as_index
 from wgtensor.tensor import Tensor
 
@@ -59,6 +61,23 @@ def broadcasts_to(name: str, tensor: Tensor, shape: tuple[int, ...]) -> None:
     if tensor.ndim > len(shape) or any(own not in (1, wanted) for own, wanted in sizes):
         found = tuple(tensor.shape)
         raise error(ValueError, f"{name} of shape {found} does not broadcast to {tuple(shape)}")
+
+
+def spatial(input: Any, rank: int) -> Value:
+    """Channels with `rank` further dims, with or without a batch."""
+    x = value_of(input)
+    if len(x.shape) - rank not in (1, 2):
+        wanted = f"{rank + 2} dims, or {rank + 1} without a batch"
+        raise error(ValueError, f"input must have {wanted}, not shape {x.shape}")
+    return x
+
+
+def per_dim(given: Any, name: str, rank: int, low: int) -> tuple[int, ...]:
+    """One int for each of `rank` dims, from as many or from one for all."""
+    sizes = tuple(int_of(size, name, low) for size in ints_of(given, name))
+    if len(sizes) not in (1, rank):
+        raise error(ValueError, f"{name} must be an int or {rank} of them, not {sizes}")
+    return sizes * (rank // len(sizes))
 
 
 def result_for(input: Tensor, result: Tensor, inplace: bool) -> Tensor:

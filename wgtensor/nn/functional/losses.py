@@ -6,6 +6,7 @@ import numpy as np
 
 from wgtensor import ops
 from wgtensor.cells.base import wrap
+from wgtensor.compiler import fuse
 from wgtensor.core.primitive import bind
 from wgtensor.core.value import Value
 from wgtensor.dtypes import INT_MAX, INT_MIN, float32
@@ -22,7 +23,7 @@ from wgtensor.nn.functional.arguments import (
 )
 from wgtensor.ops.arguments import int_of, one_of
 from wgtensor.ops.halves import in_float32
-from wgtensor.primitives.cross_entropy import CrossEntropy
+from wgtensor.primitives.cross_entropy import BinaryCrossEntropy, CrossEntropy
 from wgtensor.primitives.views import reshape
 from wgtensor.tensor import Tensor
 from wgtensor.transforms.history import detached
@@ -87,7 +88,7 @@ def nll_loss(
     one_of(reduction, "reduction", REDUCTIONS)
     log_probs, weight = _classes_last(input, weight)
     target = _classes_of(log_probs, target, ignore_index)
-    ignored = target == ignore_index
+    ignored = target == _as_class(ignore_index)
     classes = target.masked_fill(ignored, 0)
     losses = -log_probs.gather(-1, classes.unsqueeze(-1)).squeeze(-1)
     if weight is None:
@@ -166,6 +167,27 @@ def l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor
     return _reduce(_difference(input, target).abs(), reduction)
 
 
+@named
+@in_float32
+def smooth_l1_loss(
+    input: Tensor, target: Tensor, *, reduction: str = "mean", beta: float = 1.0
+) -> Tensor:
+    """Return the absolute error, with its corner replaced by a parabola within `beta` of 0.
+
+    >>> wt.nn.functional.smooth_l1_loss(wt.tensor([0.5, 3.0]), wt.zeros(2), reduction="none")
+    tensor([0.125, 2.5  ])
+    """
+    if not beta >= 0:
+        raise error(ValueError, f"beta must not be negative, but is {beta}")
+    difference = _difference(input, target)
+    size = difference.abs()
+    if not beta:
+        return _reduce(size, reduction)
+    is_near = size < beta
+    near = ops.where(is_near, difference, 0.0)  # The square of a far one could overflow.
+    return _reduce(ops.where(is_near, near * near * (0.5 / beta), size - beta / 2), reduction)
+
+
 def _difference(input: Tensor, target: Tensor) -> Tensor:
     input, target = floats(input), ops.as_tensor(target)
     difference = input - target
@@ -173,6 +195,37 @@ def _difference(input: Tensor, target: Tensor) -> Tensor:
         shapes = f"input of shape {tuple(input.shape)} and target of shape {tuple(target.shape)}"
         warn_at_caller(UserWarning(f"{shapes} were broadcast to {tuple(difference.shape)}"))
     return difference
+
+
+@named
+@in_float32
+def binary_cross_entropy(
+    input: Tensor, target: Tensor, weight: Tensor | None = None, *, reduction: str = "mean"
+) -> Tensor:
+    """Return the cross entropy of probabilities. As in PyTorch, a logarithm stops at -100.
+
+    >>> wt.nn.functional.binary_cross_entropy(wt.tensor([0.0, 1.0]), wt.ones(2)).item()
+    50.0
+    """
+    chances, target = floats(input), floats(target, "target")
+    has_shape("target", target, chances.shape)
+    for name, each in (("input", chances), ("target", target)):
+        is_valid = _is_probability(each.detach())
+        within(is_valid, range(1, 2), ValueError, f"every {name} must be between 0 and 1")
+    losses = wrap(bind(BinaryCrossEntropy(), chances._value(), target._value()))
+    return _reduce(_weighted(losses, weight), reduction)
+
+
+@fuse
+def _is_probability(x: Tensor) -> Tensor:
+    return ((x >= 0) & (x <= 1)).int()
+
+
+def _weighted(losses: Tensor, weight: Tensor | None) -> Tensor:
+    if weight is None:
+        return losses
+    broadcasts_to("weight", weight := ops.as_tensor(weight), losses.shape)
+    return losses * weight
 
 
 @named
@@ -198,10 +251,7 @@ def binary_cross_entropy_with_logits(
         broadcasts_to("pos_weight", pos_weight := ops.as_tensor(pos_weight), logits.shape)
         positives = target * pos_weight
     losses = -(positives * logsigmoid(logits) + (1 - target) * logsigmoid(-logits))
-    if weight is not None:
-        broadcasts_to("weight", weight := ops.as_tensor(weight), logits.shape)
-        losses = losses * weight
-    return _reduce(losses, reduction)
+    return _reduce(_weighted(losses, weight), reduction)
 
 
 def _reduce(losses: Tensor, reduction: str) -> Tensor:

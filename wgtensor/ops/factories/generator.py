@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Self
 
@@ -109,6 +111,17 @@ class _Default(threading.local):
 _default = _Default()
 
 
+@contextmanager
+def drawing_from(generator: Generator) -> Iterator[None]:
+    """Make a generator this thread's default for a while. Not for use in a capture."""
+    previous = _default.generator
+    try:
+        _default.generator = generator
+        yield
+    finally:
+        _default.generator = previous
+
+
 @op()
 def manual_seed(seed: int) -> Generator:
     """Seed this thread's default generator.
@@ -159,9 +172,7 @@ def draw(
     function: str, dtype: DType, shape: Shape, generator: Generator | None, *extra: int | Value
 ) -> Value:
     """Call a function of `shaders/lib/random.wgsl` with a new key, as each running vmap asks."""
-    if generator is not None and not isinstance(generator, Generator):
-        raise error(TypeError, f"generator must be a wt.Generator, not {type(generator).__name__}")
-    levels = [level for level in state.levels if isinstance(level, Batching)]
+    levels = _running_vmaps()
     if any(level.randomness == "error" for level in levels):
         raise error(RuntimeError, "a random op under vmap needs randomness='same' or 'different'")
     varying = [level for level in levels if level.randomness == "different"]
@@ -174,18 +185,29 @@ def draw(
     return value
 
 
-def new_key() -> tuple[Value, ...]:
-    """The key for one draw of the default generator, outside any vmap."""
-    return _key(None, [])
+def new_key(generator: Generator | None = None) -> tuple[Value, Value]:
+    """The key for one draw, which is the same for all entries of any vmap."""
+    levels = _running_vmaps()
+    if any(level.randomness != "same" for level in levels):
+        raise error(RuntimeError, "under vmap, this random op needs randomness='same'")
+    low, high = _key(generator, levels)
+    return low, high
+
+
+def _running_vmaps() -> list[Batching]:
+    return [level for level in state.levels if isinstance(level, Batching)]
 
 
 def _key(generator: Generator | None, repeating: list[Batching]) -> tuple[Value, ...]:
     """The later chunks of a vmap with `randomness="same"` get the first chunk's keys again."""
+    if generator is not None and not isinstance(generator, Generator):
+        raise error(TypeError, f"generator must be a wt.Generator, not {type(generator).__name__}")
     earlier = [level.keys[level.draws] for level in repeating if level.draws < len(level.keys)]
     if earlier:
         key = earlier[0]
     else:
-        key = late_words(lambda: (generator or _default.generator)._next_key(), 2, int32)
+        source = generator or _default.generator  # A replay may be on another thread.
+        key = late_words(lambda: (generator or _default.generator)._next_key(), 2, int32, source)
     for level in repeating:
         level.keys[level.draws : level.draws + 1] = [key]
         level.draws += 1

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 from wgtensor.cells.base import TensorBase, wrap
 from wgtensor.core.fused import fused
-from wgtensor.core.primitive import bind
 from wgtensor.core.value import Value
 from wgtensor.dtypes import (
     INT_MAX,
@@ -21,8 +20,7 @@ from wgtensor.dtypes import (
     mode,
     overflow_error,
 )
-from wgtensor.errors import called_op, error, named
-from wgtensor.gpu.faults import Site
+from wgtensor.errors import error, named
 from wgtensor.kernels.array import constant
 from wgtensor.kernels.layout import Shape
 from wgtensor.ops.arguments import (
@@ -52,9 +50,10 @@ from wgtensor.ops.factories.bounds import (
 )
 from wgtensor.ops.factories.creation import chosen, leaf
 from wgtensor.ops.factories.generator import Generator, draw
+from wgtensor.ops.indexing.checks import require
 from wgtensor.ops.limits import finfo
 from wgtensor.primitives import elementwise as ew
-from wgtensor.primitives.indexing import Check, gather
+from wgtensor.primitives.indexing import gather
 from wgtensor.primitives.reductions import reduce
 from wgtensor.primitives.scans import scan
 from wgtensor.primitives.sorting import argsort, search
@@ -84,11 +83,6 @@ def _rounded_within(draws: Value, low: float, high: float, dtype: DType) -> Valu
         raise error(ValueError, f"the range from {low} to {high} does not fit {dtype.name}")
     least, most = halves_within(low, high, dtype)
     return ew.cast(ew.minimum(ew.maximum(draws, least), most) if least <= most else draws, dtype)
-
-
-def _require(holds: Value, problem: str) -> None:
-    """Check a tensor of parameters as indices are checked: on the device, with no wait."""
-    bind(Check(Site(ValueError, f"{called_op()}: {problem}"), 1, 2), ew.cast(holds, int32))
 
 
 @fused
@@ -243,7 +237,7 @@ def normal(
     shift, scale = broadcast_into(centre, shape, "mean"), broadcast_into(spread, shape, "std")
     noise = _floats("normal", shape, generator, dtype)
     if number is None:
-        _require(ew.le(0, spread), "std must not be negative or NaN")
+        require(ew.le(0, spread), "std must not be negative or NaN")
     draws = ew.add(shift, ew.mul(scale, noise))
     return leaf(ew.cast(draws, chosen(dtype, given[0].dtype)), device, requires_grad)
 
@@ -267,7 +261,7 @@ def bernoulli(
     chance = broadcast_into(given, like._shape, "p")
     levels = _floats("fine_uniform", like._shape, generator)
     if number is None:
-        _require(_between(given, 0, 1), "probabilities must be between 0 and 1")
+        require(_between(given, 0, 1), "probabilities must be between 0 and 1")
     return wrap(ew.cast(ew.lt(levels, chance), like._dtype))
 
 
@@ -324,11 +318,11 @@ def multinomial(
     checked = ew.where(_between(weights, 0, FLOAT_MAX), weights, inf)
     largest = reduce("maximum", checked, (axis,), keepdim=True)
     is_valid = ew.logical_and(ew.lt(0, largest), ew.lt(largest, inf))
-    _require(is_valid, "weights must be finite, not negative, and not all zero")
+    require(is_valid, "weights must be finite, not negative, and not all zero")
     if not replacement:
         if count > 1:
             enough = ew.le(count, reduce("add", ew.cast(positive, int32), (axis,)))
-            _require(enough, "without replacement, each sample needs a weight above zero")
+            require(enough, "without replacement, each sample needs a weight above zero")
         # The first arrivals of exponential clocks whose rates are the weights. A wait of 0 would
         # win whatever its weight, so these draws are the fine ones.
         waits = ew.neg(ew.apply("log1p", ew.neg(_floats("fine_uniform", weights.shape, generator))))

@@ -7,10 +7,12 @@ from math import prod
 from wgtensor.cells.base import TensorBase
 from wgtensor.core.primitive import bind
 from wgtensor.core.value import Value
+from wgtensor.dtypes import int32
 from wgtensor.errors import called_op
 from wgtensor.gpu.faults import Site
 from wgtensor.kernels.layout import replaced
 from wgtensor.ops.declaration import op
+from wgtensor.primitives.elementwise import cast
 from wgtensor.primitives.indexing import Check, IndexRule
 from wgtensor.primitives.views import narrow, reshape
 
@@ -46,6 +48,11 @@ def check_index(index: Value, size: int, dim: int | None, wraps: bool = False) -
     where = "{limit} elements" if dim is None else f"dim {dim} of size {{limit}}"
     site = Site(IndexError, f"{called_op()}: index {{value}} is out of range for {where}")
     bind(Check(site, -size if wraps else 0, size), index)
+
+
+def require(holds: Value, problem: str) -> None:
+    """Check a condition as indices are checked: on the device, with no wait."""
+    bind(Check(Site(ValueError, f"{called_op()}: {problem}"), 1, 2), cast(holds, int32))
 
 
 def along(index: Value, axis: int, rank: int) -> Value:

@@ -69,7 +69,7 @@ def size_from_largest(ids: Value) -> int:
     return max(0, int(to_host(largest, for_shape=True)) + 1)
 
 
-def _segments(
+def checked_segments(
     x: Value, segment_ids: TensorLike, num_segments: int | None, is_sorted: bool
 ) -> Segments:
     ids = index_of(segment_ids)
@@ -111,7 +111,7 @@ def segment_sum(
     [8.0, 0.0]
     """
     x = summable(data, None)
-    return wrap(_segments(x, segment_ids, num_segments, indices_are_sorted).reduce("add", x))
+    return wrap(checked_segments(x, segment_ids, num_segments, indices_are_sorted).reduce("add", x))
 
 
 @op()
@@ -127,7 +127,7 @@ def segment_prod(
     [8, 1, -7]
     """
     x = summable(data, None)
-    return wrap(_segments(x, segment_ids, num_segments, indices_are_sorted).reduce("mul", x))
+    return wrap(checked_segments(x, segment_ids, num_segments, indices_are_sorted).reduce("mul", x))
 
 
 @op()
@@ -143,7 +143,7 @@ def segment_mean(
     [-3.0, 0.0, -7.0]
     """
     x = value_of(data)
-    return wrap(_segments(x, segment_ids, num_segments, indices_are_sorted).mean(x))
+    return wrap(checked_segments(x, segment_ids, num_segments, indices_are_sorted).mean(x))
 
 
 def _extreme(combine: str, x: Value, segments: Segments, fill_value: Scalar | None) -> Tensor:
@@ -169,7 +169,7 @@ def segment_max(
     """
     x = value_of(data)
     return _extreme(
-        "maximum", x, _segments(x, segment_ids, num_segments, indices_are_sorted), fill_value
+        "maximum", x, checked_segments(x, segment_ids, num_segments, indices_are_sorted), fill_value
     )
 
 
@@ -189,7 +189,7 @@ def segment_min(
     """
     x = value_of(data)
     return _extreme(
-        "minimum", x, _segments(x, segment_ids, num_segments, indices_are_sorted), fill_value
+        "minimum", x, checked_segments(x, segment_ids, num_segments, indices_are_sorted), fill_value
     )
 
 
@@ -213,7 +213,9 @@ def segment_argmax(
     """
     x = detached(value_of(data))
     return long_tensor(
-        _first_extreme("maximum", x, _segments(x, segment_ids, num_segments, indices_are_sorted))
+        _first_extreme(
+            "maximum", x, checked_segments(x, segment_ids, num_segments, indices_are_sorted)
+        )
     )
 
 
@@ -231,7 +233,9 @@ def segment_argmin(
     """
     x = detached(value_of(data))
     return long_tensor(
-        _first_extreme("minimum", x, _segments(x, segment_ids, num_segments, indices_are_sorted))
+        _first_extreme(
+            "minimum", x, checked_segments(x, segment_ids, num_segments, indices_are_sorted)
+        )
     )
 
 
@@ -264,7 +268,7 @@ def segment_logsumexp(
     """
     x = float_of(data)
     shift, _, _, total = _exponentials(
-        x, _segments(x, segment_ids, num_segments, indices_are_sorted)
+        x, checked_segments(x, segment_ids, num_segments, indices_are_sorted)
     )
     return wrap(shifted_log(total, shift))
 
@@ -283,7 +287,7 @@ def segment_softmax(
     [0.5, 0.5, 0.0, 1.0]
     """
     x = float_of(data)
-    segments = _segments(x, segment_ids, num_segments, indices_are_sorted)
+    segments = checked_segments(x, segment_ids, num_segments, indices_are_sorted)
     _, _, weights, total = _exponentials(x, segments)
     return wrap(ew.div(weights, one_for_zero(segments.spread(total))))
 
@@ -302,6 +306,6 @@ def segment_log_softmax(
     [0.0, -inf]
     """
     x = float_of(data)
-    segments = _segments(x, segment_ids, num_segments, indices_are_sorted)
+    segments = checked_segments(x, segment_ids, num_segments, indices_are_sorted)
     _, shifted, _, total = _exponentials(x, segments)
     return wrap(ew.sub(shifted, segments.spread(ew.log(one_for_zero(total)))))

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from wgtensor.cells.base import TensorBase, View, assemble, require_rank, wrap
+from wgtensor.cells.cell import StoredCell, write_lock
+from wgtensor.core.modes import call_in_grad_mode
 from wgtensor.core.primitive import bind
+from wgtensor.core.state import is_grad_enabled, state
 from wgtensor.core.value import Value
 from wgtensor.dtypes import DType, bool_
 from wgtensor.errors import error, named
+from wgtensor.interrupts import uninterrupted
 from wgtensor.kernels.launch import require_countable
 from wgtensor.kernels.layout import Layout, Shape, inserted, replaced, without
 from wgtensor.ops.arguments import (
@@ -337,6 +341,61 @@ class ViewMethods(TensorBase):
     def expand_as(self, other: Tensor) -> Tensor:
         """`expand`, to another tensor's shape."""
         return broadcast_to(tensor_of(self), tensor_of(other)._shape)
+
+    @named
+    def unsqueeze_(self, dim: int) -> Self:
+        """The in-place form of `unsqueeze`.
+
+        >>> wt.zeros(2).unsqueeze_(0).shape
+        (1, 2)
+        """
+        return self._become_view(lambda x: unsqueeze(x, dim))
+
+    @named
+    def squeeze_(self, dim: Dims = None) -> Self:
+        """The in-place form of `squeeze`."""
+        return self._become_view(lambda x: squeeze(x, dim))
+
+    @named
+    def transpose_(self, dim0: int, dim1: int) -> Self:
+        """The in-place form of `transpose`."""
+        return self._become_view(lambda x: transpose(x, dim0, dim1))
+
+    @named
+    def t_(self) -> Self:
+        """The in-place form of `t`."""
+        return self._become_view(t)
+
+    def _become_view(self, view_of: Callable[[Tensor], Tensor]) -> Self:
+        """Other views keep their shapes, and this tensor keeps its history and hooks."""
+        tensor = tensor_of(self)
+        with write_lock:
+            is_leaf = tensor.requires_grad and tensor.is_leaf
+            if is_leaf and is_grad_enabled():
+                raise error(
+                    RuntimeError, "cannot change a leaf that requires grad, outside no_grad"
+                )
+            if state.capture is not None:
+                state.capture.note_new_shape(self)
+            new, grad = call_in_grad_mode(not is_leaf, view_of, tensor), self._grad
+            before = tensor._node()
+            with uninterrupted():
+                if isinstance(self._cell, StoredCell) and state.capture is None:
+                    self._cell.note_departure()
+                    if new._view is not None:
+                        # A history derived anew from the cell would pass by this tensor's hooks.
+                        new._view.epoch = new._cell.epoch
+                self._become(new._cell, new._view, new._shape, new._dtype)
+                if is_leaf:
+                    tensor.requires_grad_()
+                if before and (after := tensor._node()) and after is not before:
+                    if is_leaf:
+                        after.hooks = before.hooks
+                    elif before.owner is not None and before.owner() is self:
+                        # A retained gradient must have the new shape.
+                        after.owner, before.owner = before.owner, None
+                self._grad = None if grad is None else view_of(grad)
+        return self
 
     @property
     @named

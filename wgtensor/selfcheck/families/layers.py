@@ -10,7 +10,15 @@ import numpy as np
 
 import wgtensor as wt
 from wgtensor.nn import functional
-from wgtensor.selfcheck.case import ROUNDING, Case, HostArray, ids_below, normal, special_rows
+from wgtensor.selfcheck.case import (
+    ROUNDING,
+    Case,
+    HostArray,
+    ids_below,
+    normal,
+    special_rows,
+    whole,
+)
 
 
 def _softmax(x: HostArray) -> Any:
@@ -71,6 +79,18 @@ def fused() -> Iterator[Case]:
     norm = np.sqrt(sum((each**2).sum() for each in starts))
     expected = tuple(each * (1 - 0.5 / norm) for each in starts)
     yield Case("a clipped step", _clipped_step, starts, expected, ROUNDING)
+
+
+def convolutions() -> Iterator[Case]:
+    x, weight = whole(2, 8, 14, 14), whole(20, 8, 3, 3)
+    windows = np.lib.stride_tricks.sliding_window_view(x, (3, 3), (2, 3))
+    of_x = np.zeros(x.shape)
+    for row, column in np.ndindex(3, 3):
+        of_x[..., row : row + 12, column : column + 12] += weight.sum(0)[:, row, column, None, None]
+    of_weight = np.broadcast_to(windows.sum((0, 2, 3)), weight.shape)
+    expected = np.einsum("nchwij,ocij->nohw", windows, weight), of_x, of_weight
+    yield Case("conv2d", _with_gradients(functional.conv2d, 2), [x, weight], expected)
+    yield Case("max_pool2d", lambda x: functional.max_pool2d(x, 3, 1), [x], windows.max((4, 5)))
 
 
 def _clipped_step(*tensors: wt.Tensor) -> tuple[wt.Tensor, ...]:

@@ -1,0 +1,106 @@
+"""Write a plan as a JavaScript module, its types and its weights."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from wgtensor.exporting.planning import Plan
+from wgtensor.serialization import files
+
+_PLACE_FOR_PLAN = "/** @type {Plan} */ (/** @type {unknown} */ (null))"
+_ARRAYS = {
+    "float32": "Float32Array",
+    "float16": "Uint16Array",
+    "bfloat16": "Uint16Array",
+    "int64": "BigInt64Array",
+    "int32": "Int32Array",
+    "int16": "Int16Array",
+    "int8": "Int8Array",
+    "uint8": "Uint8Array",
+    "bool": "Uint8Array",
+}
+_TYPES = """\
+export type Inputs = [{inputs}
+];
+
+export type Outputs = [{outputs}
+];
+
+export type TypedArray = {arrays};
+
+export interface TensorInfo {{
+  dtype: string;
+  shape: number[];
+}}
+
+export interface Model {{
+  (...inputs: Inputs): Promise<Outputs>;
+  /** Gives new buffers on `device` instead, which the caller destroys. */
+  toBuffers(...inputs: Inputs): Promise<GPUBuffer[]>;
+  /** The present values of the tensors that the model writes, by their names in its file. */
+  state(): Promise<Map<string, TypedArray>>;
+  /** Frees the model's memory, after any calls that are under way. */
+  destroy(): Promise<void>;
+  device: GPUDevice;
+  inputs: TensorInfo[];
+  outputs: TensorInfo[];
+}}
+
+export interface Options {{
+  /** By default the model asks for a device of its own. */
+  device?: GPUDevice;
+  /** The address or the contents of model.safetensors. By default it lies beside model.js. */
+  weights?: string | URL | ArrayBuffer | Uint8Array;
+}}
+
+export function load(options?: Options): Promise<Model>;
+
+// These merge with WebGPU's own types, where a project has them.
+declare global {{
+  interface GPUBuffer {{
+    readonly size: number;
+  }}
+  interface GPUDevice {{
+    label: string;
+  }}
+}}
+"""
+
+
+def write(folder: Path, plan: Plan) -> None:
+    """The user's names appear only as JSON strings, so none can become code."""
+    # A browser may have one file in its cache and fetch the other, so the two share a mark.
+    digest = hashlib.sha256(json.dumps(plan.description["weights"]).encode())
+    for array in plan.weights.values():
+        digest.update(array.tobytes())
+    mark = digest.hexdigest()[:16]
+    fields = {**plan.description, "mark": mark}
+    lines = [f"  {key}: {_json(value)}," for key, value in fields.items()]
+    runtime = resources.files(__package__).joinpath("runtime.js").read_text(encoding="utf-8")
+    before, after = runtime.split(_PLACE_FOR_PLAN)
+    types = {side: _members(plan.description[side], side) for side in ("inputs", "outputs")}
+    arrays = " | ".join(dict.fromkeys(_ARRAYS.values()))
+    folder.mkdir(parents=True, exist_ok=True)
+    files.write(folder / "model.safetensors", plan.weights, {"format": "pt", "mark": mark})
+    (folder / "model.js").write_text("\n".join([before + "{", *lines, "}" + after]), "utf-8")
+    (folder / "model.d.ts").write_text(_TYPES.format(**types, arrays=arrays), "utf-8")
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, separators=(",", ":")).replace("</", "<\\/")
+
+
+def _members(slots: list[dict[str, Any]], side: str) -> str:
+    def member(slot: dict[str, Any]) -> str:
+        kinds = [_ARRAYS[slot["dtype"]]]
+        if side == "inputs":
+            kinds += ["Int32Array"] * (slot["dtype"] == "int64") + ["GPUBuffer"]
+        else:
+            kinds[0] += "<ArrayBuffer>"  # So that a Blob or a queue takes it.
+        return f"\n  {' | '.join(kinds)}, // {slot['dtype']} of shape {slot['shape']}"
+
+    return "".join(map(member, slots))

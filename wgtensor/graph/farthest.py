@@ -1,0 +1,94 @@
+"""Farthest point sampling."""
+
+from __future__ import annotations
+
+import numbers
+from typing import Any, cast
+
+import numpy as np
+import numpy.typing as npt
+
+from wgtensor.cells.host import from_host, to_host
+from wgtensor.core.value import Value
+from wgtensor.dtypes import float32, int32
+from wgtensor.errors import error, named
+from wgtensor.graph.adjacency import run_starts
+from wgtensor.graph.arguments import batch_vector, data_of, immediate, point_list
+from wgtensor.graph.scaling import for_ranking
+from wgtensor.kernels.array import Array, constant
+from wgtensor.kernels.farthest import WIDEST, farthest_points
+from wgtensor.ops.arguments import TensorLike, long_tensor, tensor_of, value_as
+from wgtensor.ops.factories.generator import Generator, new_key
+from wgtensor.ops.indexing.masks import true_positions
+from wgtensor.primitives import elementwise as ew
+from wgtensor.primitives.indexing import gather
+from wgtensor.primitives.views import iota
+from wgtensor.tensor import Tensor
+
+
+@named
+def fps(
+    x: TensorLike,
+    batch: TensorLike | None = None,
+    ratio: float | TensorLike | None = 0.5,
+    random_start: bool = True,
+    batch_size: int | None = None,
+    *,
+    generator: Generator | None = None,
+) -> Tensor:
+    """Pick `ceil(ratio * points)` of each cloud, each the farthest from those picked before.
+
+    Of equally far points the first is picked, and none is picked twice. `ratio` may hold one for
+    each example, and None means 0.5. The product is in float32, so 0.3 of 50 points is 16.
+
+    >>> wt.graph.fps([0.0, 1.0, 9.0, 4.0], ratio=0.75, random_start=False).tolist()
+    [0, 2, 3]
+    """
+    ratios = _ratios(0.5 if ratio is None else ratio)
+    points = point_list(tensor_of(x).flatten(1) if getattr(x, "ndim", 0) > 2 else x, "x")
+    if points.shape[1] > WIDEST:
+        raise error(ValueError, f"points may have {WIDEST} coordinates, not {points.shape[1]}")
+    examples = batch_vector(batch, "batch", points, batch_size)
+    return long_tensor(_picked(points, examples, batch_size, ratios, random_start, generator))
+
+
+def _ratios(given: Any) -> npt.NDArray[np.float32]:
+    """On the host, since they decide how many rounds to launch."""
+    is_number = isinstance(given, numbers.Real)
+    ratios = np.array(given, float) if is_number else to_host(data_of(value_as(given, float32)))
+    if ratios.ndim > 1:
+        raise error(ValueError, f"ratio must be a number or a vector, not of shape {ratios.shape}")
+    if len(bad := ratios[~((ratios > 0) & (ratios <= 1))]):
+        raise error(ValueError, f"ratio must be above 0 and at most 1, not {bad[0]}")
+    return ratios.astype(np.float32).ravel()
+
+
+@immediate
+def _picked(
+    points: Array,
+    batch: Array | None,
+    batch_size: int | None,
+    ratios: npt.NDArray[np.float32],
+    random_start: bool,
+    generator: Generator | None,
+) -> Value:
+    if not points.shape[0]:
+        return constant(0, int32, (0,))
+    scale = for_ranking(points)
+    scaled = ew.mul(points, 2.0**scale.twos)
+    starts = constant(0, int32, (1,)) if batch is None else true_positions(run_starts(batch))
+    bounds = np.append(to_host(starts), points.shape[0]).astype(np.int64)
+    lengths = np.diff(bounds)
+    if len(ratios) != 1:
+        examples = np.zeros(1, int) if batch is None else to_host(gather(batch, starts, 0))
+        count = examples[-1] + 1 if batch is None or batch_size is None else batch_size
+        if len(ratios) != count:
+            raise error(ValueError, f"ratio has {len(ratios)} values, for {count} examples")
+        ratios = ratios[examples]
+    # In float32, as in PyTorch Geometric, so that a tenth of 30 is 3.
+    counts = np.ceil(lengths.astype(np.float32) * ratios).astype(np.int64)
+    if random_start:
+        draw = *new_key(generator), iota(starts.shape, 0), from_host(lengths, int32)
+        starts = ew.add(starts, ew.apply("random_below", *draw))
+    counts = counts.clip(1, lengths)
+    return farthest_points(cast(Array, scaled), bounds, counts, cast(Array, starts), scale.is_wide)

@@ -1,0 +1,121 @@
+"""A radius search in up to 3 dims, at a cost of the points plus the pairs.
+
+Space is cut into cells that are a little over two radii wide, so a ball meets two along each axis.
+Cells are hashed into as many buckets as there are points. The grid therefore needs no bounds, and
+neither an outlier nor empty space costs anything. One pass counts each query's pairs, and another
+stores them.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wgtensor.dtypes import WORD_MASK, float32, int32, int64, to_bits
+from wgtensor.kernels import grouping
+from wgtensor.kernels.array import Array, constant
+from wgtensor.kernels.elementwise import concatenate, copy
+from wgtensor.kernels.expression import Apply, Expr, converted, narrowed, positions, with_ints
+from wgtensor.kernels.gather import gather
+from wgtensor.kernels.launch import empty, launch, require_countable
+from wgtensor.kernels.layout import row_major
+from wgtensor.kernels.reduce import reduce
+from wgtensor.kernels.scan import scan
+from wgtensor.kernels.splitting import capacity
+from wgtensor.kernels.transfer import download
+from wgtensor.kernels.work import FUNCTION, SCATTERED_WORD
+
+MOST_DIMS = 3
+LARGEST_RADIUS = 2.0**126
+LARGEST_FLOAT = float(np.finfo(np.float32).max)
+STEPS = 1024  # Points for each query and dispatch.
+
+
+class Ball(NamedTuple):
+    radius: float
+    is_open: bool = False  # Whether a point at exactly the radius is outside.
+
+    @property
+    def rounded(self) -> float:
+        """The radius in float32, like the coordinates, so that 0.1 is exactly that far from 0."""
+        return float(np.float32(self.radius)) if self.radius < LARGEST_FLOAT else self.radius
+
+    def limit(self, twos: int) -> int:
+        """Squared distances with lower bits are inside, for gaps scaled by `2**twos`."""
+        scaled = self.rounded * 2.0**twos
+        return to_bits(scaled * scaled, float32) + (not self.is_open)
+
+
+class Clouds(NamedTuple):
+    """Columns that say where each point's cloud starts, and where each query's starts and ends."""
+
+    of_points: Array
+    first: Array
+    end: Array
+
+
+def pairs_within(
+    points: Array, queries: Array, clouds: Clouds, ball: Ball, most: int, skips_self: bool
+) -> Array:
+    """A row of queries over a row of points: each query's first `most` in its ball."""
+    (size, dims), count = points.shape, queries.shape[0]
+    # Scaled, the radius is from 8 to 16, so rounding it up wastes little, and no square overflows.
+    twos = min(126, 4 - math.frexp(ball.rounded)[1]) if ball.rounded else 126
+    width = int(ball.rounded * 2.0**twos * (1 + 2**-20)) + 1
+    rows = grouping.Rows(1 << (size - 1).bit_length(), wraps=False)
+
+    def buckets(x: Array, cloud: Expr, shift: int) -> Array:
+        for axis in range(dims):
+            scalars = [constant(each, int32, cloud.shape) for each in (twos, width)]
+            half = Apply("half_cell", int32, *scalars, narrowed(x, 1, axis, 1))
+            cloud = Apply("hash_cell", int32, cloud, with_ints("add", int32, half, shift))
+        hashes = copy(with_ints("bitwise_and", int32, cloud, rows.size - 1))
+        return hashes.seen_as(row_major(x.shape[:1]))
+
+    own = buckets(points, clouds.of_points, 0)
+    arguments: dict[str, Any] = {"offsets": grouping.offsets(own, rows).buffer}
+    arguments["points"] = _in_order(_with_indices(points), grouping.group(own, rows)[1]).buffer
+    # Queries that look in the same cells go side by side, so they load and loop together.
+    order = grouping.group(buckets(queries, clouds.first, -1), rows)[1]
+    arguments["queries"] = _in_order(_with_indices(queries), order).buffer
+    del own
+    zeros = constant(0, int32, (count, 1))
+    start = concatenate([clouds.first, clouds.end, zeros, clouds.first], 1, (count, 4))
+    arguments |= {"twos": twos & WORD_MASK, "scale": to_bits(2.0**twos, float32), "width": width}
+    arguments |= {"limit": ball.limit(twos), "mask": rows.size - 1, "steps": STEPS}
+    arguments |= {"most": most, "skips_self": int(skips_self)}
+
+    def search(**given: Any) -> None:
+        given |= arguments | {"progress": _in_order(start, order).buffer}
+        work = count * min(STEPS, size + 32) * (SCATTERED_WORD + FUNCTION)
+        while True:
+            unfinished = copy(constant(0, int32, (1,)))
+            variant: dict[str, Any] = {"dims": dims, "stores": "pairs" in given}
+            launch("grid_search", count, variant, given | {"unfinished": unfinished.buffer}, work)
+            if not download(unfinished)[0]:
+                return
+
+    counts = copy(constant(0, int32, (count,)))
+    search(counts=counts.buffer)
+    total = int(download(reduce("add", converted(counts, int64), (0,))))
+    require_countable((2, total))
+    ends, room = scan("add", [counts], 0), capacity(int32) // 2
+    parts = [empty((2, min(room, total - first)), int32) for first in range(0, total, room)]
+    for number, part in enumerate(parts):
+        search(ends=ends.buffer, pairs=part.buffer, first_slot=number * room, slots=part.shape[1])
+    if len(parts) < 2:
+        return parts[0] if parts else empty((2, 0), int32)
+    return concatenate(parts, 1, (2, total))
+
+
+def _with_indices(x: Array) -> Array:
+    size, dims = x.shape
+    columns = Apply("copy", int32, x), constant(0, int32, (size, 3 - dims)), positions((size, 1))
+    return concatenate(columns, 1, (size, 4))
+
+
+def _in_order(rows: Array, order: Array) -> Array:
+    index = order.seen_as(row_major((*order.shape, 1)))
+    return copy(gather(rows, index, slice(0, 1), False, rows.shape))

@@ -1,0 +1,43 @@
+"""Cases for the kernels that search and sample graphs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+import wgtensor as wt
+from wgtensor.selfcheck.case import Case, ids_below
+
+
+def searches_and_samplers() -> Iterator[Case]:
+    points = ids_below(60, 2500, 3).astype(np.float64) - 30
+    distances = ((points[:50, None] - points) ** 2).sum(2)
+    yield Case(
+        "radius",
+        lambda x: wt.graph.radius(x, x[:50], 7.0, max_num_neighbors=2500),
+        [points],
+        np.stack(np.nonzero(distances <= 49)),
+    )
+    picks, nearest = [0], np.inf
+    while len(picks) < 10:
+        nearest = np.minimum(nearest, ((points - points[picks[-1]]) ** 2).sum(1))
+        picks.append(int(np.argmax(nearest)))
+    yield Case("fps", lambda x: wt.graph.fps(x, None, 0.004, False), [points], np.array(picks))
+    padded = np.array([0, 3, 1, 3e38, 7])
+    yield Case(
+        "fps with padding",
+        lambda x: wt.graph.fps(x, None, 1.0, False),
+        [padded],
+        np.array([0, 3, 4, 1, 2]),
+    )
+
+    edges = ids_below(30, 2, 200)
+    is_free = ~np.eye(30, dtype=bool)
+    is_free[edges[0], edges[1]] = False
+    yield Case("every negative", _all_negatives, [edges], np.flatnonzero(is_free))
+
+
+def _all_negatives(edges: wt.Tensor) -> wt.Tensor:
+    sources, targets = wt.graph.negative_sampling(edges, 30, 900)
+    return (30 * sources + targets).sort().values

@@ -1,0 +1,5 @@
+"""Utilities, at PyTorch's paths."""
+
+from wgtensor.utils import checkpoint
+
+__all__ = ["checkpoint"]
