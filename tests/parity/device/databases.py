@@ -1,0 +1,158 @@
+"""PyTorch's own samples of its ops (`op_db`) and modules (`module_db`), on the device.
+
+`python -m tests.parity.device.databases [name ...]` runs them, and prints the totals.
+"""
+
+import argparse
+import collections
+import functools
+import sys
+import warnings
+
+import torch
+from torch.testing._internal.common_methods_invocations import op_db
+from torch.testing._internal.common_modules import module_db
+
+from tests.parity.device.comparison import (
+    DEVICE,
+    assert_as_exact,
+    assert_same,
+    gradients,
+    moved,
+    run_module,
+    tensors_in,
+    widened,
+    without_dropout,
+)
+
+MOST_SAMPLES = 24
+
+OPS = {
+    op.full_name: op
+    for op in op_db
+    if torch.float32 in op.supported_dtypes("cpu")
+    and not op.name.startswith("jiterator")  # CUDA's.
+}
+MODULES = {each.name: each for each in module_db if torch.float32 in each.dtypes}
+
+# Their values are random or unset, so only shapes and dtypes can agree.
+UNREPEATABLE = (
+    *("empty", "new_empty", "rand", "normal", "uniform", "bernoulli", "multinomial", "cauchy"),
+    *("exponential", "geometric", "log_normal", "resize_", "svd_lowrank", "pca_lowrank"),
+    *("nn.functional.dropout", "nn.functional.alpha_dropout", "nn.functional.rrelu"),
+    *("nn.functional.feature_alpha_dropout.with_train", "nn.functional.fractional"),
+)
+WITH_SCRATCH = ("_batch_norm_with_update",)  # Only the first result is defined.
+# Some samples cancel large terms, so that the CPU's own float32 result is beyond the tolerance.
+ILL_CONDITIONED = ("cov", "layer_norm", "grid_sample", "grid_sampler_2d")
+
+
+class Missing(Exception):
+    """The device said clearly that it lacks an op or a dtype."""
+
+
+def _spread(samples):
+    return samples[:: -(-len(samples) // MOST_SAMPLES) or 1]
+
+
+def _on_device(function):
+    try:
+        return function()
+    except (NotImplementedError, TypeError) as problem:
+        if "webgpu device" not in str(problem):
+            raise
+        raise Missing(str(problem).partition(". Set")[0]) from None
+
+
+def _is_random(name, sample):
+    dropout = sample.kwargs.get("dropout_p", 0)
+    if name == "nn.functional.multi_head_attention_forward":
+        dropout = sample.args[9]
+    return name.startswith(UNREPEATABLE) or bool(dropout)
+
+
+def check_op(name, dtype=torch.float32):
+    op = OPS[name]
+    torch.manual_seed(0)
+    has_gradient = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
+    samples = op.sample_inputs("cpu", dtype, requires_grad=has_gradient and dtype.is_floating_point)
+    missing = None
+    for sample in _spread(list(samples)):
+        given = sample.input, sample.args, sample.kwargs
+
+        def run(device, given=given, sample=sample):
+            first, args, kwargs = inputs = moved(given, device)
+            if name == "tensor_split":  # Its positions must be on the CPU.
+                args = given[1]
+            with torch.device(device):
+                result = op(first, *args, **kwargs)
+            if isinstance(result, tuple) and name.startswith(WITH_SCRATCH):
+                result = result[0]
+            return result, gradients(sample.output_process_fn_grad(result), tensors_in(inputs))
+
+        expected = run("cpu")
+        try:
+            found = _on_device(lambda: run(DEVICE))
+        except Missing as problem:  # The other samples must still be right.
+            missing = problem
+            continue
+        try:
+            assert_same(found, expected, values=not _is_random(name, sample))
+        except AssertionError as problem:
+            if not name.endswith(ILL_CONDITIONED):
+                raise AssertionError(f"{problem} In {sample.summary()}") from None
+            assert_as_exact(found, expected, run("cpu", widened(given)))
+    if missing:
+        raise missing
+
+
+def check_module(name):
+    info = MODULES[name]
+    for training in (True, False):
+        torch.manual_seed(0)
+        options = {"device": "cpu", "dtype": torch.float32, "requires_grad": True}
+        for sample in _spread(info.module_inputs_func(info, training=training, **options)):
+            if sample.forward_input is None:
+                continue
+            made, call = sample.constructor_input, sample.forward_input
+            module = info.module_cls(*made.args, **made.kwargs).float().train(training)
+            without_dropout(module)
+            if any(map(torch.nn.parameter.is_lazy, module.parameters())):
+                module(*call.args, **call.kwargs)
+            run = functools.partial(run_module, module, args=call.args, kwargs=call.kwargs)
+            expected, found = run("cpu"), _on_device(functools.partial(run, DEVICE))
+            assert_same(found, expected, values=not (training and "RReLU" in name))
+
+
+def outcome(name, dtype=torch.float32):
+    """Whether it is right, missing, wrong or an error, and what is known of the cause."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            check_op(name, dtype) if name in OPS else check_module(name)
+    except Missing as problem:
+        return "missing", str(problem)
+    except AssertionError as problem:
+        return "wrong", str(problem)
+    except Exception as problem:
+        return "error", f"{type(problem).__name__}: {problem}"
+    return "right", ""
+
+
+def main(names, dtype):
+    totals = collections.defaultdict(collections.Counter)
+    ops = [name for name, op in OPS.items() if dtype in op.supported_dtypes("cpu")]
+    for name in names or [*ops, *(MODULES if dtype is torch.float32 else ())]:
+        verdict, cause = outcome(name, dtype)
+        totals["op_db" if name in OPS else "module_db"][verdict] += 1
+        print(f"{verdict:8}{name}  {' '.join(cause.split())[:400]}", flush=True)
+    for database, counts in totals.items():
+        print(f"{database}: {dict(counts)}, {counts['right'] / counts.total():.1%} right")
+    return any(counts["wrong"] or counts["error"] for counts in totals.values())
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--dtype", default="float32")
+    options = parser.parse_args()
+    sys.exit(main(options.names, getattr(torch, options.dtype)))

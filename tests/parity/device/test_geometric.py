@@ -1,0 +1,108 @@
+"""What PyTorch Geometric would ask pyg-lib for."""
+
+import pytest
+import torch
+from torch_geometric import nn
+from torch_geometric.data import Data, HeteroData
+from torch_geometric.loader import DataLoader, LinkNeighborLoader, NeighborLoader, PrefetchLoader
+
+from tests.parity.device.comparison import DEVICE
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+on_either = pytest.mark.parametrize("device", [DEVICE, "cpu"])
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)
+
+
+def pairs(edges):
+    return set(map(tuple, edges.t().tolist()))
+
+
+def random_graph(nodes=40):
+    edges = (torch.rand(nodes, nodes) < 0.15).nonzero().t()
+    return Data(x=torch.arange(nodes).float().unsqueeze(1), edge_index=edges)
+
+
+@on_either
+def test_searches_agree_with_all_distances(device):
+    x, batch = torch.rand(30, 3), torch.arange(30) // 18
+    distances = torch.cdist(x, x).masked_fill(batch[:, None] != batch, torch.inf)
+    distances.fill_diagonal_(torch.inf)
+    nearest = torch.stack([distances.topk(3, largest=False)[1].flatten(), torch.arange(90) // 3])
+    x, batch = x.to(device), batch.to(device)
+    found = nn.knn_graph(x, 3, batch)
+    assert found.device.type == device and pairs(found) == pairs(nearest)
+    assert pairs(nn.radius_graph(x, 0.4, batch)) == pairs((distances < 0.4).nonzero().t())
+    assert nn.nearest(x + 1e-4, x, batch, batch).tolist() == [*range(30)]
+
+
+def test_farthest_points():
+    x = torch.tensor([[0.0], [1.0], [9.0], [4.0], [20.0], [21.0]], device=DEVICE)
+    batch = torch.tensor([0, 0, 0, 0, 1, 1], device=DEVICE)
+    assert nn.fps(x, batch, 0.75, random_start=False).tolist() == [0, 2, 3, 4, 5]
+
+
+def test_node2vec_walks_along_edges():
+    edges = random_graph().edge_index
+    model = nn.Node2Vec(edges, 4, walk_length=5, context_size=2, q=0.5).to(DEVICE)
+    positive, negative = next(iter(model.loader(batch_size=40)))
+    assert pairs(positive.t()) <= pairs(edges) and len(positive) == 40 * 4
+    assert model.loss(positive.to(DEVICE), negative.to(DEVICE)).isfinite()
+
+
+@on_either
+@pytest.mark.parametrize("disjoint", [False, True])
+def test_neighbor_loader_gives_subgraphs(device, disjoint):
+    data = random_graph()
+    degrees = data.edge_index[1].bincount(minlength=40)
+    loader = NeighborLoader(data.clone().to(device), [3, 2], batch_size=16, disjoint=disjoint)
+    for start, batch in zip(range(0, 40, 16), loader, strict=True):
+        batch = batch.cpu()
+        seeds = batch.n_id[: batch.batch_size]
+        assert seeds.tolist() == [*range(start, min(40, start + 16))]
+        assert torch.equal(batch.n_id[batch.edge_index], data.edge_index[:, batch.e_id])
+        assert torch.equal(batch.x.flatten().long(), batch.n_id)
+        assert batch.num_sampled_edges[0] == degrees[seeds].clamp_max(3).sum()
+        if disjoint:
+            assert torch.equal(*batch.batch[batch.edge_index])
+        else:
+            assert len(batch.n_id.unique()) == batch.num_nodes
+
+
+def test_link_loader_on_several_types():
+    data, relation = HeteroData(), ("user", "likes", "item")
+    data["user"].num_nodes = data["item"].num_nodes = 40
+    edges = data[relation].edge_index = random_graph().edge_index
+    data["item", "liked_by", "user"].edge_index = edges.flip(0)
+    batch = next(iter(LinkNeighborLoader(data, [2, -1], relation, batch_size=8)))
+
+    def in_graph(local):
+        return torch.stack([batch["user"].n_id[local[0]], batch["item"].n_id[local[1]]])
+
+    assert torch.equal(in_graph(batch[relation].edge_index), edges[:, batch[relation].e_id])
+    assert torch.equal(in_graph(batch[relation].edge_label_index), edges[:, :8])
+
+
+def test_temporal_sampling_is_refused():
+    data = random_graph()
+    data.time = torch.arange(40)
+    with pytest.raises(NotImplementedError, match="need pyg-lib"):
+        next(iter(NeighborLoader(data, [2], time_attr="time")))
+
+
+def test_batches_are_wholly_on_the_device():
+    graphs = [random_graph(5) for _ in range(2)]
+    prefetched = PrefetchLoader(DataLoader(graphs, 2), DEVICE)
+    collated = DataLoader([each.clone().to(DEVICE) for each in graphs], 2, follow_batch=["x"])
+    for (batch,) in (prefetched, collated):
+        assert {x.device.type for _, x in batch} == {DEVICE}
+
+
+def test_seeds_that_numpy_changes_are_read_again():
+    pointers, targets, seeds = torch.arange(4), torch.arange(3), torch.tensor([0])
+    for node in (0, 2):
+        seeds.numpy()[0] = node
+        assert torch.ops.pyg.random_walk(pointers, targets, seeds, 1, 1, 1).tolist() == [[node] * 2]

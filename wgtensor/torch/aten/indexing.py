@@ -1,0 +1,91 @@
+"""Gathers, scatters, masks, and ops that only move elements."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import wgtensor as wt
+from wgtensor.nn import functional
+from wgtensor.tensor import Tensor
+from wgtensor.torch.aten.table import as_one_graph, implements, same_as_ours
+
+same_as_ours("index_select take masked_select nonzero nonzero_static flip tril triu cat")
+same_as_ours("arange linspace", takes_dtype=True)
+implements("eye", takes_dtype=True)(wt.eye)
+
+for _name in (
+    "scatter_add",
+    "scatter_reduce",
+    "index_add",
+    "index_copy",
+    "index_reduce",
+    "index_fill",
+    "put",
+    "masked_scatter",
+):
+    same_as_ours(_name, update=getattr(Tensor, f"{_name}_"))
+same_as_ours("scatter", update=Tensor.scatter_)
+
+
+@implements("gather")
+def _gather(x: Tensor, dim: int, index: Tensor, sparse_grad: bool = False) -> Tensor:
+    return x.gather(dim, index if index.numel() else index.long())
+
+
+@implements("roll")
+def _roll(x: Tensor, shifts: list[int], dims: list[int]) -> Tensor:
+    return x.roll(shifts, dims or None)
+
+
+@implements("repeat.default")
+def _repeat(x: Tensor, repeats: list[int]) -> Tensor:
+    return x.repeat(repeats)
+
+
+@implements("index")
+def _index(x: Tensor, indices: list[Tensor | None]) -> Tensor:
+    return x[tuple([slice(None) if each is None else each for each in indices])]
+
+
+def _index_put_in_place(
+    x: Tensor, indices: Any, values: Tensor, accumulate: bool, unsafe: bool
+) -> None:
+    x.index_put_(indices, values if values.ndim else values.to(x.dtype), accumulate)
+
+
+implements("_index_put_impl_.default", update=_index_put_in_place)(_index_put_in_place)
+
+
+@implements("embedding.default")
+def _embedding(weight: Tensor, indices: Tensor, *for_backward: Any) -> Tensor:
+    return functional.embedding(indices, weight)
+
+
+@implements("embedding_dense_backward")
+@as_one_graph
+def _embedding_backward(
+    grad: Tensor, indices: Tensor, count: int, padding_idx: int, scales_by_frequency: bool
+) -> Tensor:
+    ids = indices.flatten()
+    rows = grad.reshape(ids.shape[0], grad.shape[-1])
+    if padding_idx >= 0:
+        ids = ids.masked_fill(ids == padding_idx, -1)
+    return (wt.segment_mean if scales_by_frequency else wt.segment_sum)(rows, ids, count)
+
+
+def _renormalise(weight: Tensor, indices: Tensor, max_norm: float, norm_type: float) -> None:
+    functional.embedding(indices, weight, max_norm=max_norm, norm_type=norm_type)
+
+
+implements("embedding_renorm_.default", update=_renormalise)(_renormalise)
+
+
+def _triangle(function: Any) -> Any:
+    def indices(rows: int, columns: int, offset: int, dtype: Any = None) -> Any:
+        return function(rows, columns, offset, dtype=dtype)
+
+    return indices
+
+
+implements("tril_indices")(_triangle(wt.tril_indices))
+implements("triu_indices")(_triangle(wt.triu_indices))

@@ -1,0 +1,180 @@
+"""Layer, batch and group norm."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import wgtensor as wt
+from wgtensor.cells.base import wrap
+from wgtensor.core.primitive import bind
+from wgtensor.kernels.array import constant
+from wgtensor.nn import functional
+from wgtensor.primitives.norms import Normalize
+from wgtensor.tensor import Tensor
+from wgtensor.torch.aten.table import as_one_graph, implements
+
+Axes = tuple[int, ...]
+
+
+def _normalized(
+    x: Tensor, axes: Axes, spread: Sequence[int], weight: Any, bias: Any, eps: float
+) -> list[Tensor]:
+    """The result, the mean and the variance. `spread` is the weight's shape at the input's rank."""
+    if not x.dtype.is_floating_point:
+        raise TypeError(f"needs floats, not {x.dtype.name}")
+    weight, bias, epsilon = (
+        constant(default, wt.float32, (1,) * x.ndim)
+        if given is None
+        else given.reshape(spread)._value()
+        for given, default in [(weight, 1), (bias, 0), (None, eps)]
+    )
+    norm = Normalize(axes, centres=True, by_channel=True)
+    return [wrap(each) for each in bind(norm, x._value(), weight, bias, epsilon)]
+
+
+def _gradients(
+    grad: Tensor,
+    x: Tensor,
+    axes: Axes,
+    spread: Sequence[int],
+    mean: Tensor,
+    scale: Tensor,
+    weight: Any,
+) -> list[Tensor]:
+    """Of the input, the weight and the bias. With no `axes`, the statistics were constants."""
+    grad, scale = grad.float(), scale.float()
+    standard = (x.float() - mean.float()) * scale
+    slope = grad if weight is None else grad * weight.float().reshape(spread)
+    if axes:
+        slope = slope - slope.mean(axes, True) - standard * (slope * standard).mean(axes, True)
+    shared = [axis for axis, size in enumerate(spread) if size == 1]
+    totals = [each.sum(shared) if shared else each for each in (grad * standard, grad)]
+    like = x if weight is None else weight
+    return [(slope * scale).to(x.dtype), *[each.to(like.dtype).flatten() for each in totals]]
+
+
+def _wanted(found: Sequence[Tensor], mask: Sequence[bool]) -> list[Tensor | None]:
+    return [each if want else None for each, want in zip(found, mask, strict=True)]
+
+
+def _trailing(x: Tensor, shape: list[int]) -> tuple[Axes, list[int]]:
+    first = x.ndim - len(shape)
+    return tuple(range(first, x.ndim)), [1] * first + shape
+
+
+@implements("native_layer_norm.default")
+def _layer_norm(x: Tensor, shape: list[int], weight: Any, bias: Any, eps: float) -> Any:
+    found = [list(each.shape) for each in (weight, bias) if each is not None]
+    if not shape or any(each != shape for each in [list(x.shape[-len(shape) :]), *found]):
+        raise ValueError(
+            f"the input {list(x.shape)} must end in {shape}, the weight's and bias's shape"
+        )
+    out, mean, variance = _normalized(x, *_trailing(x, shape), weight, bias, eps)
+    return out, mean if prod(shape) else wt.zeros_like(mean), _inverse_deviation(variance, eps)
+
+
+@wt.compiler.fuse
+def _inverse_deviation(variance: Tensor, eps: float) -> Tensor:
+    return (variance.float() + eps).rsqrt()
+
+
+@implements("native_layer_norm_backward")
+@as_one_graph
+def _layer_norm_backward(
+    grad: Tensor,
+    x: Tensor,
+    shape: list[int],
+    mean: Tensor,
+    scale: Tensor,
+    weight: Any,
+    bias: Any,
+    mask: list[bool],
+) -> Any:
+    like = bias if weight is None else weight
+    of_x, *others = _gradients(grad, x, *_trailing(x, shape), mean, scale, weight)
+    others = [each.reshape(shape).to((x if like is None else like).dtype) for each in others]
+    return _wanted([of_x, *others], mask)
+
+
+def _by_channel(x: Tensor) -> tuple[Axes, list[int]]:
+    return (0, *range(2, x.ndim)), [1, x.shape[1], *[1] * (x.ndim - 2)]
+
+
+@implements("native_batch_norm.default _native_batch_norm_legit.default")
+@as_one_graph
+def _batch_norm(
+    x: Tensor,
+    weight: Any,
+    bias: Any,
+    means: Any,
+    variances: Any,
+    training: bool,
+    momentum: float,
+    eps: float,
+) -> Any:
+    if not training:
+        out = functional.batch_norm(x, means, variances, weight, bias, False, momentum, eps)
+        return out, wt.zeros(0), wt.zeros(0)
+    if not x.numel():
+        raise ValueError("the input must have at least one element")
+    out, mean, variance = _normalized(x, *_by_channel(x), weight, bias, eps)
+    mean, variance, count = mean.flatten(), variance.flatten(), x.numel() // x.shape[1]
+    unbiased = variance * count / (count - 1)
+    for running, found in [(means, mean), (variances, unbiased)]:
+        if running is not None:
+            running.copy_(running.float() * (1 - momentum) + found * momentum)
+    return out, mean, _inverse_deviation(variance, eps)
+
+
+@implements("_native_batch_norm_legit.no_stats")
+def _batch_norm_without_history(x: Tensor, weight: Any, bias: Any, *options: Any) -> Any:
+    return _batch_norm(x, weight, bias, None, None, *options)
+
+
+@implements("native_batch_norm_backward")
+@as_one_graph
+def _batch_norm_backward(
+    grad: Tensor,
+    x: Tensor,
+    weight: Any,
+    means: Any,
+    variances: Any,
+    mean: Any,
+    scale: Any,
+    training: bool,
+    eps: float,
+    mask: list[bool],
+) -> Any:
+    axes, spread = _by_channel(x)
+    if not training:
+        axes, mean, scale = (), means, _inverse_deviation(variances, eps)
+    found = _gradients(grad, x, axes, spread, mean.reshape(spread), scale.reshape(spread), weight)
+    return _wanted(found, mask)
+
+
+def _grouped(
+    x: Tensor, batch: int, channels: int, area: int, groups: int
+) -> tuple[Tensor, list[int]]:
+    return x.reshape(batch, groups, channels // groups, area), [1, groups, channels // groups, 1]
+
+
+@implements("native_group_norm.default")
+def _group_norm(x: Tensor, weight: Any, bias: Any, *sizes_and_eps: Any) -> Any:
+    *sizes, eps = sizes_and_eps
+    rows, spread = _grouped(x, *sizes)
+    out, mean, variance = _normalized(rows, (2, 3), spread, weight, bias, eps)
+    return out.reshape(x.shape), mean.flatten(1), _inverse_deviation(variance, eps).flatten(1)
+
+
+@implements("native_group_norm_backward")
+@as_one_graph
+def _group_norm_backward(
+    grad: Tensor, x: Tensor, mean: Tensor, scale: Tensor, weight: Any, *sizes_and_mask: Any
+) -> Any:
+    *sizes, mask = sizes_and_mask
+    rows, spread = _grouped(x, *sizes)
+    statistics = mean[:, :, None, None], scale[:, :, None, None]
+    of_x, *others = _gradients(grad.reshape(rows.shape), rows, (2, 3), spread, *statistics, weight)
+    return _wanted([of_x.reshape(x.shape), *others], mask)

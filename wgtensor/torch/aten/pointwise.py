@@ -1,0 +1,87 @@
+"""Arithmetic, comparisons and the elementary functions."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import wgtensor as wt
+from wgtensor.compiler import fuse
+from wgtensor.tensor import Tensor
+from wgtensor.torch.aten.table import elementwise, implements, same_as_ours
+
+same_as_ours(
+    """
+    abs neg relu floor ceil trunc round sign signbit frac reciprocal isnan nan_to_num
+    exp exp2 expm1 log log2 log10 log1p sqrt rsqrt sigmoid tanh sinh cosh erf erfc logit
+    sin cos tan asin acos atan atan2
+    add sub mul div pow floor_divide remainder fmod maximum minimum copysign logaddexp xlogy
+    clamp clamp_min clamp_max lerp addcmul addcdiv
+    eq ne lt le gt ge equal logical_and logical_or logical_xor logical_not
+    bitwise_and bitwise_or bitwise_xor bitwise_not bitwise_left_shift bitwise_right_shift
+    where.self where.self_out masked_fill
+    """
+)
+implements("sgn")(wt.sign)
+implements("__lshift__ __ilshift__")(wt.bitwise_left_shift)
+implements("__rshift__ __irshift__")(wt.bitwise_right_shift)
+implements("conj_physical")(wt.clone)
+
+
+@implements("rsub")
+def _rsub(x: Tensor, other: Tensor, alpha: Any = 1) -> Tensor:
+    return wt.sub(other, x, alpha=alpha)
+
+
+@implements("isposinf")
+def _isposinf(x: Tensor) -> Tensor:
+    return x == math.inf
+
+
+@implements("isneginf")
+def _isneginf(x: Tensor) -> Tensor:
+    return x == -math.inf
+
+
+@implements("fmax")
+@fuse
+def _fmax(a: Tensor, b: Tensor) -> Tensor:
+    return wt.where(a.isnan(), b, wt.where(b.isnan(), a, wt.maximum(a, b)))
+
+
+@implements("fmin")
+@fuse
+def _fmin(a: Tensor, b: Tensor) -> Tensor:
+    return wt.where(a.isnan(), b, wt.where(b.isnan(), a, wt.minimum(a, b)))
+
+
+@implements("angle")
+@elementwise
+def _angle(x: Tensor) -> Tensor:
+    return wt.where(x.isnan(), math.nan, wt.where(x < 0, math.pi, 0.0))
+
+
+@implements("hypot")
+@elementwise
+def _hypot(a: Tensor, b: Tensor) -> Tensor:
+    large, small = wt.maximum(a.abs(), b.abs()), wt.minimum(a.abs(), b.abs())
+    ratio = wt.where(large == 0, 0.0, small / large)
+    return wt.where(a.isinf() | b.isinf(), math.inf, large * (1 + ratio * ratio).sqrt())
+
+
+@implements("_amp_update_scale_.default")
+def _next_loss_scale(
+    scale: Tensor, streak: Tensor, found_inf: Tensor, growth: float, backoff: float, interval: int
+) -> Tensor:
+    has_failed = found_inf.reshape(()) != 0
+    is_due = ~has_failed & (streak + 1 == interval)
+    streak.copy_(wt.where(has_failed | is_due, 0, streak + 1))
+    grown = wt.where(is_due & (scale * growth).isfinite(), scale * growth, scale)
+    return wt.where(has_failed, scale * backoff, grown)
+
+
+@implements("logspace", takes_dtype=True)
+def _logspace(start: Any, end: Any, steps: int, base: float, dtype: wt.dtype) -> Tensor:
+    if not dtype.is_floating_point:  # Truncation would turn a rounding error into a whole unit.
+        raise NotImplementedError("logspace of integers is not implemented on the webgpu device")
+    return wt.pow(float(base), wt.linspace(start, end, steps)).to(dtype)

@@ -1,0 +1,94 @@
+"""`torch.autocast("webgpu")`: products in half precision, and sensitive ops in float32."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import torch
+from torch.utils import _pytree as trees
+
+from wgtensor.torch.dispatch import LIBRARY, as_kernel, overload_named
+from wgtensor.torch.tensors import KEY, NAME
+
+_KEY = f"Autocast{KEY}"
+_FALLBACKS = torch.library.Library("_", "IMPL")
+
+# The ops are those that PyTorch's manual lists for CUDA.
+_IN_HALF = """
+    addbmm addmm addmv addr baddbmm bmm chain_matmul linalg_multi_dot linalg_vecdot einsum
+    matmul mm mv
+    conv1d conv2d conv3d conv1d.padding conv2d.padding conv3d.padding convolution
+    conv_transpose1d conv_transpose2d.input conv_transpose3d.input
+    linear prelu scaled_dot_product_attention gru_cell lstm_cell rnn_relu_cell rnn_tanh_cell
+"""
+_IN_FLOAT32 = """
+    acos asin cosh erfinv exp expm1 log log10 log1p log2 reciprocal rsqrt sinh tan softplus
+    pow.Tensor_Scalar pow.Tensor_Tensor pow.Scalar
+    layer_norm native_layer_norm group_norm rms_norm cosine_similarity dist pdist cdist renorm
+    logsumexp softmax.int log_softmax.int sum sum.dim_IntList prod prod.dim_int cumsum cumprod
+    linalg_vector_norm linalg_matrix_norm norm.Scalar norm.ScalarOpt_dim
+    binary_cross_entropy binary_cross_entropy_with_logits cosine_embedding_loss hinge_embedding_loss
+    huber_loss kl_div l1_loss margin_ranking_loss mse_loss multi_margin_loss multilabel_margin_loss
+    nll_loss nll_loss2d poisson_nll_loss smooth_l1_loss soft_margin_loss triplet_margin_loss
+"""
+_IN_WIDEST = """
+    addcdiv addcmul atan2 bilinear cross dot vdot grid_sampler index_put scatter_add tensordot
+"""
+
+
+def _is_eligible(x: object) -> bool:
+    return isinstance(x, torch.Tensor) and x.device.type == NAME and x.is_floating_point()
+
+
+def _half(args: Any) -> torch.dtype:
+    return torch.get_autocast_dtype(NAME)
+
+
+def _widest(args: Any) -> torch.dtype:
+    found = {x.dtype for x in trees.tree_leaves(args) if _is_eligible(x)}
+    return found.pop() if len(found) == 1 else torch.float32
+
+
+def _casting(op: Any, choose_dtype: Any) -> Any:
+    autocast = torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, _KEY))
+
+    def kernel(*args: Any, **kwargs: Any) -> Any:
+        dtype = choose_dtype(args)
+        with torch._C._ExcludeDispatchKeyGuard(autocast):
+            return op(
+                *trees.tree_map(lambda x: x.to(dtype) if _is_eligible(x) else x, args), **kwargs
+            )
+
+    return as_kernel(kernel)
+
+
+def _unscale_in_float32() -> None:
+    """`GradScaler` inverts its scale in float64 on every device but Apple's."""
+    unscale = torch.amp.GradScaler.unscale_
+
+    @functools.wraps(unscale)
+    def unscale_(scaler: Any, optimizer: Any) -> None:
+        scale: Any = getattr(scaler, "_scale", None)
+        if not _is_eligible(scale):
+            unscale(scaler, optimizer)
+            return
+        scale.double = scale.float
+        try:
+            unscale(scaler, optimizer)
+        finally:
+            del scale.double
+
+    torch.amp.GradScaler.unscale_ = unscale_
+
+
+def register() -> None:
+    _unscale_in_float32()
+    _FALLBACKS.fallback(torch.library.fallthrough_kernel, _KEY)
+    for names, choose_dtype in [
+        (_IN_HALF, _half),
+        (_IN_FLOAT32, lambda args: torch.float32),
+        (_IN_WIDEST, _widest),
+    ]:
+        for op in map(overload_named, names.split()):
+            LIBRARY.impl(op, _casting(op, choose_dtype), _KEY)

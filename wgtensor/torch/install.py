@@ -1,0 +1,23 @@
+"""Every change that the import makes to PyTorch, in the order that they need."""
+
+import wrapt
+
+from wgtensor.exporting.guests import GUESTS
+from wgtensor.torch import autocast, backend, backward, dispatch, fallback, sparse, storages
+from wgtensor.torch.exporting import PyTorchGuest
+
+
+def install() -> None:
+    backward.start_engine_without_threads()
+    backend.register()
+    backward.stay_on_calling_thread()
+    storages.register()
+    dispatch.register()
+    fallback.register()
+    sparse.register()
+    autocast.register()
+    GUESTS.append(PyTorchGuest)
+    # Both packages take seconds to import, and many programs use neither.
+    wrapt.register_post_import_hook("wgtensor.torch.compiler:register", "torch._dynamo")
+    wrapt.register_post_import_hook("wgtensor.torch.geometric:register", "torch_geometric.typing")
+    wrapt.register_post_import_hook("wgtensor.torch.loaders:register", "torch_geometric.loader")
