@@ -11,9 +11,11 @@ import numpy as np
 
 import common
 import wgtensor as wt
+from live_view import LiveView
 
 CELLS = 128
 TIME_STEP = 0.1
+TOP_SPEED = 3.0  # That the pictures show.
 # The wavelength that grows fastest for two cold beams, and its rate by linear theory.
 LENGTH = 2 * math.pi / math.sqrt(3 / 8)
 THEORY_GROWTH_RATE = 1 / math.sqrt(8)
@@ -97,13 +99,13 @@ def growth_rate(field_energy):
     return np.polyfit(np.arange(start, end) * TIME_STEP, np.log(field_energy[start:end]), 1)[0] / 2
 
 
-def phase_space(position, velocity, rows=200, columns=256, top_speed=3.0):
+def phase_space(position, velocity, rows=200, columns=256):
     """Count the particles in a grid of position against velocity."""
-    row = ((velocity / top_speed + 1) * (rows / 2)).floor().long()
+    row = ((velocity / TOP_SPEED + 1) * (rows / 2)).floor().long()
     column = (position * (columns / CELLS)).long() % columns
     pixel = wt.where((row >= 0) & (row < rows), row * columns + column, -1)
     counts = wt.segment_sum(wt.ones_like(position), pixel, rows * columns)
-    return counts.reshape(rows, columns).numpy(), (0, LENGTH, -top_speed, top_speed)
+    return counts.reshape(rows, columns).numpy(), (0, LENGTH, -TOP_SPEED, TOP_SPEED)
 
 
 def main(argv=None):
@@ -111,16 +113,20 @@ def main(argv=None):
     add = parser.add_argument
     add("--particles", type=common.at_least(2), default=200_000, help="default: 200000")
     add("--steps", type=common.at_least(1), default=350, help="default: 350")
+    add("--live", action="store_true", help="watch the particles in a window; needs pygfx")
     args = parser.parse_args(argv)
 
+    view = LiveView(args.particles // 2 * 2) if args.live else None
     print(f"Adapter: {wt.adapter_info()}")
     wt.manual_seed(args.seed)
     position, velocity = two_beams(args.particles // 2)
     energies = []
     for _ in common.progress(range(args.steps), unit="step"):
         position, velocity, energy = advance(position, velocity)
-        energies.append(energy.tolist())
-    field_energy, kinetic_energy = np.transpose(energies)
+        energies.append(energy)
+        if view:
+            view.show(position * (2 / CELLS) - 1, velocity / TOP_SPEED)
+    field_energy, kinetic_energy = wt.stack(energies, 1).numpy().astype(float)
     total = field_energy + kinetic_energy
     print(f"Total energy stayed within {np.abs(total / total[0] - 1).max():.1%} of its start")
     if rate := growth_rate(field_energy):

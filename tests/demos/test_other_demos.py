@@ -1,4 +1,4 @@
-"""Per-sample clipping, the particle simulation, and every demo's --help."""
+"""Graph classification, per-sample clipping, the particle simulation, and every demo's --help."""
 
 import importlib
 import re
@@ -6,15 +6,17 @@ import re
 import numpy as np
 import pytest
 
+import graph_classification
 import particle_in_cell
 import per_sample_clipping
 import wgtensor as wt
-from tests.demos.processes import ROOT
+from tests.demos.processes import ROOT, run_python
 
 DEMOS = [path.stem for path in (ROOT / "demos").glob("*.py") if "__main__" in path.read_text()]
 
 
-@pytest.mark.parametrize("name", sorted(DEMOS))
+# PyG's demo needs PyTorch, so `make parity` tests it.
+@pytest.mark.parametrize("name", sorted(set(DEMOS) - {"pyg_gcn"}))
 def test_help(name, capsys):
     with pytest.raises(SystemExit, match="0"):
         importlib.import_module(name).main(["--help"])
@@ -43,3 +45,19 @@ def test_the_instability_grows_as_theory_says(capsys, tmp_path):
     assert float(re.search(r"Growth rate ([\d.]+)", output)[1]) == pytest.approx(8**-0.5, rel=0.05)
     assert float(re.search(r"within ([\d.]+)%", output)[1]) < 2
     assert (tmp_path / "p.png").exists()
+
+
+@pytest.mark.slow
+def test_graphs_of_digits_are_classified(tmp_path):
+    script = ROOT / "demos/graph_classification.py"
+    output = run_python(script, "--epochs", 4, cwd=tmp_path, optimized=True).stdout
+    assert float(re.search(r"held-out digits: ([\d.]+)%", output)[1]) >= 95
+    assert (tmp_path / "graph_classification.png").exists()
+
+
+def test_a_digit_becomes_a_graph_of_touching_pixels():
+    images = wt.zeros(2, 8, 8)
+    images[0, 0, 0] = images[0, 1, 1] = images[0, 7, 7] = images[1, 0, 1] = 16
+    features, edges, graph_ids = graph_classification.as_graphs(images)
+    assert features[2].tolist() == [1, 1, 1] and graph_ids.tolist() == [0, 0, 0, 1]
+    assert edges.tolist() == [[1, 0], [0, 1]]
