@@ -9,25 +9,34 @@ BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 # Many tests start a process, and each would compile the whole package again.
 unexport PYTHONDONTWRITEBYTECODE
+# Neighbouring tests share pipelines, and work stealing keeps them in one process.
+PARALLEL = -n $(WORKERS) --dist=worksteal
 
-.PHONY: help demo test parity matrix portability assembly lint bench fuzz bits adapter git mock-gpu clean
+.PHONY: help demo web-demo test parity browser matrix portability assembly lint bench fuzz bits adapter git mock-gpu clean
 .NOTPARALLEL:
 
 help:
-	@sed -n 's/^\([a-z]*\):.*## /make \1\t/p' Makefile | expand -t 18
+	@sed -n 's/^\([a-z-]*\):.*## /make \1\t/p' Makefile | expand -t 18
 	@echo 'ARGS="..." goes to the underlying command.'
 
 demo: $(VENV)/.has-demos adapter ## train a graph network on digits
 	$(BIN)/python demos/node_classification.py $(ARGS)
 
+web-demo: $(VENV)/.has-demos adapter ## export a graph network, and serve a page on which you draw digits
+	$(BIN)/python demos/web_demo.py $(ARGS)
+
 test: $(VENV)/.has-test adapter git mock-gpu ## run the tests and doctests
-	$(BIN)/python -m pytest -n $(WORKERS) --ignore=tests/parity $(ARGS)
+	$(BIN)/python -m pytest $(PARALLEL) --ignore=tests/parity --ignore=tests/browser $(ARGS)
 
 parity: $(VENV)/.has-parity adapter ## compare with PyTorch
-	$(BIN)/python -m pytest -n $(WORKERS) tests/parity $(ARGS)
+	$(BIN)/python -m pytest $(PARALLEL) tests/parity $(ARGS)
+
+browser: $(VENV)/.has-browser adapter ## run exported models in headless Chromium
+	@command -v chromium >/dev/null || $(BIN)/python -m scripts.apt chromium
+	$(BIN)/python -m pytest $(PARALLEL) tests/browser $(ARGS)
 
 matrix: $(VENV)/.has-test adapter ## run the kernel tests on every software driver
-	$(BIN)/python -m scripts.matrix -n $(WORKERS) $(ARGS)
+	$(BIN)/python -m scripts.matrix $(PARALLEL) $(ARGS)
 
 portability: $(VENV)/.has-portability adapter ## compile every shader for Vulkan, browsers, Metal and Direct3D
 	$(BIN)/python -m scripts.portability -n $(WORKERS) $(ARGS)
@@ -35,11 +44,12 @@ portability: $(VENV)/.has-portability adapter ## compile every shader for Vulkan
 assembly: $(VENV)/.has-test adapter ## report on the code that AMD's compiler makes of the kernels
 	$(BIN)/python -m scripts.portability.assembly -n $(WORKERS) $(ARGS)
 
-lint: $(VENV)/.has-lint ## run ruff, mypy and import-linter
+lint: $(VENV)/.has-lint ## run ruff, mypy and import-linter; for JavaScript, Biome and tsc
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python -m scripts.lint_javascript
 
 bench: $(VENV)/.has-test adapter ## time wgtensor beside its peers
 	@$(MAKE) --no-print-directory $(VENV)/.has-peers || echo 'Going on without the peers.'
@@ -52,7 +62,7 @@ bits: $(VENV)/.has-test adapter ## show which results are bit-identical across d
 	$(BIN)/python -m scripts.compare_bits $(ARGS)
 
 clean: ## remove the environment, the unpacked drivers and tools, and the caches
-	rm -rf .venv .drivers build dist .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
+	rm -rf .venv .drivers node_modules build dist .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
 
 adapter:
 	@$(BIN)/python -m scripts.drivers
@@ -69,6 +79,7 @@ $(VENV)/.created:
 	$(PYTHON) -m scripts.make_venv $(VENV)
 	@touch $@
 
+# Most modules of the large packages are never imported, so compiling them all would waste a minute.
 $(VENV)/.has-%: pyproject.toml $(VENV)/.created
-	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[$*]'
 	@touch $@

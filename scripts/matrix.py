@@ -10,6 +10,8 @@ from scripts.drivers import DRIVERS, ROOT
 
 SPLIT_TABLE = {"WGTENSOR_TEST_SPLIT_TABLE": "1"}  # Slow, so it runs once for each tuning.
 RUNS = {name: (driver, {}) for name, driver in DRIVERS.items()} | {
+    # This run is for naga's GLSL. The optimizer behind it is lavapipe's, which the others test.
+    "opengl": (DRIVERS["opengl"], {"GALLIVM_PERF": "nopt"}),
     "baseline": (DRIVERS["lavapipe"], {"WGTENSOR_BASELINE": "1"} | SPLIT_TABLE),
     "hardware-tuning": (DRIVERS["lavapipe"], {"WGTENSOR_TUNING": "hardware"} | SPLIT_TABLE),
 }
@@ -17,7 +19,8 @@ RUNS = {name: (driver, {}) for name, driver in DRIVERS.items()} | {
 
 def run_tests(driver, variables, pytest_options):
     """Whether the kernel tests pass, having got the adapter that was asked for."""
-    command = [sys.executable, "-m", "pytest", "-q", "-m", "kernel", "--ignore=tests/parity"]
+    command = [sys.executable, "-m", "pytest", "-q", "-m", "kernel"]
+    command += ["--ignore=tests/parity", "--ignore=tests/browser"]
     command += [f"--require-adapter={mark}" for mark in driver.marks]
     environment = driver.environment(**{"GALLIVM_PERF": "", **variables})
     return subprocess.run(command + pytest_options, env=environment, cwd=ROOT).returncode == 0

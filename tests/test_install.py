@@ -32,6 +32,7 @@ for _ in range(200):
     optimizer.zero_grad()
     wt.nn.functional.mse_loss(wt.segment_sum(model(points), groups, 16), targets).backward()
     optimizer.step()
+wt.export(model, points, "exported")
 print(*model.weight.flatten().tolist())
 """
 
@@ -78,12 +79,18 @@ def install(requirement, folder):
 def assert_trains(python, folder):
     weights = [float(word) for word in run(python, "-c", TRAIN, cwd=folder).split()]
     assert weights == pytest.approx([1.0, -2.0, 0.5], abs=1e-3)
+    assert "export async function load" in (folder / "exported" / "model.js").read_text()
+
+
+def build_wheel(source, folder):
+    # `build` makes the wheel from the source archive, so this checks what that holds too.
+    run(sys.executable, "-m", "build", "--outdir", folder, source, cwd=folder)
+    (wheel,) = folder.glob("*.whl")
+    return wheel
 
 
 def test_wheel(repository, tmp_path):
-    # `build` makes the wheel from the source archive, so this checks what that holds too.
-    run(sys.executable, "-m", "build", "--outdir", tmp_path, repository, cwd=tmp_path)
-    (wheel,) = tmp_path.glob("*.whl")
+    wheel = build_wheel(repository, tmp_path)
     with zipfile.ZipFile(wheel) as archive:
         packed = set(archive.namelist())
     shaders = {f"wgtensor/{p.relative_to(ROOT).as_posix()}" for p in ROOT.glob("shaders/**/*.wgsl")}

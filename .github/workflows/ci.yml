@@ -22,7 +22,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [test, lint, parity, matrix, portability]
+        target: [test, lint, parity, browser, matrix, portability]
     steps:
       - name: Install Python, make and git
         run: |
@@ -32,10 +32,16 @@ jobs:
       - name: Let git read the checkout, which another user owns
         run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - name: Install micromamba, which fetches Mesa 26, Node.js and Windows' Python
-        if: matrix.target == 'matrix' || matrix.target == 'portability'
+        if: matrix.target == 'lint' || matrix.target == 'matrix' || matrix.target == 'portability'
         uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
+      - name: Fetch PyG's own tests
+        if: matrix.target == 'parity'
+        run: |
+          git clone --depth 1 --branch 2.8.0.post1 https://github.com/pyg-team/pytorch_geometric /tmp/pyg
+          rm -r /tmp/pyg/torch_geometric
+          echo PYG_TESTS=/tmp/pyg >> "$GITHUB_ENV"
       - run: make ${{ matrix.target }} ARGS=${{ matrix.target == 'matrix' && '--strict' || '' }}
 
   desktop:
@@ -57,5 +63,5 @@ jobs:
           python-version: "3.12"
       - run: python -m pip install --editable ".[test]"
       - run: python -m wgtensor
-      - run: python -m pytest -n 2 -m kernel --ignore=tests/parity --require-adapter ${{ matrix.backend }}
+      - run: python -m pytest -n 2 -m kernel --ignore=tests/parity --ignore=tests/browser --require-adapter ${{ matrix.backend }}
       - run: python demos/node_classification.py

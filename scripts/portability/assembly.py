@@ -1,7 +1,7 @@
 """Compile the GPU kernels with RADV, AMD's Vulkan driver, and report on the code that it writes.
 
-It needs no GPU. The exit status is 1 if a kernel spills registers, or if too little of the tiled
-matrix product's main loop is multiply-adds.
+It needs no GPU. The exit status is 1 if a kernel spills registers, or if too little of the main
+loop of a tiled matrix product that loads vectors is multiply-adds.
 """
 
 import argparse
@@ -36,9 +36,10 @@ class Kernel(NamedTuple):
     registers: int
     spills: int  # Registers, and bytes of scratch memory.
     multiply_adds: float  # Their share of the loop that has the most of them.
+    source: str
 
 
-def parse(report: str) -> Kernel:
+def parse(report: str, source: str) -> Kernel:
     figures = {name: int(value) for name, value in re.findall(r"(?m)^= (.*): (\d+)$", report)}
     spills = figures["Spilled SGPRs"] + figures["Spilled VGPRs"] + figures["Scratch size"]
     labels: dict[str, int] = {}
@@ -53,7 +54,7 @@ def parse(report: str) -> Kernel:
                 loops.append(instructions[labels[jump[1]] :])
     counts = [(sum(bool(_MULTIPLY_ADD.match(x)) for x in loop), len(loop)) for loop in loops]
     most, length = max(counts, default=(0, 1))
-    return Kernel(figures["VGPRs"], spills, most / length)
+    return Kernel(figures["VGPRs"], spills, most / length, source)
 
 
 def dump_kernels(folder: Path) -> None:
@@ -89,7 +90,8 @@ def compiled_for(family: str, run: Run, modules: Sequence[Path]) -> dict[str, li
         raise ToolError(max(failures))
     kernels = defaultdict(list)
     for module in modules:
-        kernels[module.stem.rpartition("-")[0]].append(parse(read(Path(f"{module}.txt"))))
+        kernel = parse(read(Path(f"{module}.txt")), read(module.with_suffix(".wgsl")))
+        kernels[module.stem.rpartition("-")[0]].append(kernel)
     return dict(sorted(kernels.items()))
 
 
@@ -99,11 +101,18 @@ def report(family: str, kernels: dict[str, list[Kernel]]) -> bool:
     for name, own in kernels.items():
         registers, spilling = max(x.registers for x in own), sum(x.spills > 0 for x in own)
         print(f"{name:20} {len(own):7} {registers:15} {spilling:11}")
-    # An integer product has none.
-    shares = sorted(x.multiply_adds for x in kernels.get("matmul_tiled", []) if x.multiply_adds)
-    print("multiply-adds in matmul_tiled's main loop:", *[f"{share:.0%}" for share in shares])
+    shares = defaultdict(list)
+    for kernel in kernels.get("matmul_tiled", []):
+        if kernel.multiply_adds:  # An integer product has none.
+            tile = re.findall(r"owns a (\d+) x", kernel.source)[0]
+            has_vectors = not re.search(r"Vectors along:.*nothing", kernel.source)
+            shares[has_vectors, tile].append(kernel.multiply_adds)
+    for (has_vectors, tile), own in sorted(shares.items(), reverse=True):
+        kind = f"{tile}x{tile} tile, {'vector' if has_vectors else 'scalar'} loads"
+        print(f"multiply-adds in the main loop, {kind}:", *[f"{x:.0%}" for x in sorted(own)])
+    held = [share for (has_vectors, _), own in shares.items() if has_vectors for share in own]
     spills = any(x.spills for own in kernels.values() for x in own)
-    return bool(shares) and shares[-1] >= LEAST_MULTIPLY_ADDS and not spills
+    return min(held, default=0) >= LEAST_MULTIPLY_ADDS and not spills
 
 
 def main() -> int:

@@ -20,7 +20,13 @@ DEMO_STEPS = 3  # A first step differs from the later ones, which are all alike.
 # Most shaders run once on a few elements, so optimizing them would take longer than it saves.
 QUICK = {"GALLIVM_PERF": "nopt"}
 # tests/conftest.py gives the mark `shaders`. The self-check's test keeps its shaders to itself.
-TESTS = ["-m", "kernel or shaders", "--ignore=tests/parity", "--ignore=tests/selfcheck"]
+TESTS = [
+    "-m",
+    "kernel or shaders",
+    *[f"--ignore=tests/{x}" for x in ("parity", "browser", "selfcheck")],
+]
+# One needs PyTorch. The other serves a page for good, with graph_classification.py's model.
+SKIPPED_DEMOS = ("pyg_gcn.py", "web_demo.py")
 HARDWARE, NO_FEATURES = {"WGTENSOR_TUNING": "hardware"}, {"WGTENSOR_BASELINE": "1"}
 
 
@@ -48,7 +54,7 @@ def collect(folder: Path, run: Run) -> list[str]:
     """Fill a subfolder for each collection. Return the runs that failed, and may have left gaps."""
     demos = [path for path in sorted(drivers.ROOT.glob("demos/*.py")) if "__main__" in read(path)]
     programs = {"the self-check": ["wgtensor", "--check"]}
-    programs |= {demo.name: [__name__, str(demo)] for demo in demos}
+    programs |= {x.name: [__name__, str(x)] for x in demos if x.name not in SKIPPED_DEMOS}
     failed = []
     for name, (variables, tests, runs_programs) in COLLECTIONS.items():
         (folder / name).mkdir(parents=True)
@@ -59,7 +65,8 @@ def collect(folder: Path, run: Run) -> list[str]:
             PYTHONPATH=str(drivers.ROOT),
         )
         print(f"Collecting {name}", flush=True)
-        command = [sys.executable, "-m", "pytest", "-q", f"-n{run.workers}", *tests, *TESTS]
+        command = [sys.executable, "-m", "pytest", "-q", f"-n{run.workers}", "--dist=worksteal"]
+        command += [*tests, *TESTS]
         if subprocess.run(command, env=environment, cwd=drivers.ROOT).returncode:
             failed.append(f"the tests ({name})")
         if runs_programs:

@@ -1,0 +1,150 @@
+"""Exported functions give Python's results in the page."""
+
+import numpy as np
+import pytest
+
+import wgtensor as wt
+import wgtensor.nn.functional as F
+from tests.browser.support import assert_matches, exported
+from wgtensor import nn
+
+NODES, EDGES = 50, 300
+
+
+class GraphAttention(nn.Module):
+    def __init__(self, heads=2, width=4):
+        super().__init__()
+        self.project, self.head = nn.Linear(6, heads * width), nn.Linear(heads * width, 3)
+        self.attend = nn.Parameter(wt.randn(2, heads, width))
+
+    def forward(self, x, edges):
+        source, target = edges
+        h = self.project(x).unflatten(1, self.attend.shape[1:])
+        scores = (h[source] * self.attend[0] + h[target] * self.attend[1]).sum(2)
+        weights = wt.segment_softmax(F.leaky_relu(scores, 0.2), target, len(x))
+        return self.head(
+            F.elu(wt.segment_sum(h[source] * weights[..., None], target, len(x))).flatten(1)
+        )
+
+
+def graph():
+    return wt.randn(NODES, 6), wt.randint(0, NODES, (2, EDGES))
+
+
+def test_graph_attention_on_edges_that_the_export_never_saw(page, tmp_path):
+    model = GraphAttention()
+    run = exported(page, tmp_path, model, *graph())
+    for x, edges in (graph(), graph()):
+        assert_matches(run(x, edges), model(x, edges))
+    padded = wt.cat([edges[:, :100], wt.full((2, EDGES - 100), -1)], 1)
+    assert_matches(run(x, padded), model(x, edges[:, :100]))
+
+
+@pytest.mark.parametrize("shape", [(5000,), (7, 100)], ids=str)
+def test_sort(page, tmp_path, shape):
+    def sort(x):
+        return *x.sort(-1, stable=True), *x.topk(5)
+
+    run, x = exported(page, tmp_path, sort, wt.zeros(shape)), wt.randn(shape).round(decimals=2)
+    assert_matches(run(x), sort(x))
+
+
+@pytest.mark.parametrize(
+    "new_optimizer",
+    [
+        lambda parameters: wt.optim.AdamW(parameters, 0.01),
+        lambda parameters: wt.optim.SGD(parameters, 0.1, momentum=0.9, dampening=0.5),
+    ],
+    ids=["AdamW", "SGD"],
+)
+def test_ten_training_steps_with_dropout_and_running_statistics(page, tmp_path, new_optimizer):
+    model = nn.ModuleDict({"norm": nn.BatchNorm1d(6), "attention": GraphAttention()})
+    optimizer = new_optimizer(model.parameters())
+
+    def step(x, edges, labels):
+        optimizer.zero_grad()
+        logits = model["attention"](F.dropout(model["norm"](x), 0.2), edges)
+        loss = F.cross_entropy(logits, labels)
+        loss.backward()
+        optimizer.step()
+        return loss
+
+    batches = [(*graph(), wt.randint(0, 3, (NODES,))) for _ in range(10)]
+    run = exported(page, tmp_path, step, *batches[0])
+    for batch in batches:
+        assert_matches(run(*batch), step(*batch))
+    state = page.evaluate("async () => [...(await run.state())].map(([k, x]) => [k, [...x]])")
+    found, expected = dict(state), model.state_dict()
+    assert_matches([found[name] for name in expected], list(expected.values()))
+
+
+def test_state_that_is_written_or_replaced_lasts(page, tmp_path):
+    table, pair, weight = wt.zeros(3, 2), (wt.ones(2), wt.zeros(2)), nn.Parameter(wt.ones(2))
+
+    def step(row, x):
+        nonlocal pair
+        before = table.clone()
+        table[row] += x
+        pair = pair[1], pair[0] + x
+        weight.data = weight.data * 2
+        return before, table, pair[0], weight
+
+    run = exported(page, tmp_path, step, wt.tensor([0]), wt.ones(2))
+    for row in (2, 0, 2):
+        inputs = wt.tensor([row]), wt.randn(2)
+        assert_matches(run(*inputs), step(*inputs))
+
+
+@pytest.mark.usefixtures("pytorch_dtypes")
+def test_dtypes_constants_and_odd_results(page, tmp_path):
+    fixed = wt.tensor([2, 0, 2, 1, 2])
+
+    def function(big, small, mask, nothing):
+        counts = wt.segment_sum(small.int(), fixed, 3) * wt.tensor([[1, 2, 3]]).expand(2, 3)
+        return big * 3, small.half().float(), ~mask, mask, counts.t(), wt.ones(2), nothing + 1
+
+    inputs = wt.tensor([2**60, -5]), np.arange(5, dtype=np.int8), wt.arange(3) > 0, wt.zeros(0, 2)
+    run = exported(page, tmp_path, function, *inputs)
+    assert_matches(run(*inputs), function(inputs[0], wt.tensor(inputs[1]), *inputs[2:]))
+
+
+def test_convolution_attention_and_a_kernel_of_ones_own(page, tmp_path):
+    convolve, norm = nn.Conv2d(2, 8, 3, padding=1), nn.LayerNorm(8)
+    double = wt.kernel("out[i] = 2.0 * x[i];", ["x"])
+
+    def function(images):
+        tokens = norm(convolve(images).flatten(2).transpose(1, 2)).unsqueeze(1)
+        mixed = F.scaled_dot_product_attention(tokens, tokens, tokens, is_causal=True)
+        return double(mixed.detach(), out=mixed).cumsum(2) / 36
+
+    images = wt.randn(2, 2, 6, 6)
+    assert_matches(exported(page, tmp_path, function, images)(images), function(images))
+
+
+def test_a_tensor_past_the_browsers_binding_limit(page, tmp_path):
+    def function(x, rows):
+        table = (wt.arange(2**25 + 2**20).reshape(-1, 1024) % 1000).float() * x
+        return table.cumsum(1)[rows, -1]
+
+    inputs = wt.tensor(0.5), wt.tensor([0, 2**15 + 5])
+    expected = [
+        (np.arange(1024 * row, 1024 * (row + 1)) % 1000).sum() / 2 for row in (0, 2**15 + 5)
+    ]
+    assert_matches(exported(page, tmp_path, function, *inputs)(*inputs), np.array(expected))
+
+
+def test_variables_that_are_replaced_part_from_whatever_shared_their_tensors(page, tmp_path):
+    start, weight = wt.ones(2), wt.nn.Parameter(wt.ones(2))
+    held, view = {"now": start, "before": start, "none": wt.zeros(0)}, weight.detach()
+
+    def step(x, first=start):
+        out = held["before"] * first + weight - view
+        held["before"], held["now"] = held["now"], x
+        held["none"].add_(1)
+        weight.data = weight.data + x
+        return out
+
+    run = exported(page, tmp_path, step, wt.zeros(2))
+    for x in wt.randn(4, 2):
+        assert_matches(run(x), step(x))
+    assert "held['now']" in page.evaluate("async () => [...(await run.state()).keys()]")
