@@ -24,7 +24,7 @@ def is_available():
 
 
 def contender(nodes, arrays, expected, constants=()):
-    """Each node is an op, and the names of its inputs and of its outputs.
+    """Each node is an op, the names of its inputs and of its outputs, and any attributes.
 
     The arrays are `in0`, `in1`..., the constants `fixed0`..., and the results `out0`...
     """
@@ -74,7 +74,10 @@ def _session(nodes, arrays, constants, output_types):
         helper.make_tensor_value_info(f"out{n}", helper.np_dtype_to_tensor_dtype(dtype), None)
         for n, dtype in enumerate(output_types)
     ]
-    steps = [helper.make_node(op, given.split(), made.split()) for op, given, made in nodes]
+    steps = [
+        helper.make_node(op, given.split(), made.split(), **dict(*attributes))
+        for op, given, made, *attributes in nodes
+    ]
     graph = helper.make_graph(steps, "case", inputs, outputs, fixed)
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)], ir_version=10)
     options = onnxruntime.SessionOptions()

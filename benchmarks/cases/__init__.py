@@ -2,12 +2,14 @@
 
 from benchmarks.cases import (
     compiling,
+    graphs,
     kernels,
     layers,
     optimizers,
     overhead,
     scatter,
     steps,
+    torch_device,
     variants,
 )
 
@@ -16,8 +18,10 @@ CASES = (
     | layers.CASES
     | variants.CASES
     | scatter.CASES
+    | graphs.CASES
     | steps.CASES
     | optimizers.CASES
     | compiling.CASES
     | overhead.CASES
+    | torch_device.CASES
 )

@@ -1,8 +1,9 @@
-"""The kernels of a transformer, against ONNX Runtime's on the same adapter."""
+"""The kernels of everyday layers, against ONNX Runtime's on the same adapter."""
 
 import functools
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import special
 
 from benchmarks import onnx_runtime
@@ -15,13 +16,13 @@ AT_MOST = 0.6
 VOCABULARY, WIDTH, HEADS = 50_257, 768, 12
 
 
-def _case(title, function, arrays, expected, nodes, constants=()):
+def _case(title, function, arrays, expected, nodes, constants=(), at_most=AT_MOST):
     """`function(api, *tensors)` gives a tuple. The nodes say the same in ONNX."""
     contenders = with_torch(function, arrays, expected)
     if onnx_runtime.is_available():
         peer = functools.partial(onnx_runtime.contender, nodes, arrays, expected, constants)
         contenders[ONNX_RUNTIME] = peer
-    ratios = [Ratio(WGTENSOR, ONNX_RUNTIME, AT_MOST), *against_torch()]
+    ratios = [Ratio(WGTENSOR, ONNX_RUNTIME, at_most), *against_torch()]
     return Case(title, contenders, ratios, sum(each.nbytes for each in (*arrays, *expected)))
 
 
@@ -100,7 +101,28 @@ def skinny_matmul():
     )
 
 
+def convolution():
+    x, weight = floats(0, 1, 64, 56, 56), floats(1, 64, 64, 3, 3)
+    windows = sliding_window_view(np.pad(x[0], [(0, 0), (1, 1), (1, 1)]), (3, 3), (1, 2))
+    return _case(
+        "3x3 convolution, 64 to 64 channels of 56x56",
+        lambda api, x, weight: (api.nn.functional.conv2d(x, weight, padding=1),),
+        [x, weight],
+        [np.einsum("chwij,ocij->ohw", windows, weight, optimize=True)[None]],
+        [("Conv", "in0 in1", "out0", {"pads": [1, 1, 1, 1]})],
+        at_most=0.5,
+    )
+
+
 CASES = {
     case.__name__: case
-    for case in (topk, topk_of_many_rows, layer_norm, softmax, attention, skinny_matmul)
+    for case in (
+        topk,
+        topk_of_many_rows,
+        layer_norm,
+        softmax,
+        attention,
+        skinny_matmul,
+        convolution,
+    )
 }

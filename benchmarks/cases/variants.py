@@ -39,7 +39,7 @@ KERNELS = {
 
 def _retune(name):
     os.environ["WGTENSOR_TUNING"] = name
-    tuning.current.cache_clear()
+    tuning.for_device.cache_clear()
 
 
 def _contender(name, function, array, expected):

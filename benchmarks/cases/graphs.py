@@ -1,0 +1,83 @@
+"""Building and sampling graphs: how the cost grows from 100,000 to a million nodes."""
+
+import functools
+
+import numpy as np
+from scipy.spatial import KDTree
+
+import wgtensor as wt
+from benchmarks import libraries
+from benchmarks.cases.common import integers
+from benchmarks.harness import Case, Ratio
+
+DEGREE = 10
+SIZES = {"1M": 10**6, "100,000": 10**5}
+GROWTH = [Ratio(*SIZES, 15), Ratio(*SIZES, 12, of="memory")]
+
+
+def _case(title, contender, ratios):
+    return Case(title, {name: functools.partial(contender, n) for name, n in SIZES.items()}, ratios)
+
+
+def _distinct(sources, targets, nodes):
+    return np.stack(np.divmod(np.unique(sources.astype(np.int64) * nodes + targets), nodes))
+
+
+def _exactly(contender):
+    """The harness allows a relative error, which indices must not have."""
+    read, expected = contender.read, contender.expected
+    contender.read = lambda output: [np.array([np.array_equal(read(output), expected)], float)]
+    contender.expected = [np.ones(1)]
+    return contender
+
+
+def radius_graph():
+    def contender(size):
+        # Whole coordinates, so that SciPy's float64 distances decide each pair as float32 does.
+        radius = 40.5
+        points = integers(0, round(radius * (size * 4.19 / DEGREE) ** (1 / 3)), size, 3)
+        near = KDTree(points).query_pairs(radius, output_type="ndarray").T
+        expected = _distinct(*np.concatenate([near, near[::-1]], 1), size)[::-1]
+        x = wt.tensor(points, dtype=wt.float32)
+        run = lambda: (wt.graph.radius_graph(x, radius, max_num_neighbors=64),)  # noqa: E731
+        return _exactly(libraries.wgtensor.contender(run, [expected]))
+
+    return _case(f"radius_graph in 3 dims, about {DEGREE} neighbours each", contender, GROWTH)
+
+
+def coalesce():
+    def contender(size):
+        pairs = integers(0, size, 2, DEGREE * size)
+        edges, expected = wt.tensor(pairs), [_distinct(*pairs, size)]
+        return _exactly(libraries.wgtensor.contender(lambda: (wt.graph.coalesce(edges),), expected))
+
+    return _case(f"coalesce, {DEGREE} edges for each node", contender, GROWTH)
+
+
+def sample_neighbors():
+    seeds, fanouts = 1024, [10, 5]
+
+    def contender(size):
+        pairs = np.stack([integers(0, size, DEGREE * size), np.arange(DEGREE * size) % size])
+        edges, batch = (
+            wt.tensor(pairs),
+            wt.tensor(np.random.default_rng(0).permutation(size)[:seeds]),
+        )
+        timed = libraries.wgtensor.contender(
+            lambda: wt.graph.sample_neighbors(edges, batch, fanouts), [np.ones(2)]
+        )
+
+        def is_valid(found):
+            nodes, links, ids = (each.numpy() for each in found[:3])
+            counts = [n * k for n, k in zip(found.num_sampled_nodes, fanouts)]
+            checks = np.array_equal(nodes[links], pairs[:, ids]), counts == found.num_sampled_edges
+            return [np.array(checks, float)]
+
+        timed.read = is_valid
+        return timed
+
+    title = f"sample_neighbors, {seeds:,} seeds and {fanouts} neighbours at degree {DEGREE}"
+    return _case(title, contender, [Ratio(*SIZES, 1.5)])
+
+
+CASES = {case.__name__: case for case in (radius_graph, coalesce, sample_neighbors)}
