@@ -19,6 +19,8 @@ PUBLIC_MODULES = [
     "wgtensor.compiler",
     "wgtensor.distributed",
     "wgtensor.func",
+    "wgtensor.graph",
+    "wgtensor.linalg",
     "wgtensor.memory",
     "wgtensor.nn",
     "wgtensor.nn.functional",
@@ -27,6 +29,7 @@ PUBLIC_MODULES = [
     "wgtensor.optim",
     "wgtensor.optim.lr_scheduler",
     "wgtensor.testing",
+    "wgtensor.utils.checkpoint",
 ]
 
 
@@ -48,15 +51,23 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
-def test_examples_run(page, tmp_path, monkeypatch):
+def run_examples(page, tmp_path, monkeypatch):
     # In a process of its own, since examples change limits and write files.
     script = tmp_path / f"{page.stem}_md.py"
     script.write_text(examples(page), encoding="utf-8")
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if examples(page) and page.name != "pytorch.md"],  # `make parity`'s.
+    ids=lambda page: page.name,
+)
+def test_examples_run(page, tmp_path, monkeypatch):
+    run_examples(page, tmp_path, monkeypatch)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
