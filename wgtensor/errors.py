@@ -19,6 +19,7 @@ from typing import Any, TypeVar, cast
 
 __all__ = ["DeviceLostError", "NoAdapterError", "OutOfMemoryError"]
 
+T = TypeVar("T")
 ErrorT = TypeVar("ErrorT", bound=Exception)
 ClassT = TypeVar("ClassT", bound=type)
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
@@ -37,14 +38,18 @@ class NoAdapterError(RuntimeError):
 
 
 class DeviceLostError(RuntimeError):
-    """The device stopped working, and its tensors are gone."""
+    """The device stopped working or dropped some work, and the tensors concerned are gone."""
 
 
 class _Call:
-    __slots__ = ("name",)
+    """The public call that a thread is in."""
+
+    __slots__ = ("__weakref__", "doubt", "keeps_doubt", "name")
 
     def __init__(self) -> None:
         self.name: str | None = None
+        self.doubt: Any = None  # The checks that affect the rest of it; see gpu/faults.py.
+        self.keeps_doubt = False  # Whether it is a part of a longer call.
 
 
 class _Thread(threading.local):
@@ -53,6 +58,23 @@ class _Thread(threading.local):
 
 
 _thread = _Thread()
+
+
+def running_call() -> _Call:
+    return _thread.call
+
+
+def as_one_call(function: Callable[[], T]) -> T:
+    """Run the function so that a failed check in one of its ops affects all the later ones."""
+    call = _thread.call
+    outer = call.keeps_doubt
+    try:
+        call.keeps_doubt = True
+        return function()
+    finally:
+        call.keeps_doubt = outer
+        if not outer and call.name is None:
+            call.doubt = None
 
 
 def called_op() -> str:
@@ -65,17 +87,12 @@ def error(kind: type[ErrorT], message: str) -> ErrorT:
     return kind(f"{called_op()}: {message}")
 
 
-def warn_at_caller(warning: Warning) -> None:
-    """Point at the user's line, however deep in the package this is."""
+def warn(message: str) -> None:
+    """Warn of a likely mistake, naming the call and pointing at the user's line."""
     level, frame = 1, sys._getframe()
     while frame.f_back and frame.f_globals.get("__name__", "").startswith(_NOT_THE_USERS):
         level, frame = level + 1, frame.f_back
-    warnings.warn(warning, stacklevel=level)
-
-
-def warn(message: str) -> None:
-    """Warn of a likely mistake, naming the call and pointing at the user's line."""
-    warn_at_caller(error(UserWarning, message))
+    warnings.warn(error(UserWarning, message), stacklevel=level)
 
 
 def named_as(name: str) -> Callable[[FunctionT], FunctionT]:
@@ -98,6 +115,8 @@ def named_as(name: str) -> Callable[[FunctionT], FunctionT]:
                 raise
             finally:
                 call.name = None
+                if not call.keeps_doubt:
+                    call.doubt = None
 
         return cast(FunctionT, public_call)
 

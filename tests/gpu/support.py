@@ -19,6 +19,12 @@ from tests.gpu import mock
 
 ROOT = Path(__file__).parents[2]
 HANG_SECONDS = 300  # Only a hang takes this long.
+# Whether tests that cross many cases run them all, and not a fixed share.
+EXHAUSTIVE = os.environ.get("WGTENSOR_TEST_EXHAUSTIVE") == "1"
+
+# A new process has lavapipe's threads, and its optimizer only if the suite has: see conftest.py.
+OPTIMIZED = {"GALLIVM_PERF": None, "LP_NATIVE_VECTOR_WIDTH": None}  # For long kernels.
+QUICK = {"GALLIVM_PERF": "nopt", "LP_NUM_THREADS": "0"}  # For thousands of tiny dispatches.
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's drivers or /proc")
 needs_mock_gpu = pytest.mark.skipif(sys.platform != "linux", reason="wraps Linux's lavapipe")
@@ -27,7 +33,7 @@ posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork or POSIX 
 
 def python(*arguments, **environment):
     """Run Python in the checkout. A variable given as None is unset."""
-    environment = {"GALLIVM_PERF": None, "LP_NUM_THREADS": None, **environment}
+    environment = {"LP_NUM_THREADS": None, **environment}
     merged = {name: x for name, x in (os.environ | environment).items() if x is not None}
     command = [sys.executable, *arguments]
     return subprocess.run(

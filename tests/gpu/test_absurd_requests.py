@@ -42,7 +42,8 @@ RANK_NINE = {
 
 
 def assert_refused_at_no_cost(request, kind, message):
-    x, ids = wt.tensor([1.0, 2.0, 3.0]), wt.tensor([0, 1, 1])
+    # The index is int32, since an int64 one is narrowed before the result's size is known.
+    x, ids = wt.tensor([1.0, 2.0, 3.0]), wt.tensor([0, 1, 1], wt.int32)
     with counted() as cost, pytest.raises(kind, match=message):
         request(x, ids)
     assert (cost.peak_bytes, cost.dispatches) == (0, 0)

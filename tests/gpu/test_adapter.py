@@ -27,7 +27,9 @@ def machine(monkeypatch):
         ("Big GPU", "Vulkan", "DiscreteGPU"),
     ]
     fields = ("device", "backend_type", "adapter_type")
-    found = [SimpleNamespace(info=dict(zip(fields, row), description="")) for row in rows]
+    found = [
+        SimpleNamespace(info=dict(zip(fields, row), description="", vendor_id=0)) for row in rows
+    ]
     monkeypatch.setattr(native.load(), "enumerate_adapters_sync", lambda: found)
     monkeypatch.delenv("WGTENSOR_ADAPTER", raising=False)
     monkeypatch.delenv("WGPU_BACKEND_TYPE", raising=False)

@@ -7,8 +7,8 @@ import pytest
 
 import wgtensor as wt
 from tests.gpu import mock
-from tests.gpu.support import counted, needs_mock_gpu, on_mock_gpu, python
-from wgtensor.gpu import stream
+from tests.gpu.support import OPTIMIZED, counted, needs_mock_gpu, on_mock_gpu, python
+from wgtensor.gpu import stream, waits
 from wgtensor.kernels import tuning
 
 pytestmark = pytest.mark.slow
@@ -19,21 +19,21 @@ MIB = 2**20
 @needs_mock_gpu
 def test_the_demo_trains(tmp_path):
     demo = "demos/node_classification.py", "--plot", str(tmp_path / "curves.png")
-    done = python(*demo, **mock.variables())
+    done = python(*demo, "--epochs", "60", **mock.variables(), **OPTIMIZED)
     assert done.returncode == 0, done.stderr
     assert "Mock GPU, Vulkan, discrete" in done.stdout
     assert float(re.search(r"test accuracy ([\d.]+)%", done.stdout)[1]) >= 90
 
 
-@on_mock_gpu(WGTENSOR_POISON=None)
+@on_mock_gpu(WGTENSOR_POISON=None, **OPTIMIZED)
 def test_a_steady_step_with_a_2_gib_peak_allocates_nothing_and_drains_once():
     assert tuning.current() == tuning.TABLE["hardware"]
     gpu, x, scale = mock.state(), wt.ones(16 * MIB), wt.nn.Parameter(wt.ones(()))
     optimizer = wt.optim.SGD([scale], lr=0.25)
 
-    def step():
+    def step(layers):
         hidden = x * scale
-        for _ in range(30):  # The backward pass needs each of these 64 MiB results.
+        for _ in range(layers):  # The backward pass needs each of these 64 MiB results.
             hidden = hidden.relu()
         loss = hidden.mean()
         loss.backward()
@@ -42,18 +42,21 @@ def test_a_steady_step_with_a_2_gib_peak_allocates_nothing_and_drains_once():
         return loss.item()
 
     gpu.busy = True
-    assert step() == 1
+    assert (step(1), step(1)) == (1, 0.75)
+    gpu.skips_kernels = True  # Memory and waits do not depend on the values.
+    step(30)
     drains, allocated_bytes = gpu.drains, gpu.allocated_bytes
     with counted() as cost:
-        assert step() == 0.75
+        step(30)
     assert cost.peak_bytes >= 2048 * MIB
-    assert (cost.misses, gpu.drains - drains, gpu.allocated_bytes) == (0, 1, allocated_bytes)
+    found = cost.misses, gpu.drains - drains, gpu.allocated_bytes - allocated_bytes
+    assert found == (0, 1, 0), found
 
 
 @on_mock_gpu(WGTENSOR_POISON=None, WGTENSOR_BATCH_WORK=str(2**26))
 def test_the_host_feeds_an_idle_gpu_early_and_never_drains_a_busy_one():
     gpu, small, large = mock.state(), wt.zeros(4), wt.zeros(2**18)
-    gpu.busy = True
+    gpu.busy, waits.LONGEST_PAUSE = True, 0  # The mock counts polls, and not time.
     for x, count in ((large, 1), (small, stream.EARLY_DISPATCHES)):
         wt.synchronize()
         with counted() as idle:

@@ -8,7 +8,8 @@ import pytest
 
 import wgtensor as wt
 from tests.gpu import mock
-from tests.gpu.support import assert_equal, limits, on_mock_gpu, whole_numbers
+from tests.gpu.support import QUICK, assert_equal, limits, on_mock_gpu, whole_numbers
+from tests.gpu.training import Training
 from wgtensor.gpu import device
 
 MIB = 2**20
@@ -74,7 +75,7 @@ def check_compiled_calls(x, data):
     ids = wt.tensor([2, 0]) + 1
     step = wt.compile(lambda x, ids: x.add_(x[ids].sum(0)) + 1)  # The result needs a new buffer.
     expected = data
-    for _ in range(2):  # The first refusal is of a capture, and the second of a replay.
+    for _ in range(2):  # The first refusal is of a new plan, and the second of a cached one.
         with full_heap():
             with pytest.raises(wt.OutOfMemoryError, match="no room"):
                 step(x, ids)
@@ -85,13 +86,15 @@ def check_compiled_calls(x, data):
 
 
 def check_pending_index_error(x):
-    bad, room = wt.tensor([10**6]) + 1, x[:1] + 1
+    # An int64 index would need room of its own, to be narrowed.
+    bad, room = wt.tensor([10**6], wt.int32) + 1, x[:1] + 1
     with full_heap():
         del room
         kept = x[bad]
         with pytest.raises(IndexError, match="1000001"):
             wt.synchronize()
-        assert not kept.numpy().any()
+        with pytest.raises(IndexError, match="1000001"):
+            kept.numpy()
 
 
 def check_profile(x):
@@ -148,3 +151,21 @@ def test_memory_is_reclaimed_from_the_cache_queued_work_and_cycles():
     del kept
     assert wt.memory.stats().active_bytes == 256, "an error's traceback holds a buffer"
     assert small.tolist() == [1] * 4
+
+
+@pytest.mark.parametrize("is_compiled", [False, True])
+@on_mock_gpu(**QUICK, WGTENSOR_POISON=None, WGTENSOR_BASELINE=None)
+def test_a_heap_that_fills_at_any_point_of_a_training_step(is_compiled):
+    clean, training = Training(is_compiled), Training(is_compiled)
+    expected, before = (clean.step().item(), clean.weights()), training.weights()
+    training.optimizer.zero_grad()
+    room = [device.get().allocate(256) for _ in range(64)]
+    with full_heap():
+        while True:
+            try:
+                found = training.step().item()
+                break
+            except wt.OutOfMemoryError:
+                assert training.weights() == before
+                room.pop()
+    assert len(room) < 60 and (found, training.weights()) == expected

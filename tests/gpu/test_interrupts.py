@@ -13,8 +13,8 @@ import pytest
 import wgpu
 
 import wgtensor as wt
-from tests.gpu.support import in_new_process, posix_only
-from wgtensor.gpu import device, stream
+from tests.gpu.support import QUICK, in_new_process, on_mock_gpu, posix_only
+from wgtensor.gpu import device, stream, waits
 
 pytestmark = posix_only
 
@@ -64,13 +64,13 @@ def interrupt_everywhere(make, stride=1):
             break
     assert point > 100
     print(f"{point // stride} interrupts")
-    other_thread = threading.Thread(target=wt.synchronize, daemon=True)
+    other_thread = threading.Thread(target=lambda: wt.ones(1).add_(1).item(), daemon=True)
     other_thread.start()
     other_thread.join(60)
-    assert not other_thread.is_alive(), "the device's lock is still held"
+    assert not other_thread.is_alive(), "a lock is still held"
 
 
-@in_new_process()
+@in_new_process(**QUICK)
 def test_anywhere_in_a_read():
     def make():
         x = wt.tensor([1, 2, 3])
@@ -84,7 +84,7 @@ def test_anywhere_in_a_read():
     interrupt_everywhere(make)
 
 
-@in_new_process()
+@in_new_process(**QUICK)
 def test_anywhere_in_an_upload_a_sort_and_a_write():
     ids = np.arange(100) % 3
 
@@ -101,7 +101,7 @@ def test_anywhere_in_an_upload_a_sort_and_a_write():
     interrupt_everywhere(make, stride=5)
 
 
-@in_new_process()
+@in_new_process(**QUICK)
 def test_anywhere_in_a_backward_pass_under_transforms():
     def loss(w):
         return wt.vmap(lambda row: (row * row).sum())(w).sum()
@@ -118,7 +118,7 @@ def test_anywhere_in_a_backward_pass_under_transforms():
     interrupt_everywhere(make, stride=5)
 
 
-@in_new_process()
+@in_new_process(**QUICK)
 def test_anywhere_in_a_tracked_write_that_reuses_its_buffer():
     def make():
         w = wt.tensor([1.0, 2.0], requires_grad=True)
@@ -133,30 +133,29 @@ def test_anywhere_in_a_tracked_write_that_reuses_its_buffer():
     interrupt_everywhere(make, stride=3)
 
 
-@pytest.mark.parametrize("captured", [False, True])
-@in_new_process()
-def test_anywhere_in_a_compiled_call(captured):
+@pytest.mark.parametrize("planned", [False, True])
+@in_new_process(**QUICK)
+def test_anywhere_in_a_compiled_call(planned):
     def make():
         x, y = wt.zeros(2), wt.zeros(3)
         step = wt.compile(lambda: (x.add_(1), y.add_(1)))
-        if captured:
+        if planned:
             step()
 
         def check():
-            before = wt.cat([x, y]) - int(captured)
+            before = wt.cat([x, y]) - int(planned)
             assert before.tolist() in ([0] * 5, [1] * 5)
             step()
-            assert wt.equal(wt.cat([x, y]), before + int(captured) + 1)
+            assert wt.equal(wt.cat([x, y]), before + int(planned) + 1)
 
         return step, check
 
-    interrupt_everywhere(make, stride=1 if captured else 19)
+    interrupt_everywhere(make, stride=1 if planned else 19)
 
 
-@in_new_process()
-def test_while_a_read_waits_for_the_device():
+def press_ctrl_c_in_a_wait():
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    x, waiting = wt.eye(256), stream.Stream._await_last.__code__
+    x, waiting = wt.eye(256), waits.Waits.until_finished.__code__
     main = threading.get_ident()
 
     def press_ctrl_c():
@@ -174,6 +173,16 @@ def test_while_a_read_waits_for_the_device():
                 x = x @ x
             x.numpy()
     assert np.array_equal(x.numpy(), np.eye(256)) and device.get().failure is None
+
+
+@in_new_process()
+def test_while_a_read_waits_for_the_device():
+    press_ctrl_c_in_a_wait()
+
+
+@on_mock_gpu()
+def test_while_a_read_polls_a_gpu():
+    press_ctrl_c_in_a_wait()
 
 
 @in_new_process()

@@ -9,12 +9,15 @@ import numpy as np
 import pytest
 
 import wgtensor as wt
-from tests.gpu.support import in_new_process, linux_only
+from tests.gpu.support import OPTIMIZED, in_new_process, linux_only
 from wgtensor.gpu import device, pipelines, stream
 
 pytestmark = [linux_only, pytest.mark.slow]
 
 MIB = 2**20
+
+# Waking lavapipe's threads takes longer than these kernels do.
+without_threads = in_new_process(WGTENSOR_POISON=None, LP_NUM_THREADS="0", **OPTIMIZED)
 
 
 def resident_bytes():
@@ -34,9 +37,9 @@ def levels():
     }
 
 
-@in_new_process(WGTENSOR_POISON=None)
+@without_threads
 def test_5000_steps_with_changing_shapes():
-    pipelines.MAX_BIND_GROUPS = 2048  # So that the cache is full by the middle of the run.
+    pipelines.MAX_BIND_GROUPS = 1024  # So that the cache is full by the middle of the run.
     rng, weight = random.Random(0), wt.nn.Parameter(wt.randn(8, 4))
     optimizer, features = wt.optim.SGD([weight], lr=1e-3, momentum=0.9), wt.randn(600, 8)
 
@@ -62,7 +65,7 @@ def test_5000_steps_with_changing_shapes():
     assert end["resident bytes"] < middle["resident bytes"] + 8 * MIB
 
 
-@in_new_process(WGTENSOR_POISON=None)
+@without_threads
 def test_100000_queued_ops_and_2_gib_of_uploads():
     x, resident = wt.zeros(4096, dtype=wt.int32), []
     for number in range(100_000):

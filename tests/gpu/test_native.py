@@ -25,7 +25,7 @@ def uses_of_internals(source, holds_wgpu_objects):
             may_be_wgpu = owner != "self" if holds_wgpu_objects else "raw" in owner.split(".")
             found = (is_private and may_be_wgpu) or (owner, node.attr) == ("wgpu", "backends")
         else:
-            found = isinstance(node, ast.Constant) and node.value == "READ_NOSYNC"
+            found = False
         if found:
             yield f"line {node.lineno}: {ast.unparse(node)}"
 
@@ -47,7 +47,6 @@ def test_only_one_module_uses_internals():
         ("import cffi", False),
         ("wgpu.backends.wgpu_native.lib", True),
         ("promise._thread_event.wait()", True),
-        ("buffer.map_async('READ_NOSYNC')", True),
         ("devices.get().raw.queue._internal", False),
     ],
 )
@@ -66,7 +65,7 @@ def test_the_narrowed_parser_is_in_use_and_agrees_with_the_whole_one():
 
 
 @on_mock_gpu()
-def test_queue_promises_and_errors():
+def test_submits_maps_and_errors():
     import wgpu
 
     gpu, raw = mock.state(), device.get().raw
@@ -77,27 +76,31 @@ def test_queue_promises_and_errors():
         encoder.clear_buffer(buffer)
         return queue.submit(encoder.finish())
 
-    gpu.busy = True
-    first, second = submit(), submit()
-    queue.wait_for(first)
-    assert not queue.is_idle() and gpu.drains == 0
-    queue.wait_for(second)
-    assert queue.is_idle() and gpu.drains == 1
-    assert queue.tick_ns() > 0
+    def poll_until(is_done):
+        while not is_done():
+            queue.poll()
 
-    promise = native.map_for_reading(buffer, 16)
-    assert native.is_settled(promise, 60)
-    promise.sync_wait()
-    buffer.unmap()
-    assert submit() == second + 1, "mapping made a submit of its own"
-    assert not native.is_settled(type(promise)("never settled", None), 0)
+    gpu.busy = True
+    assert (submit(), submit(), submit()) == (1, 2, 3)
+    queue.poll()
+    assert queue.finished == 0
+    queue.block_until_next()
+    assert queue.finished == 1
+    queue.request_map(buffer, 16, for_writing=False)
+    poll_until(lambda: queue.finished == 2)
+    assert not queue.is_mapped() and gpu.drains == 0
+    poll_until(queue.is_mapped)
+    assert queue.finished == 3 and gpu.drains == 1
+    assert queue.mapped_bytes(buffer, 16)[:] == bytes(16)
+    queue.unmap(buffer)
+    queue.raise_if_lost()
+    assert queue.tick_ns() > 0
 
     def kinds_of(call):
         with pytest.raises(wgpu.GPUError) as caught:
             call()
         return native.is_out_of_memory(caught.value), native.is_device_lost(caught.value)
 
-    queue.wait_for(second + 1)
     gpu.heap_bytes = gpu.allocated_bytes
 
     assert kinds_of(lambda: raw.create_buffer(size=2**28, usage="STORAGE")) == (True, False)

@@ -139,7 +139,7 @@ def test_buffers_released_in_other_threads_all_come_back():
 
 def pool_without_memory(**changes):
     """A GPU's pool whose blocks are only sizes, so that a test may ask for gigabytes."""
-    budget = pool.default_limits(software=False)._replace(**changes)
+    budget = pool.default_limits("discrete")._replace(**changes)
     return pool.Pool(budget, 2**31, 2**31, lambda size: Block(None, size), lambda block: None)
 
 

@@ -74,6 +74,7 @@ FIRST_USES = {
     "read": ("encoder", lambda x: x.tolist()),
     "synchronize": ("encoder", lambda x: wt.synchronize()),
     "full batch": ("encoder", lambda x: [(x + 1).shape for _ in range(1000)]),
+    "poll before a submit": ("wait", lambda x: x.tolist()),
     "upload": ("buffer", lambda x: wt.tensor([1.0])),
     "allocation": ("buffer", lambda x: wt.ones(100_000)),
 }
@@ -86,7 +87,7 @@ def test_lost_device(noticed_by):
     compiled(x + 1).tolist()
     pending = x + 1
     call, first_use = FIRST_USES[noticed_by]
-    mock.state().lost_in = sum(mock.LOST_IN[each] for each in (call, "submit", "wait"))
+    mock.state().lost_in = sum(mock.LOST_IN[each] for each in {call, "submit", "wait"})
     opened = device.get()
     for use in [lambda: first_use(pending), *uses_of(x, compiled)]:
         with pytest.raises(wt.DeviceLostError, match="lost.*restart"):
@@ -95,15 +96,25 @@ def test_lost_device(noticed_by):
         opened.pipeline("poison", {"workgroup": 64})
 
 
+@pytest.mark.parametrize("wait", ["tolist", "synchronize"])
+@on_mock_gpu()
+def test_a_device_that_is_lost_during_a_wait(wait):
+    x, gpu = wt.ones(3), mock.state()
+    gpu.hangs = True
+    threading.Timer(0.2, setattr, (gpu, "lost_in", mock.LOST_IN["wait"])).start()
+    with pytest.raises(wt.DeviceLostError) as raised:
+        x.tolist() if wait == "tolist" else wt.synchronize()
+    assert "has not answered" not in str(raised.value)
+
+
 @needs_mock_gpu
-@pytest.mark.parametrize("call", ["submit", "wait"])
-def test_wgpu_aborts_if_a_submit_or_a_wait_finds_the_device_lost(call):
+def test_wgpu_aborts_if_a_submit_is_the_first_to_hear_of_a_loss():
     """The docs say so. If this fails, wgpu has stopped aborting, and they can promise more."""
     script = (
         "import resource, wgtensor as wt; from tests.gpu import mock\n"
         "resource.setrlimit(resource.RLIMIT_CORE, (0, 0))\n"
         "x = wt.ones(3)\n"
-        f"mock.state().busy, mock.state().lost_in = True, mock.LOST_IN[{call!r}]\n"
+        "mock.state().lost_in = mock.LOST_IN['submit']\n"
         "x.tolist()"
     )
     done = python("-c", script, **mock.variables(), RUST_BACKTRACE="0")

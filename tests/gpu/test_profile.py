@@ -49,7 +49,7 @@ def test_more_events_than_one_query_set_holds():
     assert len(profile.events) == x.item() == QUERIES_PER_SET // 2 + 1
 
 
-def test_replayed_dispatches_are_timed():
+def test_a_plans_dispatches_are_timed():
     x, compiled = wt.eye(8), wt.compile(work)
     compiled(x)
     with wt.profile() as profile, counted() as cost:

@@ -5,6 +5,7 @@ import pytest
 
 import wgtensor as wt
 from tests.gpu.support import assert_equal, bits, counted, limits
+from tests.ops.compare import salvaged
 from wgtensor.gpu import pipelines, staging, stream
 
 pytestmark = pytest.mark.kernel
@@ -74,7 +75,7 @@ def test_buffer_freed_while_queued_work_uses_it():
 
 
 def test_one_buffer_as_both_source_and_target():
-    x, earlier = wt.arange(1000), wt.ones(3) * 2
+    x, earlier = wt.arange(1000, dtype=wt.int32), wt.ones(3) * 2
     x[:500] = x[500:]
     x[500:] += x[:500]
     x.index_add_(0, x[:1], x[1:2])
@@ -88,7 +89,7 @@ def test_write_out_of_range_does_not_land_on_the_last_element():
     results.append(x.int().index_add(0, index, wt.ones(2, dtype=wt.int32)))
     with pytest.raises(IndexError):
         wt.synchronize()
-    assert not any(result.numpy().any() for result in results)
+    assert not any(salvaged(result).numpy().any() for result in results)
 
 
 def test_denormals_and_nan_payloads_move_as_bits():
@@ -99,7 +100,6 @@ def test_denormals_and_nan_payloads_move_as_bits():
     assert [bits(each) for each in moved] == [words[::-1].tobytes()] * 5
 
 
-@pytest.mark.filterwarnings("ignore:an int32 result")
 def test_arithmetic_that_drivers_get_wrong():
     nan, zero = wt.tensor([np.nan]), wt.zeros(1)
     assert (nan != nan).item() and (nan != 0).item()
@@ -107,8 +107,8 @@ def test_arithmetic_that_drivers_get_wrong():
     assert np.isnan(wt.cat(results).numpy()).all()
     assert wt.tensor([89.0, 1e-6]).tanh().tolist() == pytest.approx([1, 1e-6], rel=1e-6)
     assert (zero.log().item(), (zero**zero).item(), ((zero - 2) ** 3).item()) == (-np.inf, 1, -8)
-    assert (wt.tensor([-7, 7]) % wt.tensor([5, -5])).tolist() == [3, -3]
-    assert (wt.tensor([7, -(2**31)]) // wt.tensor([0, -1])).tolist() == [0, -(2**31)]
+    assert (wt.tensor([-7, 7], wt.int32) % np.int32([5, -5])).tolist() == [3, -3]
+    assert (wt.tensor([7, -(2**31)], wt.int32) // np.int32([-1, -1])).tolist() == [-7, -(2**31)]
 
 
 def test_evicting_bind_groups_that_queued_work_uses(monkeypatch):

@@ -57,14 +57,6 @@ def test_error_of_a_finished_thread_reaches_no_later_one():
         assert in_threads(lambda _: x[wt.tensor([0]) + 1].tolist(), 1) == [[1]]
 
 
-def test_pending_error_waits_for_its_own_thread():
-    x = wt.ones(3)
-    picked = x[wt.tensor([3]) + 1]
-    assert in_threads(lambda _: picked.tolist(), 2) == [[0], [0]]
-    with pytest.raises(IndexError):
-        wt.synchronize()
-
-
 def test_grad_mode_and_transforms_belong_to_one_thread():
     x, meeting = wt.ones(2, requires_grad=True), threading.Barrier(4)
 

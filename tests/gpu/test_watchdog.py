@@ -5,7 +5,7 @@ import pytest
 import wgtensor as wt
 from tests.gpu.support import bits, counted, random_floats, random_ids
 from wgtensor.gpu import device, grid, stream
-from wgtensor.gpu.recording import Placeholder, Recording
+from wgtensor.gpu.plan import Placeholder, Recording
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.launch import recording_into
 from wgtensor.kernels.layout import row_major
@@ -39,7 +39,7 @@ LONG_OPS = {
     "gather": lambda x, ids: x[ids + 0],
     "scatter": lambda x, ids: wt.segment_sum(x, ids % 40, ROWS),
     "scatter into few rows": lambda x, ids: wt.segment_sum(x, ids % 2, 2),
-    "integer scatter": lambda x, ids: wt.segment_sum(x.int(), ids + 0, ROWS),
+    "int32 scatter": lambda x, ids: wt.zeros_like(x.int()).index_add(0, ids + 0, x.int()),
     "scatter in place": written_in_place,
     "user's kernel": lambda x, ids: doubled(x, out=x),
 }
@@ -81,7 +81,7 @@ def test_a_long_op_is_split_and_gives_the_same_bits(name, monkeypatch, submitted
     assert max(submitted) <= MAX_WORK
 
 
-def test_a_replay_is_split_and_profiled(monkeypatch, submitted):
+def test_a_plan_is_split_and_profiled(monkeypatch, submitted):
     step = wt.compile(lambda x, ids: wt.segment_sum((x @ x[:32].T)[ids].tanh(), ids, ROWS).sum(0))
     x, ids = inputs()
     expected = bits(step(x, ids))

@@ -9,11 +9,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from wgtensor.errors import NoAdapterError
-from wgtensor.gpu import native
+from wgtensor.errors import NoAdapterError, warn
+from wgtensor.gpu import llvm_clash, native
+from wgtensor.gpu.unseen import unseen_gpu
 
 _KINDS = {"DiscreteGPU": "discrete", "IntegratedGPU": "integrated", "CPU": "software"}
 _PREFERENCE = ("discrete", "integrated", "unknown", "software")
+
+# At import, since the program may load the drivers itself, through wgpu.
+llvm_clash.guard_triton()
 
 
 class AdapterInfo(NamedTuple):
@@ -48,8 +52,10 @@ def find_adapters() -> list[Any]:
 def choose_adapter() -> Any:
     """The best adapter that `WGTENSOR_ADAPTER` and `WGPU_BACKEND_TYPE` allow."""
     found = find_adapters()
+    unseen = unseen_gpu([x.info["vendor_id"] for x in found if describe(x).kind != "software"])
+    hint = unseen or _install_hint()
     if not found:
-        raise NoAdapterError(f"no WebGPU adapter was found. {_install_hint()}")
+        raise NoAdapterError(f"no WebGPU adapter was found. {hint}")
     allowed = found
     for variable in ("WGPU_BACKEND_TYPE", "WGTENSOR_ADAPTER"):
         wanted = os.environ.get(variable, "").strip()
@@ -61,9 +67,10 @@ def choose_adapter() -> Any:
             allowed = [each for each in allowed if wanted.lower() in str(describe(each)).lower()]
         if not allowed:
             names = "; ".join(str(describe(each)) for each in found)
-            raise NoAdapterError(
-                f"no adapter matches {variable}={wanted}. Found: {names}. {_install_hint()}"
-            )
+            raise NoAdapterError(f"no adapter matches {variable}={wanted}. Found: {names}. {hint}")
+    if unseen and not os.environ.get("WGTENSOR_ADAPTER"):
+        name = describe(allowed[0]).name
+        warn(f"running on {name}. {unseen} If you mean to use {name}, name it in WGTENSOR_ADAPTER.")
     return allowed[0]
 
 

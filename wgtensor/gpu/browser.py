@@ -2,31 +2,30 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Hashable, Mapping
+from typing import Any
 
-from wgtensor.errors import OutOfMemoryError, error
-from wgtensor.gpu import overflow, shaders
+from wgtensor.gpu import shaders
 from wgtensor.gpu.adapter import AdapterInfo
-from wgtensor.gpu.buffer import ALIGNMENT, Block, Buffer
-from wgtensor.gpu.context import WEBGPU_DEFAULT_LIMITS, WINDOW_MARGIN
+from wgtensor.gpu.buffer import ALIGNMENT
+from wgtensor.gpu.context import WEBGPU_DEFAULT_LIMITS, WINDOW_MARGIN, Device
 from wgtensor.gpu.pipelines import Pipeline
+from wgtensor.interrupts import Lock
 
 
-class Browser:
-    """Has those members of `Device` that a launcher uses while it records."""
+class Browser(Device):
+    """It opens nothing, and has only the members that a launcher uses while it records."""
 
+    whose = "a browser's"
     info = AdapterInfo("a browser", "WebGPU", "browser", "")
-    features: frozenset[str] = frozenset()
     max_buffer = WEBGPU_DEFAULT_LIMITS["max-buffer-size"]
     max_binding = WEBGPU_DEFAULT_LIMITS["max-storage-buffer-binding-size"]
     max_bindings = WEBGPU_DEFAULT_LIMITS["max-storage-buffers-per-shader-stage"]
     max_span = max_binding - WINDOW_MARGIN
 
     def __init__(self) -> None:
-        self.lock = threading.RLock()
-        self.pool = self
-        self.overflow = overflow.OverflowFlag(self.allocate(overflow.FLAG_BYTES))
+        self.lock, self.features = Lock(), set()
+        self.pool: Any = self
         self.code: dict[Pipeline, str] = {}
         self._pipelines: dict[Hashable, Pipeline] = {}
 
@@ -40,19 +39,3 @@ class Browser:
 
     def size_class(self, nbytes: int) -> int:
         return -(-nbytes // ALIGNMENT) * ALIGNMENT
-
-    def allocate(self, nbytes: int) -> Buffer:
-        self.require_room(nbytes)
-        return Buffer(Block(None, self.size_class(nbytes)), nbytes, nbytes > self.max_binding)
-
-    def require_room(self, nbytes: int) -> None:
-        if nbytes > self.max_buffer:
-            limit = f"a browser's limit of {self.max_buffer:,} bytes"
-            raise error(OutOfMemoryError, f"a tensor of {nbytes:,} bytes passes {limit}")
-
-    def binding_error(self, nbytes: int) -> OutOfMemoryError:
-        return error(
-            OutOfMemoryError,
-            f"a tensor of {nbytes:,} bytes passes a browser's binding limit of "
-            f"{self.max_binding:,} bytes, and one of the ops cannot work on it in pieces",
-        )

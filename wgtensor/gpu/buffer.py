@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Hashable
-from typing import Any
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from wgtensor.gpu.faults import Doubt
 
 ALIGNMENT = 256  # Of a window's offset; no adapter asks for more.
 
 _block_keys = itertools.count(0, -1)  # An older block has a larger key.
+serials = itertools.count()  # Of buffers.
 
 
 class Block:
@@ -27,14 +32,24 @@ class Block:
 class Buffer:
     """Memory that returns to the pool when the last reference goes."""
 
-    __slots__ = ("__weakref__", "block", "derived", "key", "nbytes", "oversized")
+    __slots__ = (
+        *("__weakref__", "block", "derived", "doubt", "key"),
+        *("nbytes", "oversized", "serial", "written_in"),
+    )
 
     def __init__(self, block: Block, nbytes: int, oversized: bool) -> None:
         self.block = block
         self.key: Hashable = block.key
+        self.serial = next(serials)
         self.nbytes = nbytes
         self.oversized = oversized  # Past the binding limit: kernels see it through windows.
         self.derived: dict[Hashable, Any] = {}  # Cached results that follow from its contents.
+        self.doubt: Doubt | None = None
+        self.written_in = -1  # The number of the round.
+
+
+def _of_buffer(name: str) -> Any:
+    return property(attrgetter(f"buffer.{name}"), lambda self, x: setattr(self.buffer, name, x))
 
 
 class Window:
@@ -49,6 +64,9 @@ class Window:
         self.offset = offset
         self.nbytes = nbytes
         self.key: Hashable = (buffer.key, offset, nbytes)
+
+    doubt = _of_buffer("doubt")
+    written_in = _of_buffer("written_in")
 
 
 Binding = Buffer | Window

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import gc
 import os
-import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from operator import methodcaller
 from typing import Any, TypeVar
 
 import numpy as np
 import wgpu
 
 from wgtensor.errors import DeviceLostError, OutOfMemoryError, called_op, error
-from wgtensor.gpu import faults, native, overflow
+from wgtensor.gpu import faults, native
 from wgtensor.gpu.adapter import choose_adapter, describe
 from wgtensor.gpu.buffer import ALIGNMENT, Binding, Block, Buffer, Window
 from wgtensor.gpu.grid import MAX_WORKGROUPS, Grid, batch_work, pieces
@@ -22,7 +22,7 @@ from wgtensor.gpu.pool import Pool, default_limits
 from wgtensor.gpu.staging import STAGING_BYTES
 from wgtensor.gpu.stream import COPY_WORK_PER_BYTE, Dispatch, Span, Stream, Words
 from wgtensor.gpu.timing import Timer
-from wgtensor.interrupts import uninterrupted
+from wgtensor.interrupts import Lock, uninterrupted
 
 T = TypeVar("T")
 
@@ -53,6 +53,8 @@ def _enabled(variable: str) -> bool:
 
 
 class Device:
+    whose = "the adapter's"  # In errors about limits.
+
     def __init__(self, raw: Any = None) -> None:
         """`raw` is the caller's own wgpu device, with whatever features and limits it has."""
         adapter = choose_adapter() if raw is None else raw.adapter
@@ -76,35 +78,37 @@ class Device:
         # The most bytes from a window's first element to the end of its last.
         self.max_span = min(self.max_binding, self._max_window - WINDOW_MARGIN)
         self.max_bindings: int = limits["max-storage-buffers-per-shader-stage"]
-        self.lock = threading.RLock()
+        self.lock = Lock()
         self.failure: Exception | None = None  # Set once the device can never work again.
         self.pipelines = Pipelines(self.raw, IMMEDIATE_BYTES * ("immediates" in self.features))
-        budget = default_limits(self.info.kind == "software")
+        budget = default_limits(self.info.kind)
         self.pool = Pool(budget, self.max_binding, self.max_buffer, self.new_block, self._free)
         layout, max_work = self.pipelines.uniform_layout, batch_work(self.info.kind)
+        is_software = self.info.kind == "software"
         try:
-            self.stream = Stream(self.raw, layout, max_work, self.pool.recent_peak)
+            self.stream = Stream(self.raw, layout, max_work, self.pool.recent_peak, is_software)
         except HeapFullError:
             raise error(OutOfMemoryError, "the device has no room for its first buffers") from None
         self.timer: Timer | None = None
         self.dispatches = self.readbacks = self.uploads = 0
-        self._faults = faults.FaultRecord()
-        flag = Buffer(self.new_block(overflow.FLAG_BYTES), overflow.FLAG_BYTES, False)
-        self.overflow = overflow.OverflowFlag(flag)
-        self._add_fault_record()  # Now, so that a full heap cannot stop a replay halfway.
+        self.faults = faults.Faults()
+        # It lies outside the pool, and is made now so that a full heap cannot stop a check.
+        self.max_checks = min(faults.MAX_CHECKS, self._max_window // faults.SLOT_BYTES)
+        record_bytes = self.max_checks * faults.SLOT_BYTES
+        self.fault_record = Buffer(self.new_block(record_bytes), record_bytes, False)
 
     def require_room(self, nbytes: int) -> None:
         if nbytes > self.max_buffer:
             raise error(
                 OutOfMemoryError,
-                f"{nbytes:,} bytes pass the adapter's largest buffer, the limit of "
+                f"{nbytes:,} bytes pass {self.whose} largest buffer, the limit of "
                 f"{self.max_buffer:,} bytes",
             )
 
     def binding_error(self, nbytes: int) -> OutOfMemoryError:
         return error(
             OutOfMemoryError,
-            f"a tensor of {nbytes:,} bytes passes the adapter's binding limit of "
+            f"a tensor of {nbytes:,} bytes passes {self.whose} binding limit of "
             f"{self.max_binding:,} bytes, and this op cannot work on it in pieces",
         )
 
@@ -123,6 +127,7 @@ class Device:
             for start in range(0, words.nbytes, STAGING_BYTES):
                 piece = words[start // 4 : (start + STAGING_BYTES) // 4]
                 self._with_room(piece.nbytes, self.stream.write, buffer.block, start, piece)
+            buffer.written_in = self.faults.round.number
             self.uploads += 1
             return buffer
 
@@ -133,28 +138,24 @@ class Device:
             except wgpu.GPUError as cause:
                 raise self._lost(cause) from None
 
-    def bind_group(self, pipeline: Pipeline, bindings: Sequence[Binding]) -> Any:
-        with self.lock:
-            try:
-                return self.pipelines.bind_group(pipeline, bindings)
-            except wgpu.GPUError as cause:
-                raise self._lost(cause) from None
-
     def dispatch(
         self,
         pipeline: Pipeline,
         bindings: Sequence[Binding],
         params: bytes,
         grid: Grid,
-        bind_group: Any = None,
         op: str | None = None,
     ) -> None:
         with self.lock:
             try:
                 timer = self.timer
                 timestamps = timer.next_pair(op or called_op(), pipeline.name) if timer else None
-                bind_group = bind_group or self.pipelines.bind_group(pipeline, bindings)
-                (workgroups, work), stream = grid, self.stream
+                bind_group = self.pipelines.bind_group(pipeline, bindings)
+                (workgroups, work), stream, found = grid, self.stream, self.faults
+                for place in pipeline.written:
+                    bindings[place].written_in = found.round.number
+                if found.is_active:
+                    found.pass_on(bindings, pipeline.written)
                 command = pipeline, bind_group, params, workgroups, timestamps
                 if work > stream.max_work or workgroups > MAX_WORKGROUPS:
                     self.dispatches += self._append_pieces(command, work)
@@ -166,43 +167,47 @@ class Device:
             except wgpu.GPUError as cause:
                 raise self._lost(cause) from None
 
-    def fault_record(self) -> tuple[Buffer, int]:
-        """This thread's record, and the ticket for one more check. It lies outside the pool."""
-        record = self._faults
-        return record.buffer or self._add_fault_record(), record.next_ticket()
+    def add_check(self) -> int:
+        """A slot in the fault record. Hold the lock until the check is queued."""
+        if len(self.faults.round.slots) == self.max_checks:
+            self._end_round([])
+        return self.faults.add_check()
 
     def read(self, buffer: Buffer, offset: int, nbytes: int) -> Words:
-        """Wait for the bytes, and raise this thread's first pending error if it has one."""
+        """Wait for the bytes, and raise any error that affects them."""
         words = np.empty(nbytes // 4, np.uint32)
         for start in range(0, nbytes, STAGING_BYTES):
             span = Span(buffer.block, offset + start, min(STAGING_BYTES, nbytes - start))
-            words[start // 4 : (start + span.nbytes) // 4] = self._wait([span])
+            words[start // 4 : (start + span.nbytes) // 4] = self._wait([span], buffer)
         with self.lock:
             self.readbacks += 1
         return words
 
-    def copy_now(self, source: Any, start: int, target: Any, offset: int, nbytes: int) -> None:
-        """Submit all queued work and then a copy, which so comes before the caller's next submit.
-
-        One of the two wgpu buffers is the caller's. The copy has an encoder of its own, so that a
-        bad buffer cannot spoil a batch.
-        """
+    def copy_out(self, source: Buffer, target: Any, offset: int, nbytes: int) -> None:
+        """To the caller's wgpu buffer. No error can follow the data there, so it comes first."""
         with self.lock:
-            try:
-                encoder = self.raw.create_command_encoder()
-                encoder.copy_buffer_to_buffer(source, start, target, offset, nbytes)
-                commands = encoder.finish()
-            except wgpu.GPUError as cause:
-                if native.is_device_lost(cause):
-                    raise self._lost(cause) from None
+            if self.faults.current(source) is not None or self.stream.receipts.is_missing:
+                self._wait([], source)
+            self._copy_now(source.block.raw, 0, target, offset, nbytes)
+
+    def copy_in(self, source: Any, start: int, target: Buffer) -> None:
+        with self.lock:
+            target.written_in = self.faults.round.number
+            self._copy_now(source, start, target.block.raw, 0, target.nbytes)
+
+    def _copy_now(self, *arguments: Any) -> None:
+        """Submit all queued work and then the copy, ahead of the caller's own next submit."""
+        try:
+            self.stream.submit_now(methodcaller("copy_buffer_to_buffer", *arguments))
+        except wgpu.GPUValidationError as cause:
+            if not native.is_device_lost(cause):
                 raise error(ValueError, " ".join(str(cause).split())) from None
-            try:
-                self.stream.submit_with(commands)
-            except wgpu.GPUError as cause:
-                raise self._lost(cause) from None
+            raise self._lost(cause) from None
+        except wgpu.GPUError as cause:
+            raise self._lost(cause) from None
 
     def synchronize(self) -> None:
-        self._wait([])
+        self._wait([], None)
 
     def new_block(self, size: int, usage: int | str = STORAGE) -> Block:
         """A block that the pool does not know of. The caller holds the lock."""
@@ -210,12 +215,6 @@ class Device:
 
     def new_query_set(self, count: int) -> Any:
         return self._with_room(8 * count, create_query_set, self.raw, count)
-
-    def _add_fault_record(self) -> Buffer:
-        with self.lock:
-            block = self.new_block(faults.RECORD_BYTES)
-        self._faults.buffer = Buffer(block, faults.RECORD_BYTES, False)
-        return self._faults.buffer
 
     def _with_room(self, nbytes: int, allocate: Callable[..., T], *arguments: Any) -> T:
         """Call `allocate`. If the heap is full, free all that can be freed and call it again."""
@@ -226,7 +225,7 @@ class Device:
                     gc.collect()  # Slow, so it comes last. Unreachable cycles may hold tensors.
                 if attempt:
                     self.pool.empty_cache()
-                    self.stream.staging.drop_readback()
+                    self.stream.staging.readback = None
                     self.stream.finish()  # Queued work holds the memory of freed blocks.
                 try:
                     return allocate(*arguments)
@@ -252,39 +251,40 @@ class Device:
                 self.stream.append(piece, share, pipeline.uniform_bytes)
         return len(parts)
 
-    def _wait(self, spans: list[Span]) -> Words:
-        flag = self.overflow
-        if not flag.is_in_use or flag.has_warned:
-            return self._wait_for_faults(spans)
-        words = self._wait_for_faults([*spans, Span(flag.buffer.block, 0, overflow.FLAG_BYTES)])
-        if words[-1]:
-            with self.lock:
-                is_first, flag.has_warned = not flag.has_warned, True
-            if is_first:
-                overflow.warn()
-        return words[:-1]
-
-    def _wait_for_faults(self, spans: list[Span]) -> Words:
-        record = self._faults.buffer if self._faults.checks else None
-        if record is not None:
-            spans = [*spans, Span(record.block, 0, faults.RECORD_BYTES)]
+    def _wait(self, spans: list[Span], read: Buffer | None) -> Words:
         with self.lock:
-            try:
-                if not spans:
-                    self.stream.finish()
-                    return np.empty(0, np.uint32)
-                words = self.stream.read(spans)
-                if record is None:
-                    return words
-                fault = faults.decode(words[-4:].tolist())
-                if fault is not None:
-                    self.stream.clear(record.block)
-            except wgpu.GPUError as cause:
-                raise self._lost(cause) from None
-        self._faults.checks = 0
-        if fault is not None:
-            raise fault
-        return words[:-4]
+            words = self._end_round(spans)
+            if isinstance(words, faults.Failure):
+                raise faults.reported([words])
+            if self.faults.has_failures:
+                self.faults.raise_for(read, self.pool.lent)
+            return words
+
+    def _end_round(self, spans: list[Span]) -> Words | faults.Failure:
+        """Finish all queued work, and learn how it went. Gives the spans, if all of it ran."""
+        if self.failure is not None:  # It was lost while this thread waited for the lock.
+            raise type(self.failure)(*self.failure.args)
+        stream, record = self.stream, self.fault_record
+        checks = len(self.faults.round.slots)
+        if checks:
+            spans = [Span(record.block, 0, checks * faults.SLOT_BYTES), *spans]
+        elif not spans and stream.is_proven():
+            return np.empty(0, np.uint32)
+        try:
+            words = stream.read(spans)
+        except wgpu.GPUError as cause:
+            raise self._lost(cause) from None
+        slots, record.doubt = words[: checks * faults.SLOT_WORDS], None
+        if not stream.receipts.is_missing and not (checks and slots.any()):
+            self.faults.end_round(())
+            return words[len(slots) :]
+        with uninterrupted():
+            stream.clear(record.block)
+            if stream.receipts.is_missing:
+                stream.receipts.is_missing = False
+                return self.faults.end_dropped_round(self.pool.lent())
+            self.faults.end_round(slots.tolist())
+            return words[len(slots) :]
 
     def _free(self, block: Block) -> None:
         # Dropping the references is safe while commands use the block; destroy() is not.
@@ -299,8 +299,9 @@ class Device:
             threads = window.nbytes // 16
             values = {"threads": threads, "first_group": 0}
             params = pipeline.pack(*[values[name] for name in pipeline.params])
-            command = pipeline, self.bind_group(pipeline, [window]), params, -(-threads // 64), None
             try:
+                bind_group = self.pipelines.bind_group(pipeline, [window])
+                command = pipeline, bind_group, params, -(-threads // 64), None
                 self._append_pieces(command, COPY_WORK_PER_BYTE * window.nbytes)
                 self.stream.advance()
             except wgpu.GPUError as cause:

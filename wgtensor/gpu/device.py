@@ -11,9 +11,12 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from wgtensor.errors import error, named
+from wgtensor.gpu import faults
 from wgtensor.gpu.adapter import AdapterInfo, describe, find_adapters
+from wgtensor.interrupts import Lock
 
 if TYPE_CHECKING:
+    from wgtensor.gpu.buffer import Buffer
     from wgtensor.gpu.context import Device
 
 _FORKED = (
@@ -22,7 +25,7 @@ _FORKED = (
 )
 
 _device: Device | None = None
-_opening = threading.Lock()
+_opening = Lock()
 _driver_loaded = False
 _forked = False
 _stand_ins: dict[int, Device] = {}  # By thread.
@@ -59,6 +62,13 @@ def standing_in(stand_in: Any) -> Iterator[None]:
 
 def is_open() -> bool:
     return _device is not None
+
+
+def inherit_doubt(buffer: Buffer | None) -> None:
+    """Whatever the rest of this call writes is affected by the errors that affect the buffer."""
+    if buffer is not None and buffer.doubt is not None and _device is not None:
+        with _device.lock:
+            _device.faults.inherit(buffer)
 
 
 @named
@@ -101,10 +111,11 @@ def wgpu_device() -> Any:
 
 @named
 def synchronize() -> None:
-    """Wait for all queued work, and raise this thread's first pending index error.
+    """Wait for all queued work, and raise this thread's first error that nobody has had yet.
 
     >>> wt.synchronize()
     """
+    faults.run_waiting_checks()
     if _device is not None:
         get().synchronize()
 
@@ -121,7 +132,7 @@ def counters() -> Counters:
     """
     if _device is None:
         return Counters(0, 0, 0, 0, 0)
-    submits, pipelines = _device.stream.submits, _device.pipelines.compiled
+    submits, pipelines = _device.stream.queue.submitted, _device.pipelines.compiled
     return Counters(_device.dispatches, submits, _device.readbacks, _device.uploads, pipelines)
 
 
@@ -161,7 +172,7 @@ def _after_fork() -> None:
         libc.on_exit(libc._exit, None)
     if _device is not None:
         _device.failure = RuntimeError(_FORKED)
-        _device.lock = threading.RLock()
+        _device.lock = Lock()
         _keep_forever(_device)
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import copy
 import functools
 import re
+from collections import deque
 from contextlib import suppress
 from operator import attrgetter
 from typing import Any
@@ -47,31 +48,81 @@ def _parse_only_what_is_named(parser: Any) -> None:
 
 
 class Queue:
-    """The calls on a device's queue that wgpu-py does not wrap.
+    """Submits, and what is known of their progress, without wgpu-py's promises.
 
-    If the driver reports a lost device inside `submit`, `wait_for` or `is_idle`, wgpu-native aborts
-    the process. So do its other ways to submit and to poll; docs/drivers.md has the details.
+    Those start a thread that waits inside wgpu-native, which aborts the process if the driver then
+    reports a lost device. `submit` and `block_until_next` abort too; see docs/drivers.md.
     """
 
     def __init__(self, device: Any) -> None:
-        from wgpu.backends.wgpu_native._api import libf
-        from wgpu.backends.wgpu_native._ffi import ffi
+        from wgpu.backends.wgpu_native._api import get_wgpu_instance, libf
+        from wgpu.backends.wgpu_native._ffi import ffi, lib
 
-        self._library, self._null = libf, ffi.NULL
-        self._device, self._queue = device._internal, device.queue._internal
+        self._ffi, self._library, self._instance = ffi, libf, get_wgpu_instance()
+        self._owner, self._device, self._queue = device, device._internal, device.queue._internal
+        self._process_events = lib.wgpuInstanceProcessEvents
+        self._mapped = lib.WGPUMapAsyncStatus_Success
+        self._modes = {False: lib.WGPUMapMode_Read, True: lib.WGPUMapMode_Write}
+        self.submitted = self.finished = 0  # Counts of the submits that were made through `submit`.
+        self._indices: deque[int] = deque()  # wgpu's numbers for those that have not finished.
+        self._requests, self._request = 0, ffi.NULL  # To map a buffer.
+        self._status: int | None = None  # Of the latest.
+        mode, nothing = lib.WGPUCallbackMode_AllowProcessEvents, ffi.NULL
+        on_done = ffi.callback("WGPUQueueWorkDoneCallback", self._on_done)
+        on_mapped = ffi.callback("WGPUBufferMapCallback", self._on_mapped)
+        self._when_done = nothing, mode, on_done, nothing, nothing
+        self._when_mapped = nothing, mode, on_mapped
+
+    def _on_done(self, *_: Any) -> None:
+        self._indices.popleft()
+        self.finished += 1
+
+    def _on_mapped(self, status: int, message: Any, request: Any, _: Any) -> None:
+        if request == self._request:  # An interrupted read leaves its own behind.
+            self._status = status
 
     def submit(self, commands: Any) -> int:
-        """Submit a command buffer, and give the submit's number."""
-        return int(self._library.wgpuQueueSubmitForIndex(self._queue, 1, [commands._internal]))
+        """Submit a command buffer, and give `submitted`."""
+        library = self._library
+        self._indices.append(library.wgpuQueueSubmitForIndex(self._queue, 1, [commands._internal]))
+        self.submitted += 1
+        library.wgpuQueueOnSubmittedWorkDone(self._queue, self._when_done)
+        return self.submitted
 
-    def wait_for(self, submit: int) -> None:
-        """Wait for one submit, while later ones go on running. wgpu-py can only wait for all."""
-        self._library.wgpuDevicePoll(self._device, True, [submit])
+    def poll(self) -> None:
+        """Bring `finished` up to date. Alone among wgpu's polls, this one survives a loss."""
+        self._process_events(self._instance)
 
-    def is_idle(self) -> bool:
-        """Whether every submit has finished."""
-        # The header declares 32 bits, but the library returns a Rust bool, which sets only 8.
-        return bool(self._library.wgpuDevicePoll(self._device, False, self._null) & 0xFF)
+    def raise_if_lost(self) -> None:
+        self._owner.create_command_encoder().finish()
+
+    def block_until_next(self) -> None:
+        """Wait for the oldest submit, while later ones go on running."""
+        for index in list(self._indices)[:1]:  # Another thread's poll may finish it at any time.
+            self._library.wgpuDevicePoll(self._device, True, [index])
+
+    def request_map(self, buffer: Any, nbytes: int, for_writing: bool) -> None:
+        """It is met by a poll after the buffer's last use."""
+        self._requests += 1
+        self._request, self._status = self._ffi.cast("void *", self._requests), None
+        when = *self._when_mapped, self._request, self._ffi.NULL
+        mode = self._modes[for_writing]
+        self._library.wgpuBufferMapAsync(buffer._internal, mode, 0, nbytes, when)
+
+    def is_mapped(self) -> bool:
+        if self._status not in (None, self._mapped):
+            import wgpu
+
+            raise wgpu.GPUError(f"a buffer could not be mapped, with status {self._status}")
+        return self._status is not None
+
+    def mapped_bytes(self, buffer: Any, nbytes: int) -> Any:
+        """They are valid until `unmap`."""
+        start = self._library.wgpuBufferGetConstMappedRange(buffer._internal, 0, nbytes)
+        return self._ffi.buffer(start, nbytes)
+
+    def unmap(self, buffer: Any) -> None:
+        self._library.wgpuBufferUnmap(buffer._internal)
 
     def tick_ns(self) -> float:
         """The length of a timestamp's tick, which is not a nanosecond on every GPU."""
@@ -81,7 +132,7 @@ class Queue:
 class Commands:
     """The calls that are made for every dispatch, without the checks and copies of wgpu-py.
 
-    wgpu reports an error in a pass when its command buffer is finished, so none is lost here.
+    wgpu reports a command's error when its command buffer is finished, so none is lost here.
     """
 
     def __init__(self, device: Any) -> None:
@@ -95,6 +146,10 @@ class Commands:
         self.set_immediates = lib.wgpuComputePassEncoderSetImmediates
         self.dispatch = lib.wgpuComputePassEncoderDispatchWorkgroups
         self.no_offsets = ffi.NULL
+        self._copy = lib.wgpuCommandEncoderCopyBufferToBuffer
+
+    def copy(self, encoder: Any, source: Any, start: int, target: Any, at: int, size: int) -> None:
+        self._copy(encoder._internal, source._internal, start, target._internal, at, size)
 
     def bind_group(self, layout: Any, ranges: list[tuple[Any, int, int]]) -> Any:
         """For buffers, each with an offset and a size."""
@@ -108,11 +163,6 @@ class Commands:
 
 
 handle = attrgetter("_internal")  # Of a wgpu object, for the functions of `Commands`.
-
-
-def map_for_reading(buffer: Any, nbytes: int) -> Any:
-    """A promise, like `map_async("READ")` but without the empty submit that it makes first."""
-    return buffer.map_async("READ_NOSYNC", 0, nbytes)
 
 
 owner = attrgetter("_device")  # Of a buffer.
@@ -130,11 +180,6 @@ def is_destroyed(buffer: Any) -> bool:
     except wgpu.GPUError as refusal:
         return "destroyed" in str(refusal)
     return False
-
-
-def is_settled(promise: Any, timeout: float) -> bool:
-    """Wait for a promise for at most `timeout` seconds. wgpu-py's own wait has no limit."""
-    return bool(promise._thread_event.wait(timeout))
 
 
 def is_device_lost(failure: Exception) -> bool:

@@ -26,6 +26,7 @@ class Pipeline:
         self.layout = layout
         self.buffers = shader.buffers
         self.writable = shader.writable
+        self.written = [place for place, writes in enumerate(shader.writable) if writes]
         self.params = shader.params
         self.immediate = shader.immediate
         self.pack = struct.Struct(f"<{len(shader.params)}I").pack

@@ -11,6 +11,7 @@ step uses the same blocks for the same things each time, and finds its bind grou
 
 from __future__ import annotations
 
+import ctypes
 import gc
 import os
 import sys
@@ -32,6 +33,9 @@ PERIOD = 2**16  # In requests. "Recent" means in this period or the last.
 # What may be cached whatever the workload, unless the user sets a cap.
 ALLOWED_BYTES = 2**30
 ALLOWED_PER_BUCKET = 1024
+# By the adapter's kind. The rest is for the system and for the program's own data.
+HOST_SHARES = {"software": 1 / 2, "integrated": 2 / 3}
+CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 _seniority = attrgetter("key")
 
@@ -54,15 +58,18 @@ class Stats(NamedTuple):
     misses: int
 
 
-def default_limits(software: bool) -> Limits:
-    """WebGPU does not tell a GPU's memory, and software drivers crash when the host's runs out."""
-    total = _host_memory() // 2 if software else UNLIMITED
+def default_limits(kind: str) -> Limits:
+    """WebGPU does not tell a GPU's memory. If that is the host's, no allocation fails in time."""
+    share = HOST_SHARES.get(kind)
+    total = UNLIMITED if share is None else int(share * _host_memory())
     return Limits(cached_bytes=UNLIMITED, per_bucket=UNLIMITED, total_bytes=total)
 
 
 def _host_memory() -> int:
     if sys.platform == "win32":
-        return 2**33
+        status = (ctypes.c_uint64 * 8)(64)  # A MEMORYSTATUSEX, which starts with its own size.
+        ctypes.windll.kernel32.GlobalMemoryStatusEx(status)
+        return int(status[1])
     import resource
 
     bounds = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
@@ -71,9 +78,9 @@ def _host_memory() -> int:
         mapped = int(usage.read_text().split()[0]) * os.sysconf("SC_PAGE_SIZE")
         address_space = max(1, address_space - mapped)
     bounds.append(address_space)
-    container = Path("/sys/fs/cgroup/memory.max")
-    if container.is_file() and (text := container.read_text().strip()).isdigit():
-        bounds.append(int(text))
+    for container in map(Path, CONTAINER_LIMITS):
+        if container.is_file() and (text := container.read_text().strip()).isdigit():
+            bounds.append(int(text))
     return min(bound for bound in bounds if bound > 0)
 
 
@@ -129,6 +136,17 @@ class Pool:
             self._end_period()
         return buffer
 
+    def require_budget(self, nbytes: int, active: int = 0) -> None:
+        if active + nbytes > self.limits.total_bytes:
+            raise error(
+                OutOfMemoryError,
+                f"{nbytes:,} more bytes, with {self._active:,} in use, would pass the budget of "
+                f"{self.limits.total_bytes:,} bytes; see wt.memory.set_limits(total_bytes=)",
+            )
+
+    def lent(self) -> list[Buffer]:
+        return [buffer for loan in list(self._lent) if (buffer := loan()) is not None]
+
     def recent_peak(self) -> int:
         return max(self._period_peak, self._last_period_peak)
 
@@ -158,12 +176,7 @@ class Pool:
             if self._active + size > budget >= size:
                 gc.collect()  # Tensors in unreachable cycles still count as active.
             self.empty_cache()
-            if self._active + size > budget:
-                raise error(
-                    OutOfMemoryError,
-                    f"{size:,} more bytes, with {self._active:,} in use, would pass the budget of "
-                    f"{budget:,} bytes; see wt.memory.set_limits(total_bytes=)",
-                )
+            self.require_budget(size, self._active)
         needed = self._active + size
         room = 2 * max(needed, self.recent_peak()) + self._allowance()[0] - needed
         while self._cached > room:

@@ -16,8 +16,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from wgtensor.gpu import overflow
-
 if TYPE_CHECKING:
     import jinja2
 
@@ -56,8 +54,6 @@ def build(name: str, variant: Mapping[str, object], immediate_bytes: int) -> Sha
     """Parameters travel as immediates where they fit `immediate_bytes`, else as uniforms."""
     code = _environment().get_template(f"{name}.wgsl").render(variant)
     code += "\n" + _linked_functions(code)
-    if f"&{overflow.FLAG}" in code:  # Declared here, since several expressions may set it.
-        code += f"\nvar<storage, read_write> {overflow.FLAG}: atomic<u32>;"
     declared = _BUFFER.findall(code)
     numbers = itertools.count()
     code = _BUFFER.sub(lambda match: f"@group(0) @binding({next(numbers)}) {match[0]}", code)

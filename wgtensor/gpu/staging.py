@@ -30,7 +30,7 @@ class Staging:
         self.read_reserve = create_buffer(device, RESERVE_BYTES, _FOR_READING)
         self._mapped: list[Any] = []  # Small uploads go on filling the last of these.
         self._used = 0
-        self._readback: Any = None
+        self.readback: Any = None  # Kept from the last read, for the next.
 
     def put(self, data: Any, nbytes: int) -> tuple[Any, int]:
         """Copy data to a buffer, at an offset, that commands may copy it from after `unmap`."""
@@ -50,14 +50,8 @@ class Staging:
 
     def take_readback(self, nbytes: int) -> Any:
         """The caller gives it back unmapped, so an interrupted read leaves nothing half done."""
-        if self._readback is None or self._readback.size < nbytes:
-            self._readback = None
+        if self.readback is None or self.readback.size < nbytes:
+            self.readback = None
             return create_buffer(self._device, max(nbytes, 4096), _FOR_READING)
-        buffer, self._readback = self._readback, None
+        buffer, self.readback = self.readback, None
         return buffer
-
-    def keep_readback(self, buffer: Any) -> None:
-        self._readback = buffer
-
-    def drop_readback(self) -> None:
-        self._readback = None

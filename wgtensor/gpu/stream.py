@@ -15,7 +15,9 @@ from wgtensor.gpu import native
 from wgtensor.gpu.buffer import Block
 from wgtensor.gpu.heap import HeapFullError, create_buffer
 from wgtensor.gpu.pipelines import UNIFORM_BYTES, Pipeline
+from wgtensor.gpu.receipts import MAX_RECEIPTS, Receipts
 from wgtensor.gpu.staging import RESERVE_BYTES, Staging
+from wgtensor.gpu.waits import Waits
 from wgtensor.interrupts import uninterrupted
 
 BATCH_DISPATCHES = 256
@@ -27,7 +29,6 @@ MAX_SUBMITS_IN_FLIGHT = 8
 # many bytes, or to a quarter of the recent peak if that is more.
 MIN_BYTES_IN_FLIGHT = 2**27
 COPY_WORK_PER_BYTE = 4
-INTERRUPT_SECONDS = 0.05  # The longest that a read puts off Ctrl-C.
 UNIFORM_ALIGNMENT = 256
 UNIFORM_RING_BYTES = RESERVE_BYTES
 
@@ -68,7 +69,12 @@ class Stream:
     """
 
     def __init__(
-        self, device: Any, uniform_layout: Any, max_work: int, recent_peak: Callable[[], int]
+        self,
+        device: Any,
+        uniform_layout: Any,
+        max_work: int,
+        recent_peak: Callable[[], int],
+        is_software: bool,
     ) -> None:
         self._device = device
         self._recent_peak = recent_peak
@@ -84,8 +90,8 @@ class Stream:
         )
         self._batches = deque([self._new_batch()])  # All but the last are full.
         self._in_flight: deque[_Submit] = deque()
-        self._awaited: list[Any] = []  # An interrupted wait must keep its native callback alive.
-        self.submits = 0
+        self.waits = Waits(self.queue, is_software)
+        self.receipts = Receipts(device, self._commands)
 
     def append(self, command: Dispatch | Transfer, work: int, uniform_bytes: int = 0) -> bool:
         """Queue a command without calling the driver. Gives whether `advance` is due."""
@@ -141,26 +147,42 @@ class Stream:
             self.advance()
 
     def read(self, spans: Sequence[Span]) -> Words:
-        """Finish all queued work, and return the spans end to end."""
+        """Finish all queued work, and return the spans end to end.
+
+        They are not to be trusted if `receipts.is_missing` is then set.
+        """
+        while len(self._batches) > 1:
+            self._submit_and_throttle()
+        self._make_room_for_receipt()
+        nbytes = 4 * (self.receipts.count + 1) + sum([span.nbytes for span in spans])
         try:
-            readback = self.staging.take_readback(sum(span.nbytes for span in spans))
+            readback = self.staging.take_readback(nbytes)
         except HeapFullError:
             return self._read_through_reserve(spans)
         words = self._read(spans, readback)
-        self.staging.keep_readback(readback)
+        self.staging.readback = readback
         return words
+
+    def is_proven(self) -> bool:
+        """Whether all work so far is known to have run."""
+        is_empty = len(self._batches) == 1 and not self._batches[0].commands
+        return is_empty and not self.receipts.count and not self.receipts.is_missing
 
     def finish(self) -> None:
         """Finish all queued work."""
         self._submit_all()
         self.wait_for_submitted()
 
-    def submit_with(self, commands: Any) -> None:
-        """Submit all queued work, and then a finished command buffer."""
+    def submit_now(self, transfer: Transfer) -> None:
+        """Submit all queued work, and then a command that so cannot spoil a batch if it is bad."""
         self._submit_all()
+        self._make_room_for_receipt()
         with uninterrupted():
-            self._in_flight.append(_Submit(self.queue.submit(commands), 0))
-            self.submits += 1
+            encoder = self._device.create_command_encoder()
+            transfer(encoder)
+            self.receipts.encode(encoder)
+            self._hand_over(encoder, 0)
+            del encoder
         self._throttle()
 
     def _submit_all(self) -> None:
@@ -168,10 +190,8 @@ class Stream:
             self._submit_and_throttle()
 
     def wait_for_submitted(self) -> None:
-        if self._in_flight:
-            with uninterrupted():
-                self._awaited.append(self._device.queue.on_submitted_work_done_async())
-            self._await_last()
+        self.waits.until_finished(self.queue.submitted)
+        self._in_flight.clear()
 
     def _new_batch(self) -> _Batch:
         return _Batch(review_at=self.max_work // EARLY_WORK_DIVISOR)
@@ -185,48 +205,45 @@ class Stream:
 
     def _is_idle(self) -> bool:
         if self._in_flight:
-            with uninterrupted():  # A poll may run wgpu's callbacks.
-                if self.queue.is_idle():
-                    self._in_flight.clear()
+            self.waits.poll()
+            if self.queue.finished == self.queue.submitted:
+                self._in_flight.clear()
         return not self._in_flight
 
     def _read(self, spans: Sequence[Span], readback: Any) -> Words:
-        while len(self._batches) > 1:
-            self._submit_and_throttle()
+        """Only one batch may be waiting."""
         self._submit(spans, readback)
-        nbytes = sum(span.nbytes for span in spans)
-        with uninterrupted():
-            self._awaited.append(native.map_for_reading(readback, nbytes))
-        self._await_last()
-        words = np.frombuffer(readback.read_mapped(0, nbytes, copy=True), np.uint32)
-        readback.unmap()
-        return words
+        nbytes = 4 * self.receipts.count + sum([span.nbytes for span in spans])
+        self.waits.until_mapped(readback, nbytes)
+        self._in_flight.clear()
+        words = np.frombuffer(self.queue.mapped_bytes(readback, nbytes), np.uint32).copy()
+        self.queue.unmap(readback)
+        return self.receipts.checked(words)
 
     def _read_through_reserve(self, spans: Sequence[Span]) -> Words:
         self.finish()
+        size = RESERVE_BYTES - 4 * MAX_RECEIPTS
+        pieces = [
+            [Span(block, offset + start, min(size, nbytes - start))]
+            for block, offset, nbytes in spans
+            for start in range(0, nbytes, size)
+        ]
         parts = []
-        for block, offset, nbytes in spans:
-            for start in range(0, nbytes, RESERVE_BYTES):
-                piece = Span(block, offset + start, min(RESERVE_BYTES, nbytes - start))
-                with uninterrupted():  # The reserve cannot be replaced if it is left mapped.
-                    parts.append(self._read([piece], self.staging.read_reserve))
+        # The reserve may hold any earlier token, so an empty read first leaves a known one there.
+        for piece in [[], *pieces]:
+            with uninterrupted():  # The reserve cannot be replaced if it is left mapped.
+                parts.append(self._read(piece, self.staging.read_reserve))
         return np.concatenate(parts)
 
-    def _await_last(self) -> None:
-        """Wait for the last promise, which settles only when every submit has finished."""
-        promise, done = self._awaited[-1], False
-        try:
-            # Ctrl-C inside the wait could leave its lock held, and wgpu's poll thread stuck on it.
-            while not done:
-                with uninterrupted():
-                    if done := native.is_settled(promise, INTERRUPT_SECONDS):
-                        promise.sync_wait()
-        except RuntimeError as failure:
-            raise wgpu.GPUError(str(failure)) from None
-        self._awaited.clear()
-        self._in_flight.clear()
+    def _make_room_for_receipt(self) -> None:
+        """A program that never reads has its receipts checked now and then. That needs no batch."""
+        if self.receipts.count >= MAX_RECEIPTS - 1:
+            with uninterrupted():
+                self._batches.appendleft(self._new_batch())
+                self._read([], self.staging.read_reserve)
 
     def _submit_and_throttle(self) -> None:
+        self._make_room_for_receipt()
         self._submit()
         self._throttle()
 
@@ -237,9 +254,8 @@ class Stream:
             len(in_flight) > MAX_SUBMITS_IN_FLIGHT
             or sum([submit.held_bytes for submit in in_flight]) > max_held_bytes
         ):
-            with uninterrupted():
-                self.queue.wait_for(in_flight[0].number)
-                in_flight.popleft()
+            self.waits.until_finished(in_flight[0].number)
+            in_flight.popleft()
 
     def _submit(self, spans: Sequence[Span] = (), readback: Any = None) -> None:
         """Submit the oldest batch, followed by copies of the spans."""
@@ -253,18 +269,22 @@ class Stream:
         if batch.uniform_bytes:
             self._encode_uniforms(encoder, batch)
         self._encode(encoder, batch)
-        position = 0
+        self.receipts.encode(encoder)
+        position = readback and self.receipts.encode_read(encoder, readback)
         for block, offset, nbytes in spans:
-            encoder.copy_buffer_to_buffer(block.raw, offset, readback, position, nbytes)
+            self._commands.copy(encoder, block.raw, offset, readback, position, nbytes)
             position += nbytes
         self.staging.unmap()
-        # wgpu reports a lost device as an error in finish(), but aborts if it gets to a submit.
-        number = self.queue.submit(encoder.finish())
-        self._in_flight.append(_Submit(number, batch.held_bytes))
+        self._hand_over(encoder, batch.held_bytes)
         self._batches.popleft().commands.clear()  # A caller may still hold the batch.
         if not self._batches:
             self._batches.append(self._new_batch())
-        self.submits += 1
+
+    def _hand_over(self, encoder: Any, held_bytes: int) -> None:
+        # wgpu reports a lost device as an error in finish(), but aborts if it gets to a submit.
+        self.waits.before_submit()
+        self._in_flight.append(_Submit(self.queue.submit(encoder.finish()), held_bytes))
+        self.receipts.count += 1
 
     def _encode_uniforms(self, encoder: Any, batch: _Batch) -> None:
         uniforms = bytearray()
@@ -277,11 +297,9 @@ class Stream:
             source, start = self.staging.put(uniforms, len(uniforms))
         except HeapFullError:
             source, start = self.staging.write_reserve, 0
-            self.wait_for_submitted()
-            self._awaited.append(source.map_async("WRITE"))
-            self._await_last()
-            source.write_mapped(uniforms, 0)
-            source.unmap()
+            self.waits.until_mapped(source, len(uniforms), for_writing=True)
+            self.queue.mapped_bytes(source, len(uniforms))[:] = uniforms
+            self.queue.unmap(source)
         encoder.copy_buffer_to_buffer(source, start, self._uniforms, 0, len(uniforms))
 
     def _encode(self, encoder: Any, batch: _Batch) -> None:

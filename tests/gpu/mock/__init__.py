@@ -1,4 +1,4 @@
-"""A mock GPU: lavapipe behind a driver that can fill its heap, stay busy, or be lost."""
+"""A mock GPU: lavapipe behind a driver that can fill its heap, stay busy, drop work or die."""
 
 import atexit
 import ctypes
@@ -25,7 +25,10 @@ class State(ctypes.Structure):
 
     _fields_ = tuple(
         (name, ctypes.c_uint64)
-        for name in ("heap_bytes", "allocated_bytes", "refusals", "drains", "busy", "lost_in")
+        for name in (
+            *("heap_bytes", "allocated_bytes", "refusals", "drains"),
+            *("busy", "lost_in", "skips_kernels", "drops_in", "hangs", "is_integrated"),
+        )
     )
 
 

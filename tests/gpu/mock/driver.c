@@ -5,15 +5,20 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 #include <vulkan/vulkan.h>
 
 struct {
     uint64_t heap_bytes;      // An allocation that would pass this fails.
     uint64_t allocated_bytes;
     uint64_t refusals;        // Allocations that have failed.
-    uint64_t drains;          // Waits for the newest submit, which leave the GPU without work.
+    uint64_t drains;          // Waits for a busy GPU's newest submit, which leave it without work.
     uint64_t busy;            // If set, no submit is seen to finish until the host waits for it.
     uint64_t lost_in;         // The calls that report a lost device, as a sum of the bits below.
+    uint64_t skips_kernels;   // If set, a dispatch is recorded as nothing, so it takes no time.
+    uint64_t drops_in;        // Counts submits down. The one that takes it to 0 runs no command.
+    volatile uint64_t hangs;  // While it is set, no submit is seen to finish, even by a wait.
+    uint64_t is_integrated;   // If set before the device opens, it poses as an integrated GPU.
 } mock_state = {.heap_bytes = UINT64_MAX};
 
 enum { LOST_IN_SUBMIT = 1, LOST_IN_WAIT = 2, LOST_IN_BUFFER = 4, LOST_IN_ENCODER = 8 };
@@ -27,11 +32,15 @@ static pthread_mutex_t allocations_lock = PTHREAD_MUTEX_INITIALIZER;
 
 // wgpu numbers its submits with one timeline semaphore.
 static _Atomic uint64_t newest_submit, newest_awaited;
+// A host that asks this often in a row, with no submit between, is waiting. Otherwise it asks at most
+// once for each command of a batch.
+enum { QUESTIONS_IN_A_WAIT = 270 };
+static _Atomic uint64_t questions;
 
 #define WRAPPED(X) \
     X(GetDeviceProcAddr) X(GetPhysicalDeviceProperties) X(GetPhysicalDeviceProperties2) \
     X(AllocateMemory) X(FreeMemory) X(CreateBuffer) X(BeginCommandBuffer) X(QueueSubmit) \
-    X(WaitSemaphores) X(GetSemaphoreCounterValue)
+    X(WaitSemaphores) X(GetSemaphoreCounterValue) X(CmdDispatch)
 
 #define DECLARE(name) static PFN_vk##name real_##name;
 WRAPPED(DECLARE)
@@ -44,6 +53,7 @@ static PFN_vkVoidFunction GetDeviceProcAddr(VkDevice device, const char *name) {
 
 static void disguise(VkPhysicalDeviceProperties *properties) {
     properties->deviceType = VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
+    if (mock_state.is_integrated) properties->deviceType = VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU;
     strcpy(properties->deviceName, "Mock GPU");
 }
 
@@ -102,9 +112,14 @@ static VkResult BeginCommandBuffer(VkCommandBuffer commands, const VkCommandBuff
     return real_BeginCommandBuffer(commands, info);
 }
 
+static void CmdDispatch(VkCommandBuffer commands, uint32_t x, uint32_t y, uint32_t z) {
+    if (!mock_state.skips_kernels) real_CmdDispatch(commands, x, y, z);
+}
+
 static VkResult QueueSubmit(VkQueue queue, uint32_t count, const VkSubmitInfo *submits,
                             VkFence fence) {
     if (mock_state.lost_in & LOST_IN_SUBMIT) return VK_ERROR_DEVICE_LOST;
+    questions = 0;
     for (uint32_t n = 0; n < count; n++) {
         for (const VkBaseInStructure *part = submits[n].pNext; part; part = part->pNext) {
             if (part->sType != VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO) continue;
@@ -115,22 +130,32 @@ static VkResult QueueSubmit(VkQueue queue, uint32_t count, const VkSubmitInfo *s
             }
         }
     }
+    if (count == 1 && mock_state.drops_in && !--mock_state.drops_in) {
+        VkSubmitInfo emptied = *submits;
+        emptied.commandBufferCount = 0;
+        return real_QueueSubmit(queue, 1, &emptied, fence);
+    }
     return real_QueueSubmit(queue, count, submits, fence);
 }
 
 static VkResult WaitSemaphores(VkDevice device, const VkSemaphoreWaitInfo *info, uint64_t timeout) {
     if (mock_state.lost_in & LOST_IN_WAIT) return VK_ERROR_DEVICE_LOST;
+    while (mock_state.hangs) usleep(10000);
     VkResult result = real_WaitSemaphores(device, info, timeout);
-    if (result == VK_SUCCESS && info->pValues[0] > newest_awaited) {
-        newest_awaited = info->pValues[0];
-        mock_state.drains += newest_awaited == newest_submit;
-    }
+    if (result == VK_SUCCESS && info->pValues[0] > newest_awaited) newest_awaited = info->pValues[0];
     return result;
 }
 
 static VkResult GetSemaphoreCounterValue(VkDevice device, VkSemaphore semaphore, uint64_t *value) {
+    if (mock_state.lost_in & LOST_IN_WAIT) return VK_ERROR_DEVICE_LOST;
     VkResult result = real_GetSemaphoreCounterValue(device, semaphore, value);
-    if (mock_state.busy && *value > newest_awaited) *value = newest_awaited;
+    if (!mock_state.busy && !mock_state.hangs) {
+        newest_awaited = *value;
+    } else if (!mock_state.hangs && ++questions >= QUESTIONS_IN_A_WAIT && *value > newest_awaited) {
+        questions = 0;
+        mock_state.drains += ++newest_awaited == newest_submit;
+    }
+    *value = newest_awaited;
     return result;
 }
 
