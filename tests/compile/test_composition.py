@@ -90,13 +90,23 @@ def test_write_to_an_argument_is_differentiated():
         assert wt.autograd.grad(h.sum(), x)[0].tolist() == [2, 1]
 
 
-def test_what_cannot_cross_the_boundary_is_refused():
-    x = wt.ones((), requires_grad=True)
-    with pytest.raises(RuntimeError, match="recorded outside"):
-        wt.compile(lambda h: (h * h).backward())(x * 2)
-    assert x.grad is None
-    with pytest.raises(RuntimeError, match="create_graph"):
-        wt.autograd.grad(wt.compile(wt.sin)(x), x, create_graph=True)
+def test_a_pass_crosses_the_boundary_in_both_directions_and_to_any_order():
+    x = wt.tensor(3.0, requires_grad=True)
+    wt.compile(lambda h: (h * h).backward())(x * 2)
+    assert x.grad.item() == 24
+    seen = []
+
+    @wt.compile
+    def cube(x):
+        square = x * x
+        square.register_hook(lambda g: seen.append(g.item()))
+        return square * x
+
+    y = cube(x)
+    assert not seen
+    (slope,) = wt.autograd.grad(y, x, create_graph=True)
+    assert (slope.item(), seen) == (27, [3])
+    assert wt.autograd.grad(slope, x)[0].item() == 18
 
 
 def test_an_unused_result_leaves_a_zero_gradient_zero_and_an_absent_one_absent():

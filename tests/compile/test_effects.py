@@ -1,6 +1,4 @@
-"""Each call, the capturing one included, has its effects exactly once."""
-
-import itertools
+"""Each call has its effects exactly once."""
 
 import numpy as np
 import pytest
@@ -51,30 +49,6 @@ def test_whole_step_with_clipping_follows_eager():
     assert losses(wt.compile) == pytest.approx(losses(lambda step: step), rel=1e-5)
 
 
-def test_scalars_are_read_once_per_call_and_in_order():
-    ticks = itertools.count()
-
-    def tick():
-        return wt.compiler.scalars(lambda: [next(ticks)], 1)[0]
-
-    f = wt.compile(lambda: (tick(), tick() * 10, tick())[:2])
-    assert [[x.item() for x in f()] for _ in range(3)] == [[0, 10], [3, 40], [6, 70]]
-
-
-def test_call_that_raises_has_no_effect():
-    count = wt.zeros(())
-
-    @wt.compile
-    def step(x):
-        count.add_(1)
-        return x + wt.ones(2)
-
-    with pytest.raises(ValueError, match="add"):
-        step(wt.ones(3))
-    assert count.item() == 0
-    assert step(wt.ones(2)).tolist() == [2, 2] and count.item() == 1
-
-
 def test_later_call_never_overwrites_an_earlier_result():
     state, w = wt.zeros(2), wt.ones(2, requires_grad=True)
 
@@ -116,25 +90,40 @@ def test_random_numbers_are_new_and_those_of_eager():
     assert len(np.unique(found[:-1], axis=0)) == 12 and np.array_equal(found[-1], found[0])
 
 
-@pytest.mark.parametrize("form", [wt.tensor, np.array])
-def test_indices_are_checked_on_the_device_in_every_call(form):
-    x, pick = wt.tensor([1.0, 2.0]), wt.compile(wt.index_select)
-    for position in (5, 1, 7, 7, 0):
-        picked = pick(x, 0, form([position]))
-        if position > 1:
-            with pytest.raises(IndexError, match=f"index_select: index {position} .*size 2"):
-                wt.synchronize()
-        assert picked.tolist() == [position + 1 if position < 2 else 0]
-    assert pick.captures == 1
+def test_an_index_that_the_host_knows_is_refused_at_its_op_and_earlier_writes_stay():
+    count = wt.zeros(())
+
+    @wt.compile
+    def pick(x, position):
+        count.add_(1)
+        return x[position]
+
+    with pytest.raises(IndexError, match="index: index 5"):
+        pick(wt.ones(2), wt.tensor([5]))
+    assert count.item() == 1
 
 
-def test_index_is_checked_though_it_is_constant_or_its_result_is_unused():
-    f = wt.compile(lambda x: (x[[0, 9]], x + 1)[1])
-    for _ in range(2):
-        result = f(wt.zeros(2))
-        with pytest.raises(IndexError, match="index 9"):
-            wt.synchronize()
-        assert result.tolist() == [1, 1]
+def test_a_computed_index_is_checked_in_every_call_though_its_result_is_unused():
+    f = wt.compile(lambda x, position: (x[position + 1], x + 1)[1])
+    for position in (5, 0, 7, 7, 0):
+        result = f(wt.zeros(2), wt.tensor([position]))
+        if position:
+            with pytest.raises(IndexError, match=f"index: index {position + 1} .*size 2"):
+                result.tolist()
+        else:
+            assert result.tolist() == [1, 1]
+    assert f.captures == 1
+
+
+@pytest.mark.parametrize("wait", [wt.synchronize, lambda: wt.tensor(1).item()])
+def test_any_wait_inside_the_function_reports_an_earlier_bad_index(wait):
+    @wt.compile
+    def f(x, position):
+        x[position + 5]
+        with pytest.raises(IndexError, match="index: index 5"):
+            wait()
+
+    f(wt.ones(2), wt.tensor([0]))
 
 
 def test_one_tensor_as_two_arguments():
@@ -150,12 +139,10 @@ def test_write_shows_through_an_alias_among_the_inputs(alias):
     x = outside if alias == "outside tensor" else wt.zeros(2)
     other = {"view": x[:], "detach": x.detach(), "outside tensor": wt.zeros(2)}[alias]
     assert f(wt.zeros(2), wt.zeros(2)).tolist() == [1, 1]
-    with pytest.warns(RuntimeWarning, match="runs eagerly"):
-        assert f(x, other)[0].item() == (101 if x is outside else 11)
+    assert f(x, other)[0].item() == (101 if x is outside else 11)
     assert x.tolist() == [1, 1]
 
 
-@pytest.mark.filterwarnings("ignore:compile. the function runs eagerly")
 def test_gradient_of_an_argument_is_seen_through_its_outside_name():
     model = wt.nn.Linear(1, 1, bias=False)
 
@@ -179,8 +166,8 @@ def test_threads_share_a_compiled_function():
     assert together == [work(number) for number in range(4)]
 
 
-def test_only_the_calling_thread_sees_a_replays_index_error():
-    x, pick = wt.ones(4), wt.compile(lambda x, index: x[index])
+def test_only_the_calling_thread_sees_an_index_error():
+    x, pick = wt.ones(4), wt.compile(lambda x, index: x[index + 0])
 
     def errors(number):
         count = 0
@@ -192,24 +179,3 @@ def test_only_the_calling_thread_sees_a_replays_index_error():
         return count
 
     assert in_threads(errors, 3) == [0, 10, 0]
-
-
-def test_host_effects_run_once_in_each_call_and_in_order_with_scalars():
-    count = [0]
-
-    def advance():
-        count[0] += 1
-
-    def now():
-        return wt.compiler.scalars(lambda: count, 1)[0]
-
-    def step():
-        before = now()
-        wt.compiler.effect(advance)
-        return before, now()
-
-    compiled = wt.compile(step)
-    results = [[x.item() for x in f()] for f in (step, compiled, compiled)]
-    assert (results, compiled.captures) == ([[0, 1], [1, 2], [2, 3]], 1)
-    with pytest.raises(TypeError, match="effect: needs a function"):
-        wt.compiler.effect(3)

@@ -20,7 +20,7 @@ class Weighted(nn.Module):
         return x * self.calls
 
 
-@scenario([1, 5, 10], captures=3)
+@scenario([1, 5, 10])
 def a_modules_attributes_are_read_outside_call(compile):
     m = Weighted()
     f = compile(lambda x: m.kl(x))
@@ -31,13 +31,13 @@ def a_modules_attributes_are_read_outside_call(compile):
     return [*results, f(number(1)).item()]
 
 
-@scenario([1, 2, 3, 4, 5], warns="captured again on every call, since .*calls keeps changing")
+@scenario([1, 2, 3, 4, 5])
 def a_module_counts_its_calls(compile):
     m = compile(Weighted())
     return [m(number(1)).item() for _ in range(5)]
 
 
-@scenario([True, False] * 4, captures=2)
+@scenario([True, False] * 4)
 def two_functions_set_the_mode_in_turn(compile):
     model, modes = nn.Sequential(nn.Dropout(0.5)), []
     train = compile(lambda x: model.train()(x))
@@ -50,13 +50,13 @@ def two_functions_set_the_mode_in_turn(compile):
     return modes
 
 
-@scenario([2, 2, 2], captures=1)
+@scenario([2, 2, 2])
 def a_module_is_made_inside(compile):
     f = compile(lambda x: nn.Sequential(nn.ReLU(), nn.Identity())(x))
     return [f(number(2)).item() for _ in range(3)]
 
 
-@scenario([1, 1, 1], captures=1)
+@scenario([1, 1, 1])
 def a_module_makes_its_layer_on_the_first_call(compile):
     class Lazy(nn.Module):
         def forward(self, x):
@@ -68,4 +68,4 @@ def a_module_makes_its_layer_on_the_first_call(compile):
     return [wt.autograd.grad(model(wt.ones(1)), model.layer.bias)[0].item() for _ in range(3)]
 
 
-test_it_follows_eager = scenario.as_test(__file__)
+test_it_follows_eager = scenario.as_test()

@@ -2,12 +2,10 @@
 
 import copy
 import pickle
-from functools import partial
 
 import pytest
 
 import wgtensor as wt
-from tests.compile.scenarios import MODES
 from wgtensor import nn
 
 
@@ -18,12 +16,12 @@ def two_layers(compile):
     return net
 
 
-def in_place(module, **options):
-    module.compile(**options)
+def in_place(module):
+    module.compile()
     return module
 
 
-MODULE_MODES = {**MODES, "in place": in_place, "dynamic in place": partial(in_place, dynamic=True)}
+MODULE_MODES = {"wrapped": wt.compile, "in place": in_place}
 
 
 @pytest.mark.parametrize("mode", MODULE_MODES)

@@ -24,7 +24,7 @@ class Sim:
         self.x = number(0)
 
 
-@scenario([3, 1], captures=2)
+@scenario([3, 1])
 def a_container_argument_is_changed(compile):
     state = {"h": number(0), "log": []}
 
@@ -38,7 +38,7 @@ def a_container_argument_is_changed(compile):
     return [state["h"].item(), len(state["log"])]
 
 
-@scenario([2, 6, 4], captures=1)
+@scenario([2, 6, 4])
 def a_dataclass_and_a_deque_are_changed(compile):
     batch, window = Batch(number(0)), deque([number(0), number(0)], maxlen=2)
 
@@ -51,7 +51,7 @@ def a_dataclass_and_a_deque_are_changed(compile):
     return [batch.x.item(), window[1].item(), window[0].item()]
 
 
-@scenario(6, captures=2)
+@scenario(6)
 def an_attribute_is_rebound_outside(compile):
     class Stepping(Sim):
         @compile
@@ -64,7 +64,7 @@ def an_attribute_is_rebound_outside(compile):
     return sim.x.item()
 
 
-@scenario([6, 2], captures=4)
+@scenario([6, 2])
 def a_tuple_of_tensors_is_rebound_inside_for_two_objects(compile):
     class Stepping:
         def __init__(self):
@@ -88,7 +88,7 @@ def shifted(x):
     return x + OFFSET
 
 
-@scenario([1, 2, 3, 4], captures=2)
+@scenario([1, 2, 3, 4])
 def a_global_of_a_called_function_is_rebound(compile):
     global OFFSET
     f, results = compile(lambda x: shifted(x)), []
@@ -98,7 +98,7 @@ def a_global_of_a_called_function_is_rebound(compile):
     return results
 
 
-@scenario([1, 11, 21], captures=3)
+@scenario([1, 11, 21])
 def a_tensor_is_added_to_a_list_and_replaced_in_a_long_one(compile):
     parts, long = [number(1)], [None] * 5000 + [number(0)]
     f = compile(lambda: sum(parts) + long[-1])
@@ -109,7 +109,7 @@ def a_tensor_is_added_to_a_list_and_replaced_in_a_long_one(compile):
     return [*results, f().item()]
 
 
-@scenario([1, 5], captures=2)
+@scenario([1, 5])
 def an_attribute_is_reached_by_a_computed_name(compile):
     sim, name = types.SimpleNamespace(x1=number(1)), "x"
     f = compile(lambda: getattr(sim, name + str(1)) * 1)
@@ -118,7 +118,7 @@ def an_attribute_is_reached_by_a_computed_name(compile):
     return [first, f().item()]
 
 
-@scenario([3, 30, 60], captures=2)
+@scenario([3, 30, 60])
 def a_dataclass_argument_gets_other_fields(compile):
     batch, f = Batch(wt.tensor([1.0, 2.0])), compile(lambda batch: batch.x.sum() * batch.scale)
     results = [f(batch).item()]
@@ -126,13 +126,13 @@ def a_dataclass_argument_gets_other_fields(compile):
     return [*results, f(batch).item(), f(Batch(batch.x, 2.0)).item()]
 
 
-@scenario([2, 4, 6], captures=1)
+@scenario([2, 4, 6])
 def a_new_dataclass_goes_in_and_out_of_each_call(compile):
     f = compile(lambda batch: Batch(batch.x * 2))
     return [each.x.item() for each in [f(Batch(number(n))) for n in (1, 2, 3)]]
 
 
-@scenario([[1], 0], captures=1)
+@scenario([[1], 0])
 def a_defaultdict_keeps_its_factory(compile):
     groups = defaultdict(list)
     compile(lambda groups: groups["a"].append(wt.ones(())))(groups)
@@ -151,24 +151,24 @@ def steps_with_new_stores(compile, passed):
     return w.item()
 
 
-@scenario(-1111, captures=1)
+@scenario(-1111)
 def a_new_store_is_passed(compile):
     return steps_with_new_stores(compile, passed=True)
 
 
-@scenario(-1111, captures=2)
+@scenario(-1111)
 def a_store_is_rebound(compile):
     return steps_with_new_stores(compile, passed=False)
 
 
-@scenario([2, 4], captures=1)
+@scenario([2, 4])
 def a_store_is_returned(compile):
     w = nn.Parameter(number(0))
     f = compile(lambda x: wt.autograd.gradients(w * x))
     return [store[w].item() for store in [f(number(2)), f(number(4))]]
 
 
-@scenario([1, 10, 1], captures=2)
+@scenario([1, 10, 1])
 def a_hook_is_added_to_a_leaf_and_removed(compile):
     w = nn.Parameter(number(0))
     f = compile(lambda: wt.autograd.grad(w * 1, w)[0])
@@ -179,7 +179,7 @@ def a_hook_is_added_to_a_leaf_and_removed(compile):
     return [*results, f().item()]
 
 
-@scenario([2, 4, 6], captures=3)
+@scenario([2, 4, 6])
 def a_hook_keeps_an_activation_with_its_history(compile):
     layer, kept = nn.Identity(), {}
     layer.register_forward_hook(lambda _, args, out: kept.update(out=out))
@@ -190,7 +190,7 @@ def a_hook_keeps_an_activation_with_its_history(compile):
     return slopes
 
 
-@scenario([-2.25, 1], captures=3)
+@scenario([-2.25, 1])
 def the_step_sets_the_rate(compile):
     w = nn.Parameter(number(0))
     optimizer = wt.optim.SGD([w], lr=1.0)
@@ -205,7 +205,7 @@ def the_step_sets_the_rate(compile):
     return [w.item(), optimizer.param_groups[0]["lr"]]
 
 
-@scenario(-33, captures=2)
+@scenario(-33)
 def two_steps_have_their_own_rates(compile):
     w = nn.Parameter(number(0))
     optimizer = wt.optim.SGD([w], lr=1.0)
@@ -220,14 +220,14 @@ def two_steps_have_their_own_rates(compile):
     return w.item()
 
 
-@scenario([0.5, 0.25, 0.125], warns="runs eagerly, since it uses schedule._last_lr")
+@scenario([0.5, 0.25, 0.125])
 def the_rate_is_read_after_a_schedules_step(compile):
     schedule = wt.optim.lr_scheduler.ExponentialLR(wt.optim.SGD([number(0)], lr=1.0), 0.5)
     f = compile(lambda: (schedule.step(), wt.ones(()) * schedule.get_last_lr()[0])[1])
     return [f().item() for _ in range(3)]
 
 
-@scenario(-1.875, captures=1)
+@scenario(-1.875)
 def a_schedule_outside_changes_a_rate_that_the_step_does_not_name(compile):
     w = nn.Parameter(number(0))
     optimizer = wt.optim.SGD([w], lr=1.0)
@@ -244,14 +244,14 @@ def a_schedule_outside_changes_a_rate_that_the_step_does_not_name(compile):
     return w.item()
 
 
-@scenario([-1, -2, -3], warns="runs eagerly, since it makes an optimizer")
+@scenario([-1, -2, -3])
 def an_optimizer_is_made_inside(compile):
     w = nn.Parameter(number(0))
     f = compile(lambda: wt.optim.SGD([w], 1.0, 0.5).step(grads=wt.autograd.gradients(w * 1)))
     return [(f(), w.item())[1] for _ in range(3)]
 
 
-@scenario([0, 0, True, True], captures=1)
+@scenario([0, 0, True, True])
 def seeds_are_set_inside(compile):
     @compile
     def draws():
@@ -265,7 +265,7 @@ def seeds_are_set_inside(compile):
     return [a[0].item(), b[0].item(), wt.equal(a[1], b[1]), not wt.equal(a[2], b[2])]
 
 
-@scenario([7, 1, 1], captures=2)
+@scenario([7, 1, 1])
 def data_is_saved_replaced_and_restored(compile):
     def swapped(p):
         saved = p.data
@@ -280,7 +280,7 @@ def data_is_saved_replaced_and_restored(compile):
     return [7, closed.item(), given.item()]
 
 
-@scenario([4, 1], captures=1)
+@scenario([4, 1])
 def new_data_does_not_reach_an_older_alias(compile):
     p = nn.Parameter(number(1))
     snapshot = p.detach()
@@ -293,7 +293,7 @@ def new_data_does_not_reach_an_older_alias(compile):
     return [p.item(), snapshot.item()]
 
 
-@scenario([0, 4], captures=2)
+@scenario([0, 4])
 def a_write_to_a_contiguous_copy_does_not_reach_the_argument(compile):
     f = compile(lambda x: x.contiguous().add_(1).sum())
     transposed, whole = wt.zeros(2, 2), wt.zeros(2, 2)
@@ -301,7 +301,7 @@ def a_write_to_a_contiguous_copy_does_not_reach_the_argument(compile):
     return [transposed.sum().item(), whole.sum().item()]
 
 
-@scenario([[9, 0], [0, 9], [1, 9], True], captures=1)
+@scenario([[9, 0], [0, 9], [1, 9], True])
 def results_are_views_where_eager_ones_are(compile):
     outer = wt.zeros(2)
 
@@ -318,20 +318,20 @@ def results_are_views_where_eager_ones_are(compile):
     return [x.tolist(), outer.tolist(), made.tolist(), same is x]
 
 
-@scenario([2, 2], warns="runs eagerly, since it looks at the base")
+@scenario([2, 2])
 def as_strided_sees_the_base_of_an_argument(compile):
     f = compile(lambda x: x.as_strided((), (), 2) * 1)
     return [f(wt.arange(5)[1:]).item() for _ in range(2)]
 
 
-@scenario([1, 2, 3], warns="runs eagerly, since it takes items from batches")
+@scenario([1, 2, 3])
 def batches_come_from_an_iterator(compile):
     batches = iter([number(1), number(2), number(3)])
     f = compile(lambda: next(batches) * 1)
     return [f().item() for _ in range(3)]
 
 
-@scenario([3, 12], captures=2)
+@scenario([3, 12])
 def a_dataclasss_array_is_changed_in_place(compile):
     batch, f = Batch(np.array([1.0, 2.0])), compile(lambda batch: wt.tensor(batch.x).sum())
     first = f(batch).item()
@@ -339,7 +339,7 @@ def a_dataclasss_array_is_changed_in_place(compile):
     return [first, f(batch).item()]
 
 
-@scenario([6, 6], captures=1)
+@scenario([6, 6])
 def an_argument_is_made_a_leaf(compile):
     f = compile(lambda x: (x.requires_grad_() * x).backward())
     leaves = [number(3), number(3)]
@@ -349,7 +349,7 @@ def an_argument_is_made_a_leaf(compile):
     return [x.grad.item() for x in leaves]
 
 
-@scenario([3, 3], warns="runs eagerly, since a backward pass after it")
+@scenario([3, 3])
 def a_result_retains_its_gradient(compile):
     def inner(x):
         h = x * 2
@@ -361,8 +361,8 @@ def a_result_retains_its_gradient(compile):
     return [(out.backward(), h.grad.item())[1] for h, out in pairs]
 
 
-@scenario([1, 2, 3], warns="runs eagerly, since it takes items from batches")
-def an_abandoned_capture_has_written_to_an_array(compile):
+@scenario([1, 2, 3])
+def an_abandoned_call_has_written_to_an_array(compile):
     total, batches = np.zeros(1), iter([number(0)] * 3)
 
     def take():
@@ -376,11 +376,11 @@ def an_abandoned_capture_has_written_to_an_array(compile):
     return [f().item() for _ in range(3)]
 
 
-@scenario(True, warns="uses an unseeded random generator")
+@scenario(True)
 def a_numpy_generator_is_made_inside(compile):
     make = np.random.default_rng
     f = compile(lambda x: x * make().uniform(1, 2))
     return all(1 <= f(number(1)).item() <= 2 for _ in range(2))
 
 
-test_it_follows_eager = scenario.as_test(__file__)
+test_it_follows_eager = scenario.as_test()

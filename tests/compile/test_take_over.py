@@ -4,9 +4,8 @@ import pytest
 
 import wgtensor as wt
 from tests.compile.scenarios import MODES
-from tests.gpu.support import bits, whole_numbers
+from tests.gpu.support import bits, counted, whole_numbers
 from wgtensor.cells.base import wrap
-from wgtensor.transforms.donation import donated_data
 
 SIZE = 31  # Odd, so that kernels have a ragged end.
 
@@ -94,6 +93,32 @@ def a_constant_has_rows_written(a, b, ids):
     return wt.tensor([[1.0] * SIZE] * SIZE).index_add(0, ids, a[:2])
 
 
+def rows_are_shifted_within_one_tensor(a, b, ids):
+    for row in range(3):
+        a[row + 1] = a[row]
+
+
+def a_read_comes_between_two_writes(a, b, ids):
+    a[0] = b[1]
+    first = a[0].sum().item()
+    a.mul_(2)
+    return a[0] + first
+
+
+def a_tape_still_needs_the_old_value(a, b, ids):
+    weight = b[0].clone().requires_grad_()
+    loss = ((a * 2) * weight).sum()
+    a.add_(1)
+    a.sum().item()
+    return wt.autograd.grad(loss, weight)[0]
+
+
+def an_index_is_sorted_and_then_written(a, b, ids):
+    before = wt.segment_sum(a[:2], ids, 8)
+    ids[0] = 7 - ids[0]
+    return before + wt.segment_sum(b[:2], ids, 8)
+
+
 PROGRAMS = [
     each for name, each in list(globals().items()) if getattr(each, "__module__", "") == __name__
 ]
@@ -118,24 +143,38 @@ def outcome(function, layout, keeps_a_copy):
     return found
 
 
-@pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("program", PROGRAMS)
-def test_it_gives_eagers_bits(program, mode):
+def test_it_gives_eagers_bits(program):
     for layout in LAYOUTS.values():
         for keeps_a_copy in (False, True):
             expected = outcome(program, layout, keeps_a_copy)
-            assert outcome(MODES[mode](program), layout, keeps_a_copy) == expected
+            assert outcome(wt.compile(program), layout, keeps_a_copy) == expected
 
 
-@pytest.mark.parametrize("mode", ["eager", *MODES])
+@pytest.mark.parametrize("mode", MODES)
 def test_a_parameter_that_is_not_all_of_its_buffer(mode):
     data = whole_numbers(4, 6)
     parameter = transposed_in_memory(wt.tensor(data)).requires_grad_()
     parameter.grad = wt.tensor(data.T * 2)
-    MODES.get(mode, lambda f: f)(wt.optim.SGD([parameter], lr=1).step)()
+    MODES[mode](wt.optim.SGD([parameter], lr=1).step)()
     assert parameter.tolist() == (-data.T).tolist()
 
 
-def test_integers_are_not_offered_since_results_are_cached_on_them():
-    floats, ids = wt.tensor([1.0, 2.0]), wt.tensor([1, 2])
-    assert donated_data(floats._cell.storage) and not donated_data(ids._cell.storage)
+def test_a_long_index_is_written_in_place_and_sorted_anew():
+    ids, x = wt.tensor([0] * 4000, dtype=wt.int32), wt.ones(4000)
+    move = wt.compile(lambda place: ids.__setitem__(place, 1))
+    for count in (1, 2):
+        with counted() as cost:
+            move(count)
+        assert cost.peak_bytes < 4000
+        assert wt.segment_sum(x, ids, 2).tolist() == [4000 - count, count]
+
+
+def test_an_elementwise_write_needs_no_second_buffer_unless_the_old_value_is_kept():
+    w, slope = wt.tensor([1.0] * 10_000), wt.tensor([2.0] * 10_000)
+    step = wt.compile(lambda: w.sub_(slope * 0.5))
+    with counted() as cost:
+        step()
+    before = w.clone()
+    step()
+    assert cost.peak_bytes == 0 and (before[0].item(), w[0].item()) == (0, -1)

@@ -107,7 +107,7 @@ FORMULAS = {
     "copy": lambda x, y: np.broadcast_to(y, x.shape),
     "fill": np.full_like,
     "float": lambda x: x.astype(float),
-    "int": lambda x: x.astype(int),
+    "int": lambda x: x.astype(np.int32),
     "logical_not": np.logical_not,
     "gt": gt,
     "where": np.where,

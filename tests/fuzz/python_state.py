@@ -1,20 +1,19 @@
 """Random programs that change Python state between and inside the calls of compiled functions.
 
-Each runs eagerly, with `dynamic=True` and with replays. The dynamic run must agree with the eager
-one. The replayed run must agree too, unless it has warned that it keeps some frozen value.
+They also branch on data, write through views and change their sizes. Each runs with `wt.compile`
+and without. The two must agree on every result and on all the state, and neither may warn.
 """
 
 import random
 import textwrap
 import warnings
-from functools import partial
 
 import numpy as np
 
 import wgtensor as wt
 
 SETUP = """
-import dataclasses, types
+import dataclasses, itertools, random, types
 from wgtensor import nn
 
 def t(seed, size=3):
@@ -54,10 +53,11 @@ schedule = wt.optim.lr_scheduler.ExponentialLR(optimizer, 0.9)
 generator, store, handles = wt.Generator().manual_seed(1), wt.GradientStore(), []
 outer, rate, parts, table, log = t(4), 2.0, [t(5)], {"a": t(6), "n": 1}, []
 state, batch, rows = {"h": t(7), "items": [t(8)]}, Batch(t(3)), wt.zeros(3, 3) + 1
+window, ticks, chance = rows[:, 1], itertools.count(), random.Random(0)
 """
 WATCHED = """[
     outer, get(), sim.x, *sim.pair, *parts, table["a"], *log, state["h"], *state["items"], batch.x,
-    rows, net.total, *net.parameters(), *[p.grad for p in net.parameters()], len(store),
+    rate, rows, net.total, *net.parameters(), *[p.grad for p in net.parameters()], len(store),
     net.training, net.calls, net.beta, batch.weight, optimizer.param_groups[0]["lr"], wt.rand(1),
     wt.rand(1, generator=generator),
 ]"""
@@ -68,8 +68,10 @@ READS = [
     *["state['h']", "state['items'][-1]", "batch.x * batch.weight", "k", "len(x)", "x.sum(0)"],
     *["net(y)", "net.penalty()", "net.calls", "wt.rand(3)", "wt.rand(3, generator=generator)"],
     *["optimizer.param_groups[0]['lr']", "schedule.get_last_lr()[0]", "len(store)", "rows[1]"],
+    *["rate", "sim.dt", "table['n']", "next(ticks)", "chance.random()", "y.sum().item()"],
+    *["(outer if y.sum() > 0.01 else -outer)", "x[x > 0.01].sum()", "len(y[y > 0.01])"],
+    *["rows[(y > 0.01).long()].sum(0)", "wt.ones(k + len(log), 3).cumsum(0).mean(0)", "window[0]"],
 ]
-FROZEN_READS = ["rate", "sim.dt", "table['n']"]
 # What may come both inside a function, where `y` is its value, and between calls.
 CHANGES = [
     *["outer = y.detach() + {n}", "outer.add_({n})", "put(y.detach() * 0.5)", "sim.x = y.detach()"],
@@ -89,28 +91,32 @@ CHANGES = [
     "store = wt.autograd.gradients(net(y.detach()).sum())",
     "store.accumulate(net.layer.bias, y.detach())",
     *["wt.manual_seed({n})", "generator.manual_seed({n})"],
+    *["rate = {n}", "sim.dt += 1", "table['n'] = {n}", "window.mul_(0.5)", "window[1:] = {n}"],
+    *["rows.T[{n} % 3].add_(y.detach())", "rows[1:] = rows[:-1] * 0.5", "rows[rows > 1.01] = -1"],
+    "rows.index_add_(0, wt.tensor([{n} % 3] * {n}), y.detach().expand({n}, 3) * 0.1)",
+    "outer.max() > 1.01 and outer.mul_(0.25)",
 ]
-FROZEN_CHANGES = ["rate = {n}", "sim.dt += 1", "table['n'] = {n}"]
-ONLY_INSIDE = ["x.mul_(0.5)", "x.contiguous().add_(1)", "optimizer.param_groups[0]['lr'] = k / 50"]
+ONLY_INSIDE = [
+    "x[-1:].T.sub_(1)",
+    "x.mul_(0.5)",
+    "x.contiguous().add_(1)",
+    "optimizer.param_groups[0]['lr'] = k / 50",
+]
 ONLY_BETWEEN = [
     *["state = {{'h': t({n}), 'items': [t(1), t({n})]}}", "batch = Batch(t({n}))"],
     "net.layer.bias = nn.Parameter(t({n}))",
     "optimizer.load_state_dict(optimizer.state_dict())",
     "net.load_state_dict({{name: x * 0.5 for name, x in net.state_dict().items()}})",
 ]
-ARGUMENTS = ["rows", "rows", "rows", "rows.T", "rows[1:]", "wt.ones({n}, 3)"]
+ARGUMENTS = ["rows", "rows", "rows", "rows.T", "rows[1:]", "wt.ones({n}, 3)", "wt.rand({n} + 3, 3)"]
 RESULTS = ["y", "y.detach()", "(y, outer)", "Batch(y + 1)", "{'row': x[0], 'y': y}", "state"]
-
-# After these warnings a replay may differ. After any other, it must still agree.
-EXCUSES = ("keeps the value that", "when it was captured, but a replay does not")
 
 
 def generate(seed):
     """A program draws on few kinds of statement, so that its reads meet its changes."""
     draw = random.Random(seed)
-    with_frozen = draw.random() < 0.25
-    reads = draw.sample(READS, 10) + FROZEN_READS * with_frozen
-    changes = draw.sample(CHANGES, draw.randint(3, 12)) + FROZEN_CHANGES * with_frozen
+    reads = draw.sample(READS, 10)
+    changes = draw.sample(CHANGES, draw.randint(3, 12))
 
     def filled(choices):
         return draw.choice(choices).format(n=draw.randint(1, 4))
@@ -146,34 +152,31 @@ def _on_host(value):
 
 
 def _observe(statements, compile):
-    """The result and all the state after each call, up to the first warning that is an excuse."""
+    """The result and all the state after each call, and after a backward pass from the result."""
     seen = []
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
 
-        def check(result):
-            if not any(excuse in str(each.message) for each in caught for excuse in EXCUSES):
-                seen.append(np.array(_on_host([result, eval(WATCHED, scope)]), float))
+    def check(result):
+        seen.append(np.array(_on_host([result, eval(WATCHED, scope)]), float))
+        if isinstance(result, wt.Tensor) and result.requires_grad:
+            seen.append(np.array(_on_host([*wt.autograd.gradients(result.sum()).items()]), float))
 
-        scope = {"wt": wt, "compile": compile, "check": check}
+    scope = {"wt": wt, "compile": compile, "check": check}
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
         exec("\n".join([SETUP, *statements]), scope)
     return seen
 
 
-def failure_of(statements, modes=None):
-    """How a compiled run departs from the eager one, or None."""
-    modes = modes or {"dynamic=True": partial(wt.compile, dynamic=True), "a replay": wt.compile}
+def failure_of(statements, compile=wt.compile):
+    """How the compiled run departs from the eager one, or None."""
     expected = _observe(statements, lambda function: function)
-    for mode, compile in modes.items():
-        try:
-            observed = _observe(statements, compile)
-        except Exception as problem:
-            return f"{mode} raises {problem!r}"
-        if len(observed) < len(expected) and compile is not wt.compile:
-            return f"{mode} warns"
-        for call, (found, right) in enumerate(zip(observed, expected)):
-            if found.shape != right.shape or not np.allclose(found, right, rtol=1e-4, atol=1e-4):
-                return f"{mode} differs after call {call}"
+    try:
+        observed = _observe(statements, compile)
+    except Exception as problem:
+        return f"it raises {problem!r}"
+    for check, (found, right) in enumerate(zip(observed, expected, strict=True)):
+        if found.shape != right.shape or not np.allclose(found, right, rtol=1e-4, atol=1e-4):
+            return f"it differs at check {check}"
     return None
 
 
@@ -190,6 +193,6 @@ def report(seed):
             found = failure_of(shorter)
         except (NameError, SyntaxError):
             continue
-        if found is not None and found[:14] == failure[:14]:
+        if found is not None and found[:9] == failure[:9]:
             lines, failure = shorter, found
     return f"Seed {seed} fails: {failure}. After SETUP in {__name__}:\n\n" + "\n".join(lines)

@@ -3,7 +3,6 @@
 import contextlib
 import gc
 import re
-import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -33,9 +32,7 @@ def _observe(statements, module):
         grad = None if x.grad is None else x.grad.numpy()
         seen.append({"value": x.numpy(), "requires_grad": x.requires_grad, "grad": grad})
 
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "compile: the function runs eagerly")
-        run(statements, module, check).clear()
+    run(statements, module, check).clear()
     return seen
 
 

@@ -36,7 +36,7 @@ def test_a_stale_result_is_found():
         return lambda: (results.append(function()), results[0])[1]
 
     program = ["f = compile(lambda: sim.x + 1)", "check(f())", "sim.x = t(5)", "check(f())"]
-    assert python_state.failure_of(program, {"stale": stale}) == "stale differs after call 1"
+    assert python_state.failure_of(program, stale) == "it differs at check 1"
 
 
 def test_a_lost_update_is_found():
@@ -57,11 +57,15 @@ def test_a_seed_always_gives_the_same_program():
 @pytest.mark.slow
 def test_programs_use_every_op_and_transform():
     # A mistake in the reference would silently reject every statement that uses an op.
-    text = "\n".join(statement for seed in range(60) for statement in generate(seed))
-    ops = [name for name in FORMULAS if name != "getitem"]
-    assert [op for op in ops if f".{op}(" not in text and f".{op}_(" not in text] == []
     features = ["@wt.compile", "wt.vmap(", "wt.func.grad(", ".backward(", "del ", ".detach()"]
-    assert [feature for feature in features if feature not in text] == []
+    unseen = [(f".{op}(", f".{op}_(") for op in FORMULAS if op != "getitem"]
+    unseen += [(feature,) for feature in features]
+    for seed in range(60):
+        text = "\n".join(generate(seed))
+        unseen = [forms for forms in unseen if not any(form in text for form in forms)]
+        if not unseen:
+            break
+    assert unseen == []
 
 
 PROGRAM = [

@@ -55,7 +55,7 @@ STATEMENTS = [
     "add_to_argument(column, wt.tensor({n}.0))",
     "add_to_closure({ids}, wt.ones(2, 4))",
     "add_fused(total, wt.tensor({n}.0))",
-    "peak.index_reduce_(0, {ids}, wt.tensor([{n}, {j}]), 'amax')",
+    "peak.index_reduce_(0, {ids}, wt.tensor([{n}, {j}], wt.int32), 'amax')",
     "peak[{i}:].clamp_min_({n})",
     "owned[{mine}] = {n}",
     "owned[wt.tensor([{mine}]), 1:] = {n}",

@@ -1,14 +1,10 @@
-"""`wt.compile`, and the hooks through which layers and optimizers show Python state to it.
+"""Fuses graphs of ops into plans, for `wt.compile`, `fuse`, optimizers and `wt.export`.
 
-A call goes from `compiled.py`, which finds a `program.py` whose `guards.py` hold, or makes one by
-running the function under `capture.py`. That is a `tracing.py` graph with the function's effects.
-`pullback.py` adds the backward graph, `fusion.py` turns each graph into kernels, and `planning.py`
-records those once for replay. `watch.py` and `python_state.py` make replays follow the Python state
-around the function. `dynamic.py` is the mode that captures nothing. The layers beneath see only
-`wgtensor.core.capture.Capture`.
+Under `level.py`, primitives only become the pending ops of `graph.py`. When a value is needed,
+`plans.py` looks up the plan for those ops. If there is none, `fusion.py` launches their kernels
+into a new one. `journal.py` remembers what to put back if the plan cannot run.
 """
 
-from wgtensor.compiler.eager_fusion import fuse
-from wgtensor.compiler.hooks import effect, guard, is_compiling, outside, scalars
+from wgtensor.compiler.function import fuse, is_compiling
 
-__all__ = ["effect", "fuse", "guard", "is_compiling", "outside", "scalars"]
+__all__ = ["fuse", "is_compiling"]

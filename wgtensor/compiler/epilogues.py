@@ -7,11 +7,12 @@ from math import prod
 from typing import Any, NamedTuple
 
 from wgtensor.core.inlining import fits_one_kernel
-from wgtensor.core.primitive import Operation, Update
+from wgtensor.core.primitive import MultiUpdate, Operation, Update
 from wgtensor.gpu import device as devices
 from wgtensor.kernels import matmul
 from wgtensor.kernels.elementwise import realize
 from wgtensor.kernels.expression import Expr, NotAViewError, has_loop, nodes, relayout
+from wgtensor.kernels.layout import Shape
 from wgtensor.primitives.elementwise import Elementwise
 from wgtensor.primitives.matmul import MatMul
 from wgtensor.primitives.views import Strided
@@ -24,7 +25,7 @@ MAX_OPERAND_NODES = 4
 PRODUCT, STEP, RESHAPE, WRITE, OTHER = range(5)
 
 
-def role_of(primitive: Operation, args: Sequence[Any]) -> int:
+def role_of(primitive: Operation, first_shape: Shape) -> int:
     if type(primitive) is MatMul:
         return PRODUCT
     if isinstance(primitive, Elementwise):
@@ -33,9 +34,9 @@ def role_of(primitive: Operation, args: Sequence[Any]) -> int:
         return STEP if is_short and primitive.function != "copy" else OTHER
     if type(primitive) is Strided:
         layout = primitive.layout
-        keeps_order = layout.is_contiguous() and layout.size == prod(args[0].shape)
+        keeps_order = layout.is_contiguous() and layout.size == prod(first_shape)
         return RESHAPE if keeps_order else OTHER
-    return WRITE if isinstance(primitive, Update) else OTHER
+    return WRITE if isinstance(primitive, (Update, MultiUpdate)) else OTHER
 
 
 def find(

@@ -2,81 +2,96 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
+from functools import lru_cache, partial
 from math import prod
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from wgtensor.compiler import epilogues
 from wgtensor.compiler.epilogues import WaitingProduct
-from wgtensor.compiler.tracing import Result, Traced, ancestors
-from wgtensor.core.in_place import realize_over
+from wgtensor.compiler.graph import Graph, Result
+from wgtensor.compiler.in_place import free_base, free_buffers, realize_over
+from wgtensor.compiler.repeats import launched
 from wgtensor.core.inlining import inlinable, realize_all
-from wgtensor.core.primitive import MultiPrimitive, Operation, Update
-from wgtensor.core.value import Value
-from wgtensor.gpu.recording import Placeholder, Recording
+from wgtensor.core.primitive import MultiPrimitive, MultiUpdate, Update
+from wgtensor.dtypes import int64
+from wgtensor.gpu.plan import Recording
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.elementwise import realize
-from wgtensor.kernels.expression import Expr, Lookup, bindings_needed, nodes
+from wgtensor.kernels.expression import Apply, Expr, Lookup, bindings_of, nodes
 from wgtensor.primitives.elementwise import Elementwise
-from wgtensor.primitives.matmul import MatMul
 from wgtensor.primitives.views import Strided
 
 MAX_REPEATED_LOADS = 2  # An expression with more is stored if several kernels use it.
 MAX_REPEATED_NODES = 8
-SMALL_UPDATE = 4  # Storing operands this many times smaller than a base beats copying that.
+# The longest chain of cheap ops that is left pending. Without a limit, a loop that reads its
+# result in every turn would compute all of its earlier turns again.
+MAX_PENDING_DEPTH = 16
 
 
-class Decision(NamedTuple):
-    """What to do with one node of a graph."""
+class _Decision(NamedTuple):
+    """What to do with one step."""
 
     is_stored: bool
     is_shared: bool  # Several kernels would compute it, so it is stored unless that is cheap.
-    last_uses: tuple[int, ...]  # The nodes, by position, that nothing after this one needs.
+    last_uses: tuple[int, ...]  # The arguments that nothing after this step needs.
     has_epilogue: bool  # It is a product that waits for the elementwise work after it.
 
 
-# A node without its sizes: whether it is cheap, whether it is a view, the positions of its
-# arguments in the graph, those among them that it needs in memory, and its role in an epilogue.
+class _Fusion(NamedTuple):
+    decisions: Sequence[_Decision]
+    kept: Collection[int]  # The steps that are stored for the sake of the held ones.
+    pinned: Collection[int]  # The leaves that steps which stay pending will read.
+
+
+# A step without its sizes: whether it is cheap, whether it is a view, its arguments, the steps
+# among those that it cannot inline, and its role in an epilogue.
 _Outline = tuple[bool, bool, tuple[int, ...], tuple[int, ...], int]
 
 
-def decisions(graph: Sequence[Traced], outputs: Collection[Value]) -> Sequence[Decision]:
-    """They depend on the graph's structure and not on its sizes, and are cached by that."""
-    positions: dict[object, int] = {node: position for position, node in enumerate(graph)}
-    outlines = []
-    for node in graph:
-        primitive: Any = node.primitive
-        is_view = type(primitive) is Strided
-        args, stored = [], []
-        for place, arg in enumerate(node.args):
-            if (position := positions.get(arg)) is not None:
-                args.append(position)
-                # Inlined beneath a broadcast, a value would be computed once for each copy.
-                widens = is_view and prod(node.shape) > prod(arg.shape)
-                if widens or not primitive.inlines(place) or place in primitive.compares():
-                    stored.append(position)
-        role = epilogues.role_of(primitive, node.args)
-        outlines.append((primitive.is_cheap, is_view, tuple(args), tuple(stored), role))
-    return _decide(tuple(outlines), frozenset(positions[x] for x in outputs if x in positions))
+def _outlines(graph: Graph, leaves: Sequence[Array]) -> tuple[_Outline, ...]:
+    shapes = [shape for _, _, shape in graph.steps] + [x.shape for x in reversed(leaves)]
+    outlines: list[_Outline] = []
+    for primitive, args, shape in graph.steps:
+        if type(primitive) is Result:
+            outlines.append((False, False, args, args, epilogues.OTHER))
+            continue
+        is_view, first = type(primitive) is Strided, shapes[args[0]] if args else ()
+        # Inlined beneath a broadcast, a value would be computed once for each copy.
+        widens = is_view and prod(shape) > prod(first)
+        in_memory: tuple[int, ...] = ()
+        for place, arg in enumerate(args):
+            if arg >= 0 and (
+                widens or place not in primitive.inlined or place in primitive.compares()
+            ):
+                in_memory += (arg,)
+        role = epilogues.role_of(primitive, first)
+        outlines.append((primitive.is_cheap, is_view, args, in_memory, role))
+    return tuple(outlines)
 
 
-@functools.lru_cache(maxsize=256)
-def _decide(graph: tuple[_Outline, ...], outputs: frozenset[int]) -> Sequence[Decision]:
+@lru_cache(maxsize=256)
+def _decide(
+    graph: tuple[_Outline, ...], outputs: tuple[int, ...], held: tuple[int, ...], keeps_held: bool
+) -> _Fusion:
+    """This depends on a graph's structure and not on its sizes, so new sizes find it cached."""
     stored: set[int] = set()
+    bases: list[int] = []  # For a view, it is its base that is stored.
     readers: list[set[int]] = [set() for _ in graph]
-    for reader, (_, _, args, needed, _) in enumerate(graph):
+    for reader, (_, is_view, args, in_memory, _) in enumerate(graph):
+        bases.append(bases[args[0]] if is_view and args[0] >= 0 else reader)
         for position in args:
-            readers[position].add(reader)
-        for position in needed:
-            while graph[position][1] and graph[position][2]:  # It is a view's base that is stored.
-                position = graph[position][2][0]
-            stored.add(position)
-    ends = epilogues.find([role for *_, role in graph], readers, stored | outputs)
+            if position >= 0:
+                readers[position].add(reader)
+        for position in in_memory:
+            stored.add(bases[position])
+    ends = epilogues.find([role for *_, role in graph], readers, {*stored, *outputs, *held})
     stored.update(ends.values())
-    # For each node, the kernels that would compute it inline. The outputs count as one kernel.
-    users: dict[int, set[int | None]] = {output: {None} for output in outputs}
-    multiplied: set[int] = set()  # The nodes that a product would compute inline.
+    kept, pinned = _keeping(graph, stored, set(outputs), held, keeps_held)
+    stored |= kept
+    # For each value, the kernels that would compute it inline. The results count as one kernel.
+    users: dict[int, set[int | None]] = {result: {None} for result in (*outputs, *kept)}
+    multiplied: set[int] = set()  # The steps that a product would compute inline.
     backwards = []
     for position in reversed(range(len(graph))):
         is_cheap, is_view, args, _, role = graph[position]
@@ -88,45 +103,98 @@ def _decide(graph: tuple[_Outline, ...], outputs: frozenset[int]) -> Sequence[De
         if role == epilogues.PRODUCT or (is_inlined and position in multiplied):
             multiplied.update(args)
         last_uses = tuple({arg for arg in args if arg not in users})
+        if position not in users:  # A check, or a result of a call that nothing reads.
+            last_uses += (position,)
         for arg in args:
             known = users.setdefault(arg, set())
             if len(known) < 2:  # Only "more than one" matters.
                 known |= own if is_inlined else {position}
-        backwards.append(Decision(position in stored, len(own) > 1, last_uses, position in ends))
-    return backwards[::-1]
+        backwards.append(_Decision(position in stored, len(own) > 1, last_uses, position in ends))
+    return _Fusion(backwards[::-1], kept, pinned)
 
 
-def compared(graph: Sequence[Traced]) -> set[Value]:
-    """The values that some gradient compares bit for bit, which must be computed only once."""
-    return {
-        _beneath_views(node.args[position])
-        for node in graph
-        if node.primitive is not None
-        for position in range(len(node.args))
-        if position in node.primitive.compares()
-    }
+def _keeping(
+    graph: Sequence[_Outline],
+    stored: set[int],
+    outputs: set[int],
+    held: Collection[int],
+    keeps_held: bool,
+) -> tuple[set[int], set[int]]:
+    """The steps to keep and the leaves to pin, so that every held step has or can get its value.
+
+    A cheap one stays pending, and what it is made from is held in its place. So a backward pass
+    gathers a layer's rows again, and they are stored in neither direction.
+    """
+    depths = [0] * len(graph)  # Of the chain of inlined work that each step ends.
+    for position, (is_cheap, is_view, args, _, _) in enumerate(graph):
+        if is_cheap and position not in stored:
+            before = max([depths[arg] for arg in args if arg >= 0], default=0)
+            depths[position] = before + (not is_view)
+    needed, kept = set(held), set()
+    for position in reversed(range(len(graph))):
+        if position in needed and position not in outputs:
+            is_cheap, _, args, _, _ = graph[position]
+            is_costly = position in stored or not is_cheap
+            if keeps_held and (is_costly or depths[position] > MAX_PENDING_DEPTH):
+                kept.add(position)
+            else:
+                needed.update(args)
+    return kept, {place for place in needed if place < 0}
 
 
-def _beneath_views(value: Value) -> Value:
-    while isinstance(value, Traced) and isinstance(value.primitive, Strided):
-        value = value.args[0]
-    return value
+def launch_graph(graph: Graph, leaves: Sequence[Array], recording: Recording) -> dict[int, Array]:
+    """Launch the kernels into the recording. Gives the outputs and the kept steps, by place."""
+    fusion = _decide(_outlines(graph, leaves), graph.outputs, graph.held, graph.keeps_held)
+    values: dict[int, Any] = {~number: leaf for number, leaf in enumerate(leaves)}
+    recording.read_only.update([values[place].buffer for place in fusion.pinned])
+    outputs = set(graph.outputs)
+    last_writes: dict[Any, int] = {}
+    for position, decision in enumerate(fusion.decisions):
+        primitive, places, _ = graph.steps[position]
+        args = list(map(values.__getitem__, places))
+        for place in decision.last_uses:
+            values.pop(place, None)
+        recording.op = type(primitive).__name__
+        if type(primitive) is Result:
+            result: Any = args[0][primitive.number]
+        elif isinstance(primitive, Update) and free_base(args, values, last_writes, recording):
+            last_writes[args[0].buffer] = position
+            result = primitive.run_donated(args[0], *inlinable(primitive, args)[1:])
+        elif isinstance(primitive, MultiUpdate):
+            result = _update_several(primitive, args, values.values(), recording)
+        elif (primitive.is_cheap and not decision.is_stored) or decision.has_epilogue:
+            result = _run_step(primitive, args, decision, position in outputs)
+        else:
+            run = partial(_run_step, primitive, args, decision, position in outputs)
+            exprs = [x for arg in args for x in (arg if type(arg) is WaitingProduct else (arg,))]
+            kinds = tuple(map(type, args))
+            step = primitive, decision.is_stored, decision.is_shared, position in outputs, kinds
+            result = launched(run, step, exprs, recording)
+        if position not in decision.last_uses:
+            values[position] = result
+    recording.op = "elementwise"
+    places = (*graph.outputs, *fusion.kept)
+    return dict(zip(places, realize_over([values[x] for x in places], recording), strict=True))
 
 
-def is_copy(primitive: Operation | None) -> bool:
-    return type(primitive) is Elementwise and primitive.function == "copy"
+def _update_several(
+    primitive: MultiUpdate, args: list[Any], later: Collection[Any], recording: Recording
+) -> Any:
+    args[:] = inlinable(primitive, args)
+    olds = [args[place] for place in primitive.replaces(len(args))]
+    free = free_buffers(olds, [*args, *later], recording)
+    for buffer in free:
+        recording.overwrite(buffer)
+    step = primitive, tuple([old.buffer in free for old in olds])
+    return launched(lambda: list(primitive.run_donated(free, *args)), step, args, recording)
 
 
-def run_node(node: Traced, args: Sequence[Any], decision: Decision) -> Any:
-    """The node's expression, which is an array if it is stored; or a call's several arrays."""
-    primitive = node.primitive
-    assert primitive is not None
+def _run_step(primitive: Any, args: Sequence[Any], decision: _Decision, is_output: bool) -> Any:
+    """The step's expression, which is an array if it is stored; or a call's several arrays."""
     if isinstance(primitive, MultiPrimitive):
         return realize_all(primitive.run(*inlinable(primitive, args)))
-    if isinstance(primitive, Result):
-        return args[0][primitive.number]
     if decision.has_epilogue:
-        return WaitingProduct.of(cast(MatMul, primitive), *inlinable(primitive, args))
+        return WaitingProduct.of(primitive, *inlinable(primitive, args))
     for arg in args:
         if type(arg) is WaitingProduct:
             if product := arg.followed_by(primitive, args):
@@ -134,8 +202,11 @@ def run_node(node: Traced, args: Sequence[Any], decision: Decision) -> Any:
             result = arg.run()
             args = [result if each is arg else each for each in args]
             break
-    if is_copy(primitive) and args[0].dtype is node.dtype:
+    is_copy = type(primitive) is Elementwise and primitive.function == "copy"
+    if is_copy and args[0].dtype is primitive.dtype:
         expr = args[0]
+        if is_output and type(expr) is Array and not expr.is_whole():
+            return Apply("copy", expr.dtype, expr)  # A clone of a slice must not pin its base.
     else:
         expr = primitive.run(*inlinable(primitive, args))
     if decision.is_stored or (decision.is_shared and not _worth_repeating(expr)):
@@ -144,67 +215,13 @@ def run_node(node: Traced, args: Sequence[Any], decision: Decision) -> Any:
 
 
 def _worth_repeating(expr: Expr) -> bool:
-    """Gathered rows always are: storing them is the edges x features tensor that fusion avoids."""
+    """Gathered rows always are: storing them is the edges x features tensor that fusion avoids.
+
+    An int64 never is. It is mostly an index, whose uses share one sort if they share a buffer.
+    """
+    if type(expr) is Array or expr.dtype is int64:
+        return False
     parts = nodes([expr])
     if any(isinstance(part, Lookup) for part in parts):
         return True
-    return len(parts) <= MAX_REPEATED_NODES and bindings_needed([expr]) <= MAX_REPEATED_LOADS
-
-
-def run_fused(
-    outputs: Sequence[Value],
-    effects: Sequence[Traced],
-    given: Mapping[Traced, Array],
-    recording: Recording,
-    donated: Mapping[Traced, int],
-) -> list[Array]:
-    """Launch the kernels for the outputs and the effects. Nothing else in the graph runs.
-
-    `donated` has the inputs that may be written, each with the output that is to replace it.
-    """
-    graph = [node for node in ancestors([*outputs, *effects], given) if node not in given]
-    last_use = {arg: position for position, node in enumerate(graph) for arg in node.args}
-    last_use |= dict.fromkeys(outputs, len(graph))
-    read_only = recording.inputs - {given[node].buffer for node in donated}
-    values: dict[Value, Any] = {node: array for node, array in given.items()}  # noqa: C416
-    plan = decisions(graph, outputs)
-    for position, (node, decision) in enumerate(zip(graph, plan, strict=True)):
-        primitive, args = node.primitive, [values.get(arg, arg) for arg in node.args]
-        recording.op = f"compile: {type(primitive).__name__.lower()}"
-        for arg in node.args:
-            if last_use[arg] == position:
-                values.pop(arg, None)
-        if isinstance(primitive, Update) and _is_free(args, values, read_only):
-            values[node] = primitive.run_donated(args[0], *inlinable(primitive, args)[1:])
-        else:
-            values[node] = run_node(node, args, decision)
-    recording.op = "compile: elementwise"
-    replaced = {number: given[node] for node, number in donated.items()}
-    exprs = [values.get(output, output) for output in outputs]
-    return realize_over(exprs, [replaced.get(number) for number in range(len(exprs))])
-
-
-def _is_free(args: list[Any], later: dict[Value, Any], read_only: Collection[object]) -> bool:
-    """Whether an update may write to its base, once it has stored what is still to be read there.
-
-    That is worth it only for a few rows. Integers are left alone, as groupings are cached on them.
-    """
-    base = args[0]
-    if not (isinstance(base, Array) and isinstance(base.buffer, Placeholder)):
-        return False
-    if base.buffer in read_only or not base.dtype.is_floating_point or base.layout.may_overlap():
-        return False
-
-    def reads_base(value: Any) -> bool:
-        parts = nodes(value if isinstance(value, list) else [value])
-        return any(getattr(getattr(x, "table", x), "buffer", None) is base.buffer for x in parts)
-
-    readers = {id(x): x for x in (*args[1:], *later.values()) if reads_base(x)}
-    if any(isinstance(x, (Array, list)) for x in readers.values()):
-        return False
-    if SMALL_UPDATE * sum(prod(x.shape) for x in readers.values()) > prod(base.shape):
-        return False
-    stored = dict(zip(readers, realize_all(list(readers.values())), strict=True))
-    args[1:] = [stored.get(id(x), x) for x in args[1:]]
-    later.update({node: stored[id(x)] for node, x in later.items() if id(x) in stored})
-    return True
+    return len(parts) <= MAX_REPEATED_NODES and bindings_of(parts) <= MAX_REPEATED_LOADS

@@ -27,11 +27,11 @@ def inlinable(primitive: Operation, args: Sequence[Expr]) -> list[Expr]:
             break
     else:
         return list(args)
-    args = [arg if primitive.inlines(n) else realize(arg) for n, arg in enumerate(args)]
+    args = [arg if n in primitive.inlined else realize(arg) for n, arg in enumerate(args)]
     if not primitive.is_cheap:
         args = [realize(arg) if has_loop(arg) else arg for arg in args]
-    inlined = [n for n in range(len(args)) if primitive.inlines(n)]
-    room, extra = devices.get().max_bindings - primitive.reserved_bindings(), primitive.code_size()
+    inlined = [n for n in range(len(args)) if n in primitive.inlined]
+    room, extra = devices.get().max_bindings - primitive.reserved_bindings, primitive.code_size()
     while not fits_one_kernel(nodes([args[n] for n in inlined]), room, extra):
         pending = [n for n in inlined if not isinstance(args[n], Array)]
         if not pending:

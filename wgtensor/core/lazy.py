@@ -1,34 +1,26 @@
-"""The level that leaves elementwise work pending, so that later kernels can take it inline."""
+"""The level on which a short formula of primitives becomes expressions, for one kernel to run.
+
+It serves the library's own formulas, such as a gradient's. Its values never outlive the formula.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, TypeVar
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, ParamSpec
 
 from wgtensor.core.inlining import inlinable, realize_all
-from wgtensor.core.primitive import MultiPrimitive, Primitive, bind
+from wgtensor.core.modes import call_on_level
+from wgtensor.core.primitive import Primitive
 from wgtensor.core.state import state
-from wgtensor.core.value import LAZY_RANK, BaseLevel, Tracer, Value
+from wgtensor.core.value import BaseLevel, Tracer, Value
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.expression import Expr
 
-T = TypeVar("T")
+P = ParamSpec("P")
 
 
-class Deferred(Tracer):
-    """Work on immutable arrays that has not run yet. It stays valid after its level has ended."""
-
-    __slots__ = ()
-
-    @staticmethod
-    def compute_all(values: Sequence[Any]) -> list[Array]:
-        """The arrays for some values of this class. Each is computed only once."""
-        raise NotImplementedError
-
-
-class Pending(Deferred):
-    """An elementwise expression."""
-
+class LazyExpr(Tracer):
     __slots__ = ("expr",)
 
     def __init__(self, level: Lazy, expr: Expr) -> None:
@@ -37,53 +29,42 @@ class Pending(Deferred):
         self.shape = expr.shape
         self.dtype = expr.dtype
 
-    @staticmethod
-    def compute_all(values: Sequence[Any]) -> list[Array]:
-        arrays = realize_all([value.expr for value in values])
-        for value, array in zip(values, arrays, strict=True):
-            value.expr = array
-        return arrays
-
 
 class Lazy(BaseLevel):
-    def __init__(self) -> None:
-        super().__init__(LAZY_RANK)
+    def process(self, primitive: Any, args: Sequence[Value]) -> Any:
+        result = primitive.run(*inlinable(primitive, expressions(args)))
+        is_single = isinstance(primitive, Primitive)
+        return self._lazy(result) if is_single else list(map(self._lazy, result))
 
-    def process(self, primitive: Primitive, args: Sequence[Value]) -> Value:
-        if state.base_level is not self:
-            return bind(primitive, *computed(args))
-        return self._pending(primitive.run(*inlinable(primitive, expressions(args))))
-
-    def process_multi(self, primitive: MultiPrimitive, args: Sequence[Value]) -> Sequence[Value]:
-        if state.base_level is not self:
-            return bind(primitive, *computed(args))
-        return [self._pending(x) for x in primitive.run(*inlinable(primitive, expressions(args)))]
-
-    def _pending(self, expr: Expr) -> Value:
-        return expr if isinstance(expr, Array) else Pending(self, expr)
-
-    def settle(self) -> None:
-        """Compute what the tensors that outlive this level hold."""
-        owners = self.live_owners()
-        for owner, data in zip(owners, computed([x.data for x in owners]), strict=True):
-            owner.data = data
+    def _lazy(self, expr: Expr) -> Value:
+        return expr if isinstance(expr, Array) else LazyExpr(self, expr)
 
 
 def expressions(args: Sequence[Any]) -> list[Expr]:
-    return [
-        arg if type(arg) is Array else arg.expr if type(arg) is Pending else computed([arg])[0]
-        for arg in args
-    ]
+    return [x.expr if type(x) is LazyExpr else x for x in args]
 
 
-def computed(values: Sequence[T]) -> list[T | Array]:
-    """The values, with an array in place of each deferred one."""
-    results: list[Any] = list(values)
-    by_class: dict[type[Deferred], list[int]] = {}
-    for place, value in enumerate(values):
-        if isinstance(value, Deferred):
-            by_class.setdefault(type(value), []).append(place)
-    for kind, places in by_class.items():
-        for place, array in zip(places, kind.compute_all([values[n] for n in places]), strict=True):
-            results[place] = array
-    return results
+def runs_at_once(values: Iterable[object]) -> bool:
+    """Whether primitives on these values would go straight to the device, with no transform."""
+    return state.base_level is None and not any(isinstance(value, Tracer) for value in values)
+
+
+def fused(function: Callable[P, Value]) -> Callable[P, Value]:
+    """For a function that takes all of its values as positional arguments.
+
+    Under a tape it runs op by op, since the tape must save arrays.
+    """
+
+    @functools.wraps(function)
+    def _fusing(*args: P.args, **kwargs: P.kwargs) -> Value:
+        if not runs_at_once(args):
+            return function(*args, **kwargs)
+        return realized([call_on_level(Lazy(), function, *args, **kwargs)])[0]  # type: ignore[no-any-return]
+
+    return _fusing
+
+
+def realized(values: Sequence[Any]) -> list[Any]:
+    """A formula's results, with an array in place of each expression."""
+    arrays = iter(realize_all([x.expr for x in values if type(x) is LazyExpr]))
+    return [next(arrays) if type(x) is LazyExpr else x for x in values]

@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
-from wgtensor.core.lazy import Lazy
 from wgtensor.core.state import rank_to_pause_below, state
 from wgtensor.core.value import BaseLevel
 
@@ -38,12 +37,3 @@ def call_on_level(
         return function(*args, **kwargs)
     finally:
         state.base_level = previous
-
-
-def call_lazily(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-    """Run the function on a new lazy level. No base level may be active."""
-    try:
-        state.base_level = Lazy()
-        return function(*args, **kwargs)
-    finally:
-        state.base_level = None

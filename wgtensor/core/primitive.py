@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Container, Sequence
 from typing import Any, ClassVar, overload
 
 from wgtensor.core.inlining import realize_all
 from wgtensor.core.state import state
-from wgtensor.core.value import Level, Spec, Tracer, Value
+from wgtensor.core.value import Level, Spec, Tracer, Typed, Value
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.elementwise import realize
 from wgtensor.kernels.expression import Expr
@@ -19,6 +19,7 @@ def output(number: int) -> int:
 
 
 OUTPUT = output(0)
+EVERY_ARGUMENT = range(2**31)
 
 
 class Operation:
@@ -33,10 +34,11 @@ class Operation:
 
     is_cheap: ClassVar[bool] = False  # `run` gives an expression, which is free to repeat.
     has_effect: ClassVar[bool] = False  # It runs even if nothing uses its result.
-
-    def inlines(self, position: int) -> bool:
-        """Whether `run` takes a pending expression there. Otherwise it gets an array."""
-        return False
+    # On concrete arrays it never waits in a graph, since it uses what is cached on their buffers.
+    is_immediate: ClassVar[bool] = False
+    # The arguments that `run` takes as pending expressions. It gets the others as arrays.
+    inlined: ClassVar[Container[int]] = ()
+    reserved_bindings: ClassVar[int] = 1  # What its kernel binds besides their buffers.
 
     def compares(self) -> Collection[int]:
         """The arguments that the gradient compares with the result, to find the winners.
@@ -45,12 +47,8 @@ class Operation:
         """
         return ()
 
-    def reserved_bindings(self) -> int:
-        """The buffers that its kernel binds besides those of the expressions it inlines."""
-        return 1
-
     def code_size(self) -> int:
-        """What it adds to the code of those expressions; see `kernels/code_size.py`."""
+        """What it adds to the code of the inlined expressions; see `kernels/code_size.py`."""
         return 0
 
     def saves(self, position: int) -> Collection[int]:
@@ -88,7 +86,7 @@ class Update(Primitive):
     __slots__ = ()
 
     def run_donated(self, base: Array, *args: Any, **_: Any) -> Array:
-        """Like `run`, but free to write to the base. Only `transforms/donation.py` calls it."""
+        """Like `run`, but free to write to the base, which nothing else may read."""
         raise NotImplementedError
 
 
@@ -97,7 +95,7 @@ class MultiPrimitive(Operation):
 
     __slots__ = ()
 
-    def specs(self, *args: Any, **_: Any) -> Sequence[Spec]:
+    def specs(self, *args: Any, **_: Any) -> Sequence[Typed]:
         raise NotImplementedError
 
     def run(self, *args: Any, **_: Any) -> Sequence[Expr]:
@@ -122,18 +120,32 @@ class MultiPrimitive(Operation):
         raise NotImplementedError
 
 
+class MultiUpdate(MultiPrimitive):
+    """A primitive each of whose results replaces one of its arguments. It runs only in a graph."""
+
+    __slots__ = ()
+
+    def replaces(self, count: int) -> Sequence[int]:
+        """For each result, the position of its argument among so many."""
+        raise NotImplementedError
+
+    def run_donated(self, free: Collection[object], *args: Any, **_: Any) -> Sequence[Array]:
+        """In place of `run`. It may write to the `free` buffers, which nothing else reads."""
+        raise NotImplementedError
+
+
 @overload
 def bind(primitive: Primitive, *args: Value) -> Value: ...
 @overload
 def bind(primitive: MultiPrimitive, *args: Value) -> Sequence[Value]: ...
-def bind(primitive: Primitive | MultiPrimitive, *args: Value) -> Value | Sequence[Value]:
+def bind(primitive: Primitive | MultiPrimitive, *args: Value) -> Any:
     """Hand the call to the highest level among the arguments', or else run it."""
     top: Level | None = None
     for arg in args:
         if isinstance(arg, Tracer) and (top is None or arg.level.rank > top.rank):
             top = arg.level
-    if top is None:
-        top = state.base_level
+    if top is not None or (top := state.base_level) is not None:
+        return top.process(primitive, args)
     if isinstance(primitive, Primitive):
-        return realize(primitive.run(*args)) if top is None else top.process(primitive, args)
-    return realize_all(primitive.run(*args)) if top is None else top.process_multi(primitive, args)
+        return realize(primitive.run(*args))
+    return realize_all(primitive.run(*args))

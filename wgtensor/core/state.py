@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
-from wgtensor.core.capture import Capture
-from wgtensor.core.value import AMBIENT_RANK, BaseLevel, Level
+from wgtensor.core.value import AMBIENT_RANK, BaseLevel, Level, Value
+
+if TYPE_CHECKING:
+    from wgtensor.cells.cell import Storage
 
 
 class _State(threading.local):
@@ -15,8 +18,11 @@ class _State(threading.local):
         self.levels: list[Level] = []  # Running `vmap`s and `func.grad`s, the innermost last.
         self.rank = AMBIENT_RANK  # That of the innermost.
         self.paused_below = 0  # The grad mode: tapes below this rank do not record.
+        self.outer_modes: list[int] = []  # To restore as each open `with` block ends.
         self.base_level: BaseLevel | None = None
-        self.capture: Capture | None = None  # Set while the base level is `compile`'s trace.
+        # During an export, tensors are read through this, so that it finds those from outside.
+        self.export_read: Callable[[Storage], Value] | None = None
+        self.in_torch_kernel = False  # Whether PyTorch's dispatcher is running one of its ops.
 
 
 state = _State()
@@ -33,20 +39,6 @@ def entered(level: Level) -> Iterator[None]:
         del state.levels[depth:]
         state.rank = previous
         level.alive = False
-
-
-@contextmanager
-def on_base_level(level: BaseLevel | None, capture: Capture | None = None) -> Iterator[None]:
-    """Hand primitives to `level` in place of the device. With None, they run at once again."""
-    previous = state.base_level, state.capture
-    try:
-        state.base_level, state.capture = level, capture
-        yield
-    finally:
-        # If Ctrl-C skips a block's exit, this runs only when the traceback is dropped. By then the
-        # level around the block has ended.
-        if previous[0] is None or previous[0].alive:
-            state.base_level, state.capture = previous
 
 
 # Grad mode is a rank and not a switch, because `no_grad` pauses only the tapes that are running
@@ -70,17 +62,15 @@ def rank_to_pause_below(grad_enabled: bool) -> int:
     return 0 if grad_enabled else state.rank + 1
 
 
-def grad_mode(enabled: bool) -> AbstractContextManager[None]:
-    return tapes_paused_below(rank_to_pause_below(enabled))
-
-
 @contextmanager
 def tapes_paused_below(rank: int) -> Iterator[None]:
     previous = state.paused_below
     try:
         state.paused_below = rank
         yield
-    except GeneratorExit:  # The exit was skipped, as above, so the mode may since have moved on.
+    except GeneratorExit:
+        # Ctrl-C skipped the block's exit, so this runs only as the traceback is dropped. The mode
+        # may since have moved on.
         previous = min(previous, rank) if state.paused_below == rank else state.paused_below
         raise
     finally:
