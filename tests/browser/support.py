@@ -14,9 +14,9 @@ def on_host(x):
     return x if isinstance(x, np.ndarray) else x.detach().cpu().numpy()
 
 
-def exported(page, folder, function, *examples):
+def exported(page, folder, function, *examples, **options):
     """Export and load the function as the page's `run`, and give a way to call that."""
-    wt.export(function, examples, folder)
+    wt.export(function, examples, folder, **options)
     page.evaluate("async () => { globalThis.run = await (await import('./model.js')).load() }")
 
     def call(*inputs):

@@ -1,8 +1,11 @@
 """The demo's page, driven with the mouse. It leaves page.png in the test's folder."""
 
 import numpy as np
+import pytest
 from playwright.sync_api import expect
 
+import common
+import web_demo
 from tests.demos.processes import ROOT, run_python
 
 _TURN = np.linspace(0, 2 * np.pi, 20)
@@ -38,3 +41,10 @@ def test_drawn_digits_are_recognised(page, tmp_path):
     page.screenshot(path=tmp_path / "page.png")
     expect(page.locator("#status")).to_contain_text("edges")
     assert not problems
+
+
+def test_a_page_of_the_users_own_is_not_replaced(tmp_path):
+    (tmp_path / "index.html").write_text("mine")
+    with pytest.raises(common.InputError, match=r"index\.html is not this demo's"):
+        web_demo.build(tmp_path, epochs=1)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]

@@ -6,6 +6,9 @@ import pytest
 import wgtensor as wt
 import wgtensor.nn.functional as F
 from tests.browser.support import assert_matches, exported
+from tests.sharing import programs
+from tests.sharing.test_export import RECURRENCES, recurrences
+from tests.sharing.test_export_contents import FUNCTIONS, TRAIN, Tied
 from wgtensor import nn
 
 NODES, EDGES = 50, 300
@@ -95,7 +98,22 @@ def test_state_that_is_written_or_replaced_lasts(page, tmp_path):
         assert_matches(run(*inputs), step(*inputs))
 
 
-@pytest.mark.usefixtures("pytorch_dtypes")
+@pytest.mark.parametrize("name", RECURRENCES)
+def test_state_may_be_a_view_or_wait_some_calls_for_its_use(page, tmp_path, name):
+    step = recurrences()[name]
+    run = exported(page, tmp_path, step, wt.ones(3), keep_state=True)
+    for x in wt.randn(6, 3):
+        assert_matches(run(x), step(x))
+
+
+def test_each_of_two_like_indices_is_checked(page, tmp_path):
+    table, good = wt.randn(5, 3), wt.tensor([0, 4])
+    run = exported(page, tmp_path, lambda a, b: table[a] + table[b], good, good)
+    assert_matches(run(good, good.flip(0)), table[good] + table[good.flip(0)])
+    with pytest.raises(Exception, match="index 5 is out of range"):
+        run(good, good + 1)
+
+
 def test_dtypes_constants_and_odd_results(page, tmp_path):
     fixed = wt.tensor([2, 0, 2, 1, 2])
 
@@ -148,3 +166,42 @@ def test_variables_that_are_replaced_part_from_whatever_shared_their_tensors(pag
     for x in wt.randn(4, 2):
         assert_matches(run(x), step(x))
     assert "held['now']" in page.evaluate("async () => [...(await run.state()).keys()]")
+
+
+@pytest.mark.parametrize("first", range(0, 40, 10))
+def test_random_programs_need_nothing_that_was_left_out(page, tmp_path, first):
+    functions = [programs.slicing(seed) for seed in range(first, first + 10)]
+    table = TRAIN[: programs.SHAPE[0]]
+    tables = [wt.tensor(table) for _ in functions]
+
+    def function(x):
+        return [each(x, own) for each, own in zip(functions, tables, strict=True)]
+
+    x = np.array(0.75, np.float32)
+    found = exported(page, tmp_path, function, x)(x)
+    assert_matches(found, [each(x, table) for each in functions])
+
+
+def test_work_that_was_done_before_the_export(page, tmp_path):
+    tables, tied = {name: wt.tensor(TRAIN) for name in FUNCTIONS}, Tied()
+
+    def function(x, ids):
+        return *[each(x, tables[name]) for name, (each, _) in FUNCTIONS.items()], tied(ids)[0]
+
+    inputs = wt.rand(4), wt.tensor([3, 8])
+    assert_matches(exported(page, tmp_path, function, *inputs)(*inputs), function(*inputs))
+
+
+def test_state_of_which_a_call_uses_only_parts(page, tmp_path):
+    log = wt.tensor(TRAIN)
+    log[:3] = 2
+
+    def step(x):
+        before = log[2] * log[1]
+        log[:2].add_(x)
+        log[:2].mul_(0.5)
+        return before
+
+    run = exported(page, tmp_path, step, wt.ones(4))
+    for x in wt.randn(3, 4):
+        assert_matches(run(x), step(x))

@@ -12,6 +12,7 @@ import wgtensor as wt
 import wgtensor.torch
 from tests import test_install
 from tests.browser.support import assert_matches, exported
+from tests.sharing.test_export_contents import found_in
 
 DEVICE = "webgpu"
 
@@ -52,6 +53,29 @@ def test_llama_with_a_mask(page, tmp_path):
     assert_matches(
         exported(page, tmp_path, logits, ids, mask * 0 + 1)(ids, mask), logits(ids, mask)
     )
+
+
+def test_a_static_cache_ships_its_prompt_only_on_request(page, tmp_path):
+    sizes = {"hidden_size": 8, "num_attention_heads": 2, "intermediate_size": 8, "vocab_size": 9}
+    model = transformers.LlamaForCausalLM(transformers.LlamaConfig(num_hidden_layers=1, **sizes))
+    cache = transformers.StaticCache(model.config, max_cache_len=8)
+
+    @torch.no_grad()
+    def logits(ids):
+        return model(ids, past_key_values=cache).logits
+
+    logits(torch.tensor([[3, 1, 4]]))
+    prompt, tokens = cache.layers[0].keys[:, :, :3].cpu().numpy(), torch.randint(9, (2, 1, 1))
+    with pytest.raises(RuntimeError, match=r"keys.* may hold data from earlier calls"):
+        wt.export(logits, tokens[0], tmp_path)
+    for keep_state in (True, False):
+        page.route("**/*", lambda route: route.continue_())  # This turns off the cache.
+        page.reload()
+        run = exported(page, tmp_path, logits, tokens[0], keep_state=keep_state)
+        assert (found_in(tmp_path, prompt) == keep_state).all()
+        for ids in tokens:
+            assert_matches(run(ids), logits(ids))
+        cache.reset()
 
 
 def test_recomputed_dropout_and_assignments_outside_forward(page, tmp_path):

@@ -7,6 +7,7 @@ from playwright.sync_api import Error
 
 import wgtensor as wt
 from tests.browser.support import assert_matches, exported
+from tests.sharing.test_export_files import killed_exports
 
 LOAD = "async () => { await (await import('./model.js')).load() }"
 
@@ -25,7 +26,7 @@ def test_bad_input_is_an_error_that_leaves_the_state_alone(page, counter):
     for call, message in [
         ("run()", "TypeError: the model takes 1 inputs, not 0"),
         ("run(new Int32Array(3))", r"input 0 needs 2 elements, not 3: its shape is \[2\]"),
-        ("run(new Float32Array(2))", "must be of type Int32Array or GPUBuffer, not Float32Array"),
+        ("run(new Float32Array(2))", "type BigInt64Array or GPUBuffer, not Float32Array"),
         ("run([0, 1])", "not Array"),
         ("run(Int32Array.of(1, 7))", "RangeError: index_add_: index 7 is out of range .* size 4"),
     ]:
@@ -105,7 +106,11 @@ def test_names_stay_data(page, tmp_path):
     assert "</script>" not in (tmp_path / "model.js").read_text()
 
 
-def test_an_overflow_of_int32_is_logged(page, tmp_path):
-    run = exported(page, tmp_path, lambda x: x * x, wt.tensor([1]))
-    with page.expect_console_message(lambda message: "overflowed" in message.text):
-        run(wt.tensor([2**20]))
+def test_an_export_that_is_killed_at_any_step_leaves_one_that_runs(page, tmp_path, monkeypatch):
+    call = """async (folder) => {
+        const run = await (await import(`./${folder}/model.js`)).load();
+        return [...(await run(new Float32Array(run.inputs[0].shape[0])))[0]];
+    }"""
+    found = [page.evaluate(call, each.name) for each in killed_exports(tmp_path, monkeypatch)]
+    old = found.count([0, 1])
+    assert 0 < old < len(found) and found[old:] == [[0, 1, 2]] * (len(found) - old)

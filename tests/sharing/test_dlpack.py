@@ -7,7 +7,7 @@ import wgtensor as wt
 @pytest.mark.parametrize(
     "dtype", ["float32", "float16", "int64", "int32", "int16", "int8", "uint8", "bool"]
 )
-def test_numpy_both_ways(dtype, pytorch_dtypes):
+def test_numpy_both_ways(dtype):
     array = np.arange(12).reshape(3, 4).astype(dtype)
     for view in (array, array.T, array[::-1, 1::2], array[:0], array[1, 2, ...]):
         x = wt.from_dlpack(view)
@@ -22,7 +22,7 @@ def test_neither_side_sees_the_others_writes():
     assert x.add_(1).tolist() == [2, 2] and back.tolist() == [1, 1]
 
 
-def test_a_capsule_of_bfloat16_serves_once(pytorch_dtypes):
+def test_a_capsule_of_bfloat16_serves_once():
     capsule = wt.tensor([1.5, -3e30], dtype=wt.bfloat16).__dlpack__()
     x = wt.from_dlpack(capsule)
     assert x.dtype is wt.bfloat16 and x.tolist() == pytest.approx([1.5, -3e30], rel=2**-8)

@@ -8,7 +8,8 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from wgtensor.exporting.planning import Plan
+from wgtensor.exporting.description import Export
+from wgtensor.exporting.folder import MODULE, TYPES, WEIGHTS, replace
 from wgtensor.serialization import files
 
 _PLACE_FOR_PLAN = "/** @type {Plan} */ (/** @type {unknown} */ (null))"
@@ -71,23 +72,25 @@ declare global {{
 """
 
 
-def write(folder: Path, plan: Plan) -> None:
+def write(folder: Path, export: Export) -> None:
     """The user's names appear only as JSON strings, so none can become code."""
     # A browser may have one file in its cache and fetch the other, so the two share a mark.
-    digest = hashlib.sha256(json.dumps(plan.description["weights"]).encode())
-    for array in plan.weights.values():
+    digest = hashlib.sha256(json.dumps(export.plan["weights"]).encode())
+    for array in export.weights.values():
         digest.update(array.tobytes())
     mark = digest.hexdigest()[:16]
-    fields = {**plan.description, "mark": mark}
+    fields = {**export.plan, "mark": mark}
     lines = [f"  {key}: {_json(value)}," for key, value in fields.items()]
     runtime = resources.files(__package__).joinpath("runtime.js").read_text(encoding="utf-8")
     before, after = runtime.split(_PLACE_FOR_PLAN)
-    types = {side: _members(plan.description[side], side) for side in ("inputs", "outputs")}
+    types = {side: _members(export.plan[side], side) for side in ("inputs", "outputs")}
     arrays = " | ".join(dict.fromkeys(_ARRAYS.values()))
-    folder.mkdir(parents=True, exist_ok=True)
-    files.write(folder / "model.safetensors", plan.weights, {"format": "pt", "mark": mark})
-    (folder / "model.js").write_text("\n".join([before + "{", *lines, "}" + after]), "utf-8")
-    (folder / "model.d.ts").write_text(_TYPES.format(**types, arrays=arrays), "utf-8")
+    contents = {
+        WEIGHTS: files.encoded(export.weights, {"format": "pt", "mark": mark}),
+        MODULE: "\n".join([before + "{", *lines, "}" + after]).encode(),
+        TYPES: _TYPES.format(**types, arrays=arrays).encode(),
+    }
+    replace(folder, contents, mark)
 
 
 def _json(value: Any) -> str:

@@ -2,31 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
-from typing import Any, Protocol
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
-from wgtensor.compiler.records import Change
-from wgtensor.compiler.watch import Watch
 from wgtensor.tensor import Tensor
 
 
-class Guest(Protocol):
-    """There is one for each export."""
+class Guest:
+    """Each export makes one of the last of `GUESTS`. This one knows only wgtensor's tensors."""
 
-    was_used: bool
-    differentiates: bool
-    names: list[tuple[str, Any]]  # Its modules' tensors, by their names in a state dict.
-    replaced: list[Change]  # The assignments in the last trace that the watch could not see.
+    def own(self, value: Any) -> Tensor | None:
+        """A wgtensor tensor on the same data, if the value is a tensor on this device."""
+        return value if isinstance(value, Tensor) else None
 
-    def inward(self, value: Any) -> Tensor | None:
-        """A tensor on the same data, if the value is a tensor of the guest's on this device."""
+    def like(self, tensor: Tensor, model: Any) -> Any:
+        """The tensor, as one of the model's library."""
+        return tensor
 
-    def outward(self, tensor: Tensor, like: Any) -> Any:
-        """The guest's tensor on the same data."""
-
-    def tracing(self, watch: Watch) -> AbstractContextManager[None]:
-        """Shows the watch what it cannot find, and afterwards undoes what it cannot see."""
+    def tracing(self) -> AbstractContextManager[None]:
+        """Around all the calls. It refuses what their ops would not show, and undoes the rest."""
+        return nullcontext()
 
 
-GUESTS: list[Callable[[], Guest]] = []
+GUESTS = [Guest]

@@ -16,20 +16,13 @@
  * @typedef {object} Dispatch
  * @property {number} shader
  * @property {[buffer: number, offset: number, size: number][]} bindings
- * @property {(number | "ticket" | {late: number})[]} words Its parameters.
+ * @property {number[]} words Its parameters.
  * @property {number} groups
- *
- * @typedef {number | "step" | [keyof typeof OPERATORS, any, any]} Formula
- *
- * @typedef {{start: number, stride: number} & ({seed: string}
- *   | {first: number[], later: Formula[]})} Late Words that follow from a count, which goes up by
- *   `stride` in each call: a random key, or an optimizer's coefficients.
  *
  * @typedef {object} Plan
  * @property {Slot[]} inputs
  * @property {Slot[]} outputs
  * @property {Weight[]} weights
- * @property {Late[]} late
  * @property {number[]} buffers Their sizes in bytes.
  * @property {string[]} errors The messages of the checks.
  * @property {Dispatch[][]} setup The submits that run once.
@@ -51,19 +44,9 @@ const ARRAYS = {
   bool: Uint8Array,
 };
 
-/** @satisfies {Record<string, (a: number, b: number) => number>} */
-const OPERATORS = {
-  "+": (a, b) => a + b,
-  "-": (a, b) => a - b,
-  "*": (a, b) => a * b,
-  "/": (a, b) => a / b,
-  "**": (a, b) => a ** b,
-};
-
-// The first two buffers: where kernels note a failed check, and an overflow of int32.
+// The first buffer is where kernels note a failed check.
 const FAULT_RECORD = 0;
-const OVERFLOW_FLAG = 1;
-const STATUS_BYTES = 16;
+const SLOT_WORDS = 4; // For each check: whether it failed, its site, its limit and the value.
 const UNIFORM_ALIGNMENT = 256;
 
 /** @type {(size: number, multiple: number) => number} */
@@ -80,7 +63,7 @@ export async function load(options = {}) {
   const device = options.device ?? (await newDevice());
   const model = new Model(device, !options.device);
   try {
-    await model.prepare(options.weights ?? new URL("model.safetensors", import.meta.url));
+    await model.prepare(options.weights ?? undefined);
   } catch (error) {
     model.destroy();
     throw error;
@@ -127,27 +110,24 @@ class Model {
     this.lastTurn = Promise.resolve();
     /** @type {string | undefined} Why it can never run again. */
     this.failure = undefined;
-    this.calls = 0;
-    this.hasWarned = false;
     device.lost.then((info) => {
       this.failure ??= `the device was lost (${info.message}); load the model again`;
     });
   }
 
-  /** @param {string | URL | ArrayBuffer | Uint8Array} source */
+  /** @param {string | URL | ArrayBuffer | Uint8Array} [source] */
   async prepare(source) {
-    const [file, pipelines] = await Promise.all([
-      bytesFrom(source),
+    const [contents, pipelines] = await Promise.all([
+      source === undefined ? weightsBeside() : bytesFrom(source).then(weightsIn),
       Promise.all(PLAN.shaders.map((shader) => compile(this.device, shader))),
     ]);
-    const contents = weightsIn(file);
     await this.checked(() => {
       for (const size of PLAN.buffers) this.buffers.push(this.newStorage(size));
       PLAN.weights.forEach((weight, n) => {
         this.write(this.buffers[weight.buffer], contents[n]);
       });
       const setup = new Program(this, pipelines, PLAN.setup);
-      setup.submit([]);
+      setup.submit();
       setup.uniforms.destroy();
       this.program = new Program(this, pipelines, PLAN.steps);
     });
@@ -250,9 +230,9 @@ class Model {
   async step(staged, staysOnDevice) {
     const { buffers } = this;
     await this.checked(() => {
-      this.write(buffers[FAULT_RECORD], new Uint8Array(STATUS_BYTES));
+      this.write(buffers[FAULT_RECORD], new Uint8Array(PLAN.buffers[FAULT_RECORD]));
       this.copy(PLAN.inputs.map((slot, n) => [staged[n], buffers[slot.buffer], bytesOf(slot)]));
-      this.program?.submit(PLAN.late.flatMap((late) => lateWords(late, this.calls)));
+      this.program?.submit();
     });
     const arrays = await this.read(staysOnDevice ? [] : PLAN.outputs, true);
     // Only a call whose checks have passed changes the state.
@@ -267,7 +247,6 @@ class Model {
       );
       return made;
     });
-    this.calls += 1;
     return { arrays, buffers: results };
   }
 
@@ -276,12 +255,10 @@ class Model {
    * @param {boolean} reportsStatus
    */
   async read(slots, reportsStatus) {
-    const length = STATUS_BYTES / 4;
-    /** @type {Slot[]} */
-    const status = [FAULT_RECORD, OVERFLOW_FLAG].map((buffer) => {
-      return { buffer, dtype: "int32", shape: [length], length };
-    });
-    const all = [...status, ...slots];
+    const length = PLAN.buffers[FAULT_RECORD] / 4;
+    /** @type {Slot} */
+    const status = { buffer: FAULT_RECORD, dtype: "int32", shape: [length], length };
+    const all = [status, ...slots];
     const usage = GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST;
     const copies = all.map((slot) => this.device.createBuffer({ size: bytesOf(slot), usage }));
     try {
@@ -289,28 +266,23 @@ class Model {
         this.copy(all.map((slot, n) => [this.buffers[slot.buffer], copies[n], copies[n].size]));
       });
       await Promise.all(copies.map((buffer) => buffer.mapAsync(GPUMapMode.READ)));
-      const [record, flag, ...arrays] = all.map((slot, n) => {
+      const [record, ...arrays] = all.map((slot, n) => {
         return new ARRAYS[slot.dtype](copies[n].getMappedRange(), 0, slot.length).slice();
       });
-      if (reportsStatus) this.report(Array.from(record, Number), Boolean(flag[0]));
+      if (reportsStatus) this.report(Array.from(record, Number));
       return arrays;
     } finally {
       for (const buffer of copies) buffer.destroy();
     }
   }
 
-  /**
-   * @param {number[]} record
-   * @param {boolean} hasOverflowed
-   */
-  report([ticket, site, limit, value], hasOverflowed) {
-    if (ticket) {
+  /** @param {number[]} record */
+  report(record) {
+    const first = record.findIndex((word, n) => word && n % SLOT_WORDS === 0);
+    if (first >= 0) {
+      const [site, limit, value] = record.slice(first + 1);
       const message = PLAN.errors[site].replaceAll("{value}", `${value}`);
       throw new RangeError(message.replaceAll("{limit}", `${limit}`));
-    }
-    if (hasOverflowed && !this.hasWarned) {
-      this.hasWarned = true;
-      console.warn("An int32 result of the model overflowed, and so is wrong.");
     }
   }
 
@@ -342,9 +314,7 @@ class Program {
     const usage = GPUBufferUsage.UNIFORM | GPUBufferUsage.COPY_DST;
     this.device = device;
     this.uniforms = device.createBuffer({ size, usage });
-    this.words = new Uint32Array(size / 4);
-    /** @type {[place: number, late: number][]} */
-    this.latePlaces = [];
+    const words = new Uint32Array(size / 4);
     let offset = 0;
     this.batches = batches.map((batch) =>
       batch.map((dispatch) => {
@@ -359,29 +329,15 @@ class Program {
             entries: resources.map((resource, binding) => ({ binding, resource })),
           }),
         );
-        this.place(dispatch.words, offset / 4);
+        words.set(dispatch.words, offset / 4);
         offset += room(dispatch);
         return { pipeline, bindGroups, groups: dispatch.groups };
       }),
     );
+    device.queue.writeBuffer(this.uniforms, 0, words);
   }
 
-  /**
-   * @param {Dispatch["words"]} words
-   * @param {number} start
-   */
-  place(words, start) {
-    words.forEach((word, n) => {
-      if (typeof word === "object") this.latePlaces.push([start + n, word.late]);
-      // Tickets count down, and the record keeps the largest, so the first failure is reported.
-      else this.words[start + n] = word === "ticket" ? 0xffffffff - start : word;
-    });
-  }
-
-  /** @param {number[]} late */
-  submit(late) {
-    for (const [place, number] of this.latePlaces) this.words[place] = late[number];
-    this.device.queue.writeBuffer(this.uniforms, 0, this.words);
+  submit() {
     for (const batch of this.batches) {
       const encoder = this.device.createCommandEncoder();
       const pass = encoder.beginComputePass();
@@ -451,6 +407,15 @@ function checkedInput(given, slot, label) {
   return new Uint8Array(buffer, byteOffset, byteLength);
 }
 
+/** An export that was killed among its last steps has left the weights under a spare name. */
+function weightsBeside() {
+  /** @type {(name: string) => Promise<Uint8Array[]>} */
+  const read = (name) => bytesFrom(new URL(name, import.meta.url)).then(weightsIn);
+  return read("model.safetensors").catch((error) =>
+    read(`model.${PLAN.mark}.incoming`).catch(() => Promise.reject(error)),
+  );
+}
+
 /** @param {string | URL | ArrayBuffer | Uint8Array} address Or else the bytes themselves. */
 async function bytesFrom(address) {
   if (address instanceof ArrayBuffer) return address;
@@ -478,43 +443,6 @@ function weightsIn(file) {
   } catch (error) {
     throw new Error(`the weights are damaged, or do not fit model.js (${error})`);
   }
-}
-
-/**
- * @param {Late} late
- * @param {number} calls
- * @returns {number[]}
- */
-function lateWords(late, calls) {
-  const count = late.start + late.stride * calls;
-  if ("seed" in late) {
-    const key = scramble(scramble(BigInt(late.seed)) + BigInt(count));
-    return [Number(key & 0xffffffffn), Number(key >> 32n)];
-  }
-  const numbers = count ? late.later.map((formula) => evaluate(formula, count)) : late.first;
-  return [...new Uint32Array(Float32Array.from(numbers).buffer)];
-}
-
-/**
- * @param {Formula} formula
- * @param {number} step
- * @returns {number}
- */
-function evaluate(formula, step) {
-  if (!Array.isArray(formula)) return formula === "step" ? step : formula;
-  const [symbol, left, right] = formula;
-  return OPERATORS[symbol](evaluate(left, step), evaluate(right, step));
-}
-
-/**
- * SplitMix64's step, as in wgtensor's generator, so that the page draws Python's numbers.
- * @param {bigint} value
- */
-function scramble(value) {
-  let x = BigInt.asUintN(64, value + 0x9e3779b97f4a7c15n);
-  x = BigInt.asUintN(64, (x ^ (x >> 30n)) * 0xbf58476d1ce4e5b9n);
-  x = BigInt.asUintN(64, (x ^ (x >> 27n)) * 0x94d049bb133111ebn);
-  return x ^ (x >> 31n);
 }
 
 const PLAN = /** @type {Plan} */ (/** @type {unknown} */ (null));
