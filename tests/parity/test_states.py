@@ -86,7 +86,7 @@ def test_tensors_of_any_type_and_layout_are_copied(convert):
     [
         (torch.empty(1, device="meta"), "'bias' is on PyTorch's meta device"),
         (torch.ones(1, dtype=torch.complex64), "'bias' has the dtype torch.complex64"),
-        (torch.tensor([2**40]), "'bias' holds integers beyond int32"),
+        (torch.tensor([2**63], dtype=torch.uint64), "'bias' holds integers beyond int64"),
     ],
 )
 def test_a_refused_tensor_changes_nothing(bias, message):

@@ -6,11 +6,13 @@ import transformers
 
 import text_generation as demo
 import wgtensor as wt
-from tests.gpu.support import in_new_process
+from tests.gpu.support import OPTIMIZED, in_new_process
 from wgtensor.gpu import device
 
 
-@in_new_process(WGTENSOR_MAX_BINDING=str(2**27), WGTENSOR_POISON="0", PYTHONPATH="demos")
+@in_new_process(
+    WGTENSOR_MAX_BINDING=str(2**27), WGTENSOR_POISON="0", PYTHONPATH="demos", **OPTIMIZED
+)
 def test_distilgpt2_generates_pytorchs_tokens_past_the_binding_limit():
     model, tokenizer = demo.load(demo.DEFAULT_MODEL)
     table = model.wte.weight
@@ -33,7 +35,7 @@ def test_distilgpt2_generates_pytorchs_tokens_past_the_binding_limit():
     np.testing.assert_allclose(found.numpy(), logits[0], rtol=0, atol=1e-3)
 
 
-@in_new_process(WGTENSOR_POISON="0", PYTHONPATH="demos")
+@in_new_process(WGTENSOR_POISON="0", PYTHONPATH="demos", **OPTIMIZED)
 def test_distilgpt2_in_float16_takes_half_the_memory():
     def run(dtype):
         before = wt.memory.stats().active_bytes

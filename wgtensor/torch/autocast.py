@@ -6,18 +6,20 @@ import functools
 from typing import Any
 
 import torch
-from torch.utils import _pytree as trees
 
+from wgtensor.torch import private
+from wgtensor.torch.casts import shared_cast
 from wgtensor.torch.dispatch import LIBRARY, as_kernel, overload_named
+from wgtensor.torch.private import trees
 from wgtensor.torch.tensors import KEY, NAME
 
 _KEY = f"Autocast{KEY}"
 _FALLBACKS = torch.library.Library("_", "IMPL")
 
-# The ops are those that PyTorch's manual lists for CUDA.
+# The ops are those that PyTorch's manual lists for CUDA, and the sparse products.
 _IN_HALF = """
     addbmm addmm addmv addr baddbmm bmm chain_matmul linalg_multi_dot linalg_vecdot einsum
-    matmul mm mv
+    matmul mm mv _sparse_mm _sparse_addmm
     conv1d conv2d conv3d conv1d.padding conv2d.padding conv3d.padding convolution
     conv_transpose1d conv_transpose2d.input conv_transpose3d.input
     linear prelu scaled_dot_product_attention gru_cell lstm_cell rnn_relu_cell rnn_tanh_cell
@@ -29,12 +31,15 @@ _IN_FLOAT32 = """
     logsumexp softmax.int log_softmax.int sum sum.dim_IntList prod prod.dim_int cumsum cumprod
     linalg_vector_norm linalg_matrix_norm norm.Scalar norm.ScalarOpt_dim
     binary_cross_entropy binary_cross_entropy_with_logits cosine_embedding_loss hinge_embedding_loss
+    cross_entropy_loss
     huber_loss kl_div l1_loss margin_ranking_loss mse_loss multi_margin_loss multilabel_margin_loss
     nll_loss nll_loss2d poisson_nll_loss smooth_l1_loss soft_margin_loss triplet_margin_loss
 """
 _IN_WIDEST = """
     addcdiv addcmul atan2 bilinear cross dot vdot grid_sampler index_put scatter_add tensordot
+    embedding_bag embedding_bag.padding_idx
 """
+_WIDEST_PRODUCTS = "_sparse_mm.reduce sparse_sampled_addmm"
 
 
 def _is_eligible(x: object) -> bool:
@@ -50,15 +55,22 @@ def _widest(args: Any) -> torch.dtype:
     return found.pop() if len(found) == 1 else torch.float32
 
 
-def _casting(op: Any, choose_dtype: Any) -> Any:
-    autocast = torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, _KEY))
+def _cast(args: Any, dtype: torch.dtype) -> Any:
+    return trees.tree_map(lambda x: shared_cast(x, dtype) if _is_eligible(x) else x, args)
+
+
+def _casting(op: Any, choose_dtype: Any, is_product: bool) -> Any:
+    autocast = private.key_set(_KEY)
 
     def kernel(*args: Any, **kwargs: Any) -> Any:
         dtype = choose_dtype(args)
-        with torch._C._ExcludeDispatchKeyGuard(autocast):
-            return op(
-                *trees.tree_map(lambda x: x.to(dtype) if _is_eligible(x) else x, args), **kwargs
-            )
+        sparse = [x for x in args if is_product and _is_eligible(x) and x.layout != torch.strided]
+        with private.without_keys(autocast):
+            if not sparse:
+                return op(*_cast(args, dtype), **kwargs)
+            # Autograd cannot take a dense gradient back through the cast of a sparse matrix.
+            result = op(*_cast(args, sparse[0].dtype), **kwargs)
+            return result.to(dtype) if result.layout == torch.strided else result
 
     return as_kernel(kernel)
 
@@ -69,10 +81,11 @@ def _unscale_in_float32() -> None:
 
     @functools.wraps(unscale)
     def unscale_(scaler: Any, optimizer: Any) -> None:
-        scale: Any = getattr(scaler, "_scale", None)
+        scale: Any = getattr(scaler, private.SCALE, None)
         if not _is_eligible(scale):
             unscale(scaler, optimizer)
             return
+        # It calls `double()` on this one tensor, so an attribute that hides the method is enough.
         scale.double = scale.float
         try:
             unscale(scaler, optimizer)
@@ -85,10 +98,11 @@ def _unscale_in_float32() -> None:
 def register() -> None:
     _unscale_in_float32()
     _FALLBACKS.fallback(torch.library.fallthrough_kernel, _KEY)
-    for names, choose_dtype in [
-        (_IN_HALF, _half),
-        (_IN_FLOAT32, lambda args: torch.float32),
-        (_IN_WIDEST, _widest),
+    for names, choose_dtype, are_products in [
+        (_IN_HALF, _half, True),
+        (_IN_FLOAT32, lambda args: torch.float32, False),
+        (_IN_WIDEST, _widest, False),
+        (_WIDEST_PRODUCTS, _widest, True),
     ]:
         for op in map(overload_named, names.split()):
-            LIBRARY.impl(op, _casting(op, choose_dtype), _KEY)
+            LIBRARY.impl(op, _casting(op, choose_dtype, are_products), _KEY)

@@ -1,17 +1,18 @@
 """Tell PyTorch that the device exists."""
 
-import sys
 from typing import Any
 
 import torch
-from torch.utils import backend_registration
 
-from wgtensor.torch import device_module
+from wgtensor.errors import OutOfMemoryError
+from wgtensor.torch import device_module, private, streams
 from wgtensor.torch.guard import Guard
 from wgtensor.torch.tensors import NAME
 
+_LIBRARY = torch.library.Library("aten", "IMPL")
 
-class _Hooks(torch._C._acc.PrivateUse1Hooks):  # type: ignore[misc]
+
+class _Hooks(private.DeviceHooks):  # type: ignore[misc]
     def is_available(self) -> bool:
         return True
 
@@ -26,30 +27,34 @@ _GUARD = Guard()
 _HOOKS = _Hooks()
 
 
-def _format_on_host() -> None:
+def _formatting_on_host(formatter: Any) -> Any:
     """Printing works out its column widths in float64, from the elements that it shows."""
-    formatter = torch._tensor_str._Formatter
-    torch._tensor_str._Formatter = lambda x: formatter(x.cpu() if x.device.type == NAME else x)
+    return lambda x: formatter(x.cpu() if x.device.type == NAME else x)
 
 
-def _hide_from_data_parallel() -> None:
+def _hidden_from_data_parallel(find: Any) -> Any:
     """With no device to spread over, `DataParallel` just calls its module."""
-    module: Any = sys.modules["torch.nn.parallel.data_parallel"]
-    find = module._get_available_device_type
-    module._get_available_device_type = lambda: None if (found := find()) == NAME else found
+    return lambda: None if (found := find()) == NAME else found
 
 
 def register() -> None:
-    taken = torch._C._get_privateuse1_backend_name()
+    taken = private.added_device_name()
     if taken != "privateuseone":
         raise ImportError(f"PyTorch has room for one added device, and {taken!r} has taken it")
-    backend_registration._setup_privateuseone_for_python_backend(
-        NAME, device_module, _HOOKS, _GUARD
-    )
+    private.add_device(NAME, device_module, _HOOKS, _GUARD)
+    # Memory can run out in an op, in a wait or as a graph ends, so no one place could convert it.
+    OutOfMemoryError.__bases__ += (torch.OutOfMemoryError,)
+    # For a lazily negated or conjugated view PyTorch would first make a copy, which is this very
+    # op, until the stack overflowed.
+    for key in ("Negative", "Conjugate"):
+        _LIBRARY.impl("_copy_from", torch.library.fallthrough_kernel, key)
+    streams.register()
+    torch.accelerator.set_device_index = device_module.set_device
+    torch.accelerator.device_index = device_module.device
     # Transformer layers look here for the devices that have their one-kernel inference path.
-    backend_registration._privateuse1_backend_name = taken
-    _format_on_host()
-    _hide_from_data_parallel()
+    private.replace(private.FAST_PATH_DEVICE, lambda _: taken)
+    private.replace(private.FORMATTER, _formatting_on_host)
+    private.replace(private.DATA_PARALLEL_DEVICE, _hidden_from_data_parallel)
     # These ask for a stream or an allocator, which a device in Python cannot have.
     for name in device_module.ACCELERATOR_FUNCTIONS:
         for module in (torch.accelerator, torch.accelerator.memory):

@@ -16,16 +16,18 @@ import torch
 
 from wgtensor.cells.base import wrap
 from wgtensor.cells.cell import write_lock
+from wgtensor.compiler.function import CompiledCall
 from wgtensor.core.state import state
-from wgtensor.dtypes import INTEGER, PYTORCH_MODE, DType, int64, mode
+from wgtensor.dtypes import INTEGER, DType, int64
 from wgtensor.errors import named_as
 from wgtensor.ops.factories.generator import drawing_from
 from wgtensor.primitives.elementwise import cast
 from wgtensor.tensor import Tensor
-from wgtensor.torch import tensors
+from wgtensor.torch import private, tensors
 from wgtensor.torch.aten import TABLE, Entry
+from wgtensor.torch.backward import note_compiled_op
 from wgtensor.torch.randomness import generator_for
-from wgtensor.torch.strides import elementwise_order
+from wgtensor.torch.strides import elementwise_order, is_channels_last
 from wgtensor.torch.transfers import uploaded
 
 Function = Callable[..., Any]
@@ -39,33 +41,23 @@ _WRAPPING_NUMBERS = (
     *("add", "sub", "mul", "remainder", "bitwise_and", "bitwise_or", "bitwise_xor"),
     *("eq", "ne", "lt", "le", "gt", "ge"),
 )
-_NoTorchFunction = torch._C.DisableTorchFunction
 
 
 def as_kernel(function: Function) -> Function:
-    """The function, run with PyTorch's dtypes and out of sight of tensor subclasses and Dynamo."""
+    """The function, run out of sight of tensor subclasses and Dynamo."""
 
     def kernel(*args: Any, **kwargs: Any) -> Any:
-        if state.capture is not None:
-            tensors.refuse_replay()
-        fields = mode.__dict__
-        is_outermost = not fields
+        if type(state.base_level) is CompiledCall:
+            note_compiled_op()
+        previous = state.in_torch_kernel
         try:
-            fields.update(PYTORCH_MODE)
-            with _NoTorchFunction():
+            state.in_torch_kernel = True
+            with private.without_torch_function():
                 return function(*args, **kwargs)
         finally:
-            if is_outermost:
-                fields.clear()
+            state.in_torch_kernel = previous
 
     return kernel
-
-
-def _hide_kernels_from_dynamo() -> None:
-    """At a graph break Dynamo would trace each Python function that it sees start."""
-    frames = torch._C._dynamo.eval_frame
-    skip = frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.SKIP)
-    frames.set_code_exec_strategy(as_kernel(print).__code__, skip)
 
 
 def own_argument(given: Any) -> Any:
@@ -105,7 +97,7 @@ class _Call:
     """One overload of an op whose entry takes wgtensor's tensors."""
 
     def __init__(self, op: Any, entry: Entry) -> None:
-        schema = op._schema
+        schema = private.schema_of(op)
         name = schema.name.partition("::")[2]
         positional = [each for each in schema.arguments if not each.kwarg_only]
         self.entry = entry
@@ -119,8 +111,8 @@ class _Call:
         self.outs = [each.name for each in schema.arguments if each.is_out]
         self.is_in_place = (name.endswith("_") and not name.startswith("__")) or name[:3] == "__i"
         self.is_in_place &= bool(schema.returns)  # An op on lists does its own writing.
-        self.is_pointwise = torch.Tag.pointwise in op.tags or name == "flip"
-        self.keeps_channels_last = name in _KEEPING_CHANNELS_LAST
+        self.is_pointwise = torch.Tag.pointwise in op.tags or entry.keeps_order
+        self.keeps_channels_last = entry.keeps_channels_last or name in _KEEPING_CHANNELS_LAST
         self.wraps_numbers = name.removesuffix("_") in _WRAPPING_NUMBERS
         self.is_random = torch.Tag.nondeterministic_seeded in op.tags
         self.returns_nothing = not schema.returns
@@ -134,7 +126,7 @@ class _Call:
                 with drawing_from(generator_for(kwargs.pop("generator", None))):
                     return self._run(args, kwargs, targets)
             return self._run(args, kwargs, targets)
-        except (OverflowError, TypeError, ValueError) as problem:
+        except (ArithmeticError, TypeError, ValueError) as problem:
             if "webgpu device does not support" in str(problem):
                 raise
             raise RuntimeError(str(problem)) from problem  # What PyTorch's kernels raise.
@@ -145,10 +137,11 @@ class _Call:
         if self.wraps_numbers and type(own[1]) is int and type(own[0]) is Tensor:
             own[1] = _wrapped_around(own[1], own[0]._dtype)
         if kwargs:
+            tensors.require_only_device(kwargs.get("device"))
             kwargs = {k: own_argument(v) for k, v in kwargs.items() if k not in _PLACEMENT}
         if targets is None:
             result = self.function(*own, **kwargs)
-            if self.keeps_channels_last and _is_channels_last(args[0]):
+            if self.keeps_channels_last and is_channels_last(args[0]):
                 return _torch_result(result, args[:1])
             return _torch_result(result, args if self.is_pointwise else ())
         if targets[0].is_cpu:
@@ -168,10 +161,6 @@ class _Call:
             for each, target in zip(result, targets, strict=True):
                 _store(each, target, False)
         return tuple(targets)
-
-
-def _is_channels_last(x: torch.Tensor) -> bool:
-    return bool(x.dim() == 4 and x.is_contiguous(memory_format=torch.channels_last))
 
 
 def _wrapped_around(number: int, dtype: DType) -> int:
@@ -214,8 +203,8 @@ def overload_named(name: str) -> Any:
 
 
 def _needs_kernel(op: Any, entry: Entry) -> bool:
-    has_kernel = functools.partial(torch._C._dispatch_has_kernel_for_dispatch_key, op.name())
-    if not torch._C._dispatch_has_kernel(op.name()) or any(map(has_kernel, _COMPOSITE_KEYS)):
+    has_kernel = functools.partial(private.has_kernel_for, op.name())
+    if not private.has_kernel(op.name()) or any(map(has_kernel, _COMPOSITE_KEYS)):
         return False
     return entry.is_checked or not has_kernel(_THROUGH_OUT_KEY)
 
@@ -234,7 +223,8 @@ def _overloads(name: str, entry: Entry) -> Iterator[Any]:
 
 
 def register() -> None:
-    _hide_kernels_from_dynamo()
+    # At a graph break Dynamo would trace each Python function that it sees start.
+    private.hide_from_dynamo(as_kernel(print).__code__)
     entries = {}
     # Single overloads come last, so that they replace what their op's name gave them.
     for (name, key), entry in sorted(TABLE.items(), key=lambda item: "." in item[0][0]):

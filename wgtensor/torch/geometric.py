@@ -12,7 +12,6 @@ from typing import Any
 
 import torch
 import wrapt
-from torch.utils import _pytree as trees
 from torch.utils.weak import WeakIdKeyDictionary
 
 import wgtensor as wt
@@ -22,8 +21,9 @@ from wgtensor.graph.searches import PointSearch
 from wgtensor.kernels.grid_search import Ball
 from wgtensor.ops.arguments import long_tensor
 from wgtensor.tensor import Tensor
-from wgtensor.torch import sampling, tensors
+from wgtensor.torch import private, sampling, tensors
 from wgtensor.torch.dispatch import as_kernel
+from wgtensor.torch.private import trees
 from wgtensor.torch.randomness import GENERATOR
 from wgtensor.torch.transfers import downloaded, uploaded
 
@@ -38,10 +38,10 @@ def _on_device(is_kept: bool, x: torch.Tensor) -> Tensor:
         return tensors.unwrapped(x)
     is_kept &= not x.is_inference()
     version, found = _uploads.get(x, (None, None))
-    if not is_kept or version != (x._version, x.data_ptr()):
+    if not is_kept or version != (private.version_of(x), x.data_ptr()):
         found = wrap(uploaded(x, tensors.own_dtype(x.dtype)))
         if is_kept:
-            _uploads[x] = (x._version, x.data_ptr()), found
+            _uploads[x] = (private.version_of(x), x.data_ptr()), found
     return found  # type: ignore[no-any-return]
 
 

@@ -21,9 +21,7 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
-import torch
-
-_DEVICE_TYPE = torch._C._autograd.DeviceType.PrivateUse1
+from wgtensor.torch import private
 
 # ctypes raises whichever error is set once a function of Python's own API has returned.
 _raise_pending_error = ctypes.pythonapi["PyErr_Occurred"]
@@ -51,7 +49,7 @@ def _look_up_type(guard: object) -> Callable[[], Any]:
         _raise_pending_error()
     except BaseException as problem:
         taken_errors.setdefault(threading.get_ident(), problem)
-    _answers.append(_DEVICE_TYPE)
+    _answers.append(private.DEVICE_TYPE)
     # Notebooks set the handler anew for each cell. The public `getsignal` is 30 times as slow.
     handler = _signal.getsignal(_signal.SIGINT)
     if type(handler) is not _OutsideGuard and callable(handler):  # noqa: SIM102
@@ -60,5 +58,5 @@ def _look_up_type(guard: object) -> Callable[[], Any]:
     return _answer
 
 
-class Guard(torch._C._acc.DeviceGuard):  # type: ignore[misc]
+class Guard(private.DeviceGuard):  # type: ignore[misc]
     type_ = property(_look_up_type)

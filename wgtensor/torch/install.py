@@ -3,7 +3,16 @@
 import wrapt
 
 from wgtensor.exporting.guests import GUESTS
-from wgtensor.torch import autocast, backend, backward, dispatch, fallback, sparse, storages
+from wgtensor.torch import (
+    autocast,
+    backend,
+    backward,
+    dispatch,
+    fallback,
+    private,
+    sparse,
+    storages,
+)
 from wgtensor.torch.exporting import PyTorchGuest
 
 
@@ -18,6 +27,6 @@ def install() -> None:
     autocast.register()
     GUESTS.append(PyTorchGuest)
     # Both packages take seconds to import, and many programs use neither.
-    wrapt.register_post_import_hook("wgtensor.torch.compiler:register", "torch._dynamo")
+    wrapt.register_post_import_hook("wgtensor.torch.compiler:register", private.DYNAMO)
     wrapt.register_post_import_hook("wgtensor.torch.geometric:register", "torch_geometric.typing")
     wrapt.register_post_import_hook("wgtensor.torch.loaders:register", "torch_geometric.loader")

@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 import wrapt
-from torch.utils import _pytree as trees
 
+from wgtensor.torch.private import trees
 from wgtensor.torch.tensors import NAME, is_on_device
 
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import struct
-from typing import Any
 
 import torch
 
-from wgtensor.core.state import state as thread_state
+from wgtensor.cells.counts import write_count
+from wgtensor.core.export import is_exporting, refuse_export
 from wgtensor.ops.factories.generator import Generator
 
 _STATE = struct.Struct("<QQ")
@@ -24,10 +24,11 @@ def generator_for(given: torch.Generator | None) -> Generator:
 
 def saved_state(generator: Generator) -> torch.Tensor:
     """The seed and the count of draws, as bytes on the CPU."""
-    packed = bytearray(_STATE.pack(generator._seed, generator._draws))
+    seed, draws = generator._position()
+    packed = bytearray(_STATE.pack(seed, 0 if is_exporting() else draws % 2**64))
     saved = torch.frombuffer(packed, dtype=torch.uint8)
-    if late := _exported_draws():
-        late.mark(generator, saved)
+    if is_exporting():  # The page counts the draws. `checkpoint` hands this very tensor back.
+        saved.exported_draws = draws
     return saved
 
 
@@ -35,13 +36,9 @@ def restore_state(generator: Generator, state: torch.Tensor) -> Generator:
     if state.dtype != torch.uint8 or state.shape != (_STATE.size,):
         found = f"{tuple(state.shape)} of {state.dtype}"
         raise RuntimeError(f"a webgpu random state is {_STATE.size} bytes, not {found}")
-    if late := _exported_draws():  # As `checkpoint` does, to draw the same mask again.
-        late.rewind(generator, state)
+    if is_exporting() and hasattr(state, "exported_draws"):
+        write_count(generator._draws, state.exported_draws)
     else:
-        generator._seed, generator._draws = _STATE.unpack(bytes(state.tolist()))
+        refuse_export("it restores a random state from outside it")
+        generator._restart(*_STATE.unpack(bytes(state.tolist())))
     return generator
-
-
-def _exported_draws() -> Any:
-    """During an export, the page counts the draws in the generator's place."""
-    return getattr(thread_state.capture, "late", None)

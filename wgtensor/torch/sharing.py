@@ -8,13 +8,13 @@ from weakref import WeakKeyDictionary
 import torch
 
 from wgtensor.cells.cell import Storage, StoredCell
-from wgtensor.core.lazy import Deferred
+from wgtensor.core.export import is_exporting
 from wgtensor.core.state import is_grad_enabled, state
-from wgtensor.core.value import Value
-from wgtensor.dtypes import mode
+from wgtensor.core.value import Pending, Value
 from wgtensor.errors import error, named
 from wgtensor.tensor import Tensor
-from wgtensor.torch.tensors import is_on_device, refuse_replay, tensor_on, unwrapped
+from wgtensor.torch import private
+from wgtensor.torch.tensors import is_on_device, tensor_on, unwrapped
 
 _DATA: Any = vars(Storage)["data"]
 # Empty tensors that hold the sharers' version counters, by our storage and then by PyTorch's.
@@ -22,9 +22,9 @@ _versions: WeakKeyDictionary[Storage, WeakKeyDictionary[Any, Any]] = WeakKeyDict
 
 
 def _write(storage: Storage, data: Value) -> None:
-    is_being_computed = isinstance(_DATA.__get__(storage), Deferred) and state.base_level is None
+    is_being_computed = isinstance(_DATA.__get__(storage), Pending) and state.base_level is None
     _DATA.__set__(storage, data)
-    if not is_being_computed and not vars(mode):  # PyTorch counts its own ops' writes.
+    if not is_being_computed and not state.in_torch_kernel:  # PyTorch counts its own ops' writes.
         for handles in _versions[storage].values():
             torch.autograd.graph.increment_version(list(handles.values()))
 
@@ -38,9 +38,9 @@ class _SharedStorage(Storage):
 
 def _lend(tensor: torch.Tensor, storage: Storage) -> None:
     tensor.untyped_storage().is_lent = True
-    if tensor.is_inference() or state.capture is not None:
+    if tensor.is_inference() or is_exporting():
         return
-    base = tensor if tensor._base is None else tensor._base
+    base = tensor if (viewed := private.base_of(tensor)) is None else viewed
     owners = _versions.setdefault(storage, WeakKeyDictionary())
     handles = owners.setdefault(tensor.untyped_storage(), {})
     handle = handles[id(base)] = base.detach()
@@ -57,7 +57,6 @@ def from_torch(tensor: torch.Tensor) -> Tensor:
         found = f"{tensor.layout} on {tensor.device}"
         raise error(ValueError, f'needs a dense tensor on "webgpu", not {found}')
     _require_no_gradient(tensor.requires_grad and torch.is_grad_enabled())
-    refuse_replay()
     shared = unwrapped(tensor)
     if shared._cell is not tensor.untyped_storage().cell or tensor.is_neg():
         raise error(ValueError, "cannot share a view that changes the dtype; clone() it first")
@@ -70,10 +69,11 @@ def to_torch(tensor: Tensor) -> torch.Tensor:
     """A PyTorch tensor on "webgpu" with a wgtensor tensor's data. They share writes."""
     if not isinstance(tensor, Tensor):
         raise error(TypeError, f"expected a wgtensor.Tensor, not {type(tensor).__name__}")
-    if not isinstance(tensor._cell, StoredCell):
-        raise error(RuntimeError, "cannot share a tensor that vmap maps")
+    if type(tensor._cell) is not StoredCell:
+        raise error(
+            RuntimeError, "cannot share a view as another dtype, or a tensor that vmap maps"
+        )
     _require_no_gradient(tensor.requires_grad and is_grad_enabled())
-    refuse_replay()
     shared = tensor_on(tensor._cell.detached(), tensor._dtype, tensor._layout())
     _lend(shared, tensor._cell.storage)
     return shared

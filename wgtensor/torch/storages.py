@@ -16,7 +16,7 @@ import torch
 from torch.multiprocessing.reductions import reduce_storage
 
 from wgtensor.cells.base import cell_of
-from wgtensor.torch import tensors
+from wgtensor.torch import private, tensors
 from wgtensor.torch.tensors import NAME
 
 Storage = torch.UntypedStorage
@@ -41,7 +41,7 @@ def _from_cpu(source: Any) -> Any:
 def _new(cls: type, *args: Any, **kwargs: Any) -> Any:
     device = kwargs.get("device")
     if not _is_ours(device):
-        return torch._C.StorageBase.__new__(cls, *args, **kwargs)
+        return private.new_storage(cls, *args, **kwargs)
     tensors.require_only_device(device)
     if args and not isinstance(args[0], int):
         return _from_cpu(Storage(*args))
@@ -62,16 +62,16 @@ def _resize(storage: Any, nbytes: int) -> Any:
 
 
 def _write_file(storage: Any, *args: Any) -> Any:
-    return storage.cpu()._write_file(*args)
+    return getattr(storage.cpu(), private.WRITE_FILE)(*args)
 
 
 def _set_from_file(storage: Any, *args: Any) -> Any:
-    return storage.copy_(Storage(storage.nbytes())._set_from_file(*args))
+    return storage.copy_(getattr(Storage(storage.nbytes()), private.SET_FROM_FILE)(*args))
 
 
 def _byteswap(storage: Any, *args: Any) -> None:
     swapped = storage.cpu()
-    swapped._byteswap(*args)
+    getattr(swapped, private.BYTESWAP)(*args)
     storage.copy_(swapped)
 
 
@@ -90,11 +90,10 @@ _REPLACEMENTS: dict[str, Callable[..., Any]] = {
     "resize_": _resize,
     "resizable": lambda storage: True,
     "is_shared": lambda storage: False,
-    "_write_file": _write_file,
-    "_set_from_file": _set_from_file,
-    "_byteswap": _byteswap,
-    "_share_fd_cpu_": _unshareable,
-    "_share_filename_cpu_": _unshareable,
+    private.WRITE_FILE: _write_file,
+    private.SET_FROM_FILE: _set_from_file,
+    private.BYTESWAP: _byteswap,
+    **dict.fromkeys(private.SHARING_METHODS, _unshareable),
 }
 
 
@@ -115,6 +114,7 @@ def _tag(storage: Any) -> str | None:
 def _restored(storage: Any, location: str) -> Any:
     if location.partition(":")[0] != NAME:
         return None
+    tensors.require_only_device(location)
     return storage if storage.device.type == NAME else _from_cpu(storage)
 
 

@@ -27,3 +27,8 @@ def elementwise_order(operands: Sequence[torch.Tensor], rank: int) -> list[int]:
                 inside_out[place], inside_out[moving] = inside_out[moving], inside_out[place]
                 moving = place
     return inside_out[::-1]
+
+
+def is_channels_last(x: torch.Tensor) -> bool:
+    formats = {4: torch.channels_last, 5: torch.channels_last_3d}
+    return x.dim() in formats and bool(x.is_contiguous(memory_format=formats[x.dim()]))

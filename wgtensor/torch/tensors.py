@@ -7,25 +7,33 @@ storage's elements. So a PyTorch view is a wgtensor view of that cell, and a wri
 
 from __future__ import annotations
 
-import threading
 from math import prod
 from typing import Any
 
 import torch
 
 from wgtensor import dtypes
-from wgtensor.cells.base import View, assemble, cell_of, wrap
+from wgtensor.cells.base import MAX_RANK, View, assemble, cell_of, wrap
 from wgtensor.cells.cell import Cell, write_lock
-from wgtensor.core.late import refuse_capture
+from wgtensor.core.export import is_exporting
 from wgtensor.core.primitive import bind
-from wgtensor.core.state import state
 from wgtensor.core.value import Value
 from wgtensor.dtypes import DType
+from wgtensor.interrupts import Lock
 from wgtensor.kernels.array import from_bits
 from wgtensor.kernels.layout import Layout, Shape, row_major
 from wgtensor.primitives.elementwise import cast
-from wgtensor.primitives.views import Reinterpret, concatenate, flat, narrow, permute, reshape
+from wgtensor.primitives.views import (
+    Reinterpret,
+    concatenate,
+    flat,
+    narrow,
+    permute,
+    reshape,
+    strided,
+)
 from wgtensor.tensor import Tensor
+from wgtensor.torch import private
 
 NAME = "webgpu"
 KEY = "PrivateUse1"
@@ -33,8 +41,10 @@ KEY = "PrivateUse1"
 TORCH_DTYPES = {own: getattr(torch, name) for name, own in dtypes.DTYPES.items()}
 _OWN_DTYPES = {theirs: own for own, theirs in TORCH_DTYPES.items()}
 
-_DEVICE = torch._C._acc.create_empty_tensor((0,), torch.uint8).device
-_CPU_KEYS = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
+with torch.inference_mode(False):
+    _PLAIN = private.tensor_without_data((0,), torch.uint8)
+_DEVICE = _PLAIN.device
+_CPU_KEYS = private.key_set("CPU")
 _SET_ON_CPU = torch.library.get_kernel("aten::set_.source_Storage_storage_offset", "CPU")
 
 
@@ -50,6 +60,11 @@ def is_on_device(tensor: torch.Tensor) -> bool:
     return bool(tensor.device == _DEVICE)
 
 
+def is_plain(tensor: torch.Tensor) -> bool:
+    """Whether it is dense, on the device, and no wrapper of a tracer's or a transform's."""
+    return private.has_only_keys_of(tensor, _PLAIN)
+
+
 def require_only_device(device: Any) -> None:
     index = device if device is None or isinstance(device, int) else torch.device(device).index
     if index is not None and index > 0:
@@ -61,7 +76,7 @@ class _Addresses:
 
     def __init__(self) -> None:
         self._next = 2**56  # Beyond any real one.
-        self._lock = threading.Lock()
+        self._lock = Lock()
 
     def take(self, nbytes: int) -> int:
         with self._lock:
@@ -76,14 +91,14 @@ _ADDRESSES = _Addresses()
 def fill_storage(storage: Any, cell: Cell, nbytes: int) -> None:
     """Make a storage that has no bytes stand for a cell."""
     address = _ADDRESSES.take(nbytes) if nbytes else 0
-    storage._swap_data_ptr_(torch._C._construct_storage_from_data_pointer(address, _DEVICE, nbytes))
+    private.swap_addresses(storage, private.storage_at(address, _DEVICE, nbytes))
     storage.cell = cell
 
 
 def tensor_on(cell: Cell, dtype: DType, layout: Layout | None = None) -> torch.Tensor:
     """A PyTorch tensor with a new storage. Without a layout it has the cell's shape."""
     shape = cell.shape
-    tensor = torch._C._acc.create_empty_tensor(shape, TORCH_DTYPES[dtype])
+    tensor = private.tensor_without_data(shape, TORCH_DTYPES[dtype])
     storage = tensor.untyped_storage()
     fill_storage(storage, cell, prod(shape) * dtype.itemsize)
     if layout is not None:
@@ -110,16 +125,13 @@ def grow(storage: Any, nbytes: int) -> None:
 def resize(storage: Any, nbytes: int) -> None:
     if vars(storage).get("is_lent"):
         raise RuntimeError("cannot resize a storage that a wgtensor tensor shares")
-    if cell_in(storage).capture is not state.capture:
-        refuse_capture("it resizes a tensor from outside it")
-    data = flat(storage.cell.data())
+    data = flat(cell_in(storage).data())
     if nbytes % data.dtype.itemsize:
         data = reinterpreted(data, dtypes.uint8)
     length, old = nbytes // data.dtype.itemsize, data.shape[0]
     added = from_bits(0, data.dtype, (max(0, length - old),))
     kept = narrow(data, 0, 0, min(old, length))
-    empty = torch._C._construct_storage_from_data_pointer(0, _DEVICE, 0)
-    empty._swap_data_ptr_(storage)
+    private.swap_addresses(private.storage_at(0, _DEVICE, 0), storage)
     fill_storage(
         storage, cell_of(concatenate([kept, added], 0) if old and length else added), nbytes
     )
@@ -150,37 +162,67 @@ def layout_of(tensor: torch.Tensor) -> Layout:
 
 
 def unwrapped(tensor: torch.Tensor) -> Tensor:
-    """A wgtensor tensor on the same cell or, for a view as another dtype, on a copy."""
+    """A wgtensor tensor on the same cell or, for a view as another dtype, on a copy of it."""
     storage, dtype = tensor.untyped_storage(), own_dtype(tensor.dtype)
     cell, shape = cell_in(storage), tuple(tensor.size())  # A lazy parameter has no `shape`.
     data = cell.storage.data
-    if data.dtype is not dtype:
-        cell = _as_dtype(storage, dtype)
-    elif shape == data.shape and tensor.is_contiguous():
+    if data.dtype is dtype and shape == data.shape and tensor.is_contiguous():
         return assemble(cell, None, shape, dtype)
     layout = Layout(shape, tensor.stride(), tensor.storage_offset())
     if 0 in shape:
         layout = row_major(shape)
-    elif extent(layout) > prod(cell.shape):
+    elif extent(layout) * dtype.itemsize > prod(data.shape) * data.dtype.itemsize:
         raise RuntimeError(f"a tensor of shape {shape} reaches beyond its storage")
+    if data.dtype is not dtype:
+        cell, layout = _as_dtype(storage, layout, dtype)
     return assemble(cell, View(layout, (), cell.epoch, False), shape, dtype)
 
 
-def _as_dtype(storage: Any, dtype: DType) -> Cell:
-    cell = cell_of(reinterpreted(storage.cell.data(), dtype))
+def _as_dtype(storage: Any, layout: Layout, dtype: DType) -> tuple[Cell, Layout]:
+    data = storage.cell.data()
     # Bytes that were loaded or allocated as such take the dtype of the first tensor to use them.
-    is_untyped = vars(storage).get("is_untyped") and state.capture is None
+    is_untyped = vars(storage).get("is_untyped") and not is_exporting()
     if is_untyped and not storage.nbytes() % dtype.itemsize:
-        storage.cell, storage.is_untyped = cell, False
-    return cell
+        storage.cell, storage.is_untyped = cell_of(reinterpreted(data, dtype)), False
+        return storage.cell, layout
+    if not layout.size:
+        return cell_of(from_bits(0, dtype, layout.shape)), layout
+    region, within = _region_under(layout, dtype.itemsize, data.dtype.itemsize)
+    return cell_of(reinterpreted(strided(data, region), dtype)), within
+
+
+def _region_under(layout: Layout, size: int, stored_size: int) -> tuple[Layout, Layout]:
+    """The stored elements that a view's bytes lie in, and the view as a layout over their copy.
+
+    The sizes are in bytes. A *unit* is an element of the wider dtype. The axes that step by whole
+    units stay axes of the region, and the others lie within one run of units, its last axis.
+    """
+    unit = max(size, stored_size)
+    per_unit, stored_per_unit = unit // size, unit // stored_size
+    moving = [axis for axis, (length, step) in enumerate(layout.dims()) if length > 1 and step]
+
+    def with_axes(axes: list[int]) -> tuple[Layout, Layout]:
+        reach = sum((layout.shape[n] - 1) * layout.strides[n] for n in moving if n not in axes)
+        first, skipped = divmod(layout.offset, per_unit)
+        run, lengths = (skipped + reach) // per_unit + 1, [layout.shape[n] for n in axes]
+        steps = [layout.strides[n] // per_unit * stored_per_unit for n in axes]
+        region = Layout((*lengths, run * stored_per_unit), (*steps, 1), first * stored_per_unit)
+        packed = dict(zip(axes, row_major((*lengths, run * per_unit)).strides))
+        strides = tuple(packed.get(axis, step) for axis, step in enumerate(layout.strides))
+        return region, Layout(layout.shape, strides, skipped)
+
+    found = with_axes([axis for axis in moving if not layout.strides[axis] % per_unit])
+    return with_axes([]) if found[0].may_overlap() or len(found[0].shape) > MAX_RANK else found
 
 
 def write_back(tensor: torch.Tensor, written: Tensor) -> None:
     """Finish a write to `unwrapped(tensor)`, in case that was a copy."""
     cell = tensor.untyped_storage().cell
-    if written._cell is not cell:
-        data = reinterpreted(written._cell.data(), cell.data().dtype)
-        cell.write(reshape(narrow(data, 0, 0, prod(cell.shape)), cell.shape))
+    if written._cell is not cell and tensor.numel():
+        dtype = cell.storage.data.dtype
+        region, _ = _region_under(layout_of(tensor), tensor.element_size(), dtype.itemsize)
+        target = assemble(cell, View(region, (), cell.epoch, False), region.shape, dtype)
+        target._assign(reshape(reinterpreted(written._cell.data(), dtype), region.shape))
 
 
 def write(tensor: torch.Tensor, value: Value) -> None:
@@ -227,9 +269,3 @@ def cpu_scalar(tensor: torch.Tensor) -> Tensor:
     """PyTorch lets a 0-d tensor on the CPU take part in an op on any device."""
     dtype = dtypes.float32 if tensor.dtype == torch.float64 else own_dtype(tensor.dtype)
     return wrap(from_bits(dtypes.to_bits(tensor.item(), dtype), dtype))
-
-
-def refuse_replay() -> None:
-    """A replay could not follow PyTorch's own state. An export has `exporting.py` for that."""
-    if state.capture is not None and not state.capture.is_export:
-        refuse_capture("it runs PyTorch ops, which only dynamic=True can fuse")

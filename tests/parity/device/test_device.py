@@ -1,6 +1,7 @@
 """PyTorch's machinery on the device: training, seeds, autocast, transforms, fusion and sharing."""
 
 import copy
+import io
 
 import pytest
 import torch
@@ -9,6 +10,7 @@ from torch.nn import functional as F
 from torch_geometric.nn import GCNConv
 
 import wgtensor as wt
+from tests.gpu.support import in_threads
 from tests.parity.device.comparison import DEVICE, assert_same, gradients, moved
 from wgtensor.torch import from_torch, to_torch
 
@@ -106,6 +108,30 @@ def test_autocast_multiplies_in_half_and_takes_losses_in_float32(dtype):
     assert_same(y.float(), layer(x), 2e-2)
 
 
+SPARSE_PRODUCTS = {
+    "sparse.mm": torch.sparse.mm,
+    "sparse.addmm": lambda matrix, x: torch.sparse.addmm(x, matrix, x),
+    "matmul": torch.matmul,
+    "a mean": lambda matrix, x: torch.sparse.mm(matrix, x, "mean"),
+}
+
+
+@pytest.mark.parametrize("layout", [torch.sparse_coo, torch.sparse_csr], ids=str)
+@pytest.mark.parametrize("name", SPARSE_PRODUCTS)
+def test_autocast_multiplies_a_sparse_matrix_by_a_half(name, layout):
+    def run(is_on):
+        matrix = torch.ones(3, 3).tril().to_sparse(layout=layout).to(DEVICE).requires_grad_()
+        x = torch.arange(6.0, device=DEVICE).view(3, 2).requires_grad_()
+        with torch.autocast(DEVICE, torch.bfloat16, is_on):
+            y = SPARSE_PRODUCTS[name](matrix, x.bfloat16() if is_on else x)
+        y.sum().backward()
+        return y.dtype, [y.float(), matrix.grad.to_dense(), x.grad]
+
+    (dtype, found), (_, expected) = run(True), run(False)
+    assert dtype == (torch.float32 if name == "a mean" else torch.bfloat16)
+    assert_same(found, expected, 2**-8)
+
+
 def test_the_gradient_scaler_skips_a_step_that_overflows():
     weight = nn.Parameter(torch.ones(1, device=DEVICE))
     optimizer, scaler = torch.optim.SGD([weight], 1.0), torch.amp.GradScaler(DEVICE, 2.0**16)
@@ -197,7 +223,7 @@ def trained(model, wrap_model=lambda model: model, wrap_step=lambda step: step):
     "fusion",
     [
         {"wrap_model": torch.compile(backend="wgtensor")},
-        {"wrap_step": wt.compile(dynamic=True)},
+        {"wrap_step": wt.compile},
     ],
     ids=["torch.compile", "wt.compile"],
 )
@@ -208,12 +234,11 @@ def test_fused_training_matches_with_fewer_dispatches(fusion):
     assert fused < unfused
 
 
-def test_a_replayed_function_that_uses_pytorch_runs_its_python():
+def test_a_compiled_function_that_uses_pytorch_runs_its_python():
     x = torch.zeros(1, device=DEVICE)
     step = wt.compile(lambda: x.add_(1))
-    with pytest.warns(RuntimeWarning, match="dynamic=True"):
-        for _ in range(4):
-            step()
+    for _ in range(4):
+        step()
     assert x.item() == 4
 
 
@@ -330,7 +355,7 @@ def test_data_parallel_just_calls_its_module(device):
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.int32, torch.bool], ids=str)
-def test_dlpack_both_ways(dtype, pytorch_dtypes):
+def test_dlpack_both_ways(dtype):
     x = torch.arange(6).view(2, 3).T.to(dtype)
     for source in (x, x.to(DEVICE), torch.utils.dlpack.to_dlpack(x)):
         assert_same(torch.from_dlpack(wt.from_dlpack(source)), x)
@@ -339,3 +364,24 @@ def test_dlpack_both_ways(dtype, pytorch_dtypes):
 def test_wgtensors_ops_point_to_sharing():
     with pytest.raises(TypeError, match="from_torch"):
         wt.tensor(torch.ones(1, device=DEVICE))
+
+
+@pytest.mark.parametrize("wrap", [lambda step: step, wt.compile], ids=["eager", "compiled"])
+def test_a_bad_index_fails_its_loss_and_gradients_on_any_thread_and_training_goes_on(wrap):
+    model = nn.Sequential(nn.Embedding(4, 2, device=DEVICE), nn.LayerNorm(2, device=DEVICE))
+    optimizer = torch.optim.Adam(model.parameters())
+
+    @wrap
+    def step(*ids):
+        optimizer.zero_grad()
+        loss = model(torch.tensor(ids, device=DEVICE) + 0).sum()
+        loss.backward()
+        optimizer.step()
+        return loss.detach()
+
+    (failed,) = in_threads(lambda _: step(1, 4), 1)
+    for affected in (failed, failed, failed.exp(), model[0].weight.grad):
+        with pytest.raises(IndexError, match="index 4"):
+            affected.cpu()
+    torch.save([model.state_dict(), optimizer.state_dict()], io.BytesIO())
+    assert step(1, 2).isfinite()

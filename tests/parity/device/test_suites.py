@@ -34,16 +34,13 @@ def test_other_dtypes(name, dtype):
 
 
 @pytest.mark.parametrize("name", ["huber_loss", "smooth_l1_loss"])
-def test_a_decomposition_that_widens_its_result_still_writes_it(name):
+def test_a_loss_that_works_in_float32_still_writes_a_half(name):
     databases.check_op(f"nn.functional.{name}", torch.float16)
 
 
 @pytest.mark.skipif(not PYG_TESTS, reason="PYG_TESTS does not name PyG's tests")
-def test_a_part_of_pygs_suite(tmp_path):
-    folder = Path(PYG_TESTS)
-    if folder.is_file():
-        shutil.unpack_archive(folder, folder := tmp_path)
-    passed, failed = pyg_suite.compare(folder, "-k", "gcn_conv or scatter or coalesce")
+def test_a_part_of_pygs_suite():
+    passed, failed = pyg_suite.compare(Path(PYG_TESTS), "-k", "gcn_conv or scatter or coalesce")
     assert len(passed) > 20 and not failed
 
 

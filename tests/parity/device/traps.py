@@ -270,7 +270,6 @@ def edge_keys_have_64_bits():
     edges[:, 0] = torch.tensor([nodes - 1, nodes - 2])
     found = to_undirected(edges.to(DEVICE), num_nodes=nodes)
     assert torch.equal(found.cpu(), to_undirected(edges, num_nodes=nodes))
-    assert wt.tensor([1]).dtype is wt.int32  # wgtensor's own mode is as it was.
 
 
 def the_accelerator_synchronizes():
@@ -278,6 +277,21 @@ def the_accelerator_synchronizes():
     x[x.long() + 3]
     with pytest.raises(IndexError):
         torch.accelerator.synchronize()
+
+
+def a_lazily_negated_view_loads_and_computes():
+    torch.save(torch.tensor([1 + 2j, 3 + 4j]).conj().imag, file := io.BytesIO())
+    file.seek(0)
+    x = torch.load(file, map_location=DEVICE)
+    assert (x + 1).tolist() == [-1, -3] and x.cpu().tolist() == [-2, -4] and x[1].item() == -4
+    assert x.add_(1).tolist() == copy.deepcopy(x).tolist() == [-1, -3]
+    assert x.copy_(torch.tensor([5, 6])).half().tolist() == [5, 6]
+    assert x.fill_(7).sum().item() == 14
+
+
+def a_conjugated_view_is_refused():
+    with pytest.raises(TypeError, match="does not support"):
+        torch.ones(2, device=DEVICE).view(torch.complex64).conj().cpu()
 
 
 def a_missing_op_runs_on_the_cpu_only_when_asked():

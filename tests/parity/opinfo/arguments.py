@@ -10,7 +10,6 @@ DTYPES = {getattr(torch, name): name for name in NAMES}
 
 
 def counterpart(dtype):
-    """wgtensor's dtype of that name, which for int64 depends on the mode."""
     return getattr(wt, DTYPES[dtype])
 
 

@@ -12,7 +12,7 @@ import wgtensor as wt
 # OpInfo's name for an op, where wgtensor's differs.
 RENAMED = {"_segment_reduce": "segment_reduce", "__rdiv__": "__rtruediv__"}
 
-# These run with `wt.use_pytorch_dtypes(True)`, and the others without.
+# These run a few samples of each op, and the others all of them.
 OTHER_WIDTHS = ("int64", "float16", "bfloat16", "int16", "int8", "uint8")
 
 # The samples of these functions hold their first two arguments in the opposite order.

@@ -191,7 +191,6 @@ def _compare_leaves(actual, expected, aspect, label):
             largest = expected.nan_to_num(0, 0, 0).abs().max().item() if expected.numel() else 0
             atol = max(ATOL, HALF_ULPS * wt.finfo(own).eps * largest)
         actual = to_numpy(actual)
-        # By default, this wraps PyTorch's int64 sums and products to 32 bits, as documented.
         expected = to_numpy(expected).astype(actual.dtype)
     elif type(actual) is not type(expected):
         return Mismatch(Aspect.METADATA, f"{label} is a {type(actual)}, not a {type(expected)}")

@@ -111,12 +111,6 @@ RULES = [
         lambda s: s.input.requires_grad,
         part="gradient 0",
     ),
-    Rule(
-        "Integers have 32 bits by default",
-        "long",
-        (Aspect.ALIASING,),
-        lambda s: s.input.dtype is torch.int32,
-    ),
     unsupported("arange full_like", needs_a_negative_uint8, "Narrow integers"),
     Rule("Halves", "pow", (Aspect.GRADIENTS,), power_overflows),
     Rule("Rounding", "cdist", (Aspect.GRADIENTS,), cancels_in_a_product, by_chance=True),

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 import torch
 
-import wgtensor as wt
 from wgtensor.cells.base import MAX_RANK
 
 from . import catalog
@@ -39,13 +38,9 @@ def run(op):
             samples = _some_of(samples, catalog.OTHER_WIDTHS.index(column))
         elif len(samples) > MOST_SAMPLES:
             samples = samples[::7]  # A prime, so that no option keeps one value.
-        wt.use_pytorch_dtypes(column in catalog.OTHER_WIDTHS)
-        try:
-            for sample in samples:
-                outcomes = {form: compare(form, sample) for form in _applicable(forms, sample)}
-                _record(tally, column, op, sample, outcomes)
-        finally:
-            wt.use_pytorch_dtypes(False)
+        for sample in samples:
+            outcomes = {form: compare(form, sample) for form in _applicable(forms, sample)}
+            _record(tally, column, op, sample, outcomes)
     if op.error_inputs_func:
         for sample in (bad.sample_input for bad in _draw(op.error_inputs)):
             if _has_counterpart(sample):

@@ -3,19 +3,25 @@
 from wgtensor.torch.aten import (  # noqa: F401
     activations,
     attention,
+    bags,
     composites,
     convolutions,
+    grids,
     indexing,
+    interpolation,
+    layers,
     losses,
     memory,
     norms,
     optimizers,
     ordering,
+    padding,
     pointwise,
     products,
     random,
     reductions,
     special,
+    windows,
 )
 from wgtensor.torch.aten.table import TABLE, Entry
 

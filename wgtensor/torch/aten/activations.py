@@ -6,9 +6,11 @@ import math
 from typing import Any
 
 import wgtensor as wt
+from wgtensor.compiler import fuse
 from wgtensor.nn import functional
+from wgtensor.nn.functional.arguments import floats
 from wgtensor.tensor import Tensor
-from wgtensor.torch.aten.table import as_one_graph, elementwise, implements
+from wgtensor.torch.aten.table import as_element, elementwise, implements, pullback
 
 implements("gelu")(functional.gelu)
 implements("silu")(functional.silu)
@@ -18,7 +20,7 @@ implements("softplus")(functional.softplus)
 @implements("threshold")
 @elementwise
 def _threshold(x: Tensor, threshold: Any, value: Any) -> Tensor:
-    return x.masked_fill(x <= threshold, value)
+    return x.masked_fill(x <= threshold, as_element(value, x.dtype))
 
 
 @implements("threshold_backward")
@@ -92,6 +94,103 @@ def _logit_backward(grad: Tensor, x: Tensor, eps: float | None) -> Tensor:
     return wt.where((x < low) | (x > 1 - low), outside, grad / (x * (1 - x)))
 
 
+@implements("softplus_backward")
+@elementwise
+def _softplus_backward(grad: Tensor, x: Tensor, beta: Any, threshold: Any) -> Tensor:
+    return wt.where(x * beta > threshold, grad, grad * (x * beta).sigmoid())
+
+
+@implements("log_sigmoid_forward")
+def _log_sigmoid(x: Tensor) -> tuple[Tensor, Tensor]:
+    """The second result is scratch, which the backward op does without."""
+    return elementwise(functional.logsigmoid)(x), x.new_zeros(x.shape)
+
+
+@implements("log_sigmoid_backward")
+@elementwise
+def _log_sigmoid_backward(grad: Tensor, x: Tensor, scratch: Tensor) -> Tensor:
+    return grad * (-x).sigmoid()
+
+
+@implements("mish")
+@elementwise
+def _mish(x: Tensor) -> Tensor:
+    return x * functional.softplus(x).tanh()
+
+
+@implements("hardtanh")
+def _hardtanh(x: Tensor, low: Any, high: Any) -> Tensor:
+    if x.dtype is wt.bool:
+        raise TypeError("needs numbers, not bool")
+    return x.clamp(low, high) if x.dtype.is_floating_point else x.clamp(int(low), int(high))
+
+
+@implements("hardtanh_backward")
+@elementwise
+def _hardtanh_backward(grad: Tensor, x: Tensor, low: Any, high: Any) -> Tensor:
+    return grad.masked_fill((x <= low) | (x >= high), 0)
+
+
+@implements("hardsigmoid")
+@elementwise
+def _hardsigmoid(x: Tensor) -> Tensor:
+    return (floats(x) + 3).clamp(0, 6) / 6
+
+
+@implements("hardsigmoid_backward")
+@elementwise
+def _hardsigmoid_backward(grad: Tensor, x: Tensor) -> Tensor:
+    return wt.where(x.abs() < 3, grad / 6, 0.0)
+
+
+@implements("hardswish", keeps_order=True)
+@elementwise
+def _hardswish(x: Tensor) -> Tensor:
+    return x * _hardsigmoid(x)
+
+
+@implements("hardswish_backward", keeps_order=True)
+@elementwise
+def _hardswish_backward(grad: Tensor, x: Tensor) -> Tensor:
+    return wt.where(x >= 3, grad, wt.where(x <= -3, 0.0, grad * (x / 3 + 0.5)))
+
+
+@implements("_prelu_kernel", keeps_order=True)
+@elementwise
+def _prelu(x: Tensor, slope: Tensor) -> Tensor:
+    return wt.where(floats(x) > 0, x, x * slope)
+
+
+@implements("_prelu_kernel_backward")
+@elementwise
+def _prelu_backward(grad: Tensor, x: Tensor, slope: Tensor) -> tuple[Tensor, Tensor]:
+    return wt.where(x > 0, grad, grad * slope), wt.where(x > 0, 0.0, grad * x)
+
+
+@implements("glu")
+@elementwise
+def _glu(x: Tensor, dim: int) -> Tensor:
+    half = floats(x).size(dim) // 2
+    return x.narrow(dim, 0, half) * x.narrow(dim, half, half).sigmoid()
+
+
+@implements("glu_backward")
+def _glu_backward(grad: Tensor, x: Tensor, dim: int) -> Any:
+    return pullback(lambda x: _glu(x, dim), grad, [x])[0]
+
+
+@implements("hardshrink")
+@elementwise
+def _hardshrink(x: Tensor, width: Any) -> Tensor:
+    return x.masked_fill(floats(x).abs() <= width, 0)
+
+
+@implements("softshrink")
+@elementwise
+def _softshrink(x: Tensor, width: Any) -> Tensor:
+    return x - floats(x).clamp(-width, width)
+
+
 @implements("hardshrink_backward softshrink_backward")
 @elementwise
 def _shrink_backward(grad: Tensor, x: Tensor, width: Any) -> Tensor:
@@ -109,14 +208,14 @@ def _log_softmax(x: Tensor, dim: int, half_to_float: bool) -> Tensor:
 
 
 @implements("_softmax_backward_data")
-@as_one_graph
+@fuse
 def _softmax_backward(grad: Tensor, y: Tensor, dim: int, dtype: wt.dtype) -> Tensor:
     grad, y = grad.float(), y.float()
     return (y * (grad - (grad * y).sum(dim, keepdim=True))).to(dtype)
 
 
 @implements("_log_softmax_backward_data")
-@as_one_graph
+@fuse
 def _log_softmax_backward(grad: Tensor, y: Tensor, dim: int, dtype: wt.dtype) -> Tensor:
     grad = grad.float()
     return (grad - y.float().exp() * grad.sum(dim, keepdim=True)).to(dtype)

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import torch
 
-from wgtensor.core.state import state
+import wgtensor as wt
+from wgtensor.core.export import is_exporting
 from wgtensor.nn.functional import scaled_dot_product_attention
 from wgtensor.ops.factories.generator import Generator, drawing_from
-from wgtensor.torch import randomness
-from wgtensor.torch.aten.table import differentiated, pullback, raw
+from wgtensor.torch import private, randomness
+from wgtensor.torch.aten.table import differentiated, pullback, raw, recorded_pullback, saveable
 from wgtensor.torch.strides import elementwise_order
-from wgtensor.torch.tensors import unwrapped, wrapped
+from wgtensor.torch.tensors import KEY, unwrapped, wrapped
 
 _FUSED = "_scaled_dot_product_fused_attention_overrideable"
 
@@ -30,38 +32,55 @@ def _attention(
 ) -> torch.Tensor:
     """PyTorch chooses a fused kernel through a C++ hook, so the choice is made here instead."""
     # The fused op passes its dropout's seed through the host, so an export cannot use that.
-    is_frozen = dropout_p and state.capture is not None
-    if is_frozen or not _can_fuse(
-        query, key, value, mask, is_causal, options.get("enable_gqa", False)
-    ):
+    is_frozen = dropout_p and is_exporting()
+    shares_heads = options.get("enable_gqa", False)
+    if is_frozen or not _can_fuse(query, key, value, mask, is_causal, shares_heads):
         op = torch.ops.aten.scaled_dot_product_attention.default
-        implicit = torch._C.DispatchKey.CompositeImplicitAutograd
-        return op._op_dk(implicit, query, key, value, mask, dropout_p, is_causal, **options)
-    if mask is not None and mask.dtype == torch.bool:
-        mask = torch.zeros_like(mask, dtype=query.dtype).masked_fill(~mask, -torch.inf)
-    fused = getattr(torch.ops.aten, _FUSED)
-    return fused(query, key, value, mask, dropout_p, is_causal, scale=options.get("scale"))[0]
+        return private.call_composite(op, query, key, value, mask, dropout_p, is_causal, **options)
+    fused = partial(getattr(torch.ops.aten, _FUSED), scale=options.get("scale"))
+    is_saved = query.requires_grad or key.requires_grad or value.requires_grad
+    if is_saved and mask is not None and mask.dtype == torch.bool:
+        mask = saveable(mask)  # PyTorch saves a float form, so the caller may write to this one.
+    own = -3 if shares_heads else -2  # The dims from here on do not broadcast.
+    batches = [x.shape[:own] for x in (query, key, value)]
+    if query.dim() == 4 and batches[0] == batches[1] == batches[2]:
+        return fused(query, key, value, mask, dropout_p, is_causal)[0]
+    if is_saved:  # Here PyTorch saves only scaled copies.
+        query, key = saveable(query), saveable(key)
+    batch = torch.broadcast_shapes(*batches)
+    query, key, value = (x.expand(*batch, *x.shape[own:]) for x in (query, key, value))
+    if mask is not None and mask.dim() > 3 and query.dim() > 4:
+        is_shared = mask.shape[:-3].numel() == 1
+        mask = _with_four_dims(mask if is_shared else mask.expand(*query.shape[:-3], -1, -1, -1))
+    out = fused(*map(_with_four_dims, (query, key, value)), mask, dropout_p, is_causal)[0]
+    # The fused op saves its result. The caller may still write to this one, as on the CPU.
+    return out.reshape(*query.shape[:-1], -1).clone(memory_format=torch.contiguous_format)
+
+
+def _with_four_dims(x: torch.Tensor) -> torch.Tensor:
+    return x[None, None].flatten(0, -4)
 
 
 def _can_fuse(
     query: Any, key: Any, value: Any, mask: Any, is_causal: bool, shares_heads: bool
 ) -> bool:
-    """The fused op has no rule for `torch.func` or for forward mode, and checks less."""
+    """The fused op checks less than PyTorch's composite does, and has no rule for transforms."""
     operands = [query, key, value] + ([] if mask is None else [mask])
+    ranks = [x.dim() for x in operands[:3]]
     return (
-        torch._C._get_overrideable_sdp_enabled()
-        and not torch._C._are_functorch_transforms_active()
-        and torch.autograd.forward_ad._current_level < 0
+        private.is_fused_attention_enabled()
+        and not private.is_transformed()
         and all(x.device == query.device and x.numel() for x in operands)
-        and query.dim() == key.dim() == value.dim() == 4
+        and min(ranks) >= 2 + shares_heads
         and query.dtype == key.dtype == value.dtype
         and query.is_floating_point()
-        and (mask is None or not mask.requires_grad)
-        and query.shape[0] == key.shape[0] == value.shape[0]
-        and (shares_heads or query.shape[1] == key.shape[1] == value.shape[1])
         and (
             mask is None
-            or (not is_causal and mask.dtype in (torch.bool, torch.float32, query.dtype))
+            or (
+                not (is_causal or mask.requires_grad)
+                and mask.dim() <= max(ranks)
+                and mask.dtype in (torch.bool, torch.float32, query.dtype)
+            )
         )
     )
 
@@ -119,3 +138,34 @@ def _fused_backward(grad: torch.Tensor, *args: Any, scale: float | None = None) 
 
     found = pullback(forward, unwrapped(grad), _own(*args[:4]), wanted)
     return tuple([None if each is None else wrapped(each._value()) for each in found])
+
+
+@raw(f"{_FUSED}_backward.default", [f"Autograd{KEY}"])
+def _differentiable_backward(grad: torch.Tensor, *args: Any, scale: float | None = None) -> Any:
+    """A second derivative needs the weights, so then they are stored after all."""
+    if not torch.is_grad_enabled():
+        with private.below_autograd():
+            return getattr(torch.ops.aten, f"{_FUSED}_backward")(grad, *args, scale=scale)
+    wanted, (dropout_p, is_causal, seed, _) = args[4], args[-4:]
+
+    def forward(query: Any, key: Any, value: Any, mask: Any) -> Any:
+        if mask is not None and mask.dtype == torch.bool:
+            mask = torch.where(mask, 0.0, -torch.inf)
+        operands = query.float(), key.float(), value.float(), mask
+        out, weights = torch.ops.aten._scaled_dot_product_attention_math(
+            *operands, 0.0, is_causal, scale=scale, enable_gqa=True
+        )
+        if dropout_p:
+            values = value.float().repeat_interleave(query.shape[1] // value.shape[1], 1)
+            out = (weights * _dropout_factors(weights, seed, dropout_p)) @ values
+        return out.to(query.dtype)
+
+    return tuple(recorded_pullback(forward, grad, args[:4], wanted))
+
+
+def _dropout_factors(weights: torch.Tensor, seed: Any, dropout_p: float) -> torch.Tensor:
+    """What the fused op multiplied each weight by. Even weights on unit vectors show it."""
+    count = weights.shape[-1]
+    query, key = wt.zeros(*weights.shape[:-1], 1), wt.zeros(1, count, 1)
+    shares = _attended(seed, (query, key, wt.eye(count)[None], None), dropout_p, False, 1.0)
+    return wrapped((shares * count)._value())

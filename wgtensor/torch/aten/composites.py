@@ -8,34 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from wgtensor.compiler import fuse
+from wgtensor.torch import private
 from wgtensor.torch.aten.table import differentiated, raw
-
-
-def _decomposition(name: str) -> Any:
-    def decomposed(*args: Any, **kwargs: Any) -> Any:
-        from torch._decomp import decomposition_table  # It is slow to import.
-
-        result = decomposition_table[getattr(torch.ops.aten, name).default](*args, **kwargs)
-        return result.clone() if result is args[0] else result
-
-    return decomposed
-
-
-# PyTorch decomposes these, but not their backward ops.
-for _name in """
-    upsample_nearest1d upsample_nearest2d upsample_nearest3d
-    _upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d
-    upsample_linear1d upsample_bilinear2d upsample_bicubic2d upsample_trilinear3d
-    replication_pad1d replication_pad2d replication_pad3d
-    grid_sampler_2d multi_margin_loss _weight_norm_interface
-    """.split():  # noqa: SIM905
-    differentiated(f"{_name}.default")(_decomposition(_name))
-
-
-@differentiated("multilabel_margin_loss_forward.default")
-def _multilabel_margin_loss(x: Tensor, target: Tensor, reduction: int) -> tuple[Tensor, Tensor]:
-    loss, is_target = _decomposition("multilabel_margin_loss_forward")(x, target, reduction)
-    return loss if x.dim() == 2 else loss.sum(), is_target  # It would give one row a dim.
 
 
 @raw("_nested_tensor_from_mask_left_aligned.default")
@@ -62,23 +37,89 @@ def _rrelu_in_place(x: Tensor, *args: Any) -> Tensor:
     return x.copy_(_rrelu(x.clone(), *args))
 
 
+def _widened(name: str, x: Tensor) -> Tensor:
+    """A half's norm may not fit a half, and nor may the parts of its gradient."""
+    if not x.is_floating_point():
+        raise RuntimeError(f"{name}: needs floats, not {x.dtype}")
+    return x.float()
+
+
+def _slice_norms(x: Tensor, p: float, dim: int) -> Tensor:
+    others = [axis for axis in range(x.dim()) if axis != range(x.dim())[dim]]
+    return torch.linalg.vector_norm(x, p, others, keepdim=True) if others else x.abs()
+
+
 @differentiated("renorm.default")
 def _renorm(x: Tensor, p: float, dim: int, most: float) -> Tensor:
     """PyTorch's gradient formula is in float64."""
     if x.dim() < 2 or p <= 0 or most < 0:
         raise RuntimeError("renorm: needs 2 dims or more, a positive p, and a maxnorm of 0 or more")
-    rows = x.movedim(dim, 0)
-    norms = torch.linalg.vector_norm(rows, p, list(range(1, x.dim())), keepdim=True)
-    scale = torch.where(norms > most, most / (norms + 1e-7), 1.0)
-    return x * scale.movedim(0, dim)
+    wide = _widened("renorm", x)
+    is_long = _slice_norms(wide.detach(), p, dim) > most
+    # A slice that stays as it is may hold NaN or only zeros, which its gradient must not see.
+    norms = _slice_norms(wide.where(is_long, 1.0), p, dim)
+    scale = torch.where(is_long, most / (norms + 1e-7), 1.0)
+    return (wide * scale).to(x.dtype)
+
+
+@differentiated("renorm_.default")
+def _renorm_in_place(x: Tensor, *args: Any) -> Tensor:
+    return x.copy_(_renorm(x.clone(), *args))
+
+
+@differentiated("_weight_norm_interface.default")
+def _weight_and_norms(v: Tensor, g: Tensor, dim: int = 0) -> tuple[Tensor, Tensor]:
+    norms = _slice_norms(wide := _widened("weight_norm", v), 2, dim)
+    return (wide / norms * g.reshape(norms.shape)).to(v.dtype), norms.detach().reshape(g.shape)
+
+
+@differentiated("_weight_norm.default")
+def _weight_norm(v: Tensor, g: Tensor, dim: int = 0) -> Tensor:
+    """The dim -1 stands for the whole tensor."""
+    wide = _widened("weight_norm", v)
+    norms = torch.linalg.vector_norm(wide) if dim == -1 else _slice_norms(wide, 2, dim)
+    return (wide / norms * g).to(v.dtype)
+
+
+@differentiated("ldexp.Tensor")
+@fuse
+def _ldexp(x: Tensor, powers: Tensor) -> Tensor:
+    """A power of 2 may be out of range where the product is not, so it comes in three factors."""
+    dtype = torch.result_type(x, powers)
+    dtype = dtype if dtype.is_floating_point else torch.get_default_dtype()
+    rest = powers.to(torch.float32, copy=True)
+    # This much already takes any float32 out of range. The gradient must not see the bound.
+    (hidden := rest.detach()).copy_(hidden.where(hidden.isinf(), hidden.clamp(-300, 300)))
+    for count in (3, 2, 1):
+        whole = (rest.detach() / count).nan_to_num(0, 0, 0).int()
+        x, rest = x.float() * ((whole + 127) << 23).view(torch.float32), rest - whole
+    return (x * rest.exp2() if powers.is_floating_point() else x).to(dtype)
+
+
+def _written(function: Any, *args: Any, out: Tensor) -> Tensor:
+    """The `out=` form of a function."""
+    result = function(*args)
+    if not torch.can_cast(result.dtype, out.dtype):
+        raise RuntimeError(f"result type {result.dtype} can't be cast to {out.dtype}")
+    return out.resize_(result.shape).copy_(result)
+
+
+@raw("ldexp_.default")
+def _ldexp_in_place(x: Tensor, powers: Tensor) -> Tensor:
+    return _written(_ldexp, x, powers.expand(x.shape), out=x)
+
+
+raw("ldexp.out")(partial(_written, _ldexp))
+raw("renorm.out")(partial(_written, _renorm))
+raw("mvlgamma.out")(partial(_written, torch.mvlgamma))
+raw("narrow_copy.out")(partial(_written, torch.narrow))
 
 
 @differentiated("batch_norm.default")
 def _batch_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, *options: Any) -> Tensor:
     """For an empty batch, PyTorch would make statistics in float64."""
     if x.numel():
-        implicit = torch._C.DispatchKey.CompositeImplicitAutograd
-        return torch.ops.aten.batch_norm.default._op_dk(implicit, x, weight, bias, *options)
+        return private.call_composite(torch.ops.aten.batch_norm.default, x, weight, bias, *options)
     return sum([each.sum() for each in (weight, bias) if each is not None], x.clone())
 
 
@@ -86,7 +127,7 @@ def _packed_rnn(op: Any, data: Tensor, batch_sizes: Tensor, *args: Any) -> Any:
     """PyTorch would read the sizes through their false address."""
     if not batch_sizes.is_cpu:
         raise RuntimeError("batch_sizes must be on the CPU")
-    return op._op_dk(torch._C.DispatchKey.CompositeImplicitAutograd, data, batch_sizes, *args)
+    return private.call_composite(op, data, batch_sizes, *args)
 
 
 for _name in ("lstm", "gru", "rnn_tanh", "rnn_relu"):
@@ -130,45 +171,6 @@ def _gru_cell(
     reset, keep, _ = (inputs + hidden).sigmoid().chunk(3, 1)
     candidate = (inputs.chunk(3, 1)[2] + reset * hidden.chunk(3, 1)[2]).tanh()
     return candidate + keep * (state - candidate), inputs
-
-
-@differentiated("_embedding_bag.default _embedding_bag_forward_only.default")
-def _embedding_bag(
-    weight: Tensor,
-    indices: Tensor,
-    offsets: Tensor,
-    scales_by_frequency: bool = False,
-    mode: int = 0,
-    sparse: bool = False,
-    sample_weights: Tensor | None = None,
-    has_last_offset: bool = False,
-    padding_idx: int = -1,
-) -> tuple[Tensor, ...]:
-    if weight.dim() != 2 or indices.dim() != 1 or offsets.dim() != 1:
-        raise RuntimeError(
-            "embedding_bag: needs a matrix of weights, and vectors of indices and offsets"
-        )
-    count, places = len(offsets) - has_last_offset, torch.arange(len(indices), device=weight.device)
-    # One more bag takes the padding, and whatever lies after the last offset.
-    bags = torch.searchsorted(offsets.long(), places, right=True) - 1
-    bags = bags.masked_fill(indices == padding_idx, count) if len(offsets) else places * 0
-    rows = torch.embedding(weight, indices, padding_idx, scales_by_frequency, sparse)
-    if sample_weights is not None:
-        rows = rows * sample_weights.unsqueeze(1)
-    empty, ids = weight.new_zeros(count + 1, weight.shape[1]), bags.unsqueeze(1).expand_as(rows)
-    if mode == 2:  # Of equal values, the first alone gets the gradient.
-        largest = empty.scatter_reduce(0, ids, rows.detach(), "amax", include_self=False)
-        wins = (rows == largest[bags]) | rows.isnan()
-        turns = torch.where(wins, places.unsqueeze(1), len(indices))
-        first = torch.full_like(empty, len(indices), dtype=torch.long).scatter_reduce(
-            0, ids, turns, "amin"
-        )
-        rows = rows.masked_fill(places.unsqueeze(1) != first[bags], 0)
-    totals = empty.index_add(0, bags, rows)
-    sizes = bags.new_zeros(count + 1).index_add(0, bags, torch.ones_like(bags))
-    if mode == 1:
-        totals = totals / sizes.clamp_min(1).unsqueeze(1)
-    return totals[:count].clone(), bags, sizes[:count].clone(), sizes.new_empty(0)
 
 
 @raw("_amp_foreach_non_finite_check_and_unscale_.default")

@@ -8,12 +8,13 @@ from typing import Any
 
 import wgtensor as wt
 from wgtensor.cells.base import wrap
+from wgtensor.compiler import fuse
 from wgtensor.nn.functional import pooling
 from wgtensor.nn.functional.convolutions import convolve
 from wgtensor.ops.arguments import index_of
 from wgtensor.primitives.convolution import spread_to_winners
 from wgtensor.tensor import Tensor
-from wgtensor.torch.aten.table import as_one_graph, implements, pullback
+from wgtensor.torch.aten.table import implements, pullback
 
 
 def _per_dim(sizes: list[int]) -> Any:
@@ -30,7 +31,7 @@ def _convolution(x: Tensor, weight: Tensor, bias: Tensor | None, *options: Any) 
 
 
 @implements("convolution_backward.default")
-@as_one_graph
+@fuse
 def _convolution_backward(
     grad: Tensor, x: Tensor, weight: Tensor, bias_shape: Any, *rest: Any
 ) -> Any:

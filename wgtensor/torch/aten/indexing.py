@@ -5,26 +5,34 @@ from __future__ import annotations
 from typing import Any
 
 import wgtensor as wt
+from wgtensor.compiler import fuse
 from wgtensor.nn import functional
 from wgtensor.tensor import Tensor
-from wgtensor.torch.aten.table import as_one_graph, implements, same_as_ours
+from wgtensor.torch.aten.table import as_element, implements, same_as_ours
 
-same_as_ours("index_select take masked_select nonzero nonzero_static flip tril triu cat")
+same_as_ours("index_select take masked_select nonzero nonzero_static tril triu cat")
+same_as_ours("flip", keeps_order=True)
 same_as_ours("arange linspace", takes_dtype=True)
 implements("eye", takes_dtype=True)(wt.eye)
 
-for _name in (
-    "scatter_add",
-    "scatter_reduce",
-    "index_add",
-    "index_copy",
-    "index_reduce",
-    "index_fill",
-    "put",
-    "masked_scatter",
-):
+for (
+    _name
+) in "scatter_add scatter_reduce index_add index_copy index_reduce put masked_scatter".split():  # noqa: SIM905
     same_as_ours(_name, update=getattr(Tensor, f"{_name}_"))
-same_as_ours("scatter", update=Tensor.scatter_)
+
+
+def _filling(function: Any) -> Any:
+    """For an op that may be given a number to write."""
+
+    def fill(x: Tensor, dim: int, index: Tensor, source: Any, **options: Any) -> Any:
+        return function(x, dim, index, as_element(source, x.dtype), **options)
+
+    return fill
+
+
+for _name in ("scatter", "index_fill"):
+    _update = _filling(getattr(Tensor, f"{_name}_"))
+    implements(_name, is_checked=True, update=_update)(_filling(getattr(wt, _name)))
 
 
 @implements("gather")
@@ -58,11 +66,13 @@ implements("_index_put_impl_.default", update=_index_put_in_place)(_index_put_in
 
 @implements("embedding.default")
 def _embedding(weight: Tensor, indices: Tensor, *for_backward: Any) -> Tensor:
-    return functional.embedding(indices, weight)
+    if weight.dtype.is_floating_point or weight.ndim != 2:
+        return functional.embedding(indices, weight)
+    return weight.index_select(0, indices.flatten()).reshape(*indices.shape, weight.shape[1])
 
 
 @implements("embedding_dense_backward")
-@as_one_graph
+@fuse
 def _embedding_backward(
     grad: Tensor, indices: Tensor, count: int, padding_idx: int, scales_by_frequency: bool
 ) -> Tensor:

@@ -20,7 +20,7 @@ from wgtensor.kernels.layout import Layout, row_major
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.views import broadcast
 from wgtensor.tensor import Tensor
-from wgtensor.torch import tensors
+from wgtensor.torch import casts, private, tensors
 from wgtensor.torch.aten.table import borrowed, implements, raw
 from wgtensor.torch.transfers import downloaded, uploaded
 
@@ -59,7 +59,9 @@ def _zeros(shape: tuple[int, ...], dtype: DType) -> Any:
     if prod(shape) > 2**24:  # A size that can never fit should fail here, not at its first use.
         require_countable(shape)
         devices.get().require_room(prod(shape) * dtype.itemsize)
-    return cell_of(from_bits(0, dtype, shape))
+    cell = cell_of(from_bits(0, dtype, shape))
+    cell.storage.is_blank = True
+    return cell
 
 
 def _strides(size: Sequence[int], memory_format: Any) -> Sequence[int]:
@@ -147,7 +149,7 @@ def _to_copy(x: torch.Tensor, non_blocking: bool = False, **options: Any) -> tor
     """PyTorch's own would pin the result of a non-blocking read."""
     if options.get("layout") not in (None, x.layout):
         raise RuntimeError(f"to() cannot change the layout from {x.layout} to {options['layout']}")
-    return torch.empty_like(x, **{**options, "pin_memory": False}).copy_(x)
+    return casts.copy_into_new(torch.empty_like(x, **{**options, "pin_memory": False}), x)
 
 
 @raw("_lazy_clone.default")
@@ -211,7 +213,7 @@ def _can_take_data_of(x: torch.Tensor, other: torch.Tensor) -> bool:
     """Without this, `Module.to` makes new parameters, which unties shared weights."""
     return all(
         each.layout == x.layout
-        and not torch._C._dispatch_keys(each).has(torch._C.DispatchKey.Python)
+        and not private.is_subclass_in_python(each)
         and not each.is_meta
         and not each.is_nested
         and not each.is_quantized

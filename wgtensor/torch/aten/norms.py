@@ -8,12 +8,13 @@ from typing import Any
 
 import wgtensor as wt
 from wgtensor.cells.base import wrap
+from wgtensor.compiler import fuse
 from wgtensor.core.primitive import bind
 from wgtensor.kernels.array import constant
 from wgtensor.nn import functional
 from wgtensor.primitives.norms import Normalize
 from wgtensor.tensor import Tensor
-from wgtensor.torch.aten.table import as_one_graph, implements
+from wgtensor.torch.aten.table import implements
 
 Axes = tuple[int, ...]
 
@@ -75,13 +76,13 @@ def _layer_norm(x: Tensor, shape: list[int], weight: Any, bias: Any, eps: float)
     return out, mean if prod(shape) else wt.zeros_like(mean), _inverse_deviation(variance, eps)
 
 
-@wt.compiler.fuse
+@fuse
 def _inverse_deviation(variance: Tensor, eps: float) -> Tensor:
     return (variance.float() + eps).rsqrt()
 
 
 @implements("native_layer_norm_backward")
-@as_one_graph
+@fuse
 def _layer_norm_backward(
     grad: Tensor,
     x: Tensor,
@@ -102,8 +103,8 @@ def _by_channel(x: Tensor) -> tuple[Axes, list[int]]:
     return (0, *range(2, x.ndim)), [1, x.shape[1], *[1] * (x.ndim - 2)]
 
 
-@implements("native_batch_norm.default _native_batch_norm_legit.default")
-@as_one_graph
+@implements("native_batch_norm _native_batch_norm_legit.default")
+@fuse
 def _batch_norm(
     x: Tensor,
     weight: Any,
@@ -134,7 +135,7 @@ def _batch_norm_without_history(x: Tensor, weight: Any, bias: Any, *options: Any
 
 
 @implements("native_batch_norm_backward")
-@as_one_graph
+@fuse
 def _batch_norm_backward(
     grad: Tensor,
     x: Tensor,
@@ -154,6 +155,17 @@ def _batch_norm_backward(
     return _wanted(found, mask)
 
 
+@implements("_batch_norm_with_update.default")
+def _batch_norm_with_scratch(*args: Any) -> Any:
+    training: list[Any] = [*args[:5], True, *args[5:]]
+    return *_batch_norm(*training), wt.zeros(0, dtype=wt.uint8)
+
+
+@implements("batch_norm_backward.default")
+def _batch_norm_backward_with_scratch(*args: Any) -> Any:
+    return _batch_norm_backward(*args[:-1])
+
+
 def _grouped(
     x: Tensor, batch: int, channels: int, area: int, groups: int
 ) -> tuple[Tensor, list[int]]:
@@ -169,7 +181,7 @@ def _group_norm(x: Tensor, weight: Any, bias: Any, *sizes_and_eps: Any) -> Any:
 
 
 @implements("native_group_norm_backward")
-@as_one_graph
+@fuse
 def _group_norm_backward(
     grad: Tensor, x: Tensor, mean: Tensor, scale: Tensor, weight: Any, *sizes_and_mask: Any
 ) -> Any:

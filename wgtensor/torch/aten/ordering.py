@@ -2,13 +2,32 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import wgtensor as wt
+from wgtensor.dtypes import INTEGER
 from wgtensor.tensor import Tensor
 from wgtensor.torch.aten.table import implements, same_as_ours
 
-same_as_ours("topk kthvalue median searchsorted bucketize bincount isin")
+same_as_ours("topk kthvalue bincount")
+
+
+def _comparing(function: Any) -> Any:
+    """A number may be beyond the dtype of the tensor that it is compared with."""
+
+    def compare(first: Any, second: Any, **options: Any) -> Any:
+        x, number = (first, second) if isinstance(first, Tensor) else (second, first)
+        is_integer = type(number) is int and x.dtype.kind == INTEGER
+        if is_integer and not x.dtype.lowest <= number <= x.dtype.highest:
+            first, second = (each.long() if each is x else each for each in (first, second))
+        return function(first, second, **options)
+
+    return compare
+
+
+for _name in ("searchsorted", "bucketize", "isin"):
+    implements(_name, is_checked=True)(_comparing(getattr(wt, _name)))
 
 
 @implements("histc")
@@ -78,10 +97,17 @@ def _require_elements(x: Tensor, dim: int) -> None:
         raise IndexError(f"expected the reduction dim {dim} to have a size other than 0")
 
 
+@implements("median", is_checked=True)
+def _median(x: Tensor, *dim_and_keepdim: Any) -> Any:
+    if x.dtype.is_floating_point and not (x.numel() or dim_and_keepdim):
+        return x.new_full((), math.nan)
+    return wt.median(x, *dim_and_keepdim)
+
+
 @implements("nanmedian")
 def _nanmedian(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     if dim is None:
-        return _nanmedian(x.flatten(), 0)[0] if x.numel() else x.median()
+        return _nanmedian(x.flatten(), 0)[0] if x.numel() else _median(x)
     _require_elements(x, dim)
     count = (~x.isnan()).sum(dim, keepdim=True)  # NaNs are sorted last.
     return _picked(x.sort(dim), (count - 1).clamp_min(0) // 2, dim, keepdim)

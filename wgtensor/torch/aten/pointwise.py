@@ -7,8 +7,9 @@ from typing import Any
 
 import wgtensor as wt
 from wgtensor.compiler import fuse
+from wgtensor.ops.arguments import common_dtype
 from wgtensor.tensor import Tensor
-from wgtensor.torch.aten.table import elementwise, implements, same_as_ours
+from wgtensor.torch.aten.table import as_element, elementwise, implements, same_as_ours
 
 same_as_ours(
     """
@@ -16,10 +17,10 @@ same_as_ours(
     exp exp2 expm1 log log2 log10 log1p sqrt rsqrt sigmoid tanh sinh cosh erf erfc logit
     sin cos tan asin acos atan atan2
     add sub mul div pow floor_divide remainder fmod maximum minimum copysign logaddexp xlogy
-    clamp clamp_min clamp_max lerp addcmul addcdiv
+    clamp clamp_min clamp_max lerp addcdiv
     eq ne lt le gt ge equal logical_and logical_or logical_xor logical_not
     bitwise_and bitwise_or bitwise_xor bitwise_not bitwise_left_shift bitwise_right_shift
-    where.self where.self_out masked_fill
+    where.self where.self_out
     """
 )
 implements("sgn")(wt.sign)
@@ -31,6 +32,26 @@ implements("conj_physical")(wt.clone)
 @implements("rsub")
 def _rsub(x: Tensor, other: Tensor, alpha: Any = 1) -> Tensor:
     return wt.sub(other, x, alpha=alpha)
+
+
+@implements("masked_fill", is_checked=True)
+def _masked_fill(x: Tensor, mask: Tensor, value: Any) -> Tensor:
+    return wt.masked_fill(x, mask, as_element(value, x.dtype))
+
+
+@implements("addcmul", is_checked=True)
+def _addcmul(x: Tensor, a: Tensor, b: Tensor, value: Any = 1) -> Tensor:
+    """The factor takes the tensors' dtype, and does not widen it."""
+    if x.dtype.is_floating_point or a.dtype.is_floating_point or b.dtype.is_floating_point:
+        return wt.addcmul(x, a, b, value=value)
+    dtype = common_dtype([each._value() for each in (x, a, b)])
+    return wt.addcmul(x, a, b, value=as_element(int(value), dtype))
+
+
+@implements("heaviside")
+@fuse
+def _heaviside(x: Tensor, at_zero: Tensor) -> Tensor:
+    return wt.where(x == 0, at_zero, (x > 0).to(x.dtype))
 
 
 @implements("isposinf")

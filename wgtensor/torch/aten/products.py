@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import wgtensor as wt
+from wgtensor.nn import functional
 from wgtensor.tensor import Tensor
 from wgtensor.torch.aten.table import implements, same_as_ours
 
@@ -24,3 +25,8 @@ def _addbmm(x: Tensor, left: Tensor, right: Tensor, **scales: Any) -> Tensor:
     if left.ndim != 3 or right.ndim != 3 or left.shape[::2] != right.shape[:2]:
         raise ValueError(f"cannot multiply batches of shapes {left.shape} and {right.shape}")
     return wt.addmm(x, left.transpose(0, 1).flatten(1), right.flatten(0, 1), **scales)
+
+
+@implements("_addmm_activation")
+def _addmm_activation(*operands: Tensor, use_gelu: bool = False, **scales: Any) -> Tensor:
+    return (functional.gelu if use_gelu else wt.relu)(wt.addmm(*operands, **scales))

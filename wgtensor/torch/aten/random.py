@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import wgtensor as wt
 from wgtensor.compiler import fuse
+from wgtensor.nn.functional.arguments import floats
 from wgtensor.tensor import Tensor
 from wgtensor.torch.aten.table import elementwise, implements, same_as_ours
 
@@ -28,7 +30,7 @@ def _integers(x: Tensor, low: int, high: int | None) -> Tensor:
     if high is None:  # As far as the dtype holds every integer.
         is_float = x.dtype.is_floating_point
         high = (int(2 / wt.finfo(x.dtype).eps) if is_float else x.dtype.highest) + 1
-    return wt.randint(low, high, x.shape).to(x.dtype)
+    return wt.randint(low, high, x.shape, dtype=x.dtype)
 
 
 @implements("random_.to")
@@ -39,6 +41,38 @@ def _integers_below(x: Tensor, high: int) -> Tensor:
 @implements("random_.default")
 def _any_integers(x: Tensor) -> Tensor:
     return _integers(x, 0, None)
+
+
+def _require_positive(name: str, number: float) -> None:
+    if not number > 0:
+        raise ValueError(f"{name} must be positive, not {number}")
+
+
+@implements("log_normal_.default")
+@fuse
+def _log_normal(x: Tensor, mean: float, std: float) -> Tensor:
+    _require_positive("std", std)
+    return wt.normal(mean, std, floats(x).shape).exp()
+
+
+@implements("cauchy_.default")
+@fuse
+def _cauchy(x: Tensor, median: float, sigma: float) -> Tensor:
+    _require_positive("sigma", sigma)
+    # The middle of each draw's interval is never at a pole.
+    angles = (wt.rand(floats(x).shape) - 0.5 + 2.0**-25) * math.pi
+    return angles.tan() * sigma + median
+
+
+@implements("geometric_.default")
+@fuse
+def _geometric(x: Tensor, p: float) -> Tensor:
+    if not 0 < p < 1:
+        raise ValueError(f"p must be between 0 and 1, not {p}")
+    trials = wt.empty(x.shape).exponential_(-math.log1p(-p)).ceil()
+    if x.dtype.is_floating_point:
+        return trials
+    return wt.where(trials < float(x.dtype.highest), trials.to(x.dtype), x.dtype.highest)
 
 
 @implements("native_dropout")

@@ -6,9 +6,12 @@ from typing import Any
 
 import wgtensor as wt
 from wgtensor.cells.base import wrap
+from wgtensor.compiler import fuse
+from wgtensor.nn.functional.arguments import floats
+from wgtensor.ops.arguments import axis_of
 from wgtensor.primitives.scans import recurrence
 from wgtensor.tensor import Tensor
-from wgtensor.torch.aten.table import as_one_graph, implements, pullback, same_as_ours
+from wgtensor.torch.aten.table import implements, pullback, same_as_ours
 
 same_as_ours("sum mean cumsum cumprod prod nansum", takes_dtype=True)
 same_as_ours("amax amin aminmax argmax argmin max min trace")
@@ -68,6 +71,7 @@ implements("_cummin_helper")(_running(wt.cummin))
 @implements("_logcumsumexp")
 def _logcumsumexp(x: Tensor, dim: int) -> Tensor:
     """Each total is kept relative to the maximum so far, so no exponential can overflow."""
+    axis_of(dim, floats(x).ndim)
     if not x.ndim or not x.numel():
         return x.clone()
     rows = x.float().movedim(dim, -1)
@@ -106,7 +110,7 @@ def _cdist_backward(grad: Tensor, a: Tensor, b: Tensor, p: float, distances: Ten
 
 
 @implements("_pdist_forward")
-@as_one_graph
+@fuse
 def _pdist(x: Tensor, p: float) -> Tensor:
     first, second = wt.triu_indices(x.shape[0], x.shape[0], 1)
     return _cdist(x, x, p, None)[first, second]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 import wgtensor as wt
+from wgtensor.nn.functional.arguments import floats
 from wgtensor.tensor import Tensor
 from wgtensor.torch.aten.table import elementwise, implements
 
@@ -37,6 +38,34 @@ def _acosh(x: Tensor) -> Tensor:
 def _atanh(x: Tensor) -> Tensor:
     size = _floating(x).abs()
     return wt.where(size > 1, math.nan, 0.5 * (2 * size / (1 - size)).log1p()).copysign(x)
+
+
+@implements("sinc")
+@elementwise
+def _sinc(x: Tensor) -> Tensor:
+    """Whole turns come off before the product with pi, which would round them."""
+    x = _floating(x)
+    return wt.where(x == 0, 1.0, (x.fmod(2) * math.pi).sin() / math.pi / x)
+
+
+@implements("special_entr")
+@elementwise
+def _entropy(x: Tensor) -> Tensor:
+    x = _floating(x)
+    return wt.where(x < 0, -math.inf, -x.xlogy(x))
+
+
+@implements("special_xlog1py")
+@elementwise
+def _xlog1py(x: Tensor, y: Tensor) -> Tensor:
+    return wt.where((x == 0) & ~y.isnan(), 0.0, x * y.log1p())
+
+
+@implements("logaddexp2")
+@elementwise
+def _logaddexp2(a: Tensor, b: Tensor) -> Tensor:
+    gap = wt.where(a == b, 0.0, floats(a - b).abs())  # Equal infinities have no gap.
+    return wt.maximum(a, b) + (-gap).exp2().log1p() / math.log(2)
 
 
 @implements("erfinv")

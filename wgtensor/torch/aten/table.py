@@ -10,11 +10,13 @@ from typing import Any, NamedTuple
 import torch
 
 import wgtensor as wt
-from wgtensor.compiler.dynamic import run_dynamic
-from wgtensor.core.state import state
+from wgtensor.compiler import fuse
+from wgtensor.dtypes import INTEGER
 from wgtensor.errors import FunctionT
 from wgtensor.ops.halves import in_float32
+from wgtensor.ops.indexing.checks import require
 from wgtensor.tensor import Tensor
+from wgtensor.torch import private
 from wgtensor.torch.tensors import KEY
 
 Function = Callable[..., Any]
@@ -27,6 +29,8 @@ class Entry(NamedTuple):
     update: Function | None = None  # Writes to its first argument, and can skip a copy.
     takes_dtype: bool = False  # Whether it gets the dtype of the tensor that it is to fill.
     is_checked: bool = False  # Whether it checks arguments and promotes dtypes as PyTorch does.
+    keeps_order: bool = False  # Whether its result lies in memory as its operands do.
+    keeps_channels_last: bool = False  # Whether it does so only for that order.
     is_raw: bool = False  # Whether it takes PyTorch's tensors, and does its own writing.
 
 
@@ -59,7 +63,7 @@ def differentiated(names: str) -> Callable[[FunctionT], FunctionT]:
 
 def borrowed(name: str, key: str) -> Function:
     """PyTorch's kernel for another dispatch key. It must read no data."""
-    keys = torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, key))
+    keys = private.key_set(key)
     return functools.partial(torch.library.get_kernel(f"aten::{name}", key).call_boxed, keys)
 
 
@@ -71,22 +75,10 @@ def same_as_ours(names: str, **options: Any) -> None:
 
 def elementwise(function: FunctionT) -> FunctionT:
     """A formula that runs as one dispatch, and keeps float32 between its steps."""
-    return wt.compiler.fuse(in_float32(function))
+    return fuse(in_float32(function))
 
 
-def as_one_graph(function: FunctionT) -> FunctionT:
-    """A function whose ops are fused, and which computes only what its results need."""
-
-    @functools.wraps(function)
-    def fusing(*args: Any, **kwargs: Any) -> Any:
-        if state.base_level is not None:
-            return function(*args, **kwargs)
-        return run_dynamic(lambda: function(*args, **kwargs))
-
-    return fusing  # type: ignore[return-value]
-
-
-@as_one_graph
+@fuse
 def pullback(
     function: Function, grad: Tensor, inputs: Sequence[Any], wanted: Sequence[bool] = (True,)
 ) -> list[Any]:
@@ -102,3 +94,45 @@ def pullback(
     output, pull = wt.func.vjp(of_wanted, *[inputs[place] for place in places])
     found = dict(zip(places, pull(grad.to(output.dtype)), strict=True))
     return [found.get(place) for place in range(len(inputs))]
+
+
+def recorded_pullback(
+    function: Function, grad: torch.Tensor, inputs: Sequence[Any], wanted: Sequence[bool]
+) -> list[Any]:
+    """`pullback` for a function of PyTorch's ops. In grad mode, its results have gradients too."""
+    is_recorded = torch.is_grad_enabled()
+    with torch.enable_grad():
+        # A tensor that is given twice must get each of its two gradients once.
+        inputs = [x.view_as(x) if want else x for x, want in zip(inputs, wanted, strict=True)]
+        chosen = list(itertools.compress(inputs, wanted))
+        found = iter(torch.autograd.grad(function(*inputs), chosen, grad, create_graph=is_recorded))
+    return [next(found) if want else None for want in wanted]
+
+
+def saveable(x: torch.Tensor) -> torch.Tensor:
+    """A copy for autograd to save. It shares the buffer, so it costs memory only after a write."""
+    if not torch.is_grad_enabled():
+        return x
+    if 0 not in x.stride():
+        return x.clone()
+    # A gradient cannot pass through the cut, but an expanded tensor cannot be written either.
+    cut = tuple([slice(None if stride else 1) for stride in x.stride()])
+    return x if x.requires_grad else x[cut].clone().expand(x.shape)
+
+
+def as_element(given: Any, dtype: wt.dtype) -> Any:
+    """A value to fill with. It must fit, except that a small negative one wraps into uint8."""
+    if dtype.kind != INTEGER:
+        return given
+    lowest = dtype.lowest if dtype.is_signed else -dtype.highest
+    if not isinstance(given, Tensor):
+        return (
+            given % (dtype.highest + 1)
+            if type(given) is int and lowest <= given < dtype.lowest
+            else given
+        )
+    if given.ndim == 0 and given.dtype is not dtype:
+        wide = given.float() if given.dtype.is_floating_point else given.long()
+        fits = (wide >= lowest) & (wide <= dtype.highest)
+        require(fits._value(), f"the value cannot be converted to {dtype.name} without overflow")
+    return given

@@ -123,7 +123,7 @@ def _mul(x: Any, other: Any) -> Tensor:
         return with_values(x, entries(x)[1] * other)
     if not _is_sparse(other):
         shape = torch.broadcast_shapes(x.shape, other.shape)
-        x = x if shape == x.shape else torch._sparse_broadcast_to(x, shape)
+        x = x if shape == x.shape else torch.ops.aten._sparse_broadcast_to(x, shape)
         indices, values = entries(x)
         return with_values(x, values * lookup(other.expand(shape), indices)[0])
     if x.shape != other.shape:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from wgtensor.torch.aten.table import as_one_graph
+from wgtensor.compiler import fuse
 from wgtensor.torch.sparse.arithmetic import with_forms
 from wgtensor.torch.sparse.structure import (
     COMPRESSED,
@@ -25,13 +25,13 @@ from wgtensor.torch.tensors import KEY
 _ABOVE_AUTOGRAD = (f"Autograd{KEY}", COO, COMPRESSED)
 
 
-@as_one_graph
+@fuse
 def _spread(values: Tensor, rows: Tensor, columns: Tensor, dense: Tensor, count: int) -> Tensor:
     messages = values.unsqueeze(1) * dense.index_select(0, columns)
     return dense.new_zeros(count, dense.shape[1]).index_add_(0, rows, messages)
 
 
-@as_one_graph
+@fuse
 def _sampled(left: Tensor, right: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
     """`(left @ right.T)[rows, columns]`."""
     return (left.index_select(0, rows) * right.index_select(0, columns)).sum(1)

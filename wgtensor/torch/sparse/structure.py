@@ -12,6 +12,8 @@ from wgtensor.errors import FunctionT
 from wgtensor.torch.aten.table import borrowed, raw
 from wgtensor.torch.tensors import KEY
 
+aten = torch.ops.aten
+
 COO, COMPRESSED = KEYS = f"Sparse{KEY}", f"SparseCsr{KEY}"
 
 
@@ -80,9 +82,9 @@ def compressed(
 def entries(x: Tensor) -> tuple[Tensor, Tensor]:
     """The indices and the values, in the order stored. A COO tensor may repeat an index."""
     if x.is_sparse:
-        return x._indices(), x._values()
+        return aten._indices(x), aten._values(x)
     is_by_column = x.layout == torch.sparse_csc
-    indices = torch._convert_indices_from_csr_to_coo(
+    indices = aten._convert_indices_from_csr_to_coo(
         *pointers_and_indices(x), transpose=is_by_column
     )
     return indices, x.values()
@@ -91,7 +93,7 @@ def entries(x: Tensor) -> tuple[Tensor, Tensor]:
 def with_values(x: Tensor, values: Tensor) -> Tensor:
     if x.is_sparse:
         shape = (*x.shape[: x.sparse_dim()], *values.shape[1:])
-        return coo(x._indices().clone(), values, shape, x.is_coalesced())
+        return coo(aten._indices(x).clone(), values, shape, x.is_coalesced())
     pointers, indices = pointers_and_indices(x)
     return compressed(pointers.clone(), indices.clone(), values, x.shape, x.layout)
 
@@ -155,7 +157,7 @@ def in_layout(x: Tensor, layout: Any, dense_dim: int | None = None) -> Tensor:
         raise RuntimeError(f"{layout} needs 2 sparse dims, not {x.sparse_dim()}")
     ordered = (x if layout == torch.sparse_csr else x.transpose(0, 1)).coalesce()
     (major, minor), values = entries(ordered)
-    pointers = torch._convert_indices_from_coo_to_csr(major, ordered.shape[0])
+    pointers = aten._convert_indices_from_coo_to_csr(major, ordered.shape[0])
     return compressed(pointers, minor.clone(), values.clone(), x.shape, layout)
 
 
@@ -222,8 +224,8 @@ def _sparse_mask(x: Tensor, mask: Tensor) -> Tensor:
 @sparse("_sparse_mask_projection", [COO])
 def _projection(x: Tensor, mask: Tensor, counts_matches: bool = False) -> Tensor:
     indices, values = entries(x)
-    ones = torch.ones(mask._nnz(), device=values.device, dtype=values.dtype)
-    counts = lookup(coo(mask._indices(), ones, mask.shape[: len(indices)], False), indices)[0]
+    ones = torch.ones(aten._nnz(mask), device=values.device, dtype=values.dtype)
+    counts = lookup(coo(aten._indices(mask), ones, mask.shape[: len(indices)], False), indices)[0]
     counts = counts if counts_matches else counts.clamp_max(1)
     return with_values(x, values * counts.view(-1, *[1] * x.dense_dim()))
 

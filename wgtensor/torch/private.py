@@ -1,0 +1,103 @@
+"""Every private name of PyTorch's that the device uses, under a name that says what it is for.
+
+These are what a new version of PyTorch may break. ATen's ops are not listed, even those whose names
+start with an underscore, since the dispatcher knows them by their schemas.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from operator import attrgetter, methodcaller
+from types import CodeType
+from typing import Any
+
+import torch
+from torch.utils import _pytree as trees
+from torch.utils import backend_registration
+
+__all__ = ["trees"]
+
+_C = torch._C
+
+# Making a device in Python.
+DeviceGuard, DeviceHooks = _C._acc.DeviceGuard, _C._acc.PrivateUse1Hooks
+DEVICE_TYPE = _C._autograd.DeviceType.PrivateUse1
+added_device_name = _C._get_privateuse1_backend_name
+add_device = backend_registration._setup_privateuseone_for_python_backend
+
+# Tensors and storages without memory.
+tensor_without_data = _C._acc.create_empty_tensor
+storage_at = _C._construct_storage_from_data_pointer
+swap_addresses = torch.UntypedStorage._swap_data_ptr_
+new_storage = _C.StorageBase.__new__
+WRITE_FILE, SET_FROM_FILE, BYTESWAP = "_write_file", "_set_from_file", "_byteswap"
+SHARING_METHODS = "_share_fd_cpu_", "_share_filename_cpu_"
+base_of, version_of = attrgetter("_base"), attrgetter("_version")
+
+# The dispatcher.
+schema_of = attrgetter("_schema")
+has_kernel, has_kernel_for = _C._dispatch_has_kernel, _C._dispatch_has_kernel_for_dispatch_key
+without_keys, without_torch_function = _C._ExcludeDispatchKeyGuard, _C.DisableTorchFunction
+below_autograd = _C._AutoDispatchBelowADInplaceOrView
+count_of_dispatch_modes = _C._len_torch_dispatch_stack
+is_fused_attention_enabled = _C._get_overrideable_sdp_enabled
+
+LeafNode = _C._functions.AccumulateGrad
+node_number, next_node_number = methodcaller("_sequence_nr"), _C._autograd._get_sequence_nr
+SCALE = "_scale"  # Of a `GradScaler`.
+DYNAMO = "torch._dynamo"
+
+
+def key_set(key: str) -> Any:
+    return _C.DispatchKeySet(getattr(_C.DispatchKey, key))
+
+
+def is_subclass_in_python(tensor: torch.Tensor) -> bool:
+    return bool(_C._dispatch_keys(tensor).has(_C.DispatchKey.Python))
+
+
+def call_composite(op: Any, *args: Any, **kwargs: Any) -> Any:
+    """Run PyTorch's own kernel that builds the op from others."""
+    return op._op_dk(_C.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
+
+
+def is_transformed() -> bool:
+    """Whether `torch.func` or forward mode is at work."""
+    is_dual = torch.autograd.forward_ad._current_level >= 0
+    return bool(_C._are_functorch_transforms_active() or is_dual)
+
+
+def has_only_keys_of(tensor: torch.Tensor, model: torch.Tensor) -> bool:
+    """Another device, layout or kind of wrapper would each add a dispatch key."""
+    keys = _C._dispatch_keys(model)
+    return bool(_C._dispatch_keys(tensor) | keys == keys)
+
+
+def hide_from_dynamo(code: CodeType) -> None:
+    frames = _C._dynamo.eval_frame
+    skip = frames._FrameAction.SKIP
+    frames.set_code_exec_strategy(code, frames._FrameExecStrategy(skip, skip))
+
+
+def aot_backend(compile_graph: Callable[[Any], Any]) -> Any:
+    """A backend for Dynamo, which hands each forward and backward graph to the function."""
+    from torch._dynamo.backends.common import aot_autograd
+    from torch._functorch.aot_autograd import make_boxed_func
+
+    def compiler(graph: Any, example_inputs: Any) -> Any:
+        return make_boxed_func(compile_graph(graph))
+
+    return aot_autograd(fw_compiler=compiler, bw_compiler=compiler)
+
+
+# The objects inside PyTorch that the device replaces, each as its owner and its name.
+ENGINE = torch.autograd.Variable, "_execution_engine"
+FORMATTER = torch._tensor_str, "_Formatter"
+DATA_PARALLEL_DEVICE = sys.modules["torch.nn.parallel.data_parallel"], "_get_available_device_type"
+FAST_PATH_DEVICE = backend_registration, "_privateuse1_backend_name"
+
+
+def replace(place: tuple[Any, str], make: Callable[[Any], Any]) -> None:
+    """`make` gets the original."""
+    setattr(*place, make(getattr(*place)))
