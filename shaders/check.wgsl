@@ -1,11 +1,10 @@
-// One invocation checks {{ lanes }} indices, and reports a bad one in the thread's fault record.
-// Tickets count down, so only the earliest failing dispatch gets past the first atomic. Within
-// it, the largest bad value as an unsigned word is kept, whichever invocation runs first.
+// One invocation checks {{ lanes }} indices, and reports a bad one in its slot of the fault record.
+// The largest bad value as an unsigned word is kept, whichever invocation runs first.
 {% import "entry.wgsl" as entry with context %}
 {{ entry.quads() }}
 {{ accessors }}
-struct Record { ticket: atomic<u32>, site: atomic<u32>, limit: atomic<u32>, value: atomic<u32> }
-var<storage, read_write> record: Record;
+// Each slot has four words: whether the check failed, its site, its limit, and the value.
+var<storage, read_write> record: array<atomic<u32>>;
 
 fn run(thread: u32) {
     let words = source(thread * {{ lanes }}u);
@@ -18,11 +17,11 @@ fn run(thread: u32) {
     }
 {% endfor %}
     if failed {
-        if atomicMax(&record.ticket, params.ticket) <= params.ticket {
-            atomicStore(&record.site, params.site);
-            atomicStore(&record.limit, params.limit);
-            atomicMax(&record.value, worst);
-        }
+        let slot = 4u * params.slot;
+        atomicStore(&record[slot], 1u);
+        atomicStore(&record[slot + 1u], params.site);
+        atomicStore(&record[slot + 2u], params.limit);
+        atomicMax(&record[slot + 3u], worst);
     }
 }
 {{ entry.per_thread() }}

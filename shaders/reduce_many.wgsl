@@ -1,5 +1,5 @@
 // The first pass of one reduction over {{ slots }} float32 buffers. A team combines `formula` of up to
-// `params.span` vectors of one of them. Terms are never negative, so 0 stands for those past its end.
+// `params.span` vectors of one of them. Zero bits change no total, so they stand for terms past its end.
 {% import "entry.wgsl" as entry with context %}
 {% import "team.wgsl" as team with context %}
 {{ entry.quads() }}
@@ -7,9 +7,11 @@ var<private> supplied0: vec4<u32>;
 {% for slot in range(slots) %}
 var<storage, read> input{{ slot }}: array<Quad>;
 {% endfor %}
-var<storage, read_write> partials: array<f32>;
+{% set bits = "vec2<u32>" if type == "i64" else "u32" %}
+var<storage, read_write> partials: array<{{ bits }}>;
 {{ accessors }}
-{{ team.joining("across_team", "f32", combine + "_f32") }}
+{{ entry.combining(1) }}
+{{ team.joining("across_team", bits, "combine") }}
 
 fn run(unit: u32, rank: u32, is_real: bool) {
     var slot = 0u;
@@ -18,14 +20,15 @@ fn run(unit: u32, rank: u32, is_real: bool) {
 {% for slot in range(1, slots) %}
     if unit >= params.end{{ slot - 1 }} { slot = {{ slot }}u; first = (unit - params.end{{ slot - 1 }}) * params.span; size = params.size{{ slot }}; }
 {% endfor %}
-    var total = 0.0;
+    var total = {{ bits }}(0u);
     for (var at = first + rank; at < first + params.span && 4u * at < size; at += {{ team.size }}) {
 {% for slot in range(slots) %}
         if slot == {{ slot }}u { supplied0 = unpack(input{{ slot }}[at]); }
 {% endfor %}
         let words = formula(0u);
 {% for lane in range(4) %}
-        total = {{ combine }}_f32(total, bitcast<f32>(select(0u, words[{{ lane }}], 4u * at + {{ lane }}u < size)));
+{% set term = "vec2(words[%d], words[%d])" % (2 * lane, 2 * lane + 1) if type == "i64" else "words[%d]" % lane %}
+        total = combine(total, select({{ bits }}(0u), {{ term }}, 4u * at + {{ lane }}u < size));
 {% endfor %}
     }
     total = across_team(total);

@@ -23,12 +23,6 @@ fn run(thread: u32) {
         if at == {{ "0u" if phase == "carry" else "first" }} {
             state = next;
         } else {
-{% if checked and stores_words %}
-            // Here `state` is a result, and not just a chunk's total, which may wrap harmlessly.
-            if add_overflows_i32(bitcast<i32>(state), bitcast<i32>(next)) {
-                atomicStore(&wt_overflow, 1u);
-            }
-{% endif %}
             state = join(state, next);
         }
 {% if phase != "totals" %}

@@ -67,11 +67,6 @@ fn run(unit: u32, rank: u32, is_real: bool) {
         }
 {% else %}
         if is_real && at + {{ n }}u <= last {
-{% if checked and stores_words %}
-            if add_overflows_i32(bitcast<i32>(state{{ n }} - next{{ n }}), bitcast<i32>(next{{ n }})) {
-                atomicStore(&wt_overflow, 1u);
-            }
-{% endif %}
             let position = origin + (at + {{ n }}u) * params.inner;
             {{ result.store("position", "word_of(state%d)" % n) if stores_words else "out[position] = state%d;" % n }}
         }

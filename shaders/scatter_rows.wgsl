@@ -78,14 +78,6 @@ fn run(thread: u32) {
         if last != 0xFFFFFFFFu {
             result = source(last, column * {{ lanes }}u);
         }
-{% elif watch %}
-        // The total is in pairs of words: see kernels/watching.py.
-        let total = segment_total(start, end, column);
-{% for lane in range(lanes) %}
-        let pair{{ lane }} = combine({{ watch.start }}_i32(bitcast<i32>(result[{{ lane }}])), vec2(total[{{ 2 * lane }}], total[{{ 2 * lane + 1 }}]));
-        result[{{ lane }}] = pair{{ lane }}.x;
-        if {{ watch.finish }}_overflows_i64(pair{{ lane }}) { atomicStore(&wt_overflow, 1u); }
-{% endfor %}
 {% else %}
         result = combine_lanes(result, segment_total(start, end, column));
 {% endif %}

@@ -14,7 +14,10 @@ from wgtensor.gpu import device
 # Read when the device opens. A kernel that skips an output element then shows a NaN.
 os.environ.setdefault("WGTENSOR_POISON", "1")
 # Most shaders run once on a few elements, so lavapipe's optimizer and its threads cost more than
-# they save. The matrix, and most tests that start a process, turn both on again.
+# they save. The matrix turns both on again, and so do the self-check and tests of long kernels.
+# Vectors of half the usual width compile sooner too. `make portability` keeps the usual one.
+if "GALLIVM_PERF" not in os.environ:
+    os.environ.setdefault("LP_NATIVE_VECTOR_WIDTH", "128")
 if os.environ.setdefault("GALLIVM_PERF", "nopt") == "nopt":
     os.environ.setdefault("LP_NUM_THREADS", "0")
 # The workers inherit this. They fill the cores, and OpenBLAS's idle threads would spin beside them.
@@ -69,17 +72,3 @@ def _isolated():
     yield
     if device.is_open():
         wt.synchronize()
-
-
-@pytest.fixture
-def pytorch_dtypes():
-    wt.use_pytorch_dtypes(True)
-    yield
-    wt.use_pytorch_dtypes(False)
-
-
-@pytest.fixture(params=[False, True], ids=["default", "pytorch"])
-def either_mode(request):
-    wt.use_pytorch_dtypes(request.param)
-    yield
-    wt.use_pytorch_dtypes(False)

@@ -124,7 +124,7 @@ class Faulty(nn.Module):
         lambda: wt.func.jacfwd(bad_op)(leaf()),
         lambda: wt.func.hessian(bad_op)(leaf()),
         lambda: wt.vmap(wt.compile(bad_op))(leaf()),
-        lambda: wt.compile(lambda: wt.compiler.effect(bad_op))(),
+        lambda: wt.compiler.fuse(bad_op)(),
         lambda: optim.SGD([leaf()], 0.1).step(bad_op),
         lambda: wt.testing.gradcheck(bad_op, leaf()),
     ],
@@ -133,15 +133,6 @@ def test_the_users_code_names_its_own_ops(run):
     with pytest.raises(IndexError, match="^gather: "):
         run()
     assert errors.called_op() == "wgtensor"
-
-
-def escaped():
-    def fail(x):
-        raise KeyError(x * 2)
-
-    with pytest.raises(KeyError) as raised:
-        wt.compile(fail)(wt.ones(2))
-    return raised.value.args[0]
 
 
 def augmented():
@@ -177,8 +168,7 @@ MISTAKES = [
     ("vmap", lambda: wt.vmap(wt.exp)(wt.tensor(1.0))),
     ("hessian", lambda: wt.func.hessian(wt.sum)(wt.arange(2))),
     ("vjp", lambda: wt.func.vjp(wt.exp, wt.ones(2))[1](wt.ones(3))),
-    ("compile", lambda: wt.compile(lambda x: x)(escaped())),
-    ("neg", lambda x=[]: x.append(escaped()) or wt.compile(lambda: -x[-1])()),
+    ("compile", lambda: wt.compile(wt.neg, cache_size=0)),
     ("double", lambda: wt.kernel("out[i] = 2.0;", name="double")()),
     ("set_limits", lambda: wt.memory.set_limits(cached_bytes=-1)),
     ("save", lambda: wt.save({}, 1)),
@@ -231,12 +221,9 @@ def test_a_profile_labels_dispatches_with_what_was_called():
 
 
 def test_warnings_point_at_the_users_line():
-    kept, x = [], wt.ones(2)
-    keeping = wt.compile(lambda x: kept.append(x * 2))
+    x = wt.ones(2)
     with pytest.warns() as caught:
         F.mse_loss(wt.ones(2, 1), x)
         optim.SGD([{"params": [leaf()], "momentun": 0.9}], 0.1)
-        wt.compile(lambda y: y.add_(x))(x)
-        for _ in range(4):
-            keeping(x)
-    assert [warning.filename for warning in caught] == [__file__] * 4
+        wt.compile(F.l1_loss)(wt.ones(2, 1), x)
+    assert [warning.filename for warning in caught] == [__file__] * 3

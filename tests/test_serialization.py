@@ -89,12 +89,18 @@ def test_the_random_state_resumes(path):
     assert wt.rand(5).tolist() == expected
 
 
-@pytest.mark.parametrize("dtype", ["f2", "f8", "i1", "i2", "i8", "u1", "u2", "u4", "u8"])
-def test_other_widths_are_converted(path, dtype):
+@pytest.mark.parametrize(
+    ("dtype", "kept"),
+    [
+        *[(each, each) for each in ("f2", "i1", "i2", "i4", "i8", "u1")],
+        *[("f8", "f4"), ("u2", "i4"), ("u4", "i8"), ("u8", "i8")],
+    ],
+)
+def test_a_width_is_kept_or_becomes_the_nearest_there_is(path, dtype, kept):
     safetensors.numpy.save_file({"x": np.array([0, 1, 127], dtype)}, path)
     loaded = wt.load(path)["x"]
     assert loaded.tolist() == [0, 1, 127]
-    assert loaded.dtype == (wt.float32 if dtype[0] == "f" else wt.int32)
+    assert loaded.dtype.numpy == kept
 
 
 @pytest.mark.parametrize(("shape", "expected"), [([2], [1.0, -3.140625]), ([], 1.0)])
@@ -121,8 +127,8 @@ def test_fp8(path, kind, values):
 
 
 def test_values_that_cannot_be_held_are_named(path):
-    safetensors.numpy.save_file({"ids": np.array([1, 2**31])}, path)
-    with pytest.raises(OverflowError, match="load: 'ids' holds integers from 1 to 2147483648"):
+    safetensors.numpy.save_file({"ids": np.array([1, 2**63], np.uint64)}, path)
+    with pytest.raises(OverflowError, match=f"load: 'ids' holds integers from 1 to {2**63}"):
         wt.load(path)
     write_raw(path, {"w": {"dtype": "C64", "shape": [1], "data_offsets": [0, 8]}}, bytes(8))
     with pytest.raises(TypeError, match="load: 'w' has the dtype C64"):

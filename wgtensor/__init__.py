@@ -13,11 +13,10 @@ from wgtensor.autograd import (
     no_grad,
     set_grad_enabled,
 )
-from wgtensor.compiler.compiled import compile
+from wgtensor.compiling import compile
 from wgtensor.dtypes import DType as dtype
-from wgtensor.dtypes import bfloat16, float16, float32, int8, int16, int32, uint8
+from wgtensor.dtypes import bfloat16, float16, float32, int8, int16, int32, int64, uint8
 from wgtensor.dtypes import bool_ as bool
-from wgtensor.dtypes import mode as _mode
 from wgtensor.dtypes import unsupported_dtype as _unsupported_dtype
 from wgtensor.errors import DeviceLostError, NoAdapterError, OutOfMemoryError
 from wgtensor.exchange import copy_to_wgpu, from_dlpack, from_wgpu
@@ -44,18 +43,15 @@ if _TYPE_CHECKING:
     from wgtensor import distributed as distributed
     from wgtensor import testing as testing
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _register_old_paths()
 
 float = float32
 half = float16
 int = int32
+long = int64
 short = int16
-
-# `__getattr__` gives these, since they follow `use_pytorch_dtypes`.
-long: dtype
-int64: dtype
 
 __all__ = [
     "DeviceLostError",
@@ -119,8 +115,6 @@ class _NoSuchDTypeError(AttributeError, TypeError):
 def __getattr__(name: str) -> _Any:
     if name in ("distributed", "testing"):
         return _importlib.import_module(f"wgtensor.{name}")
-    if name in ("long", "int64"):
-        return _mode.long
     if name in ("float64", "double"):
         raise _NoSuchDTypeError(*_unsupported_dtype(name).args)
     raise AttributeError(f"module 'wgtensor' has no attribute {name!r}")

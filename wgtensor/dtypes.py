@@ -1,11 +1,10 @@
-"""The dtypes, their promotion, and the switch that decides what `wt.long` means."""
+"""The dtypes and their promotion."""
 
 from __future__ import annotations
 
 import functools
 import math
 import struct
-import threading
 from typing import Any
 
 import numpy as np
@@ -89,40 +88,6 @@ DTYPES = {
 }
 
 
-def _mode_fields(is_pytorch: bool) -> dict[str, Any]:
-    long, watched = (int64, None) if is_pytorch else (int32, int32)
-    return {"is_pytorch": is_pytorch, "long": long, "watched": watched}
-
-
-PYTORCH_MODE = _mode_fields(True)
-
-
-class _Mode(threading.local):
-    """What `wt.use_pytorch_dtypes` sets, for the whole process.
-
-    The setting lives on the class. A kernel of the PyTorch device lays `PYTORCH_MODE` over it, in
-    its own thread's attributes, for as long as it runs.
-    """
-
-    is_pytorch: bool
-    long: DType  # Of Python ints, indices and integer sums.
-    watched: DType | None  # int32 where it stands in for int64: see gpu/overflow.py.
-
-    @classmethod
-    def set(cls, is_pytorch: bool) -> None:
-        for name, value in _mode_fields(is_pytorch).items():
-            setattr(cls, name, value)
-
-    def checked(self, combine: str, dtype: DType) -> str:
-        """How to combine a user's data: a watched sum or product reports its overflow."""
-        is_watched = dtype is self.watched and combine in ("add", "mul")
-        return f"checked_{combine}" if is_watched else combine
-
-
-mode = _Mode()
-mode.set(False)
-
-
 def as_dtype(dtype: object) -> DType:
     if isinstance(dtype, DType):
         return dtype
@@ -137,7 +102,7 @@ def unsupported_dtype(dtype: object) -> TypeError:
 
 
 def scalar_dtype(scalar: Scalar) -> DType:
-    return bool_ if isinstance(scalar, bool) else mode.long if isinstance(scalar, int) else float32
+    return bool_ if isinstance(scalar, bool) else int64 if isinstance(scalar, int) else float32
 
 
 def promote(a: DType, b: DType) -> DType:
@@ -168,15 +133,12 @@ def to_bits(scalar: Scalar, dtype: DType) -> int:
 
 
 def overflow_error(number: object, dtype: DType) -> OverflowError:
-    hint = "; wt.use_pytorch_dtypes(True) gives int64" if dtype is mode.watched else ""
-    return error(OverflowError, f"{number} does not fit {dtype.name}{hint}")
+    return error(OverflowError, f"{number} does not fit {dtype.name}")
 
 
 def identity(reduction: str, dtype: DType) -> Scalar:
     """The value that changes nothing under `add`, `mul`, `maximum` or `minimum`."""
-    if reduction == "estimated_mul":  # The words of 1 and of 1.0: see kernels/watching.py.
-        return 1 | 0x3F800000 << 32
-    if reduction.endswith(("add", "mul")):
-        return int(reduction.endswith("mul"))
+    if reduction not in ("maximum", "minimum"):  # Those of `kernels/totals.py` start from 0 too.
+        return int(reduction == "mul")
     extreme: Scalar = dtype.lowest if reduction == "maximum" else dtype.highest
     return extreme

@@ -10,7 +10,7 @@ from wgtensor import ops
 from wgtensor.cells import dlpack
 from wgtensor.cells.base import wrap
 from wgtensor.cells.host import concrete
-from wgtensor.core.late import refuse_capture
+from wgtensor.core.export import refuse_export
 from wgtensor.dtypes import DType, as_dtype, bool_, float32, uint8
 from wgtensor.errors import error, named
 from wgtensor.gpu import device as devices
@@ -31,7 +31,7 @@ def from_dlpack(ext_tensor: Any) -> Tensor:
     """
     if isinstance(ext_tensor, Tensor):
         return ext_tensor.detach().clone()
-    refuse_capture("it takes data from another library")
+    refuse_export("it takes data from another library")
     if str(getattr(ext_tensor, "device", "")).startswith("webgpu"):
         ext_tensor = ext_tensor.cpu()  # PyTorch has no DLPack code for its device of ours.
     if type(ext_tensor).__name__ == "PyCapsule":
@@ -50,7 +50,7 @@ def from_dlpack(ext_tensor: Any) -> Tensor:
 
 @named
 def copy_to_wgpu(tensor: Tensor, buffer: Any, offset: int = 0) -> None:
-    """Copy a tensor, in row-major order, into a buffer of `wt.wgpu_device()`, with no read.
+    """Copy a tensor, in row-major order, into a buffer of `wt.wgpu_device()`.
 
     The copy is submitted at once, so whatever you submit next sees it.
 
@@ -61,22 +61,22 @@ def copy_to_wgpu(tensor: Tensor, buffer: Any, offset: int = 0) -> None:
     """
     if not isinstance(tensor, Tensor):
         raise error(TypeError, f"expected a wgtensor.Tensor, not {type_name(tensor)}")
-    refuse_capture("it copies to a wgpu buffer")
+    refuse_export("it copies to a wgpu buffer")
     start, nbytes = int_of(offset, "offset", low=0), tensor.numel() * tensor.dtype.itemsize
     require_range(buffer, "COPY_DST", start, nbytes)
     array = packed(concrete(tensor._value(), "cannot copy a value", "", "; return it instead"))
     if array.buffer is not None:
-        devices.get().copy_now(array.buffer.block.raw, 0, buffer, start, nbytes)
+        devices.get().copy_out(array.buffer, buffer, start, nbytes)
 
 
 @named
 def from_wgpu(buffer: Any, shape: Sequence[int], dtype: DType = float32, offset: int = 0) -> Tensor:
     """A copy of part of a buffer of `wt.wgpu_device()`, after all that you have submitted."""
-    refuse_capture("it copies from a wgpu buffer")
+    refuse_export("it copies from a wgpu buffer")
     sizes, own = tuple(ops.empty(shape).shape), as_dtype(dtype)
     start, nbytes = int_of(offset, "offset", low=0), prod(sizes) * own.itemsize
     require_range(buffer, "COPY_SRC", start, nbytes + -nbytes % 4)
     array = empty(sizes, uint8 if own is bool_ else own)
     if array.buffer is not None:
-        devices.get().copy_now(buffer, start, array.buffer.block.raw, 0, array.buffer.nbytes)
+        devices.get().copy_in(buffer, start, array.buffer)
     return wrap(array) != 0 if own is bool_ else wrap(array)

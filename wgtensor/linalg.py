@@ -5,10 +5,9 @@ from __future__ import annotations
 from math import inf
 
 from wgtensor import ops
-from wgtensor.cells.base import wrap
 from wgtensor.dtypes import DType
 from wgtensor.errors import error, named
-from wgtensor.ops.arguments import Dims, TensorLike, axes_of, floats_as, one_of
+from wgtensor.ops.arguments import Dims, TensorLike, axes_of, float_tensor, one_of
 from wgtensor.ops.halves import in_float32
 from wgtensor.tensor import Tensor
 
@@ -49,7 +48,7 @@ def norm(
     >>> wt.linalg.norm([[1.0, -2.0], [3.0, 4.0]], 1)
     tensor(6.)
     """
-    x = wrap(floats_as(input, dtype))
+    x = float_tensor(input, dtype)
     if ord is None and dim is None:
         return vector_norm(x, keepdim=keepdim)
     axes = axes_of(range(x.ndim) if dim is None else dim, x.ndim)

@@ -1,17 +1,23 @@
-"""Keeps pickles loading after a module moves.
+"""Keeps pickles loading after a module moves, or a function goes.
 
 A pickle names a class or a function by the module that defined it, and a model that holds
 `wt.relu` as its activation has such a name in it. So each old path stays in `sys.modules`.
 """
 
 import sys
+from collections.abc import Callable
 from importlib import import_module
 from types import ModuleType
+from typing import NoReturn
 
-# A module of release 0.1.0, and the modules that hold its contents.
+# A module of an earlier release, and the modules that hold its contents.
 MOVED = {
+    "compiler.compiled": ["compiler.function", "compiling"],
+    "compiler.eager_fusion": ["compiler.function"],
+    "compiler.hooks": ["compiler.function"],
     "einsum": ["ops.linear_algebra.einsum"],
-    "func.compiling": ["compiler.compiled"],
+    "func.compiling": ["compiler.function", "compiling"],
+    "nn.hooks": ["core.hooks"],
     "ops.arithmetic": ["ops.elementwise.arithmetic"],
     "ops.bounds": ["ops.factories.bounds"],
     "ops.creation": ["ops.factories.creation"],
@@ -41,6 +47,21 @@ MOVED = {
     "ops.views": ["ops.shapes.views"],
 }
 
+# Functions that are gone. A pickle that names one still opens, and only a call of it fails.
+_HOOKS = ["effect", "guard", "outside", "scalars"]
+REMOVED = {
+    "compiler": _HOOKS,
+    "compiler.hooks": _HOOKS,
+    "ops.limits": ["are_pytorch_dtypes_enabled", "use_pytorch_dtypes"],
+}
+
+
+def _removed(name: str) -> Callable[..., NoReturn]:
+    def refuse(*args: object, **kwargs: object) -> NoReturn:
+        raise RuntimeError(f"{name}: this was removed in 0.3; CHANGELOG.md has the upgrade step")
+
+    return refuse
+
 
 def register_old_paths() -> None:
     for old, homes in MOVED.items():
@@ -48,3 +69,5 @@ def register_old_paths() -> None:
         for home in homes:
             contents = vars(import_module(f"wgtensor.{home}"))
             vars(stand_in).update({k: v for k, v in contents.items() if not k.startswith("__")})
+    for module, names in REMOVED.items():
+        vars(sys.modules[f"wgtensor.{module}"]).update({name: _removed(name) for name in names})

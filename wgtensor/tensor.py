@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from wgtensor.cells.base import TensorBase, cell_of
+from wgtensor.cells.base import TensorBase, wrap
 from wgtensor.dtypes import float32
 from wgtensor.errors import error, named
 from wgtensor.ops.arguments import TensorLike
@@ -38,7 +38,8 @@ class Tensor(
 ):
     """An array on the device. `wt.tensor` is the usual way to make one.
 
-    As in PyTorch, this constructor makes lists float32. Arrays and tensors keep their dtype.
+    As in PyTorch, this constructor makes lists float32. Arrays keep their dtype, and a tensor
+    shares its data with the new one.
 
     >>> wt.Tensor([1, 2])
     tensor([1., 2.])
@@ -50,8 +51,11 @@ class Tensor(
             raise error(
                 TypeError, f"for a size, use wt.zeros({data}); for a value, wt.tensor({data})"
             )
-        value = copied(data, None if hasattr(data, "dtype") else float32)
-        self._become(cell_of(value), None, value.shape, value.dtype)
+        if isinstance(data, TensorBase):
+            own = data._shared()
+        else:
+            own = wrap(copied(data, None if hasattr(data, "dtype") else float32))
+        self._become(own._cell, own._view, own._shape, own._dtype)
         if requires_grad:
             self.requires_grad_()
 

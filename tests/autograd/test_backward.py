@@ -69,7 +69,7 @@ def test_assigning_grad():
     assert_equals(x.grad, [11, 21])
     with pytest.raises(ValueError, match=r"\(3,\)"):
         x.grad = wt.ones(3)
-    with pytest.raises(TypeError, match="int32"):
+    with pytest.raises(TypeError, match="int64"):
         x.grad = wt.tensor([1, 2])
     assert_equals(x.grad, [11, 21])
     x.grad = None

@@ -32,7 +32,7 @@ ACTIONS = {
     "clip": lambda w: nn.utils.clip_grad_value_(w, 1.0),
     "fused": lambda w: w.detach().var(),
     "compiled": lambda w: wt.compile(lambda w: (w * w).sum().backward())(w),
-    "dynamic": wt.compile(lambda w: (w * w).sum().backward(), dynamic=True),
+    "compiled before": wt.compile(lambda w: (w * w).sum().backward()),
     "init": nn.init.ones_,
     "max_norm": lambda w: nn.functional.embedding(wt.tensor([0]), w, max_norm=1.0),
 }

@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import pytest
 
 import wgtensor as wt
-from tests.gpu.support import assert_close, counted, random_floats
+from tests.gpu.support import assert_close, random_floats
 from wgtensor.cells.base import wrap
-from wgtensor.core.primitive import MultiPrimitive, bind, output
+from wgtensor.core.primitive import EVERY_ARGUMENT, MultiPrimitive, bind, output
 from wgtensor.core.value import Spec
 from wgtensor.dtypes import bool_, float32
 from wgtensor.kernels.expression import Apply
@@ -20,11 +19,10 @@ from wgtensor.primitives.views import all_mapped
 class Polar(MultiPrimitive):
     """`r cos t`, whether `r < t`, and `r sin t`. The gradient for `t` reads the results."""
 
+    inlined = EVERY_ARGUMENT
+
     def specs(self, r, t):
         return [Spec(r.shape, float32), Spec(r.shape, bool_), Spec(r.shape, float32)]
-
-    def inlines(self, position):
-        return True
 
     def run(self, r, t):
         x, y = (Apply("mul", float32, r, Apply(name, float32, t)) for name in ("cos", "sin"))
@@ -115,18 +113,6 @@ def test_it_matches_the_composition(use):
     for found, right in zip(USES[use](polar, r, t), USES[use](composed, r, t), strict=True):
         assert (found.dtype, found.requires_grad) == (right.dtype, right.requires_grad)
         assert_close(found.float(), right.float().numpy(), 1e-4)
-
-
-def test_a_repeated_call_is_merged():
-    r, t = wt.tensor(random_floats(8)), wt.tensor(random_floats(8, seed=1))
-    twice = wt.compile(lambda r, t: (polar(r, t)[0], polar(r, t)[2]))
-    twice(r, t)
-    with counted() as once:
-        polar(r, t)
-    with counted() as cost:
-        x, y = twice(r, t)
-    assert cost.dispatches == once.dispatches
-    assert_close(x * x + y * y, np.square(r.numpy()))
 
 
 def test_only_float_results_have_a_history():

@@ -17,6 +17,7 @@ def run_python(*arguments, cwd, ranks=None, check=True, optimized=False):
     environment = {**os.environ, "PYTHONPATH": str(ROOT), "PYTHONUTF8": "1"}
     if optimized:  # For a long run, which the settings of tests/conftest.py would slow down.
         environment |= {"GALLIVM_PERF": "", "WGTENSOR_POISON": "0"}
+        environment.pop("LP_NATIVE_VECTOR_WIDTH", None)
     result = subprocess.run(
         command, cwd=cwd, env=environment, capture_output=True, encoding="utf-8", timeout=500
     )

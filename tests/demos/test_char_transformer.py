@@ -22,7 +22,9 @@ def _in_a_folder_with_a_text(tmp_path, monkeypatch):
 
 
 def test_learns_a_repeating_text(capsys):
-    demo.main(["text.txt", *SMALL, "--steps", "200", "--lr", "0.03", "--prompt", "caf"])
+    demo.main(
+        ["text.txt", *SMALL, "--steps", "60", "--lr", "0.03", "--prompt", "caf", "--sample", "20"]
+    )
     assert "--- sample ---\ncafé\nnaïve café\n" in capsys.readouterr().out
 
 
@@ -83,7 +85,7 @@ def test_another_file_is_not_taken_for_a_checkpoint():
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32"])
 def test_text_reads_the_same_however_it_was_saved(tmp_path, encoding, newline):
     (tmp_path / "saved").write_bytes(TEXT.replace("\n", newline).encode(encoding))
     assert common.read_text("saved") == TEXT
@@ -94,9 +96,8 @@ def test_accents_are_joined_to_their_letters(tmp_path):
     assert common.read_text("saved") == "caf\u00e9"
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le"])
-def test_an_unmarked_encoding_must_be_named(tmp_path, encoding):
-    (tmp_path / "saved").write_bytes(TEXT.encode(encoding))
-    with pytest.raises(common.InputError, match="--encoding"):
+def test_a_code_page_must_be_named(tmp_path):
+    (tmp_path / "saved").write_bytes(TEXT.encode("cp1252"))
+    with pytest.raises(common.InputError, match="line 1 .* not valid utf-8.*--encoding"):
         common.read_text("saved")
-    assert common.read_text("saved", encoding) == TEXT
+    assert common.read_text("saved", "cp1252") == TEXT

@@ -40,6 +40,11 @@ def read(tmp_path, text, **options):
         "user,friend\na,b\nuser,friend\nb,c\nc,a\n",
         ",0,1\n0,a,b\n1,b,c\n,0,1\n0,c,a\n",
         ",a,b\n,b,c\n,c,a\n",
+        "a b x,y\nb c x,z\nc a x,y\n",
+        "a b\n   \nb\tc\nc a\n",
+        "when,user,friend\n2024-01-10,a,b\n2024-01-11,b,c\n2024-02-01,c,a\n",
+        "a,b,\nb,c,a remark\nc,a,\n",
+        "a,b\nb,c\nc,a\n".encode("utf-16-be"),
     ],
 )
 def test_ways_to_write_one_graph(text, tmp_path):
@@ -55,11 +60,37 @@ def test_names_are_text(tmp_path):
 def test_marks_within_names(tmp_path):
     cities = [("New York", "Los Angeles"), ("Los Angeles", "New York")]
     assert read(tmp_path, "New York|Los Angeles\nLos Angeles|New York\n") == cities
+    assert read(tmp_path, "New York,Los\xa0Angeles\nLos Angeles,New York\n") == cities
     people, text = [("Smith, J", "Doe, A")], "Smith, J;Doe, A\n"
     assert read(tmp_path, text, delimiter="semicolon") == people
     assert read(tmp_path, "from;to\n" + text * 20) == people * 20
     assert read(tmp_path, text + "Doe, A;Cher\n")[:1] == people
-    assert read(tmp_path, 'a,"b\n# c"\n') == [("a", "b\n# c")]
+    assert read(tmp_path, text + "Doe, A;Lee, B\n")[:1] == people
+    assert read(tmp_path, 'a,"b\nc"\n') == [("a", "b\nc")]
+
+
+def test_two_kinds_of_node_share_no_name(tmp_path):
+    pairs = [(f"user {n % 4}", f"film {n % 5}") for n in range(20)]
+    for line in (
+        "{},{},4\n",
+        "{};{};3,5\n",
+        "{} | {}\n",
+        '"{}" "{}" 3,5\n',
+        "{}\t{}\t2024-01-10 10:00\n",
+    ):
+        assert read(tmp_path, "".join(line.format(*pair) for pair in pairs)) == pairs
+
+
+def test_a_code_page_gives_the_same_graph_named_or_not(tmp_path):
+    data = "Zoë,Zoé\nZoé,Ann\n".encode("cp1252")
+    assert read(tmp_path, data, encoding="cp1252") == [("Zoë", "Zoé"), ("Zoé", "Ann")]
+    found = edge_lists.read(tmp_path / "edges.txt")
+    assert found.edges.tolist() == [[0, 1], [1, 2]] and "--encoding" in found.notes[1]
+
+
+def test_the_skipped_lines_are_listed(tmp_path):
+    read(tmp_path, 'A title\n# note\nfrom,to,why\na,b,"x\ny"\n\nFrom,To,Why\nb,a,z\n')
+    assert edge_lists.read(tmp_path / "edges.txt").notes[-1].endswith(": 1, 2, 7")
 
 
 def test_columns_and_the_notes_on_them(tmp_path):
@@ -76,6 +107,7 @@ def test_columns_and_the_notes_on_them(tmp_path):
 def test_the_guess_about_a_header_can_be_overruled(tmp_path):
     assert read(tmp_path, "x,y\na,b\n") == [("a", "b")]
     assert read(tmp_path, "x,y\na,b\n", has_header=False) == [("x", "y"), ("a", "b")]
+    assert read(tmp_path, "n7,n8\nn1,n2\n") == [("n7", "n8"), ("n1", "n2")]
     assert read(tmp_path, "0,1\n2,3\n") == [("0", "1"), ("2", "3")]
     assert read(tmp_path, "0,1\n2,3\n", has_header=True) == [("2", "3")]
 
@@ -83,13 +115,18 @@ def test_the_guess_about_a_header_can_be_overruled(tmp_path):
 @pytest.mark.parametrize(
     "text, message",
     [
-        ("a,b\n\nb\n", "line 3 .* fields: 1 where line 1 has 2"),
-        ("a,b\nDoe, J.,a\n", "line 2 .* fields: 3"),
+        ("a,b\n\nb\n", "line 1 has 2 fields, but line 3 has 1"),
+        ("a,b\nDoe, J.,a\n", "line 2 has 3 fields, but line 1 has 2"),
+        ("a,b\n" * 200 + "Doe, J.,a\n", "line 201 has 3 fields"),
+        ("New York Rome\nRome Oslo\nOslo Rome\n", "line 1 has 3 fields, but line 2 has 2"),
+        ('a,"b\nb,c\nc,"a\nd,a\n', "line 1 .* quotes"),
+        ("NaN,2\n" + "1,2\n" * 10, "line 1 has 'NaN'"),
+        ("".join(f"x{n},{n},{n + 1}\n" for n in range(5, 20)), "columns 2 and 3 share.*--columns"),
         ("# note\na,b\nb,\n", "line 3 .* empty name"),
         ('a,b\n"b,c\nc,a\n', "line 2 .* quotes"),
-        ("a:b\n", "line 1 .* one field.*--delimiter"),
-        ("Smith, J;Doe, A\nDoe, A;Lee, B\n", "line 1.*--delimiter comma or --delimiter semicolon"),
-        ("a b x,y\nb c x,z\n", "comma or space"),
+        ("a:b\n", "'a:b' has one field.*--delimiter"),
+        ("Smith, J;Doe, A\nKim, C;Lee, B\n", "--delimiter comma or --delimiter semicolon"),
+        ("a b x,y\nc d x,z\n", "--delimiter comma or --delimiter space"),
         ("people,people\nuser,friend\na,b\nb,a\n", "lines 1 and 2 .* titles"),
         ("a,b\nb,c\nsource,target\nc,a\n", "line 3 .* header"),
         ("source,target\na,b\nto,from\nc,a\n", "line 3 .* header"),
@@ -101,7 +138,7 @@ def test_the_guess_about_a_header_can_be_overruled(tmp_path):
         ("".join(f"{n},5,{n % 3}\n" for n in range(10)), "column 1 .* index.*--columns"),
         ("source,target\n", "no edges"),
         ("\n", "no edges"),
-        (b"a,b\n\xe9,a\n", "line 2 .* not valid utf-8"),
+        (b"PK\3\4\24\0\0\0\xe9,a\n", "not plain text"),
     ],
 )
 def test_a_bad_list_names_its_line_or_its_cause(text, message, tmp_path):

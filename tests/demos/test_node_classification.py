@@ -25,7 +25,7 @@ def accuracies(capsys, tmp_path, *arguments):
 
 @pytest.mark.slow
 def test_digits(capsys, tmp_path):
-    assert accuracies(capsys, tmp_path)[0] >= 90
+    assert accuracies(capsys, tmp_path, "--epochs", "40")[0] >= 90
 
 
 @pytest.mark.slow

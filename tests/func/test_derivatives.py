@@ -109,7 +109,7 @@ def test_misuse_of_grad():
     x = floats([1, 2])
     with pytest.raises((RuntimeError, ValueError), match=r"grad.*\(2,\)"):
         grad(wt.neg)(x)
-    with pytest.raises((RuntimeError, TypeError), match=r"grad.*int32"):
+    with pytest.raises((RuntimeError, TypeError), match=r"grad.*int64"):
         grad(wt.sum)(wt.tensor([1]))
     with pytest.raises((RuntimeError, ValueError, IndexError), match=r"grad.*argnums"):
         grad(wt.sum, 1)(x)

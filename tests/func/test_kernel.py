@@ -58,7 +58,7 @@ def test_several_outputs_of_every_dtype_and_a_header():
     )
     x, keep = floats([1, 2, 3]), wt.tensor([True, True, False])
     whole, odd = split(x, keep, shift=-(2**24) - 2, whole=((3,), wt.int32), odd=keep)
-    assert_matches(whole, np.array([-1, 0, 1]) - 2**24)
+    assert_matches(whole, np.int32([-1, 0, 1]) - 2**24)
     assert_matches(odd, [True, False, False])
 
 
@@ -77,7 +77,7 @@ def test_outputs_start_as_zeros(axpy):
 def test_atomic_output(histogram):
     ids = np.random.default_rng(0).integers(0, 7, 10_000)
     counts = histogram(wt.tensor(ids), counts=((7,), wt.int32), threads=len(ids))
-    assert_matches(counts, np.bincount(ids))
+    assert_matches(counts, np.bincount(ids).astype(np.int32))
 
 
 @pytest.mark.kernel
@@ -183,3 +183,80 @@ def test_bad_calls(axpy, histogram):
 def test_bad_names(names):
     with pytest.raises(ValueError, match="kernel"):
         wt.kernel("", **names)
+
+
+COUNTING = "var n = 0.0; for (var k = 0; k < turns[i]; k++) { n = sqrt(n * n) + 1.0; } out[i] = n;"
+MODES = {"eager": lambda f: f, "compiled": wt.compile, "mapped": wt.vmap}
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("mode", MODES.values(), ids=MODES)
+def test_long_loop_gives_its_result_or_an_error(mode):
+    count = wt.kernel(COUNTING, ["turns"], name="count")
+    call = mode(lambda turns: count(turns, out=(turns.shape, wt.float32)))
+    assert_equals(call(wt.tensor([[30_000], [5]])).round(), [[30_000], [5]])
+    try:
+        found = call(wt.tensor([[5], [100_003]])).numpy()
+    except RuntimeError as problem:
+        assert str(problem).startswith("count: the driver ended the kernel's loops early")
+    else:
+        np.testing.assert_allclose(found, [[5], [100_003]], rtol=1e-2)
+
+
+def block_sums(size):
+    """The loop's length comes from a scalar, which Tint must know to be uniform."""
+    body = """
+    shares[local_index] = x[i];
+    for (var width = u32(widest); width > 0u; width /= 2u) {
+        workgroupBarrier();
+        if local_index < width && local_index + width < SIZE {
+            shares[local_index] += shares[local_index + width];
+        }
+    }
+    if local_index == 0u { out[workgroup_index] = shares[0]; }
+    """
+    header = f"const SIZE = {size}u; var<workgroup> shares: array<f32, SIZE>;"
+    add = wt.kernel(body, ["x"], scalars={"widest": int}, header=header, workgroup_size=size)
+
+    def call(x):
+        groups = -(-len(x) // size)
+        return add(x, widest=128, out=((groups,), wt.float32), threads=groups * size)
+
+    return call
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("size", [24, 256])
+def test_workgroups_share_memory(size):
+    data, sums = np.arange(2000.0).reshape(2, 1000), block_sums(size)
+    expected = np.add.reduceat(data, range(0, 1000, size), axis=1)
+    assert_equals(sums(floats(data[0])), expected[0])
+    assert_equals(wt.compile(wt.vmap(sums))(floats(data)), expected)
+
+
+@pytest.mark.kernel
+def test_workgroup_memory_starts_as_zeros():
+    body = """
+    atomicAdd(&bins[local_index % 2u][2], 1);
+    atomicAdd(&total, 1u);
+    if local_index == 0u { plain += 1; }
+    workgroupBarrier();
+    out[i] = atomicLoad(&bins[1][2]) + i32(atomicLoad(&total)) + plain;
+    """
+    header = """
+    var<workgroup> bins: array<array<atomic<i32>, 3>, 2>;
+    var<workgroup> total: atomic<u32>;
+    var<workgroup> plain: i32;
+    """
+    count = wt.kernel(body, header=header, workgroup_size=8)
+    assert_equals(count(out=((800,), wt.int32)), [4 + 8 + 1] * 800)
+
+
+def test_cooperation_needs_whole_workgroups_of_a_stated_size():
+    for options in ({}, {"workgroup_size": 0}, {"workgroup_size": 257}):
+        with pytest.raises(ValueError, match="workgroup_size"):
+            wt.kernel("workgroupBarrier();", **options)
+    with pytest.raises(ValueError, match="workgroup_size"):
+        wt.kernel("", header="var<workgroup> shared_sum: f32;")
+    with pytest.raises(ValueError, match="threads=16"):
+        wt.kernel("workgroupBarrier();", workgroup_size=8)(out=wt.zeros(9))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import wgtensor as wt
-from tests.ops.compare import assert_equals, floats, leaf, on_device
+from tests.ops.compare import assert_equals, floats, leaf, on_device, salvaged
 
 CUBE = np.arange(24.0).reshape(2, 3, 4)
 ROWS = np.array([[1.0, 2, 3], [4, 5, 6]])
@@ -277,12 +277,12 @@ def test_bad_index_in_one_entry_never_reaches_its_neighbour(name):
     out = wt.vmap(function)(floats(ROWS), on_device([[3], [1]]))
     with pytest.raises(IndexError, match=rf"{name}.* 3 .*3"):
         wt.synchronize()
-    assert_equals(out, expected)
+    assert_equals(salvaged(out), expected)
     if name != "segment_sum":
         out = wt.vmap(function)(floats(ROWS[::-1]), on_device([[1], [-4]]))
         with pytest.raises(IndexError, match=rf"{name}.* -4 .*3"):
             wt.synchronize()
-        assert_equals(out, expected[::-1])
+        assert_equals(salvaged(out), expected[::-1])
 
 
 def test_overwriting_a_mapped_tensor_keeps_a_zero_gradient():

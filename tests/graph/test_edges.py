@@ -10,7 +10,7 @@ LARGEST = 2**31 - 2
 
 
 @pytest.mark.parametrize("nodes", [46_342, 10**6, LARGEST + 1])
-def test_exact_for_any_node_count(nodes, either_mode):
+def test_exact_for_any_node_count(nodes):
     rng = np.random.default_rng(nodes)
     edges = rng.choice(np.append(rng.integers(0, nodes, 60), [0, nodes - 1]), (2, 5000))
     with counted() as cost:
@@ -21,7 +21,7 @@ def test_exact_for_any_node_count(nodes, either_mode):
     assert_equal(wt.graph.to_undirected(edges), np.unique(np.hstack([edges, edges[::-1]]), axis=1))
 
 
-def test_a_node_beyond_int32_is_an_error(pytorch_dtypes):
+def test_a_node_beyond_int32_is_an_error():
     with pytest.raises(IndexError, match="coalesce: node of 2147483647 or more"):
         wt.graph.coalesce(wt.tensor([[0], [2**40]]))
 

@@ -31,7 +31,7 @@ def random_edges(nodes, count):
 
 
 @pytest.mark.parametrize("nodes", [1, 2, 7, 8])
-def test_asked_for_too_many_negatives_it_gives_every_one(nodes, either_mode):
+def test_asked_for_too_many_negatives_it_gives_every_one(nodes):
     edges = random_edges(nodes, nodes + 3)
     taken, everything = set(pairs_of(edges)), set(itertools.product(range(nodes), repeat=2))
     free = {pair for pair in everything - taken if pair[0] != pair[1]}
@@ -86,7 +86,7 @@ def test_every_choice_of_neighbours_is_as_likely(degree, count, replace):
 
 
 @pytest.mark.parametrize("counts", [[2, 3, 1], [-1, -1], [0, 4], []])
-def test_a_subgraph_is_relabelled_hop_by_hop(counts, either_mode):
+def test_a_subgraph_is_relabelled_hop_by_hop(counts):
     names = np.append(np.random.default_rng(0).choice(LARGEST, 59, replace=False), LARGEST)
     edges, seeds = names[random_edges(60, 200)], names[[59, 3, 17, 3]]
     found = wt.graph.sample_neighbors(edges, seeds, counts)
@@ -105,7 +105,7 @@ def test_a_subgraph_is_relabelled_hop_by_hop(counts, either_mode):
             assert len(set(taken)) == len(taken) == (degree if count < 0 else min(degree, count))
 
 
-def test_a_batch_costs_the_same_in_a_larger_graph(either_mode):
+def test_a_batch_costs_the_same_in_a_larger_graph():
     costs = []
     for centres in (100, 30_000):
         edges, seeds = wt.tensor(stars(centres, 4)), wt.arange(50)
@@ -162,8 +162,6 @@ def test_a_seed_repeats_the_draws(name):
     assert first != second
     assert draw(generator=wt.Generator().manual_seed(0)).tolist() == first
     wt.manual_seed(0)
-    assert wt.compile(lambda: draw(), dynamic=True)().tolist() == first
-    with pytest.raises(RuntimeError, match="compiled function"):
-        wt.compile(lambda: draw())()
+    assert wt.compile(draw)().tolist() == first
     with pytest.raises(RuntimeError, match="randomness='same'"):
         wt.vmap(lambda _: draw(), randomness="different")(wt.zeros(2))

@@ -68,7 +68,7 @@ def test_knn(dims):
 
 
 @pytest.mark.parametrize("dims", [2, 5])
-def test_batches_that_are_empty_small_and_large(dims, either_mode):
+def test_batches_that_are_empty_small_and_large(dims):
     rng = RNG(0)
     batch_x = np.repeat([0, 2, 3, 4, 9, 2**31 - 2], [40, 2, 1, 300, 17, 5])
     batch_y = np.repeat([0, 1, 2, 4, 9, 2**31 - 2], [9, 4, 3, 20, 6, 2])
@@ -100,7 +100,7 @@ def test_scales_at_which_squares_leave_float32(scale):
     for dims in (2, 5):
         x = RNG(0).integers(-9, 9, (40, dims)).astype(float)
         assert_equal(wt.graph.knn(x * scale, x * scale, 3), nearest(x, x, 3))
-        assert_equal(wt.graph.radius(x * scale, x * scale, 9 * scale), within(x, x, 9, 32))
+        assert_equal(wt.graph.radius(x * scale, x * scale, 9 * scale), within(x, x, 9))
 
 
 def test_radii_of_zero_and_infinity_and_coordinates_far_beyond_the_cells():
@@ -222,12 +222,19 @@ def test_sizes_too_far_apart_to_rank_are_an_error_but_not_for_a_radius():
     assert wt.graph.knn_graph(x, 1)[0, :3].tolist() == [2, 2, 0]
 
 
-def test_a_dynamic_call_may_search_and_a_captured_one_says_why_not():
+def test_a_compiled_call_may_search():
     def neighbour_sums(x):
         sources, targets = wt.graph.knn_graph(x * 2, 2)
         return wt.segment_sum(x[sources], targets, len(x))
 
     x = wt.tensor(RNG(0).normal(size=(9, 2)), requires_grad=True)
-    assert wt.equal(wt.compile(neighbour_sums, dynamic=True)(x), neighbour_sums(x))
-    with pytest.raises(RuntimeError, match="knn_graph: .*dynamic=True"):
-        wt.compile(neighbour_sums)(x)
+    assert wt.equal(wt.compile(neighbour_sums)(x), neighbour_sums(x))
+
+
+@pytest.mark.parametrize("dims", [3, 5])
+def test_a_dense_cloud_keeps_every_pair_by_default(dims):
+    x = np.random.default_rng(0).integers(0, 8, (200, dims)).astype(np.float32)
+    pairs = within(x, x, 6.5)
+    assert np.bincount(pairs[0]).max() > 64
+    assert_equal(wt.graph.radius(x, x, 6.5), pairs)
+    assert_equal(wt.graph.radius_graph(x, 6.5), pairs[::-1, pairs[0] != pairs[1]])

@@ -8,6 +8,7 @@ import pytest
 
 import wgtensor as wt
 from tests.gpu.support import (
+    OPTIMIZED,
     assert_close,
     assert_equal,
     counted,
@@ -16,11 +17,12 @@ from tests.gpu.support import (
     summed_rows,
     whole_numbers,
 )
+from tests.ops.compare import salvaged
 from wgtensor.gpu import device
 
 LIMIT = 2**15
 with_low_limit = in_new_process(WGTENSOR_MAX_BINDING=str(LIMIT))
-with_usual_limit = in_new_process(WGTENSOR_MAX_BINDING=str(2**27), WGTENSOR_POISON="0")
+with_usual_limit = in_new_process(WGTENSOR_MAX_BINDING=str(2**27), WGTENSOR_POISON="0", **OPTIMIZED)
 
 
 @pytest.mark.kernel
@@ -73,7 +75,7 @@ def test_every_row_is_reached_and_bad_indices_are_still_reported():
     picked = x.index_select(0, wt.tensor([1, len(table) - 1]) + 1)
     with pytest.raises(IndexError, match=f"index_select: index {len(table)} "):
         wt.synchronize()
-    assert_equal(picked, [table[2] + 1, np.zeros(64)])
+    assert_equal(salvaged(picked), [table[2] + 1, np.zeros(64)])
 
 
 def both_layouts(data):
@@ -263,7 +265,6 @@ def test_cdist_of_6000_points():
 @in_new_process(WGTENSOR_MAX_BINDING="4096")
 def test_elements_of_every_width():
     """Odd sizes make pieces share words. Partial results stay wide, so halves round only once."""
-    wt.use_pytorch_dtypes(True)
     data, ids = whole_numbers(1501, 7) + 4, random_ids(1501, 5001)
     index = wt.tensor(ids.astype(np.int64))
     for name in ("int8", "float16", "int64"):

@@ -41,7 +41,7 @@ def test_elementwise(tuned):
 
 def test_grid_too_long_for_one_dispatch(tuned):
     sizes = around(MAX_WORKGROUPS * tuned.workgroup)
-    counting = wt.arange(sizes[-1])
+    counting = wt.arange(sizes[-1], dtype=wt.int32)
     for size in sizes:
         copied = counting[:size][::-1] + 1
         assert_equal(copied, np.arange(size, 0, -1, np.int32), size)
@@ -85,7 +85,7 @@ def test_scan_across_rows(tuned):
     for length in around(tuned.scan_chunk, tuned.scan_chunk**2, 4096):
         for width in (3, teams.NEIGHBOURS):
             data = random_ids(100, 2, length, width)
-            assert_equal(wt.tensor(data).cumsum(1), data.cumsum(1), length)
+            assert_equal(wt.tensor(data).cumsum(1, dtype=wt.int32), data.cumsum(1), length)
 
 
 def test_recurrence_behind_product_gradients(tuned):
@@ -124,8 +124,9 @@ def test_topk(k):
 
 
 def test_topk_of_keys_that_look_like_padding():
-    lowest = wt.full((5000,), -(2**31))
-    assert lowest.topk(7).indices.tolist() == list(range(7))
+    for dtype in (wt.int32, wt.int64):
+        lowest = wt.full((5000,), dtype.lowest, dtype=dtype)
+        assert lowest.topk(7).indices.tolist() == list(range(7))
 
 
 def test_kthvalue(tuned):
@@ -144,7 +145,10 @@ def test_median_of_more_blocks_than_one_invocation_adds_up(monkeypatch):
 
 def test_search():
     for length in around(2, 64, 1024):
-        edges, needles = np.sort(random_ids(length, length)), np.arange(-1, length + 1)
+        edges, needles = (
+            np.sort(random_ids(length, length)),
+            np.arange(-1, length + 1, dtype=np.int32),
+        )
         for side in ("left", "right"):
             found = wt.searchsorted(wt.tensor(edges), wt.tensor(needles), right=side == "right")
             assert_equal(found, edges.searchsorted(needles, side), length)
@@ -214,11 +218,12 @@ def test_row_widths(tuned):
         assert_equal(sums.index_select(0, wt.tensor(ids)), summed_rows(data, ids, 5)[ids], width)
 
 
-def test_widths_at_which_integers_stop_using_atomics(tuned):
+def test_widths_at_which_int32_stops_using_atomics(tuned):
     ids = random_ids(5, 100)
     for width in around(min(tuned.atomic_width, 8)):
         data = random_ids(1000, 100, width)
-        assert_equal(wt.segment_sum(wt.tensor(data), ids, 5), summed_rows(data, ids, 5), width)
+        totals = wt.zeros(5, width, dtype=wt.int32).index_add(0, ids, data)
+        assert_equal(totals, summed_rows(data, ids, 5), width)
 
 
 @pytest.mark.parametrize("in_place", [False, True])

@@ -14,6 +14,7 @@ from tests.gpu.support import (
     summed_rows,
     whole_numbers,
 )
+from tests.ops.compare import salvaged
 from wgtensor.gpu import device
 
 pytestmark = pytest.mark.kernel
@@ -68,7 +69,7 @@ def test_atomic_scatter_drops_padding_and_bad_ids(atomics_allowed):
     sums = wt.segment_sum(wt.tensor([1.0, 2, 4, 8]), wt.tensor([1, -1, 2, 1]) + 0, 2)
     with pytest.raises(IndexError, match="segment_sum"):
         wt.synchronize()
-    assert sums.tolist() == [0, 9]
+    assert salvaged(sums).tolist() == [0, 9]
 
 
 def test_atomics_replace_the_sort_where_the_adapter_has_them(atomics_allowed):

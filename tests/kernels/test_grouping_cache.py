@@ -12,6 +12,7 @@ from tests.gpu.support import (
     summed_rows,
     whole_numbers,
 )
+from tests.ops.compare import salvaged
 from wgtensor.kernels.derived import MAX_DERIVED
 
 DATA, IDS = whole_numbers(1000, 4), random_ids(50, 1000)
@@ -100,7 +101,7 @@ def test_every_use_of_a_bad_index_is_reported():
         sums = wt.segment_sum(x, index, 50)
         with pytest.raises(IndexError, match=r"segment_sum.* 50"):
             wt.synchronize()
-        assert_equal(sums, summed_rows(DATA[kept], IDS[kept] + 1, 50))
+        assert_equal(salvaged(sums), summed_rows(DATA[kept], IDS[kept] + 1, 50))
 
 
 def test_groupings_are_bounded_and_die_with_the_index():

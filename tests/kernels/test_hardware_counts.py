@@ -1,5 +1,7 @@
 """What the GPU variants cost, in dispatches, invocations and memory."""
 
+import numpy as np
+
 import wgtensor as wt
 import wgtensor.nn.functional as F
 from tests.gpu.support import assert_equal, counted, in_new_process, whole_numbers
@@ -25,7 +27,7 @@ def test_dispatches():
         parameter.grad = wt.randn(parameter.shape)
     limits = {
         "sort": (16, x.sort),
-        "sort of short rows": (2, rows[:8].sort),
+        "sort of short rows": (3, rows[:8].sort),  # Places, values, and places as int64.
         "topk": (8, lambda: logits[0].topk(1000)),
         "scan": (3, lambda: x.cumsum(0)),
         "sum": (2, x.sum),
@@ -59,10 +61,10 @@ def test_products():
         return ((x[ids] @ weight).view(10, 20, 24) + bias).relu()
 
     x, weight, bias = whole_numbers(9, 32), whole_numbers(32, 24), whole_numbers(24)
-    ids = [3, 8] * 100
+    ids = np.int32([3, 8] * 100)  # An int64 index takes a dispatch to narrow, on its first use.
     tensors = [wt.tensor(each) for each in (x, ids, weight, bias)]
     with counted() as cost:
-        result = wt.compile(layer, dynamic=True)(*tensors)
+        result = wt.compile(layer)(*tensors)
     assert cost.dispatches == 1, "the product takes the gather, and then does the rest"
     assert_equal(result, (x[ids] @ weight + bias).clip(0).reshape(10, 20, 24))
 

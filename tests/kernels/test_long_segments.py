@@ -1,15 +1,19 @@
 """Work that one loop could not finish on drivers that stop loops after 65,535 iterations."""
 
+import itertools
+
 import numpy as np
 import pytest
 
 import wgtensor as wt
-from tests.gpu.support import assert_close, assert_equal, counted, random_floats, whole_numbers
-
-SIZES = [
-    pytest.param(140_003, marks=pytest.mark.kernel),
-    pytest.param(5_000_000, marks=pytest.mark.slow),
-]
+from tests.gpu.support import (
+    EXHAUSTIVE,
+    assert_close,
+    assert_equal,
+    counted,
+    random_floats,
+    whole_numbers,
+)
 
 
 def power_law(size):
@@ -23,11 +27,18 @@ SORTED_IDS = {
     "segments of one": np.arange,
     "power law": power_law,
 }
+LONG = list(itertools.product(SORTED_IDS, [False, True]))
+VERY_LONG = [("one segment", True), ("segments of one", True), ("power law", False)]
 
 
-@pytest.mark.parametrize("ordered", [False, True])
-@pytest.mark.parametrize("lengths", SORTED_IDS)
-@pytest.mark.parametrize("size", SIZES)
+@pytest.mark.parametrize(
+    ("size", "lengths", "ordered"),
+    [pytest.param(140_003, *case, marks=pytest.mark.kernel) for case in LONG]
+    + [
+        pytest.param(5_000_000, *case, marks=pytest.mark.slow)
+        for case in (LONG if EXHAUSTIVE else VERY_LONG)
+    ],
+)
 def test_sum_maximum_and_gradient(size, lengths, ordered):
     ids, data = SORTED_IDS[lengths](size), whole_numbers(size)
     starts = np.flatnonzero(np.diff(ids, prepend=-1))
@@ -69,7 +80,7 @@ def test_long_gap_between_used_segments():
 
 @pytest.mark.kernel
 def test_contended_writes_to_one_element():
-    index, counting = wt.zeros(140_003, dtype=wt.int32), wt.arange(140_003)
+    index, counting = wt.zeros(140_003, dtype=wt.int32), wt.arange(140_003, dtype=wt.int32)
     one = wt.zeros(1, dtype=wt.int32)
     assert one.scatter(0, index, counting).item() == 140_002
     assert one.scatter_add(0, index, wt.ones_like(index)).item() == 140_003

@@ -10,7 +10,7 @@ from wgtensor.kernels import tuning
 
 pytestmark = pytest.mark.kernel
 
-MODES = {"eager": lambda f: f, "replay": wt.compile, "dynamic": wt.compile(dynamic=True)}
+MODES = {"eager": lambda f: f, "compiled": wt.compile}
 
 
 def parameters_with_gradients():

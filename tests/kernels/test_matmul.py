@@ -15,7 +15,7 @@ pytestmark = pytest.mark.kernel
 LAYOUTS = {
     "rows": wt.tensor,
     "columns": lambda data: wt.tensor(data.swapaxes(-1, -2)).transpose(-1, -2),
-    "unaligned": lambda data: wt.tensor(np.append(np.nan, data))[1:].view(data.shape),
+    "unaligned": lambda data: wt.tensor(np.append(np.float32(np.nan), data))[1:].view(data.shape),
     "reversed": lambda data: wt.tensor(data[..., ::-1, ::-1])[..., ::-1, ::-1],
 }
 # One layout for each way in which the shader loads an operand.
@@ -103,11 +103,9 @@ def test_batches_that_broadcast():
     assert_equal(wt.tensor(a) @ wt.tensor(b), a @ b)
 
 
-@pytest.mark.parametrize("switched", [False, True], ids=["watched", "plain int32"])
-def test_integers_past_the_precision_of_floats(switched, request):
-    if switched:
-        request.getfixturevalue("pytorch_dtypes")
-    a = (whole_numbers(17, 5) * 4001).astype(np.int32)
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_integers_past_the_precision_of_floats(dtype):
+    a = (whole_numbers(17, 5) * 4001).astype(dtype)
     assert_equal(wt.tensor(a) @ wt.tensor(a.T), a @ a.T)
 
 
@@ -118,10 +116,9 @@ def test_expressions_before_and_after_a_product(m, k, n):
 
     x, ids = whole_numbers(7, k), np.arange(m) % 7
     weight, bias = whole_numbers(k, n), whole_numbers(m * n)
-    for dynamic in (False, True):
-        found = wt.compile(layer, dynamic=dynamic)(*map(wt.tensor, (x, ids, weight, bias)))
-        assert_equal(found[0], (x[ids] @ -weight).ravel() * 2 + bias > 4)
-        assert_equal(found[1], x @ weight + 1)
+    found = wt.compile(layer)(*map(wt.tensor, (x, ids, weight, bias)))
+    assert_equal(found[0], (x[ids] @ -weight).ravel() * 2 + bias > 4)
+    assert_equal(found[1], x @ weight + 1)
 
 
 def test_enough_tiles_for_the_largest():
@@ -131,13 +128,12 @@ def test_enough_tiles_for_the_largest():
     check(rows + 4, 20, 68, "columns", "columns")
 
 
-@pytest.mark.parametrize("dynamic", [False, True])
-def test_an_epilogue_ends_at_a_reshape_that_is_no_view_and_at_the_binding_limit(dynamic):
+def test_an_epilogue_ends_at_a_reshape_that_is_no_view_and_at_the_binding_limit():
     def layer(x, weight, bias, *terms):
         return (x @ weight + bias).flatten() * 2, sum(terms, -(x @ -weight))
 
     x, weight, bias = whole_numbers(5, 3), whole_numbers(3, 4), whole_numbers(4)
     terms = whole_numbers(min(device.get().max_bindings, 10), 5, 4)
-    found = wt.compile(layer, dynamic=dynamic)(*map(wt.tensor, (x, weight, bias, *terms)))
+    found = wt.compile(layer)(*map(wt.tensor, (x, weight, bias, *terms)))
     assert_equal(found[0], (x @ weight + bias).ravel() * 2)
     assert_equal(found[1], x @ weight + terms.sum(0))

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import wgtensor as wt
-from tests.gpu.support import in_new_process
+from tests.gpu.support import EXHAUSTIVE, QUICK, in_new_process
 from tests.ops import layouts
-from tests.ops.selections import differentiable_samples
+from tests.ops.selections import ALIKE, differentiable_samples
 from tests.ops.table import OPS
 from tests.ops.test_gradients import check_gradient
 from tests.ops.test_values import check
@@ -16,7 +16,6 @@ from wgtensor.gpu import device
 from wgtensor.gpu.buffer import Window
 
 LIMIT = 8
-QUICK = {"GALLIVM_PERF": "nopt", "LP_NUM_THREADS": "0"}  # As in tests/conftest.py.
 SHARES = 2  # Processes, so that workers can share the table.
 
 
@@ -56,21 +55,23 @@ def run_table(ops, checks):
 @pytest.mark.slow
 @pytest.mark.parametrize("share", range(SHARES))
 @in_new_process(WGTENSOR_MAX_BINDING=str(LIMIT), WGTENSOR_BASELINE="1", **QUICK)
-def test_the_typical_sample_of_every_op(share):
+def test_typical_samples(share):
     """In baseline mode, where a piece that needed one more binding than the whole would fail."""
 
     def checks(op):
         for sample in differentiable_samples(op)[:1]:
             check_gradient(op, sample, layouts.contiguous)
 
-    run_table(np.array_split(OPS, SHARES)[share], checks)
+    # Every elementwise op is split by the same code, so a quarter of them stand for the rest.
+    ops = [op for n, op in enumerate(OPS) if EXHAUSTIVE or op not in ALIKE or n % 4 == 0]
+    run_table(np.array_split(ops, SHARES)[share], checks)
 
 
 @pytest.mark.kernel
 @pytest.mark.skipif(
     not os.environ.get("WGTENSOR_TEST_SPLIT_TABLE"), reason="too slow for `make test`"
 )
-@pytest.mark.parametrize("share", range(8))
+@pytest.mark.parametrize("share", range(0, 8, 1 if EXHAUSTIVE else 4))
 @in_new_process(WGTENSOR_MAX_BINDING=str(LIMIT), WGTENSOR_SHADER_DUMP=None, **QUICK)
 def test_every_sample_dtype_and_layout(share):
     def checks(op):

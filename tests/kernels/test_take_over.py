@@ -123,7 +123,7 @@ def copied_into_a_closure(x):
 
 def assigned_as_data(x):
     target = wt.empty(ROWS, WIDTH)
-    target.data = x
+    target.data = x.clone()
     return target
 
 
@@ -217,13 +217,13 @@ def test_earlier_queued_reads_see_the_old_values():
     assert_equal(doubled, BASE * 2)
 
 
-def test_a_write_during_a_capture_leaves_the_value_that_it_replaced():
+def test_a_write_in_a_compiled_call_leaves_the_value_that_it_replaced():
     outer = wt.tensor([0.0, 0.0])
 
     @wt.compile
     def overwrite():
         constant = wt.tensor([1.0, 2.0])
-        outer.data = constant
+        outer.data = constant.clone()
         outer[0] = 9
         return constant
 

@@ -45,13 +45,15 @@ def test_no_gradients_have_norm_zero():
 
 
 @pytest.mark.parametrize("clip", [clip_grad_norm_, clip_grad_value_])
-def test_a_used_up_generator_warns_at_the_callers_line(clip, recwarn):
+def test_a_used_up_generator_raises_and_an_empty_iterator_warns(clip, recwarn):
     parameters = wt.nn.Linear(1, 1).parameters()
     clip(parameters, 1.0)
     clip([], 1.0)
     assert not recwarn
-    with pytest.warns(UserWarning, match=f"{clip.__name__}: the iterator .* is empty") as caught:
+    with pytest.raises(ValueError, match=f"{clip.__name__}: the generator .* is used up"):
         clip(parameters, 1.0)
+    with pytest.warns(UserWarning, match=f"{clip.__name__}: the iterator .* is empty") as caught:
+        clip(iter([]), 1.0)
     assert caught[0].filename == __file__
 
 

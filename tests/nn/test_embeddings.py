@@ -24,7 +24,7 @@ def test_one_hot():
     assert F.one_hot(wt.tensor([[1], [0]])).tolist() == [[[0, 1]], [[1, 0]]]
     assert F.one_hot(wt.tensor(2), 4).tolist() == [0, 0, 1, 0]
     assert F.one_hot([], 3).shape == (0, 3)
-    assert F.one_hot([0], 1).dtype == wt.int32
+    assert F.one_hot([0], 1).dtype == wt.int64
     assert wt.vmap(lambda i: F.one_hot(i, 2))(wt.tensor([1, 0])).tolist() == [[0, 1], [1, 0]]
 
 

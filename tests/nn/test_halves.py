@@ -40,7 +40,7 @@ def test_a_module_converts_its_floats_in_place(dtype):
 
 @over_halves
 @pytest.mark.parametrize("wrap", [lambda f: f, wt.compile], ids=["eager", "compiled"])
-def test_training_follows_float32(dtype, wrap, pytorch_dtypes):
+def test_training_follows_float32(dtype, wrap):
     def losses(model):
         optimizer = wt.optim.Adam(model.parameters(), lr=0.05)
 
@@ -77,15 +77,6 @@ def test_clipping_takes_a_norm_beyond_float16():
     assert weight.grad.tolist() == [0.5] * 4
 
 
-def test_files_keep_their_dtypes_only_in_pytorchs_mode(tmp_path, either_mode):
-    dtypes = [wt.bool, wt.uint8, wt.int8, wt.int16, wt.int32, wt.long, wt.half, wt.bfloat16]
-    wt.save({x.name: wt.tensor([1, 0, 1], x) for x in dtypes}, tmp_path / "all")
-    loaded, keeps = wt.load(tmp_path / "all"), wt.are_pytorch_dtypes_enabled()
-    for dtype in dtypes:
-        assert loaded[dtype.name].dtype is (dtype if keeps else dtype.compute)
-        assert loaded[dtype.name].tolist() == [1, 0, 1]
-
-
 @over_halves
 def test_loading_in_a_half_never_holds_float32(tmp_path, dtype):
     wt.save(nn.Linear(512, 512, bias=False).state_dict() | {"ids": wt.arange(3)}, tmp_path / "w")
@@ -98,3 +89,12 @@ def test_loading_in_a_half_never_holds_float32(tmp_path, dtype):
     model.load_state_dict(state, assign=True)
     assert wt.equal(model.weight, wt.load(tmp_path / "w")["weight"].to(dtype))
     assert model.weight.dtype is dtype
+
+
+def test_a_product_need_fit_float16_only_after_its_scale():
+    x = wt.full((1, 1, 2), 256.0, dtype=wt.float16)
+    for found in (
+        x[..., :1].baddbmm(x, x.mT, beta=0, alpha=0.25),
+        x[0, 0, 0].addmm(x[0], x[0].T, beta=0.0, alpha=0.25),
+    ):
+        assert (found.dtype, found.item()) == (wt.float16, 2.0**15)

@@ -157,7 +157,7 @@ def test_load_state_dict_can_exchange_a_modules_own_tensors():
         (lambda s: s.update(extra=wt.ones(1)), ValueError, r"unexpected keys \['extra'\]"),
         (lambda s: s.update({"body.2.weight": wt.ones(3)}), ValueError, r"\(3,\) .* \(3, 3\)"),
         (lambda s: s.update({"body.2.weight": "text"}), TypeError, "must be a tensor, not str"),
-        (lambda s: s.update(seen=np.array(2**40)), OverflowError, "load_state_dict"),
+        (lambda s: s.update(seen=np.array(2**63, np.uint64)), OverflowError, "load_state_dict"),
     ],
 )
 def test_a_failed_load_changes_nothing(spoil, kind, message):

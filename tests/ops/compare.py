@@ -11,18 +11,18 @@ VALUE_TOLERANCE = 1e-5
 GRADIENT_TOLERANCE = 5e-5
 SECOND_ORDER_TOLERANCE = 3e-4
 
-_DTYPE_OF_KIND = {"f": np.float32, "i": np.int32, "u": np.int32, "b": np.bool_}
-
 
 def assert_matches(tensor, expected, tolerance=VALUE_TOLERANCE):
-    """Check shape, dtype and values. Integers and booleans must be equal."""
+    """Check shape, dtype and values. Floats must be float32, and all else just as expected."""
     expected = np.asarray(expected)
     actual = tensor.numpy()
     assert tuple(tensor.shape) == actual.shape == expected.shape
-    assert actual.dtype == _DTYPE_OF_KIND[expected.dtype.kind]
+    assert actual.dtype.name == ("float32" if expected.dtype.kind == "f" else expected.dtype.name)
     if expected.dtype.kind == "f":
-        np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance)
-    else:
+        # The call that explains a difference takes longer than most of the ops.
+        if not np.allclose(actual, expected, tolerance, tolerance, equal_nan=True):
+            np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance)
+    elif not np.array_equal(actual, expected):
         np.testing.assert_array_equal(actual, expected)
 
 
@@ -65,3 +65,8 @@ def noting(*context):
     except BaseException as failure:
         failure.add_note(" ".join(getattr(part, "__name__", None) or str(part) for part in context))
         raise
+
+
+def salvaged(failed):
+    """What ran despite an error that has been raised. The failed result would raise it again."""
+    return wt.zeros_like(failed).copy_(failed.detach())

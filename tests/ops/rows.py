@@ -21,7 +21,7 @@ ALL = ("float32", "int32", "bool")
 
 @dataclass(frozen=True, eq=False)
 class Operand:
-    """A tensor argument. `draw(rng, dtype)` gives its values as float64, int64 or bool."""
+    """A tensor argument. `draw(rng, dtype)` gives its values as float64, bool or integers."""
 
     label: str
     shape: tuple[int, ...]
@@ -46,10 +46,11 @@ def data(*shape, low=-3.0, high=3.0, signed=False, zeros=0, dtype=None):
         if kind == "bool":
             return np.asarray(rng.random(shape) < 0.5)
         if kind == "int32":
-            values = rng.integers(math.ceil(low), math.floor(high) + 1, shape)
+            values = rng.integers(math.ceil(low), math.floor(high) + 1, shape).astype(np.int32)
         else:
             values = rng.uniform(low, high, shape).astype(np.float32).astype(np.float64)
-        values = np.array(values * rng.choice([-1, 1], shape) if signed else values)
+        signs = rng.choice([-1, 1], shape) if signed else 1
+        values = np.array(values * signs, values.dtype)
         values.flat[rng.permutation(values.size)[:zeros]] = 0
         return values
 
@@ -70,7 +71,7 @@ def factors(*shape, zeros=0):
 
 
 def index(*shape, below, low=0, ordered=False, sets_shape=False):
-    """Integers in [low, below), repeats included."""
+    """int64s in [low, below), repeats included."""
 
     def draw(rng, _):
         values = np.asarray(rng.integers(low, max(below, low + 1), shape))
@@ -98,7 +99,7 @@ def fixed(values, sets_shape=False):
 def given(values):
     """The same values in every draw, of the dtype under test."""
     array = np.asarray(values)
-    host_dtypes = {"float32": np.float64, "int32": np.int64, "bool": np.bool_}
+    host_dtypes = {"float32": np.float64, "int32": np.int32, "bool": np.bool_}
     return Operand(str(values), array.shape, lambda _, dtype: array.astype(host_dtypes[dtype]))
 
 

@@ -154,7 +154,7 @@ def test_write_that_would_grow_the_target_is_refused():
 
 
 def test_write_keeps_the_dtype_of_the_target():
-    x = wt.tensor([1, 2, 3])
+    x = wt.tensor([1, 2, 3], wt.int32)
     x[0] = 7.9
     x[1:] = floats([-2.9, 4.5])
     assert x.dtype is wt.int32

@@ -188,7 +188,7 @@ def test_reads_ignore_the_elements_beside_them(read):
 
 def test_tanh_pow_and_remainder_where_drivers_go_wrong():
     np.testing.assert_allclose(floats([-200, 45, 95, 1e-6]).tanh().numpy(), [-1, 1, 1, 1e-6], 1e-6)
-    for make in (floats, wt.tensor):
+    for make in (floats, wt.tensor, lambda values: wt.tensor(values, wt.int32)):
         assert_equals(make([-3, -2, 0]) ** make([2, 3, 0]), [9, -8, 1])
         assert_equals(make([-1, -7, 9]) % 5, [4, 3, 4])
 

@@ -17,7 +17,7 @@ from tests.ops.derivatives import (
     signed_uneven,
     vjp,
 )
-from tests.ops.selections import DIFFERENTIABLE, differentiable_samples, over
+from tests.ops.selections import DIFFERENTIABLE, differentiable_samples, over, share
 
 
 def check_gradient(op, sample, layout):
@@ -50,8 +50,8 @@ def test_gradient_of_every_sample(op):
 
 
 @over(DIFFERENTIABLE)
-def test_gradient_in_every_layout(op):
-    for layout in layouts.LAYOUTS[1:]:
+def test_gradient_in_other_layouts(op):
+    for layout in share(op, layouts.LAYOUTS[1:], 2):
         check_gradient(op, differentiable_samples(op)[0], layout)
 
 

@@ -52,11 +52,18 @@ def test_memory_mapped_array(make, tmp_path):
     assert_matches(getattr(wt, make)(np.load(tmp_path / "grid.npy", mmap_mode="r")), GRID)
 
 
-@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i1", "i2", "i8", "u1", "u2", "u4", "u8"])
-def test_host_dtypes_become_float32_or_int32(dtype):
-    array = np.array([0, 1, 127], dtype)
-    assert_matches(wt.tensor(array), array, tolerance=0)
-    assert_matches(wt.tensor(array[2]), array[2], tolerance=0)
+@pytest.mark.parametrize(
+    ("given", "kept"),
+    [
+        *[(each, each) for each in ("f2", "f4", "i1", "i2", "i4", "i8", "u1")],
+        *[("f8", "f4"), ("u2", "i4"), ("u4", "i8"), ("u8", "i8")],
+    ],
+)
+def test_host_dtypes_are_kept_or_become_the_nearest_there_is(given, kept):
+    array = np.array([0, 1, 127], given)
+    for data in (array, array[2], array.astype(f">{given}")):
+        found = wt.tensor(data).numpy()
+        assert found.dtype == kept and found.tolist() == data.tolist()
 
 
 @pytest.mark.parametrize(
@@ -85,25 +92,30 @@ def test_tensor_of_a_tensor_is_a_copy_without_history():
     assert_equals(x, [1, 2])
 
 
-def test_ends_of_int32_survive():
-    ends = [-(2**31), 2**31 - 1, 2**24 + 1]
-    assert wt.tensor(ends).tolist() == ends
-    assert wt.tensor(np.array(ends, np.int64)).tolist() == ends
+@pytest.mark.parametrize("dtype", [wt.int32, wt.int64], ids=str)
+def test_the_ends_of_an_integer_dtype_survive(dtype):
+    ends = [dtype.lowest, dtype.highest, 2**24 + 1]
+    assert wt.tensor(ends, dtype).tolist() == ends
+    assert wt.tensor(np.array(ends, np.int64), dtype).tolist() == ends
 
 
 @pytest.mark.parametrize(
-    "values",
-    [2**31, [0, -(2**31) - 1], [2**70], np.array([2**31], np.uint32), np.array([2**63], np.uint64)],
+    ("values", "dtype"),
+    [
+        *[(x, None) for x in (2**63, [0, -(2**63) - 1], [2**70], np.array([2**63], np.uint64))],
+        *[(x, wt.int32) for x in (2**31, [0, -(2**31) - 1], np.array([2**31], np.uint32))],
+    ],
     ids=str,
 )
-def test_integer_outside_int32_is_refused(values):
-    with pytest.raises(OverflowError, match=str(np.ravel(values)[-1])):
-        wt.tensor(values)
+def test_integer_outside_its_dtype_is_refused(values, dtype):
+    with pytest.raises(OverflowError, match=str(np.asarray(values, object).flat[-1])):
+        wt.tensor(values, dtype)
 
 
-def test_integer_operand_outside_int32_is_refused():
+@pytest.mark.parametrize("dtype", [wt.int32, wt.int64], ids=str)
+def test_integer_operand_outside_the_dtype_is_refused(dtype):
     with pytest.raises(OverflowError):
-        wt.tensor([1]) + 2**31
+        wt.tensor([1], dtype) + (dtype.highest + 1)
     assert_equals(floats([0]) + 2**31, [2**31])
 
 
@@ -129,9 +141,9 @@ def test_asking_for_another_dtype_names_those_there_are():
 
 
 def test_long_is_the_index_type():
-    assert wt.long is wt.int64 is wt.int32
+    assert wt.long is wt.int64
     assert wt.tensor([1.5], dtype=wt.long).tolist() == [1]
-    assert wt.ones(1).long().dtype is wt.int32
+    assert wt.ones(1).long().dtype is wt.int64
 
 
 @pytest.mark.kernel
@@ -170,7 +182,7 @@ def test_one_value_from_many_is_refused(read):
 def test_asarray():
     x = wt.tensor(GRID).permute(2, 0, 1)
     np.testing.assert_array_equal(np.asarray(x), GRID.transpose(2, 0, 1))
-    assert np.asarray(x).dtype == np.int32
+    assert np.asarray(x).dtype == np.int64
     assert np.asarray(x, np.float64).dtype == np.float64
 
 
@@ -194,7 +206,7 @@ def test_lists_and_arrays_work_as_operands_on_either_side():
     assert_equals(np.ones((1, 3)) @ x, [6])
     assert_equals(x[np.int64(1)], 2)
     assert_equals(x[[True, False, True]], [1, 3])
-    assert_equals(x[np.array([2, 0], np.uint8)], [3, 1])
+    assert_equals(x[np.array([2, 0], np.uint16)], [3, 1])
 
 
 def test_device_arguments_of_ported_code_are_accepted():
@@ -233,7 +245,7 @@ def test_pickle_and_deepcopy(duplicate):
 def test_empty_has_the_shape_and_dtype_asked_for():
     like = wt.ones(2, 3, dtype=wt.int32)
     for x in (wt.empty(2, 3, dtype=wt.int32), wt.empty_like(like), like.new_empty((2, 3))):
-        assert_matches(x.fill_(4), np.full((2, 3), 4))
+        assert_matches(x.fill_(4), np.full((2, 3), 4, np.int32))
 
 
 def test_new_tensor_takes_the_dtype_of_its_model():
@@ -250,7 +262,7 @@ def test_limits_and_constants():
     assert wt.get_default_dtype() is wt.float32
     for name in ("eps", "min", "max", "tiny"):
         assert getattr(wt.finfo(wt.float32), name) == getattr(np.finfo(np.float32), name)
-    assert (wt.iinfo(wt.long).min, wt.iinfo(wt.long).max) == (-(2**31), 2**31 - 1)
+    assert (wt.iinfo(wt.long).min, wt.iinfo(wt.long).max) == (-(2**63), 2**63 - 1)
     np.testing.assert_equal([wt.e, wt.pi, wt.inf, wt.nan], [np.e, np.pi, np.inf, np.nan])
 
 

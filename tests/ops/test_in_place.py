@@ -30,7 +30,9 @@ def fits(op, sample, dtype):
     """Whether the first operand has the result's shape, and a dtype that can hold it."""
     arrays = sample.draw(dtype)
     result = op.expect(sample, arrays)[0]
-    return result.shape == arrays[0].shape and np.can_cast(result.dtype, arrays[0].dtype)
+    return result.shape == arrays[0].shape and np.can_cast(
+        result.dtype, arrays[0].dtype, "same_kind"
+    )
 
 
 def check_write(op, sample, layout, dtype):

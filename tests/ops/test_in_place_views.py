@@ -49,8 +49,7 @@ def test_compiled_functions_see_the_new_shape():
     kept.unsqueeze_(1)
     assert doubled().shape == (1, 2, 1)
     widen = wt.compile(lambda x: x.unsqueeze_(0))
-    with pytest.warns(RuntimeWarning, match="changes the shape"):
-        assert widen(widen(kept)) is kept
+    assert widen(widen(kept)) is kept
     assert kept.shape == (1, 1, 2, 1)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import wgtensor as wt
-from tests.ops.compare import assert_equals, floats, leaf, on_device
+from tests.ops.compare import assert_equals, floats, leaf, on_device, salvaged
 
 F = wt.nn.functional
 
@@ -78,13 +78,13 @@ def test_host_index_that_would_wrap_into_range_is_an_index_error(name):
 
 @pytest.mark.kernel
 @pytest.mark.parametrize("name", READS)
-def test_bad_read_on_the_device_gives_zero_and_is_raised_once(name):
+def test_bad_read_on_the_device_gives_zero_and_is_raised(name):
     for bad in bad_indices(name):
         later = READS[name](five(), on_device([4, bad, 0])) + 1
         with pytest.raises(IndexError) as raised:
             later.numpy()
         assert_describes(raised, name, bad)
-        assert_equals(later, [51, 1, 11])
+        assert_equals(salvaged(later), [51, 1, 11])
 
 
 @pytest.mark.kernel
@@ -141,7 +141,7 @@ def test_each_axis_is_checked_on_its_own():
     out = x[on_device([0, 1]), on_device([5, 1])]
     with pytest.raises(IndexError, match=r"index 5 .*size 4"):
         wt.synchronize()
-    assert_equals(out, [0, 5])
+    assert_equals(salvaged(out), [0, 5])
     x[on_device([1]), on_device([-5])] = -1
     with pytest.raises(IndexError, match=r"index -5 .*size 4"):
         wt.synchronize()
@@ -158,7 +158,7 @@ def test_bad_read_sends_no_gradient():
     x[on_device([2, 3])].backward(floats([5, 7]))
     with pytest.raises(IndexError):
         wt.synchronize()
-    assert_equals(x.grad, [0, 0, 5])
+    assert_equals(salvaged(x.grad), [0, 0, 5])
 
 
 def test_index_that_was_written_to_is_judged_by_its_new_values():
@@ -188,7 +188,7 @@ def test_segment_id_that_is_too_large_is_dropped_and_reported(ordered):
     out = wt.segment_sum(floats([1, 2, 4]), on_device([0, 1, 7]), 2, ordered)
     with pytest.raises(IndexError, match=r"segment_sum.*7.*2"):
         wt.synchronize()
-    assert_equals(out, [1, 2])
+    assert_equals(salvaged(out), [1, 2])
 
 
 @pytest.mark.parametrize("ids", [[1, 0, 1], [1, -1, 0]], ids=["adjacent", "across padding"])

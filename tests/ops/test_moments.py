@@ -126,7 +126,7 @@ def test_values_that_are_not_finite():
 
 @each_mode
 def test_cdist_through_a_product_and_its_gradient(mode):
-    distances = mode(lambda x: wt.cdist(x[:30], x[30:]))
+    distances = mode(lambda x: wt.cdist(x[:30], x[30:], 2, "use_mm_for_euclid_dist"))
 
     @few_examples
     @given(far_data((70, 16)))
@@ -147,7 +147,8 @@ def test_an_odd_row_does_not_spoil_the_other_distances(odd):
     data = np.random.default_rng(0).normal(size=(40, 8)).astype(np.float32)
     data[30] = odd
     expected = np.linalg.norm(data[:30, None] - data[31:], axis=-1)
-    assert_accurate(wt.cdist(floats(data[:30]), floats(data[30:]))[:, 1:], expected)
+    for mode in ("use_mm_for_euclid_dist_if_necessary", "use_mm_for_euclid_dist"):
+        assert_accurate(wt.cdist(floats(data[:30]), floats(data[30:]), 2, mode)[:, 1:], expected)
 
 
 @few_examples
@@ -168,3 +169,12 @@ def test_variance_stores_nothing_of_the_datas_size():
     x.var(1)
     assert wt.counters().dispatches - dispatches <= 8
     assert wt.memory.stats().peak_bytes - active < 0.1 * 4 * x.numel()
+
+
+def test_the_zero_norm_counts_nan():
+    assert wt.tensor([0.0, np.nan, -2.0]).norm(0).item() == 2
+
+
+def test_a_count_of_differences_does_not_hide_nan():
+    found = wt.cdist([[np.nan, 1.0], [np.inf, 1.0]], [[0.0, 0.0]], 0)
+    np.testing.assert_array_equal(found.numpy(), [[np.nan], [2]])

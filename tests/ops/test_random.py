@@ -94,7 +94,7 @@ def test_normal_takes_a_mean_and_a_deviation_for_each_element():
 @pytest.mark.kernel
 def test_randint_covers_its_range_evenly():
     values = wt.randint(-3, 4, (COUNT,))
-    assert values.dtype is wt.int32
+    assert values.dtype is wt.int64
     assert_frequencies(np.bincount(values.numpy() + 3), [1 / 7] * 7)
 
 
@@ -209,7 +209,8 @@ def test_each_thread_has_its_own_default_generator():
         (ValueError, lambda: wt.zeros(2).normal_(0, -1)),
         (ValueError, lambda: wt.zeros(2).uniform_(1, 0)),
         (ValueError, lambda: wt.randint(3, 3, (2,))),
-        (OverflowError, lambda: wt.randint(2**40, (2,))),
+        (OverflowError, lambda: wt.randint(2**40, (2,), dtype=wt.int32)),
+        (OverflowError, lambda: wt.randint(2**70, (2,))),
         (ValueError, lambda: wt.randperm(-1)),
         (ValueError, lambda: wt.multinomial(wt.ones(2), 3)),
         (ValueError, lambda: wt.multinomial(wt.ones(2, 2, 2), 1)),

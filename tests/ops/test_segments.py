@@ -101,11 +101,10 @@ def test_product_gradient_where_the_total_overflows_or_is_not_finite(multiply):
 
 
 @each_product
-@pytest.mark.filterwarnings("ignore:an int32 result")
 def test_integer_products_are_exact_and_wrap(multiply):
-    array = np.array([4097, 4099, -3, 0, 7, 65_537, 65_539, -1])
+    array = np.array([2**24 + 1, 2**24 + 3, -3, 0, 7, 2**32 + 1, 2**32 + 3, -1])
     lengths = [2, 0, 3, 3]
-    assert_matches(multiply(wt.tensor(array), lengths), products(array, lengths).astype(np.int32))
+    assert_matches(multiply(wt.tensor(array), lengths), products(array, lengths))
 
 
 @each_product
@@ -135,14 +134,15 @@ def test_second_and_third_derivatives_of_a_product(multiply, values):
     ],
 )
 def test_empty_segments(name, as_float, as_int, ordered):
-    for x, empty in ((floats([4]), as_float), (wt.tensor([4]), as_int)):
+    for x, empty in ((floats([4]), as_float), (wt.tensor([4], wt.int32), as_int)):
         out = segment_op(name)(x, [1], 3, ordered)
         assert out[::2].tolist() == [empty, empty]
 
 
 def test_fill_value_goes_only_to_empty_segments():
     assert_equals(wt.segment_max(floats([-inf, -5]), [0, 2], 3, fill_value=0), [-inf, 0, -5])
-    assert_equals(wt.segment_min(wt.tensor([HIGHEST, 5]), [0, 2], 3, fill_value=0), [HIGHEST, 0, 5])
+    highest = wt.tensor([HIGHEST, 5], wt.int32)
+    assert_equals(wt.segment_min(highest, [0, 2], 3, fill_value=0), [HIGHEST, 0, 5])
 
 
 @each_order
@@ -183,7 +183,7 @@ def test_argmax_and_argmin_give_the_first_row_of_a_tie():
     ids = np.random.default_rng(0).integers(0, 5, 3000)
     array = np.random.default_rng(1).integers(0, 3, (3000, 2))
     for name, pick in (("argmax", np.argmax), ("argmin", np.argmin)):
-        for values in (array, array.astype(float)):
+        for values in (array, array.astype(np.int32), array.astype(float)):
             expected = segments.position(pick)(values, ids)
             assert_matches(segment_op(name)(wt.tensor(values), ids), expected)
 
@@ -192,7 +192,7 @@ def test_argmax_and_argmin_of_extreme_values():
     ids = [0, 0, 1, 1, 1]
     assert_equals(wt.segment_argmax(floats([-inf, -inf, 1, nan, nan]), ids), [0, 3])
     assert_equals(wt.segment_argmin(floats([inf, inf, 1, nan, nan]), ids), [0, 3])
-    assert_equals(wt.segment_argmax(wt.tensor([LOWEST, LOWEST, 1, 2, 2]), ids), [0, 3])
+    assert_equals(wt.segment_argmax(wt.tensor([LOWEST, LOWEST, 1, 2, 2], wt.int32), ids), [0, 3])
 
 
 def test_ties_are_shared_column_by_column():
@@ -201,10 +201,11 @@ def test_ties_are_shared_column_by_column():
     assert_matches(x.grad, [[-2.0, 3], [-2, 0], [0, 3], [1, 2]])
 
 
-def test_integer_means_round_down():
-    x, ids = wt.tensor([3, 4, -3, -4]), [0, 0, 1, 1]
-    assert_matches(wt.segment_mean(x, ids), [3, -4])
-    assert_matches(wt.segment_reduce(x, "mean", lengths=wt.tensor([2, 2])), [3, -4])
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_integer_means_round_down(dtype):
+    x, ids = wt.tensor(dtype([3, 4, -3, -4])), [0, 0, 1, 1]
+    assert_matches(wt.segment_mean(x, ids), dtype([3, -4]))
+    assert_matches(wt.segment_reduce(x, "mean", lengths=wt.tensor([2, 2])), dtype([3, -4]))
 
 
 def test_number_of_segments_defaults_to_the_largest_id_plus_one():

@@ -21,9 +21,7 @@ WITHOUT_A_ROW = {
         is_floating_point equal allclose FloatTensor LongTensor cuda type element_size finfo iinfo
         get_default_dtype e inf nan pi
     """,
-    "ops/test_dtype_modes.py": """
-        use_pytorch_dtypes are_pytorch_dtypes_enabled half bfloat16 byte char short
-    """,
+    "ops/test_every_dtype.py": "half bfloat16 byte char short",
     "optim/test_sparse.py": "is_sparse to_dense coalesce indices values",
     "ops/test_einsum.py": "einsum",
     "ops/test_aliasing.py": "is_contiguous stride storage_offset",

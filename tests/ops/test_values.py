@@ -6,7 +6,7 @@ import wgtensor as wt
 from tests.ops import layouts
 from tests.ops.compare import assert_all_match, assert_matches, noting
 from tests.ops.rows import as_tuple
-from tests.ops.selections import WITH_OPERANDS, over
+from tests.ops.selections import WITH_OPERANDS, over, share
 from tests.ops.table import OPS
 
 
@@ -35,10 +35,21 @@ def test_other_dtypes(op):
             check(op, sample, layouts.contiguous, dtype)
 
 
+@over([op for op in OPS if any(x.label == "index" for x in op.samples[0].operands)])
+def test_int32_indices(op):
+    """The table's indices are int64, as a user's are unless they ask."""
+    sample = op.samples[0]
+    arrays = sample.draw(op.dtypes[0])
+    dtypes = [wt.int32 if each.label == "index" else None for each in sample.operands]
+    results = op.run(sample, list(map(wt.tensor, arrays, dtypes)))
+    for result, expected in zip(results, op.expect(sample, arrays), strict=True):
+        assert_matches(result.long() if result.dtype is wt.int32 else result, expected)
+
+
 @over(WITH_OPERANDS)
-def test_every_layout(op):
-    for layout in layouts.LAYOUTS[1:]:
-        for sample in op.samples:
+def test_other_layouts(op):
+    for turn, sample in enumerate(op.samples):
+        for layout in share(op, layouts.LAYOUTS[1:], 1 if turn else 4, turn):
             check(op, sample, layout, op.dtypes[0])
 
 

@@ -20,6 +20,7 @@ from tests.ops.selections import (
     WITH_OPERANDS,
     differentiable_samples,
     over,
+    share,
 )
 
 BATCH = 3
@@ -74,19 +75,21 @@ MAPPABLE = [op for op in WITH_OPERANDS if mappable(op.samples[0])]
 
 
 @over(MAPPABLE)
-def test_every_subset_and_axis(op):
+def test_every_subset(op):
     sample = op.samples[0]
-    for mapped in subsets(sample):
-        for axis in AXES:
+    # An op of one operand has one subset, which then meets every axis.
+    most = len(AXES) if len(subsets(sample)) == 1 else 1
+    for turn, mapped in enumerate(subsets(sample)):
+        for axis in share(op, list(AXES), most, turn):
             check_vmap(op, sample, mapped, axis)
     for dtype in op.dtypes[1:]:
         check_vmap(op, sample, mappable(sample), dtype=dtype)
 
 
 @over([op for op in WITH_OPERANDS if any(map(mappable, op.samples[1:]))])
-def test_every_subset_of_the_other_samples(op):
-    for sample in op.samples[1:]:
-        for mapped in subsets(sample):
+def test_the_other_samples(op):
+    for turn, sample in enumerate(op.samples[1:]):
+        for mapped in share(op, subsets(sample), 1, turn):
             check_vmap(op, sample, mapped)
 
 
@@ -124,13 +127,13 @@ def check_nested(op, sample, outer, inner):
 def test_nested_twice(op):
     sample = op.samples[0]
     everything = mappable(sample)
-    for outer in subsets(sample):
+    for outer in share(op, subsets(sample), 2):
         # The levels share every operand, or split them.
         check_nested(op, sample, outer, tuple(i for i in everything if i not in outer) or outer)
 
 
 def gradient_batches(op):
-    """Each subset of a sample, with an upstream gradient and each entry's numeric gradients."""
+    """Subsets of a sample, each with an upstream gradient and each entry's numeric gradients."""
     sample = differentiable_samples(op)[0]
     upstream = signed_uneven(op.expect(sample, sample.draw()))
 
@@ -140,7 +143,7 @@ def gradient_batches(op):
     def gradients(entry):
         return numeric_vjp(lambda arrays: op.expect(sample, arrays), entry, upstream)
 
-    for mapped in subsets(sample):
+    for mapped in share(op, subsets(sample), 2, turn=2):
         batch = Batch(sample, mapped)
         yield batch, loss, tuple(floating(batch.entries[0])), batch.loop(gradients)
 

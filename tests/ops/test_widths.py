@@ -1,7 +1,8 @@
 """Every row of the op table in the dtypes that are not one word wide.
 
 Each dtype needs shaders of its own, and compiling them takes the time. So a row's typical sample
-runs in each dtype, in one layout, and the layouts take turns.
+runs in one layout for each dtype, and the layouts take turns. Unless the run is exhaustive, so do
+the two halves, and the three narrow integers.
 """
 
 import numpy as np
@@ -10,11 +11,13 @@ import pytest
 import wgtensor as wt
 from tests.ops import layouts
 from tests.ops.compare import noting
-from tests.ops.selections import DIFFERENTIABLE, WITH_OPERANDS, differentiable_samples, over
+from tests.ops.selections import DIFFERENTIABLE, WITH_OPERANDS, differentiable_samples, over, share
 
-pytestmark = pytest.mark.usefixtures("pytorch_dtypes")
-
-WIDTHS = {"float32": ("float16", "bfloat16"), "int32": ("int64", "int16", "int8", "uint8")}
+# The dtypes of one group compute in the same functions.
+WIDTHS = {
+    "float32": [("float16", "bfloat16")],
+    "int32": [("int64",), ("int16", "int8", "uint8")],
+}
 HALF_ULPS = 2  # Of the result's largest element.
 # These results are an operand's bits, which the reference takes to be 32.
 READS_BITS = ("view-dtype",)
@@ -49,7 +52,7 @@ def assert_near(tensor, expected, dtype):
     if not tensor.dtype.is_floating_point:
         assert (actual.dtype == bool) == (expected.dtype == bool) or dtype is wt.uint8
         if tensor.dtype is dtype:  # An empty segment gives the dtype's own limit.
-            expected = np.where(expected == 2**31 - 1, dtype.highest, expected)
+            expected = np.where(expected == 2**31 - 1, dtype.highest, expected.astype(np.int64))
             expected = np.where(expected == -(2**31), dtype.lowest, expected)
         np.testing.assert_array_equal(actual, expected.astype(actual.dtype))
         return
@@ -63,7 +66,8 @@ def assert_near(tensor, expected, dtype):
 @over([op for op in WITH_OPERANDS if str(op) not in READS_BITS])
 def test_values(op):
     sample = op.samples[0]
-    cases = [(kind, name) for kind in op.dtypes for name in WIDTHS.get(kind, ())]
+    groups = [(kind, group) for kind in op.dtypes for group in WIDTHS.get(kind, ())]
+    cases = [(kind, name) for kind, group in groups for name in share(op, group)]
     for turn, (kind, name) in enumerate(cases, len(op.name)):
         dtype, layout = getattr(wt, name), layouts.LAYOUTS[turn % len(layouts.LAYOUTS)]
         arrays, tensors, tested = operands(sample, kind, dtype, layout)

@@ -94,7 +94,7 @@ def test_an_update_is_one_dispatch_with_no_transfer(kind, options):
 def test_resuming_from_a_state_dict_gives_the_same_bits(kind, options):
     weight, optimizer = start(kind, options)
     follow(optimizer, weight, GRADIENTS[:3])
-    twin = nn.Parameter(weight.detach())
+    twin = nn.Parameter(weight.detach().clone())
     resumed = kind([twin], lr=9.0)
     resumed.load_state_dict(optimizer.state_dict())
     assert follow(optimizer, weight, GRADIENTS[3:]) == follow(resumed, twin, GRADIENTS[3:])
@@ -170,7 +170,7 @@ def test_a_step_that_runs_out_of_memory_changes_nothing():
 
     kept = [weight.detach().clone() for weight in weights[1:]]
     for weight, value in zip(weights[1:], kept):
-        weight.data = value  # A buffer that two tensors share cannot be updated in place.
+        weight.data = value.clone()  # A buffer that two tensors hold cannot be updated in place.
 
     room_for_one_update = wt.memory.stats().active_bytes + (4 << 16)
     limits = wt.memory.set_limits(total_bytes=room_for_one_update)

@@ -11,7 +11,7 @@ import wgtensor.nn.functional as F
 from tests.gpu.support import assert_close, assert_equal, bits, counted, random_floats, random_ids
 from wgtensor import nn, optim
 
-MODES = {"eager": lambda f: f, "replay": wt.compile, "dynamic": partial(wt.compile, dynamic=True)}
+MODES = {"eager": lambda f: f, "compiled": wt.compile}
 ROWS, WIDTH = 12, 4
 IDS = [7, 2, 7, 0, 11, 2, 7]
 
@@ -140,7 +140,7 @@ def test_a_step_costs_its_rows_reads_nothing_and_spares_a_snapshot(mode):
     assert bits(snapshot) == before != bits(w.detach())
 
 
-@pytest.mark.parametrize("mode", ["eager", "replay"])
+@pytest.mark.parametrize("mode", MODES)
 def test_dense_adam_overwrites_its_tensors_unless_they_are_shared(mode):
     w, ids = table(16384), wt.tensor([1, 2])
     optimizer = optim.Adam([w], lr=0.5)
@@ -162,7 +162,7 @@ def test_dense_adam_overwrites_its_tensors_unless_they_are_shared(mode):
     assert_close(w.detach()[1], random_floats(16384, WIDTH)[1] - 2)
 
 
-def test_a_replay_reads_a_tensor_before_it_overwrites_it():
+def test_a_compiled_call_reads_a_tensor_before_it_overwrites_it():
     x, y = wt.tensor(random_floats(64, 64)), wt.tensor(random_floats(64, 64, seed=1))
 
     def step(x, y):
@@ -250,3 +250,14 @@ def test_a_half_gradient_stays_sparse_under_a_float32_scale():
     scaled = table.weight.grad / wt.tensor(2.0**17) * wt.tensor(2.0**18)
     assert scaled.is_sparse and scaled.dtype is wt.float16
     assert scaled.to_dense().flatten().tolist() == [0, 2, 0, 0]
+
+
+@pytest.mark.parametrize("name", LOOKUPS)
+def test_a_step_takes_the_sparse_gradient_of_every_lookup(name):
+    results = []
+    for sparse in (False, True):
+        weight = nn.Parameter(wt.tensor(random_floats(ROWS, WIDTH)))
+        LOOKUPS[name](weight, sparse=sparse).square().sum().backward()
+        optim.SGD([weight], lr=0.5).step()
+        results.append(weight.detach())
+    assert_close(results[1], results[0].numpy())

@@ -66,7 +66,7 @@ def test_a_warm_step_reads_compiles_and_allocates_nothing(optimizer, store, comp
 @pytest.mark.parametrize("schedule_inside", [False, True])
 @pytest.mark.parametrize("store", [False, True])
 @pytest.mark.parametrize("optimizer", OPTIMIZERS)
-def test_one_capture_follows_the_schedule_and_the_step_count(optimizer, store, schedule_inside):
+def test_one_plan_follows_the_schedule_and_the_step_count(optimizer, store, schedule_inside):
     expected = Run(optimizer, False, store, schedule_inside).losses(8)
     run = Run(optimizer, True, store, schedule_inside)
     np.testing.assert_allclose(run.losses(8), expected, rtol=1e-5)
@@ -114,22 +114,24 @@ def test_a_compiled_step_sees(change):
     np.testing.assert_allclose(losses(compiled=True), losses(compiled=False), rtol=1e-5)
 
 
-def test_a_capture_that_fails_after_the_step_counts_no_step():
+def test_a_step_count_is_a_tensor_that_costs_no_dispatch_and_may_be_set():
     weight = nn.Parameter(wt.ones(2))
     optimizer = optim.SGD([weight], lr=1.0, momentum=0.5, dampening=0.5)
+    weight.grad = wt.ones(2)
+    optimizer.step()
+    before = wt.counters()
+    optimizer.step()
+    assert wt.counters().dispatches - before.dispatches == 1
+    assert wt.counters().readbacks == before.readbacks
+    state = optimizer.state[weight]
+    assert state["step"].item() == optimizer.state_dict()["state"][0]["step"] == 2
+    for reset in (lambda: state["step"].zero_(), lambda: state.update(step=0)):
+        reset()
+        state["momentum_buffer"].zero_()
+        optimizer.step()
+        assert (state["step"].item(), state["momentum_buffer"].tolist()) == (1, [1, 1])
 
-    def step(read):
-        optimizer.step(grads=wt.autograd.gradients(weight.sum()))
-        return weight[0].item() if read else None
 
-    compiled = wt.compile(step)
-    with pytest.raises(RuntimeError):
-        compiled(True)
-    compiled(False)
-    assert (weight.tolist(), optimizer.state[weight]["step"]) == ([0, 0], 1)
-
-
-@pytest.mark.filterwarnings("ignore:compile")
 def test_a_compiled_step_that_clears_the_moments_starts_afresh_each_time():
     weight = wt.ones(1, requires_grad=True)
     optimizer = wt.optim.Adam([weight], 0.25)

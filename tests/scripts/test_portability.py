@@ -22,7 +22,7 @@ PROGRAM = """
 import wgtensor as wt
 
 x = wt.tensor([1.0, 2.0, 3.0])
-print(wt.compile(lambda x, y: ((x + y) - x).exp().sum())(x, x.clone()).item())
+print(wt.compile(lambda x, y: ((x + y) - x).exp().sum())(x, x * 2).item())
 """
 
 

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import wgtensor as wt
-from tests.gpu.support import HANG_SECONDS, ROOT, python
+from tests.gpu.support import HANG_SECONDS, OPTIMIZED, ROOT, python
 from wgtensor.__main__ import main
 from wgtensor.selfcheck import processes, report
 from wgtensor.selfcheck.case import Case
@@ -40,11 +40,17 @@ def with_imports(names):
 def test_it_passes_and_runs_every_template(tmp_path):
     # It then runs the hardware variants as well, so every template has its turn.
     variables = {"WGTENSOR_SHADER_DUMP": str(tmp_path), "WGTENSOR_TUNING": "software"}
-    done = python("-m", "wgtensor", "--check", **variables)
+    done = python("-m", "wgtensor", "--check", **variables, **OPTIMIZED)
     assert done.returncode == 0, done.stdout + done.stderr
     assert done.stdout.split()[-2:] == ["self-check:", "passed"]
     assert set(outcomes(done.stdout)) == {(name, "ok") for name in [*FAMILIES, "speed"]}
-    for fact in (wt.__version__, np.__version__, str(wt.adapter_info()), "tuning:", "limit:"):
+    for fact in (
+        wt.__version__,
+        np.__version__,
+        wt.adapter_info().name.split(",")[0],
+        "tuning:",
+        "limit:",
+    ):
         assert fact in done.stdout
     assert re.search(r"segment_sum +[\d.]+ GB/s", done.stdout)
     assert str(tmp_path) not in done.stdout and str(ROOT) not in done.stdout

@@ -46,7 +46,7 @@ def test_shapes_do_not_broadcast():
 
 
 def test_dtype_check():
-    with pytest.raises(AssertionError, match="dtype is float32, expected int32"):
+    with pytest.raises(AssertionError, match="dtype is float32, expected int64"):
         assert_close(wt.ones(2), [1, 1])
     assert_close(wt.ones(2), [1, 1], check_dtype=False)
 

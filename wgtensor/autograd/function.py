@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from wgtensor.cells.base import wrap
@@ -93,7 +94,9 @@ class Function:
         slots = [slot for slot, result in enumerate(results) if isinstance(result, Tensor)]
         outputs = [detached(results[slot]._value()) for slot in slots]
         constant = [_position(results[slot], ctx._constant) is not None for slot in slots]
-        rule = _Rule(cls, ctx, places, [results[slot] for slot in slots], slots, len(results))
+        tensors = [results[slot] for slot in slots]
+        saved = [(value, _position(tensor, tensors)) for tensor, value in ctx._saved]
+        rule = _Rule(cls, ctx, places, slots, len(results), saved, ctx._materialize)
         for slot, value in zip(
             slots, attach(cls.__name__, inputs, outputs, constant, rule), strict=True
         ):
@@ -101,7 +104,7 @@ class Function:
                 results[slot] = wrap(value)
             else:
                 results[slot]._assign(value)
-        ctx._constant, ctx._dirty = [], []
+        ctx._saved, ctx._constant, ctx._dirty = [], [], []
         return tuple(results) if isinstance(returned, tuple) else results[0]
 
 
@@ -109,28 +112,17 @@ def _position(tensor: object, among: Sequence[object]) -> int | None:
     return next((place for place, each in enumerate(among) if each is tensor), None)
 
 
+@dataclass
 class _Rule:
     """Calls the user's `backward` on values."""
 
-    def __init__(
-        self,
-        function: type[Function],
-        ctx: FunctionCtx,
-        places: list[int],
-        outputs: list[Tensor],
-        slots: list[int],
-        count: int,
-    ) -> None:
-        self.function, self.ctx, self.places, self.slots, self.count = (
-            function,
-            ctx,
-            places,
-            slots,
-            count,
-        )
-        self.saved = [(value, _position(tensor, outputs)) for tensor, value in ctx._saved]
-        self.materialize = ctx._materialize
-        ctx._saved = []
+    function: type[Function]
+    ctx: FunctionCtx
+    places: list[int]  # Of the tensors among the arguments.
+    slots: list[int]  # Of the tensors among the results, of which there are `count`.
+    count: int
+    saved: list[tuple[Value | None, int | None]]  # Each with its number, if it is an output.
+    materialize: bool
 
     def __call__(
         self, grads: Sequence[Value | None], inputs: Sequence[Spec], revive: Revive

@@ -4,23 +4,13 @@ from __future__ import annotations
 
 import functools
 import inspect
-import threading
-from collections.abc import Callable, Generator
-from typing import Any, Self, TypeVar, cast, overload
+from collections.abc import Generator
+from typing import Any, Self, cast, overload
 
 from wgtensor.core.modes import call_in_grad_mode
 from wgtensor.core.state import is_grad_enabled as is_grad_enabled  # Pickles name it here.
 from wgtensor.core.state import rank_to_pause_below, state
-
-FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
-
-
-class _Outer(threading.local):
-    def __init__(self) -> None:
-        self.modes: list[int] = []  # To restore as each open `with` block ends.
-
-
-_outer = _Outer()
+from wgtensor.errors import FunctionT
 
 
 class _GradMode:
@@ -38,11 +28,11 @@ class _GradMode:
         return super().__new__(cls)
 
     def __enter__(self) -> None:
-        _outer.modes.append(state.paused_below)
+        state.outer_modes.append(state.paused_below)
         state.paused_below = rank_to_pause_below(self._enabled)
 
     def __exit__(self, *exception: object) -> None:
-        state.paused_below = _outer.modes.pop()
+        state.paused_below = state.outer_modes.pop()
 
     def __call__(self, function: FunctionT) -> FunctionT:
         enabled = self._enabled

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from wgtensor.cells.base import wrap
-from wgtensor.cells.cell import write_lock
-from wgtensor.core.state import state
+from wgtensor.cells.cell import undoing, write_lock
+from wgtensor.cells.gradients import note_replacement
 from wgtensor.core.value import Value
 from wgtensor.errors import error, named
 from wgtensor.primitives.elementwise import add
@@ -26,13 +26,18 @@ class GradientStore:
 
     def __init__(self) -> None:
         self._entries: dict[int, tuple[Tensor, Tensor]] = {}  # Holding the key keeps its id unique.
-        if state.capture is not None:
-            state.capture.ignore(self)
 
-    def _in_use(self) -> dict[int, tuple[Tensor, Tensor]]:
-        if state.capture is not None:
-            state.capture.follow(self)
-        return self._entries
+    def _replace(self, tensor: Tensor, gradient: Tensor | None) -> Tensor | None:
+        before = self.get(tensor)
+        note_replacement(before, gradient, undoing(self, GradientStore._set, tensor, before))
+        self._set(tensor, gradient)
+        return before
+
+    def _set(self, tensor: Tensor, gradient: Tensor | None) -> None:
+        if gradient is None:
+            self._entries.pop(id(tensor), None)
+        else:
+            self._entries[id(tensor)] = tensor, gradient
 
     @named
     def accumulate(self, tensor: Tensor, gradient: Tensor) -> None:
@@ -40,26 +45,26 @@ class GradientStore:
         with write_lock:
             value, before = _checked(tensor, gradient), self.get(tensor)
             total = value if before is None else add(before._value(), value)
-            self._in_use()[id(tensor)] = tensor, wrap(total)
+            self._replace(tensor, wrap(total))
 
     @named
     def replace(self, tensor: Tensor, gradient: Tensor) -> None:
         """Set the entry, whether or not there was one."""
         with write_lock:
-            self._in_use()[id(tensor)] = tensor, wrap(_checked(tensor, gradient))
+            self._replace(tensor, wrap(_checked(tensor, gradient)))
 
     def get(self, tensor: Tensor) -> Tensor | None:
         """The entry, or None."""
-        return self._in_use().get(id(tensor), (None, None))[1]
+        return self._entries.get(id(tensor), (None, None))[1]
 
     def remove(self, tensor: Tensor) -> Tensor | None:
         """Take the entry out and return it, or None."""
         with write_lock:
-            return self._in_use().pop(id(tensor), (None, None))[1]
+            return self._replace(tensor, None)
 
     def items(self) -> list[tuple[Tensor, Tensor]]:
         """The (tensor, gradient) pairs, as a list that stays valid while entries change."""
-        return list(self._in_use().values())
+        return list(self._entries.values())
 
     def __getitem__(self, tensor: Tensor) -> Tensor:
         gradient = self.get(tensor)
@@ -68,13 +73,13 @@ class GradientStore:
         return gradient
 
     def __contains__(self, tensor: object) -> bool:
-        return id(tensor) in self._in_use()
+        return id(tensor) in self._entries
 
     def __iter__(self) -> Iterator[Tensor]:
         return (tensor for tensor, _ in self.items())
 
     def __len__(self) -> int:
-        return len(self._in_use())
+        return len(self._entries)
 
     def __repr__(self) -> str:
         return f"GradientStore({len(self)} entries)"

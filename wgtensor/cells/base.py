@@ -14,7 +14,8 @@ from wgtensor.errors import error
 from wgtensor.interrupts import uninterrupted
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.layout import Layout, Shape, row_major
-from wgtensor.primitives.views import Place, covers, reshape, strided
+from wgtensor.primitives.elementwise import apply
+from wgtensor.primitives.views import Place, broadcast, covers, reshape, strided
 from wgtensor.transforms.donation import bind_update
 from wgtensor.transforms.history import History, claim, join, split
 
@@ -50,14 +51,16 @@ class TensorBase:
     _dtype: DType
     _grad: Tensor | None
 
-    def _become(self, cell: Cell, view: View | None, shape: Shape, dtype: DType) -> None:
+    def _become(
+        self, cell: Cell, view: View | None, shape: Shape, dtype: DType, grad: Tensor | None = None
+    ) -> None:
         if len(shape) > MAX_RANK:
             require_rank(len(shape))
         self._cell = cell
         self._view = view
         self._shape = shape
         self._dtype = dtype
-        self._grad = None
+        self._grad = grad
 
     def _value(self) -> Value:
         """The current value, with its history."""
@@ -73,11 +76,10 @@ class TensorBase:
         return join(strided(cell.data(), view.layout), view.history)
 
     def _history(self) -> History:
-        if state.capture is None:  # A capture must see the read, since the answer may change.
-            if self._view is None:
-                return tuple(entry for entry in self._cell.history if entry[0].alive)
-            if self._view.epoch == self._cell.epoch and not self._view.history:
-                return ()
+        if self._view is None:
+            return tuple(entry for entry in self._cell.history if entry[0].alive)
+        if self._view.epoch == self._cell.epoch and not self._view.history:
+            return ()
         return split(self._value())[1]
 
     def _layout(self) -> Layout:
@@ -101,16 +103,8 @@ class TensorBase:
 
     def _layouts(self) -> list[Layout]:
         """`reshape` and `contiguous` copy unless all of these allow a view."""
-        if state.capture is not None:
-            state.capture.note_layout_read()
         outer = self._view and self._view.outer
         return [self._layout(), outer] if outer else [self._layout()]
-
-    def _layout_in_base(self) -> Layout:
-        """`_layout`, for a caller that goes beyond this tensor's own elements."""
-        if state.capture is not None:
-            state.capture.note_layout_read(of_base=True)
-        return self._layout()
 
     def _detached(self) -> Tensor:
         cell, view = self._cell.detached(), None
@@ -119,13 +113,20 @@ class TensorBase:
             view.outer = self._view.outer
         return assemble(cell, view, self._shape, self._dtype)
 
-    def _require_writable(self) -> None:
+    def _shared(self) -> Tensor:
+        """The data for another tensor to take as its own, with writes shared where they can be."""
+        if isinstance(self._cell, StoredCell) and not self._layout().may_overlap():
+            return self._detached()
+        return wrap(apply("copy", split(self._value())[0]))
+
+    def _is_writable(self) -> bool:
         view = self._view
-        if (
-            view is not None
-            and (view.read_only or view.layout.expanded_axes())
-            and view.layout.size
-        ):
+        return (
+            view is None or not (view.read_only or view.layout.expanded_axes()) or 0 in self._shape
+        )
+
+    def _require_writable(self) -> None:
+        if not self._is_writable():
             raise error(
                 RuntimeError,
                 "cannot write to an expanded or as_strided view, whose elements may share a "
@@ -148,7 +149,8 @@ class TensorBase:
                 with self._keeping_history_whole(value):
                     cell.write(bind_update(cell.storage, cell.read, Place(view.layout), value))
                 return
-            cell.write(value)
+            data, history = split(value)
+            cell.write(join(trimmed(data), history))
 
     def _keeping_history_whole(self, source: Value) -> AbstractContextManager[None]:
         """Ctrl-C must not come between a write to a donated buffer and its new history."""
@@ -169,9 +171,17 @@ def assemble(cell: Cell, view: View | None, shape: Shape, dtype: DType) -> Tenso
 
 def cell_of(value: Value) -> StoredCell:
     if type(value) is Array:
-        return StoredCell(Storage(value))
+        return StoredCell(Storage(trimmed(value)))
     data, history = split(value)
-    return StoredCell(Storage(data), claim(history))
+    return StoredCell(Storage(trimmed(data)), claim(history))
+
+
+def trimmed(data: Value) -> Value:
+    """An op that has nothing to compute, such as a sum over a dim of 1, gives its input's buffer.
+    Only a view may keep far more memory alive than it shows, so a cell takes a copy of a sliver."""
+    if type(data) is not Array or not data.is_sliver():
+        return data
+    return broadcast(apply("copy", data.seen_as(data.layout.unexpanded())), data.shape)
 
 
 def wrap(value: Value) -> Tensor:

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-import threading
-from typing import TYPE_CHECKING, Protocol
+import copy
+import weakref
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-from wgtensor.core.capture import Capture, Unreplayable
-from wgtensor.core.lazy import Deferred, Pending, computed
+from wgtensor.cells.recovery import note_written
 from wgtensor.core.state import is_grad_enabled, state
 from wgtensor.core.value import Value
+from wgtensor.dtypes import DType
 from wgtensor.errors import error
+from wgtensor.interrupts import Lock
+from wgtensor.kernels.array import Array
 from wgtensor.kernels.layout import Shape
 from wgtensor.primitives.views import move_axis
 from wgtensor.transforms.batching import Batched, Batching
@@ -22,91 +26,45 @@ if TYPE_CHECKING:
 # even to different rows. Whatever reads mutable state in order to replace it holds this lock. One
 # lock for all cells cannot deadlock, and costs little, since the device takes one command at a
 # time anyway. It is taken before the device's lock, never after. Reads need no lock.
-write_lock = threading.RLock()
+write_lock = Lock()
 
 
 class Storage:
     """Data without history. A tensor and its `detach()` share one, and so share writes."""
 
-    __slots__ = ("__weakref__", "capture", "data", "rank")
+    __slots__ = ("__weakref__", "data", "is_blank", "rank")
 
     def __init__(self, data: Value) -> None:
         self.data = data
+        self.is_blank = False  # Whether it only waits for a result, which then replaces nothing.
         self.rank = state.rank  # Of the transform that it was made in; no inner one may write here.
-        self.capture = state.capture  # The one that it was made in.
         if state.base_level is not None:
             state.base_level.adopt(self)
-
-
-class Cell(Protocol):
-    """The mutable value that a tensor and its views share."""
-
-    @property
-    def storage(self) -> Storage:
-        """Where writes end up."""
-
-    @property
-    def shape(self) -> Shape: ...
-
-    @property
-    def history(self) -> History: ...
-
-    @property
-    def epoch(self) -> int:
-        """Changes whenever the history does, after which views must derive theirs again."""
-
-    @property
-    def is_leaf(self) -> bool:
-        """Whether it is, or is viewed by, a leaf that requires grad."""
-
-    @property
-    def capture(self) -> Capture | None:
-        """The capture that it was made in."""
-
-    def data(self) -> Value:
-        """The value without its history."""
-
-    def read(self) -> Value: ...
-
-    def write(self, value: Value) -> None: ...
-
-    def detached(self) -> Cell:
-        """A cell without history that shares this one's writes."""
 
 
 class StoredCell:
     """The usual cell: a storage and its history."""
 
-    __slots__ = ("capture", "epoch", "history", "is_leaf", "storage")
+    __slots__ = ("__weakref__", "epoch", "history", "is_leaf", "storage")
 
     def __init__(self, storage: Storage, history: History = ()) -> None:
         self.storage = storage
         self.history = history
-        self.epoch = 0
-        self.is_leaf = False
-        self.capture = state.capture
+        self.epoch = 0  # Changes with the history, after which views must derive theirs again.
+        self.is_leaf = False  # Whether it is, or is viewed by, a leaf that requires grad.
 
     @property
     def shape(self) -> Shape:
         return self.storage.data.shape
 
     def set_history(self, history: History) -> None:
-        if state.capture is not None and state.capture is not self.capture:
-            raise Unreplayable("it changes requires_grad or the history of a tensor from outside")
         self.history = history
         self.epoch += 1
 
-    def note_departure(self) -> None:
-        """Say that a tensor is moving to another cell.
-
-        A compiled function that closed over the tensor knows only this cell. The new epoch makes it
-        capture again. A move during a capture ends it, like any other change of history.
-        """
-        self.set_history(self.history)
-
     def data(self) -> Value:
-        capture = state.capture
-        return self.storage.data if capture is None else capture.read(self)
+        """The value without its history."""
+        read = state.export_read
+        return self.storage.data if read is None else read(self.storage)
 
     def read(self) -> Value:
         return join(self.data(), self.history) if self.history else self.data()
@@ -115,42 +73,40 @@ class StoredCell:
         if self.history and is_grad_enabled() and not extends(value, self.history):
             value = ignoring(value, self.read())
         data, history = split(value)
+        self._require_own_rank(data, history)
+        if is_grad_enabled() and (history or self.history):
+            if (level := state.base_level) is not None:
+                undo = undoing(self, StoredCell.set_history, self.history)
+                level.if_lost(self.storage, undo, self.storage)
+            self.set_history(claim(history))
+        self._store(data)
+
+    def _require_own_rank(self, data: Value, history: History) -> None:
         if rank_of(join(data, history)) > self.storage.rank:
             raise _outside_write_error()
-        if (
-            type(data) is Pending
-        ):  # The lazy level settles without the lock, so only its own storages.
-            (data,) = computed([data])
-        elif isinstance(data, Deferred) and state.base_level is not None:
-            state.base_level.adopt(self.storage)
-        if is_grad_enabled() and (history or self.history):
-            self.set_history(claim(history))
-        if state.capture is None:
-            self.storage.data = data
+
+    def _store(self, data: Value) -> None:
+        storage = self.storage
+        if state.base_level is not None:
+            state.base_level.note_write(storage)
+        storage.data = data
+        if storage.is_blank:
+            storage.is_blank = False
         else:
-            state.capture.write(self, data)
+            note_in_place(storage)
 
     def detached(self) -> StoredCell:
-        if state.capture is None:
-            return StoredCell(self.storage)
-        state.capture.read(self)  # Replays find the storage through the cells from outside.
-        return StoredCell(state.capture.storage_of(self))
-
-    def rebind(self, storage: Storage) -> None:
-        if state.capture is None:
-            self.storage = storage
-        else:
-            state.capture.rebind(self, storage)
+        """A cell without history that shares this one's writes."""
+        return StoredCell(self.storage)
 
 
 class MappedCell:
     """One entry of a tensor that `vmap` maps over. Reads and writes go to that tensor."""
 
-    __slots__ = ("_axis", "_level", "_outer", "capture")
+    __slots__ = ("_axis", "_level", "_outer")
 
     def __init__(self, outer: TensorBase, axis: int, level: Batching) -> None:
         self._outer, self._axis, self._level = outer, axis, level
-        self.capture = state.capture
 
     @property
     def storage(self) -> Storage:
@@ -187,6 +143,66 @@ class MappedCell:
 
     def detached(self) -> MappedCell:
         return MappedCell(self._outer._detached(), self._axis, self._level)
+
+
+class BitsCell(StoredCell):
+    """A tensor's bits as another dtype. Data goes to and from that tensor, but history does not."""
+
+    __slots__ = ("_convert", "_last", "_outer", "_shape", "dtype")
+
+    def __init__(
+        self, outer: TensorBase, dtype: DType, convert: Callable[[Value, DType], Value]
+    ) -> None:
+        super().__init__(outer._cell.storage)
+        self._outer, self.dtype, self._convert = outer._detached(), dtype, convert
+        self._last: tuple[Value, Array] | None = None  # The outer data, and its converted copy.
+        self._shape = self.data().shape
+
+    @property
+    def shape(self) -> Shape:
+        return self._shape
+
+    def data(self) -> Value:
+        source, last = self.storage.data, self._last
+        is_kept = last is not None and last[0] is source and state.export_read is None
+        if last is not None and is_kept and not last[1].is_in_doubt():
+            return last[1]
+        bits = self._convert(self._outer._value(), self.dtype)
+        self._last = (source, bits) if type(bits) is Array else None
+        return bits
+
+    def _require_own_rank(self, data: Value, history: History) -> None:
+        """The outer tensor judges the data, since it may be mapped."""
+        if any(tape.rank > self.storage.rank for tape, _ in history):
+            raise _outside_write_error()
+
+    def _store(self, data: Value) -> None:
+        self._outer._assign(self._convert(data, self._outer._dtype))
+
+    def detached(self) -> BitsCell:
+        twin = copy.copy(self)
+        twin.history, twin.epoch, twin.is_leaf = (), 0, False
+        return twin
+
+
+Cell = StoredCell | MappedCell  # The mutable value that a tensor and its views share.
+
+
+def note_in_place(storage: Storage) -> None:
+    note_written(storage)
+    if state.base_level is not None:
+        state.base_level.note_in_place(storage)
+
+
+def undoing(target: object, action: Callable[..., object], *args: object) -> Callable[[], None]:
+    """A way to call `action(target, *args)` later, which does not keep the target alive."""
+    reference = weakref.ref(target)
+
+    def undo() -> None:
+        if (alive := reference()) is not None:
+            action(alive, *args)
+
+    return undo
 
 
 def _outside_write_error() -> RuntimeError:

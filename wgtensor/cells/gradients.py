@@ -4,37 +4,28 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Sequence
-from operator import attrgetter
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
-from wgtensor.cells.base import TensorBase, View, cell_of, wrap
-from wgtensor.cells.cell import StoredCell, write_lock
-from wgtensor.core.late import refuse_capture
+from wgtensor.cells.base import TensorBase, View, wrap
+from wgtensor.cells.cell import StoredCell, note_in_place, undoing, write_lock
+from wgtensor.core.hooks import HookHandle
 from wgtensor.core.modes import call_in_grad_mode
-from wgtensor.core.state import grad_mode, state
+from wgtensor.core.state import rank_to_pause_below, state, tapes_paused_below
 from wgtensor.core.value import Spec, Typed, Value
 from wgtensor.errors import error, named, user_code
 from wgtensor.interrupts import uninterrupted
 from wgtensor.kernels.array import constant
 from wgtensor.primitives.elementwise import add, cast
 from wgtensor.primitives.sparse import SparseRows
+from wgtensor.primitives.views import place
 from wgtensor.transforms.batching import Batched
-from wgtensor.transforms.history import detached, rank_of
-from wgtensor.transforms.sweep import reachable, sweep
+from wgtensor.transforms.history import claim, detached, rank_of, split
+from wgtensor.transforms.sweep import as_backward_pass, reachable, sweep
 from wgtensor.transforms.tape import AMBIENT, Node, Tape, Tracked
 
 if TYPE_CHECKING:
     from wgtensor.tensor import Tensor
-
-
-class HookHandle:
-    """What `register_hook` returns."""
-
-    def __init__(self, hooks: dict[object, Any]) -> None:
-        self._hooks = hooks
-
-    def remove(self) -> None:
-        self._hooks.pop(self, None)
 
 
 class GradientMethods(TensorBase):
@@ -79,7 +70,6 @@ class GradientMethods(TensorBase):
             if self._view is None:
                 cell.set_history(history)
             else:  # The leaf is the view itself, so it leaves its base's history behind.
-                cell.note_departure()
                 cell = self._cell = cell.detached()
                 self._view = View(self._view.layout, history, cell.epoch, self._view.read_only)
             cell.is_leaf = bool(requires_grad)
@@ -107,7 +97,7 @@ class GradientMethods(TensorBase):
     @property
     def grad(self) -> Tensor | None:
         """The gradient that `backward` has accumulated. Each pass reassigns it."""
-        return self._grad if state.capture is None else state.capture.read_grad(self)
+        return self._grad
 
     @grad.setter
     @named
@@ -118,11 +108,19 @@ class GradientMethods(TensorBase):
                 raise error(TypeError, f"must be None or a {self._dtype.name} tensor, not {found}")
             if grad._shape != self._shape:
                 raise error(ValueError, f"shape {grad._shape} is not the tensor's, {self._shape}")
-        if state.capture is None:
-            with write_lock:
-                self._grad = grad
+        with write_lock:
+            if state.base_level is not None:
+                note_replacement(self._grad, grad, undoing(self, setattr, "_grad", self._grad))
+            self._grad = grad
+
+    def _update_grad(self, grad: Tensor | None) -> None:
+        """A `.grad` that is a view, as of one flat buffer for many, is written through."""
+        old = self._grad
+        is_shared = old is not None and old._view is not None and old._is_writable()
+        if old is None or not is_shared or grad is None or grad._history() or old._history():
+            self.grad = grad
         else:
-            state.capture.write_grad(self, grad)
+            old._assign(grad._value())
 
     def detach(self) -> Tensor:
         """A view without history. A write to it changes this tensor's value, not its history.
@@ -146,7 +144,7 @@ class GradientMethods(TensorBase):
 
     @property
     def data(self) -> Tensor:
-        """Like `detach()`. Assigning to it gives the tensor new data and keeps its history."""
+        """Like `detach()`. Assigning to it shares the other's data, and keeps the history."""
         return self._detached()
 
     @data.setter
@@ -163,21 +161,26 @@ class GradientMethods(TensorBase):
         if history and new._dtype is not self._dtype and not may_convert:
             raise error(TypeError, f"a tensor that requires grad cannot take {new._dtype.name}")
         same_type = (new._shape, new._dtype) == (self._shape, self._dtype)
-        storage_of = state.capture.storage_of if state.capture else attrgetter("storage")
-        is_shared = storage_of(new._cell) is storage_of(cell)
-        if same_type and is_shared and new._layout() == self._layout():
+        if same_type and new._cell.storage is cell.storage and new._layout() == self._layout():
             return
-        fresh = cell_of(detached(new._value()))
         if same_type and state.levels:
-            self._detached()._assign(fresh.read())
-        elif same_type and self._view is None and isinstance(cell, StoredCell):
-            cell.rebind(fresh.storage)
+            self._detached()._assign(detached(new._value()))
+            return
+        shared, grad = new._shared(), self._grad if same_type else None
+        own, view = shared._cell, shared._view
+        assert isinstance(own, StoredCell)
+        own.is_leaf = cell.is_leaf
+        if view is None:
+            own.history = history
         else:
-            refuse_capture("it assigns to the .data of a view, or data of another shape or dtype")
-            if isinstance(cell, StoredCell):
-                cell.note_departure()
-            fresh.history, fresh.is_leaf = history, cell.is_leaf
-            self._become(fresh, None, new._shape, new._dtype)
+            view.history = history
+            if history and not cell.is_leaf:  # After a write, a view's history is its cell's.
+                own.history = claim(split(place(own.data(), view.layout, shared._value()))[1])
+        if (level := state.base_level) is not None:
+            before = cell, self._view, self._shape, self._dtype, self._grad
+            level.if_lost(own.storage, undoing(self, TensorBase._become, *before), cell.storage)
+        self._become(own, view, new._shape, new._dtype, grad)
+        note_in_place(own.storage)
 
     def _recorded_node(self) -> Node:
         node = self._node()
@@ -185,8 +188,6 @@ class GradientMethods(TensorBase):
             raise error(RuntimeError, "the tensor does not require grad")
         if isinstance(self._value(), Batched):
             raise error(RuntimeError, "cannot be used on a mapped tensor; use wt.func.grad")
-        if state.capture is not None:
-            state.capture.note_hook(node)
         return node
 
     @named
@@ -212,10 +213,8 @@ class GradientMethods(TensorBase):
 
         node = self._recorded_node()
         if node.hooks is None:
-            node.hooks = {}
-        handle = HookHandle(node.hooks)
-        node.hooks[handle] = _on_value
-        return handle
+            node.hooks = []
+        return HookHandle(node.hooks, _on_value)
 
     @named
     def backward(
@@ -233,6 +232,13 @@ class GradientMethods(TensorBase):
         [2.0, 4.0]
         """
         accumulate_grads([self], [gradient], retain_graph, create_graph, inputs)
+
+
+def note_replacement(old: Tensor | None, new: Tensor | None, undo: Callable[[], object]) -> None:
+    """One gradient is about to take the place of another. See `BaseLevel.if_lost`."""
+    if state.base_level is not None:
+        owner, replaced = (None if x is None else x._cell.storage for x in (new, old))
+        state.base_level.if_lost(owner, undo, replaced)
 
 
 def as_sequence(tensors: Any) -> list[Any]:
@@ -289,7 +295,8 @@ def run_sweep(
             if node not in reached:
                 raise error(RuntimeError, f"input {number} is not used; give allow_unused=True")
     retain = create_graph if retain_graph is None else retain_graph
-    return call_in_grad_mode(create_graph, sweep, seeds, targets, retain, create_graph)
+    run = partial(call_in_grad_mode, create_graph, sweep, seeds, targets, retain, create_graph)
+    return as_backward_pass([output._cell.storage.data for output in outputs], run)
 
 
 def accumulate_grads(
@@ -306,7 +313,7 @@ def accumulate_grads(
     results = run_sweep(outputs, gradients, targets, retain_graph, create_graph)
     # All sums come first, so that an error among them leaves every `.grad` as it was.
     sums = []
-    with write_lock, uninterrupted(), grad_mode(create_graph):
+    with write_lock, uninterrupted(), tapes_paused_below(rank_to_pause_below(create_graph)):
         for node in list(results):
             g = results.pop(node)
             owner = owners[node] if owners else node.owner and node.owner()
@@ -316,4 +323,4 @@ def accumulate_grads(
                 before = owner.grad
                 sums.append((owner, wrap(g if before is None else add(before._value(), g))))
         for owner, total in sums:
-            owner.grad = total
+            owner._update_grad(total)

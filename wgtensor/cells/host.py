@@ -2,27 +2,21 @@
 
 from __future__ import annotations
 
-import traceback
-from collections.abc import Iterable
-from types import FrameType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import numpy.typing as npt
 
 from wgtensor.cells.base import require_rank
-from wgtensor.core.capture import escaped_error
-from wgtensor.core.lazy import computed
-from wgtensor.core.state import state
-from wgtensor.core.value import Tracer, Value
+from wgtensor.core.export import refuse_export
+from wgtensor.core.value import Value, computed
 from wgtensor.dtypes import (
     DTYPES,
     INTEGER,
     DType,
-    bool_,
     float32,
     int32,
-    mode,
+    int64,
     overflow_error,
     unsupported_dtype,
 )
@@ -35,18 +29,16 @@ from wgtensor.primitives.sparse import dense
 from wgtensor.transforms.batching import Batched
 from wgtensor.transforms.history import detached
 
-_LIBRARIES = ("wgtensor", "numpy", "torch", "contextlib")
-
 
 def host_dtype(dtype: np.dtype[Any]) -> DType:
     """The dtype that host data gets, unless it is given one."""
     if dtype.kind not in "biuf" and dtype.name != "bfloat16":
         raise unsupported_dtype(dtype)
-    if mode.is_pytorch and dtype.name in DTYPES:
+    if dtype.name in DTYPES:
         return DTYPES[dtype.name]
-    if dtype.kind in "iu":
-        return mode.long if dtype.itemsize > 2 else int32
-    return bool_ if dtype.kind == "b" else float32
+    if dtype.kind == "u":
+        return int32 if dtype.itemsize == 2 else int64
+    return float32
 
 
 def from_host(data: object, dtype: DType | None = None, as_index: bool = False) -> Array:
@@ -61,7 +53,7 @@ def from_host(data: object, dtype: DType | None = None, as_index: bool = False) 
         raise error(ValueError, f"the data is not rectangular ({cause})") from None
     kind = array.dtype.kind
     if kind in "fO" and not isinstance(data, np.ndarray) and _holds_huge_ints(data, array):
-        array, own = np.asarray(data, object), mode.long
+        array, own = np.asarray(data, object), int64
     elif kind == "O":
         raise error(TypeError, f"expected a tensor, numbers or an array, not {type(data).__name__}")
     else:
@@ -105,31 +97,12 @@ def to_host(value: Value, for_shape: bool = False) -> npt.NDArray[Any]:
     return download(concrete(value, "this result's shape depends on data", hint, hint))
 
 
-def concrete(value: Value, problem: str, if_compiled: str, if_mapped: str) -> Array:
+def concrete(value: Value, problem: str, if_exported: str, if_mapped: str) -> Array:
     """A value's data. Where it has none, the error has the problem and one of the hints."""
-    (data,) = computed([dense(detached(value))])
-    if not isinstance(data, Tracer):
-        return data
+    data = dense(detached(value))
     if isinstance(data, Batched):
         data.level.require_alive()
         raise error(RuntimeError, f"{problem} that vmap maps{if_mapped}")
-    if not data.level.alive:
-        raise escaped_error()
-    raise compiled_error(problem, if_compiled)
-
-
-def compiled_error(problem: str, hint: str) -> RuntimeError:
-    if state.capture is not None:
-        state.capture.note_host_read()
-    kind = "an exported" if state.capture is not None and state.capture.is_export else "a compiled"
-    line = users_line(traceback.walk_stack(None)) or "an unknown line"
-    return error(RuntimeError, f"{problem} inside {kind} function, at {line}{hint}")
-
-
-def users_line(frames: Iterable[tuple[FrameType, int]]) -> str | None:
-    """Of the first frame that is not a library's."""
-    for frame, number in frames:
-        if frame.f_globals.get("__name__", "").partition(".")[0] not in _LIBRARIES:
-            summary = traceback.FrameSummary(frame.f_code.co_filename, number, "")
-            return f"{summary.filename}, line {number}: {summary.line}"
-    return None
+    if not isinstance(data, Array):
+        refuse_export(f"{problem}{if_exported}")
+    return cast(Array, computed([data])[0])

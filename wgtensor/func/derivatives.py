@@ -18,7 +18,7 @@ from wgtensor.kernels.array import constant
 from wgtensor.ops.arguments import as_float
 from wgtensor.primitives.views import zeros
 from wgtensor.tensor import Tensor
-from wgtensor.transforms.sweep import sweep
+from wgtensor.transforms.sweep import as_backward_pass, sweep
 from wgtensor.transforms.tape import Node, Tape, Tracked
 from wgtensor.trees import flatten, map_leaves, per_leaf, unflatten
 
@@ -66,7 +66,7 @@ def _record(func: Function, primals: tuple[Any, ...], has_aux: bool) -> tuple[An
         given = per_leaf(cotangents, shape, "the cotangents")
         checked = [checked_gradient(*pair) for pair in zip(given, specs, strict=True)]
         seeds = [(node, g) for node, g in zip(nodes, checked, strict=True) if node is not None]
-        found = sweep(seeds, set(sources), retain_graph)
+        found = as_backward_pass(values, lambda: sweep(seeds, set(sources), retain_graph))
         grads = [wrap(found.get(node, blank)) for node, blank in zip(sources, blanks, strict=True)]
         return tuple(unflatten(structure, grads))
 

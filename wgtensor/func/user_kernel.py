@@ -7,11 +7,12 @@ from math import prod
 from typing import Any
 
 from wgtensor.cells.base import wrap
-from wgtensor.core.fused import fused
+from wgtensor.core.lazy import fused
 from wgtensor.core.primitive import bind
 from wgtensor.core.value import Spec, Value
 from wgtensor.dtypes import DType, as_dtype, bool_, int32, int64, scalar_dtype
 from wgtensor.errors import called_op, error, named, named_as
+from wgtensor.gpu import device as devices
 from wgtensor.gpu.faults import Site
 from wgtensor.kernels.user import Source
 from wgtensor.ops.arguments import as_scalar, int_of, shape_of, value_as, value_of
@@ -21,6 +22,13 @@ from wgtensor.primitives.user import UserKernel
 from wgtensor.tensor import Tensor
 
 _RESERVED = ("i", "threads", "params")
+_RESERVED_IN_WORKGROUPS = ("local_index", "workgroup_index")
+_LARGEST_WORKGROUP = 256  # That every WebGPU device offers.
+_FLAG = Spec((1,), int32)
+_CUT_SHORT = (
+    "the driver ended the kernel's loops early, after 65,535 iterations among neighbouring "
+    "threads; split the work over more threads or calls, or use a newer Mesa"
+)
 
 
 @named
@@ -33,6 +41,7 @@ def kernel(
     atomic: Sequence[str] = (),
     header: str = "",
     name: str = "kernel",
+    workgroup_size: int | None = None,
 ) -> Callable[..., Any]:
     """A function that runs the WGSL `body` once for each `i` below `threads`.
 
@@ -43,7 +52,10 @@ def kernel(
 
     The function takes the inputs in order or by name, and the rest by name: the scalars, each
     output's `(shape, dtype)` or a tensor to imitate, and `threads`, which defaults to the first
-    output's size. On lavapipe, keep one invocation below about 4,000 loop iterations.
+    output's size. If the driver ends a long loop early, reading a result raises `RuntimeError`.
+
+    `var<workgroup>` and barriers need `workgroup_size`, of which `threads` must be a multiple.
+    The body then also has `workgroup_index` and `local_index`.
 
     >>> scale = wt.kernel("out[i] = alpha * x[i];", ["x"], ["out"], {"alpha": float})
     >>> x = wt.tensor([1.0, 2.0])
@@ -56,7 +68,9 @@ def kernel(
     source = Source(
         name, body, header, _names(inputs), _names(outputs), tuple(dtypes), _names(atomic)
     )
+    source = source._replace(workgroup_size=_checked_size(workgroup_size, source))
     expected = _checked_names(source)
+    has_loop = source.has_loop
 
     def call(*args: Any, threads: int | None = None, **kwargs: Any) -> Any:
         given = dict(zip(source.inputs, args, strict=False)) | kwargs
@@ -71,7 +85,16 @@ def kernel(
             _output_spec(each, given[each], each in source.atomic) for each in source.outputs
         )
         count = prod(specs[0].shape) if threads is None else int_of(threads, "threads", low=0)
-        written = bind(UserKernel(source, specs, count), *operands)
+        if (size := source.workgroup_size) and count % size:
+            raise error(
+                ValueError,
+                f"{count} threads do not fill workgroups of {size}; "
+                f"give threads={count + -count % size}",
+            )
+        kernel = UserKernel(source, specs, count)
+        # Only software drivers are known to cap a shader's loops.
+        may_be_cut = has_loop and devices.get().info.kind == "software"
+        written = _unless_cut_short(kernel, operands) if may_be_cut else bind(kernel, *operands)
         results = tuple(map(wrap, written))
         return results if len(results) > 1 else results[0]
 
@@ -80,20 +103,38 @@ def kernel(
     return named_as(call.__name__)(call)
 
 
+def _unless_cut_short(kernel: UserKernel, operands: Sequence[Value]) -> Sequence[Value]:
+    source = kernel.source._replace(outputs=(*kernel.source.outputs, "wt_cut"), reports_cut=True)
+    *written, is_cut = bind(UserKernel(source, (*kernel.outputs, _FLAG), kernel.threads), *operands)
+    bind(Check(Site(RuntimeError, f"{called_op()}: {_CUT_SHORT}"), 0, 1), is_cut)
+    return written
+
+
+def _checked_size(given: int | None, source: Source) -> int:
+    if given is None:
+        if source.cooperates:
+            raise error(ValueError, "workgroup memory and barriers need a workgroup_size")
+        return 0
+    if (size := int_of(given, "workgroup_size", low=1)) > _LARGEST_WORKGROUP:
+        raise error(ValueError, f"workgroup_size must be at most {_LARGEST_WORKGROUP}, not {size}")
+    return size
+
+
 def _names(names: Sequence[str]) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(names)
 
 
 def _checked_names(source: Source) -> list[str]:
     names = [*source.inputs, *source.scalars, *source.outputs]
+    taken = _RESERVED + _RESERVED_IN_WORKGROUPS * bool(source.workgroup_size)
     for each in names:
         if (
             not (isinstance(each, str) and each.isidentifier())
-            or each in _RESERVED
+            or each in taken
             or each.startswith("wt_")
         ):
             raise error(
-                ValueError, f"{each!r} is not a usable name; {_RESERVED} and 'wt_...' are taken"
+                ValueError, f"{each!r} is not a usable name; {taken} and 'wt_...' are taken"
             )
     if len(set(names)) < len(names) or not source.outputs:
         raise error(ValueError, f"needs distinct names and at least one output, but got {names}")

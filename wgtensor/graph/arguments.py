@@ -1,7 +1,7 @@
 """The arguments of the graph ops, as checked arrays.
 
-How much work these ops launch depends on their data, so they cannot be traced or mapped. Each makes
-its arguments concrete, and runs an `immediate` function on them.
+How much work these ops launch depends on their data, so they cannot be exported or mapped. Each
+makes its arguments concrete, and runs an `immediate` function on them.
 """
 
 from __future__ import annotations
@@ -9,10 +9,10 @@ from __future__ import annotations
 import functools
 from typing import Any, cast
 
-from wgtensor.cells.host import compiled_error, concrete, to_host
+from wgtensor.cells.host import concrete, to_host
+from wgtensor.core.export import refuse_export
 from wgtensor.core.modes import call_on_level
 from wgtensor.core.primitive import bind
-from wgtensor.core.state import state
 from wgtensor.core.value import Value
 from wgtensor.dtypes import INT_MAX, INT_MIN, float32, int64
 from wgtensor.errors import FunctionT, called_op, error
@@ -26,17 +26,15 @@ from wgtensor.primitives.reductions import reduce
 from wgtensor.primitives.views import concatenate, reshape
 
 _PROBLEM = "this result's shape depends on data"
-_IF_COMPILED = "; build the graph outside it, or compile with dynamic=True"
 
 
 def data_of(value: Value) -> Array:
-    if state.capture is not None:
-        raise compiled_error(_PROBLEM, _IF_COMPILED)
-    return concrete(value, _PROBLEM, _IF_COMPILED, "; join the entries into one graph")
+    refuse_export(f"{_PROBLEM}; build the graph outside it")
+    return concrete(value, _PROBLEM, "", "; join the entries into one graph")
 
 
 def immediate(function: FunctionT) -> FunctionT:
-    """For a function on arrays: its primitives run at once, even in a dynamic call."""
+    """For a function on arrays: its primitives run at once, even in a compiled call."""
     return cast(FunctionT, functools.partial(call_on_level, None, function))
 
 

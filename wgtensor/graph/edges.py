@@ -6,7 +6,7 @@ from numbers import Integral
 from typing import Any
 
 from wgtensor.cells.base import wrap
-from wgtensor.core.fused import fused
+from wgtensor.core.lazy import fused
 from wgtensor.core.value import Value
 from wgtensor.dtypes import float32, int32
 from wgtensor.errors import error, named

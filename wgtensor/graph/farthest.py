@@ -77,7 +77,7 @@ def _picked(
     scale = for_ranking(points)
     scaled = ew.mul(points, 2.0**scale.twos)
     starts = constant(0, int32, (1,)) if batch is None else true_positions(run_starts(batch))
-    bounds = np.append(to_host(starts), points.shape[0]).astype(np.int64)
+    bounds = np.append(to_host(starts), np.int64(points.shape[0]))
     lengths = np.diff(bounds)
     if len(ratios) != 1:
         examples = np.zeros(1, int) if batch is None else to_host(gather(batch, starts, 0))

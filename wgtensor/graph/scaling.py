@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wgtensor.cells.host import to_host
-from wgtensor.core.fused import fused
+from wgtensor.core.lazy import fused
 from wgtensor.core.value import Value
 from wgtensor.dtypes import INT_MAX, int32
 from wgtensor.errors import error

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple, cast
 
-from wgtensor.core.fused import fused
+from wgtensor.core.lazy import fused
 from wgtensor.core.value import Value
 from wgtensor.dtypes import INT_MAX, int32
 from wgtensor.errors import error, named
@@ -52,10 +52,11 @@ class PointSearch(NamedTuple):
     def nearest(self, k: int, cosine: bool) -> Value:
         return _nearest(self, int_of(k, "k", low=0), cosine)
 
-    def within(self, ball: Ball, most: int) -> Value:
+    def within(self, ball: Ball, most: int | None) -> Value:
         if not ball.radius >= 0:
             raise error(ValueError, f"r must not be negative, but is {ball.radius}")
-        return _within(self, ball, min(int_of(most, "max_num_neighbors", low=0), INT_MAX))
+        most = INT_MAX if most is None else int_of(most, "max_num_neighbors", low=0)
+        return _within(self, ball, min(most, INT_MAX))
 
     def clouds(self) -> Clouds:
         size, count = self.x.shape[0], self.y.shape[0]
@@ -166,14 +167,14 @@ def radius(
     r: float,
     batch_x: TensorLike | None = None,
     batch_y: TensorLike | None = None,
-    max_num_neighbors: int = 32,
+    max_num_neighbors: int | None = None,
     num_workers: int = 1,
     batch_size: int | None = None,
 ) -> Tensor:
     """For each row of `y`, the rows of `x` in its example that are at most `r` away.
 
-    The result has `y`'s indices over `x`'s, in rising order. Where there are more than
-    `max_num_neighbors`, the lowest indices are kept. `num_workers` has no effect.
+    The result has `y`'s indices over `x`'s, in rising order. Given `max_num_neighbors`, a row of
+    `y` keeps only that many, the lowest indices. `num_workers` has no effect.
 
     >>> wt.graph.radius([0.0, 1.0, 5.0], [2.0], 2.0).tolist()
     [[0, 0], [0, 1]]
@@ -188,7 +189,7 @@ def radius_graph(
     r: float,
     batch: TensorLike | None = None,
     loop: bool = False,
-    max_num_neighbors: int = 32,
+    max_num_neighbors: int | None = None,
     flow: str = "source_to_target",
     num_workers: int = 1,
     batch_size: int | None = None,

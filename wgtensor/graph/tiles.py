@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from wgtensor.cells.host import to_host
-from wgtensor.core.fused import fused
-from wgtensor.core.lazy import computed
-from wgtensor.core.value import Value
+from wgtensor.core.lazy import fused
+from wgtensor.core.value import Value, computed
 from wgtensor.dtypes import INT_MAX, float32, int32
 from wgtensor.graph.adjacency import row_of, stacked
 from wgtensor.graph.scaling import Scale

@@ -6,13 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from wgtensor.dtypes import WORD_MASK, int64
-from wgtensor.gpu import device as devices
-from wgtensor.gpu import overflow
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.codegen import Readers, code_for
 from wgtensor.kernels.expression import Apply, Expr, Lookup, Position
 from wgtensor.kernels.layout import Layout
-from wgtensor.kernels.plan import Placement, Step, plan_for
+from wgtensor.kernels.layout_class import Placement, Step, addressing_for
 from wgtensor.kernels.splitting import window_onto
 
 
@@ -38,8 +36,9 @@ class Access:
         self.fits = True  # If not, the launcher must split its work: see splitting.py.
         self._results = tuple([self._add(expr) for expr in exprs])
         steps, placements = tuple(self._steps), tuple(self._placements)
-        plan = plan_for(steps, placements, exprs[0].shape, ranks, vector_group % len(ranks))
-        self.kind, self._parameters, self.run = plan
+        self.kind, self._parameters, self.run = addressing_for(
+            steps, placements, exprs[0].shape, ranks, vector_group % len(ranks)
+        )
         self.work = self.kind.work  # For one element.
 
     def reader(self, arguments: dict[str, Any], lanes: int = 1) -> str:
@@ -65,8 +64,6 @@ class Access:
 
     def _code(self, arguments: dict[str, Any], lanes: int, readers: Readers | None) -> str:
         text, names = code_for(self.kind, self._name, lanes, readers)
-        if self.kind.is_checked:
-            arguments[overflow.FLAG] = devices.get().overflow.binding()
         arguments.update(zip(names, self._parameters))
         arguments.update(self._arguments)
         return text

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+from math import prod
+from typing import Any
+
 from wgtensor.dtypes import DType, Scalar, to_bits
-from wgtensor.gpu.buffer import Buffer
+from wgtensor.gpu.buffer import ALIGNMENT, Buffer
 from wgtensor.kernels.layout import Layout, Shape
 
 
 class Array:
-    """A buffer seen through a layout or, without a buffer, `bits` everywhere."""
+    """A buffer seen through a layout or, without a buffer, `bits` everywhere.
+
+    While a plan is made, the bits may be a `Late`, whose value no launcher can know.
+    """
 
     __slots__ = ("bits", "buffer", "dtype", "layout", "shape")
 
-    def __init__(self, buffer: Buffer | None, dtype: DType, layout: Layout, bits: int = 0) -> None:
+    def __init__(self, buffer: Buffer | None, dtype: DType, layout: Layout, bits: Any = 0) -> None:
         self.buffer = buffer
         self.dtype = dtype
         self.layout = layout
@@ -34,6 +40,17 @@ class Array:
             and not layout.offset
             and layout.is_contiguous()
         )
+
+    def is_in_doubt(self) -> bool:
+        """Whether an error may affect it, in which case no cache may hand it out again."""
+        return self.buffer is not None and self.buffer.doubt is not None
+
+    def is_sliver(self) -> bool:
+        """Whether it shows under half of its buffer, so that a copy would free the rest."""
+        if self.buffer is None or self.buffer.nbytes <= ALIGNMENT:  # No block is smaller.
+            return False
+        layout = self.layout.unexpanded() if 0 in self.layout.strides else self.layout
+        return 2 * prod(layout.shape) * self.dtype.itemsize < self.buffer.nbytes
 
 
 def padded_bytes(count: int, dtype: DType) -> int:

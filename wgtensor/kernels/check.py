@@ -8,7 +8,7 @@ from typing import Any
 from wgtensor.dtypes import INT_MIN, WORD_MASK, bool_, int32
 from wgtensor.gpu import device as devices
 from wgtensor.gpu.faults import Site, site_number
-from wgtensor.gpu.recording import FAULT_TICKET
+from wgtensor.gpu.plan import CHECK_SLOT, Late
 from wgtensor.kernels import grouping
 from wgtensor.kernels.access import Access, lanes_for
 from wgtensor.kernels.array import Array
@@ -64,6 +64,8 @@ def host_total(values: Array) -> int | None:
 
 def _summary(index: Array) -> Summary | None:
     if index.buffer is None:
+        if type(index.bits) is Late:
+            return None
         value = index.bits - 2**32 if index.bits >= 2**31 else index.bits
         return Summary(value, value, value * index.layout.size, value if value < 0 else None, None)
     with devices.get().lock:  # A write in another thread may be about to drop the summary.
@@ -72,7 +74,7 @@ def _summary(index: Array) -> Summary | None:
 
 
 def _may_raise_now(index: Array) -> bool:
-    """Whether the summary is of exactly this index's values, outside a compiled call."""
+    """Whether the summary is of exactly this index's values, outside a plan."""
     if state.recording is not None:
         return False
     buffer, layout = index.buffer, index.layout
@@ -86,11 +88,12 @@ def _check_on_device(values: Expr, low: int, limit: int, site: Site) -> None:
             _check_on_device(piece.of(values), low, limit, site)
         return
     arguments: dict[str, Any] = {"low": low & WORD_MASK, "limit": limit, "site": site_number(site)}
-    if state.recording is None:
-        arguments["record"], arguments["ticket"] = devices.get().fault_record()
-    else:
-        arguments["record"], arguments["ticket"] = state.recording.fault_record, FAULT_TICKET
     lanes = lanes_for(4, source)
     variant: dict[str, Any] = {"accessors": source.reader(arguments, lanes), "lanes": lanes}
-    size = prod(values.shape)
-    launch("check", size // lanes, variant, arguments, size * source.work)
+    size, device = prod(values.shape), devices.get()
+    with device.lock:  # No other thread's read may end the round before the check is queued.
+        if state.recording is None:
+            arguments["record"], arguments["slot"] = device.fault_record, device.add_check()
+        else:
+            arguments["record"], arguments["slot"] = state.recording.fault_record, CHECK_SLOT
+        launch("check", size // lanes, variant, arguments, size * source.work)

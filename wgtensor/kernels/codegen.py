@@ -13,9 +13,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from wgtensor.dtypes import DType
-from wgtensor.gpu import overflow
-from wgtensor.kernels.expression import CHECKED
-from wgtensor.kernels.plan import ALIGNED, UNIFORM, LayoutClass
+from wgtensor.kernels.layout_class import ALIGNED, UNIFORM, LayoutClass
 from wgtensor.kernels.storage import Stored, as_bits, rounded, typed, word_type
 
 # These take and return raw words, so that NaN payloads and denormals pass unchanged.
@@ -211,8 +209,8 @@ class _Writer:
 
     def _call(self, step: _Step, operands: list[list[str]]) -> list[str]:
         dtypes = [self.steps[operand].dtype for operand in step.operands]
-        function, suffix = CHECKED.get(step.kind, step.kind), dtypes[-1].wgsl
-        calls, overflows = [], []
+        function, suffix = step.kind, dtypes[-1].wgsl
+        calls = []
         for lane in range(max(map(len, operands))):
             words = [operand[lane % len(operand)] for operand in operands]
             if function in WORD_FUNCTIONS:
@@ -221,19 +219,7 @@ class _Writer:
                 continue
             values = ", ".join(map(typed, self._kept_apart(step, words), dtypes))
             calls.append(rounded(as_bits(f"{function}_{suffix}({values})", step.dtype), step.dtype))
-            if step.kind in CHECKED:
-                overflows.append(f"({function}_overflows_{suffix}({values}){self._exists(lane)})")
-        if overflows:
-            self.lines.append(
-                f"if {' | '.join(overflows)} {{ atomicStore(&{overflow.FLAG}, 1u); }}"
-            )
         return calls
-
-    def _exists(self, lane: int) -> str:
-        """A lane that overruns the last element computes with padding, which must not count."""
-        if not lane or not self.kind.may_overrun:
-            return ""
-        return f" & (index0 + {lane}u < {self._param('size0')})"
 
     def _kept_apart(self, step: _Step, words: list[str]) -> list[str]:
         """The step's operands, with each float hidden that a compiler could simplify across.

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 from math import prod
 from typing import Any, NamedTuple
 
-from wgtensor.dtypes import DType, int64
+from wgtensor.dtypes import DType
 from wgtensor.gpu import device as devices
-from wgtensor.gpu.recording import Dispatch, LateWord, Placeholder, Recording
+from wgtensor.gpu.plan import Dispatch, Late, Placeholder, Recording
 from wgtensor.kernels import tuning
 from wgtensor.kernels.access import Access, lanes_for
 from wgtensor.kernels.array import Array, padded_bytes
@@ -82,45 +82,42 @@ def _run_prepared(expr: Apply) -> Array | None:
     for operand in operands:
         if type(operand) is not Array or (operand.buffer is not None and operand.buffer.oversized):
             return None
-        # A late word cannot stand for the two words of an int64, so those are part of the key.
-        bits = operand.bits if operand.dtype is int64 else None
-        key.append((operand.dtype, operand.layout, operand.buffer is None, bits))
+        key.append((operand.dtype, operand.layout, operand.buffer is None))
     prepared = _prepare(*key)
     if prepared is None:
         return None
-    (pipeline, _, words, grid, _), order, params, layout, nbytes = prepared
+    dispatch, order, params, layout, nbytes = prepared
     device = devices.get()
     result = Array(device.allocate(nbytes), expr.dtype, layout)
     if params is None:
-        params = pipeline.pack(*[operands[w].bits if type(w) is LateWord else w for w in words])
-    operands += result, device.overflow
-    device.dispatch(pipeline, [operands[number].buffer for number in order], params, grid)
+        params = dispatch.params([operand.bits for operand in operands])
+    operands.append(result)
+    bindings = [operands[number].buffer for number in order]
+    device.dispatch(dispatch.pipeline, bindings, params, dispatch.grid)
     return result
 
 
 @functools.lru_cache(maxsize=1024)
 def _prepare(
-    function: str, dtype: DType, *operands: tuple[DType, Layout, bool, int | None]
+    function: str, dtype: DType, *operands: tuple[DType, Layout, bool]
 ) -> _Prepared | None:
     device, nbytes = devices.get(), padded_bytes(operands[0][1].size, dtype)
     if not 0 < nbytes <= device.max_binding:
         return None
     arrays = [
-        Array(
-            None if is_constant else Placeholder(0), own, at, LateWord(n) if bits is None else bits
-        )
-        for n, (own, at, is_constant, bits) in enumerate(operands)
+        Array(None, own, at, Late(n)) if is_constant else Array(Placeholder(0), own, at)
+        for n, (own, at, is_constant) in enumerate(operands)
     ]
     recording = Recording()
     with recording_into(recording):
         arrays += compute([Apply(function, dtype, *arrays)])
     (dispatch,) = recording.dispatches
-    buffers = [*[array.buffer for array in arrays], device.overflow.buffer]
-    is_fixed = not any(type(word) is LateWord for word in dispatch.words)
+    buffers = [array.buffer for array in arrays]
+    is_fixed = not any(type(word) is Late for word in dispatch.words)
     order = [
         next(n for n, own in enumerate(buffers) if own is bound) for bound in dispatch.bindings
     ]
-    params = dispatch.pipeline.pack(*dispatch.words) if is_fixed else None
+    params = dispatch.params(()) if is_fixed else None
     return _Prepared(dispatch, order, params, arrays[-1].layout, nbytes)
 
 

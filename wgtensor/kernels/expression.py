@@ -9,16 +9,9 @@ from wgtensor.dtypes import DType, int32
 from wgtensor.kernels.array import Array, constant, from_bits
 from wgtensor.kernels.layout import Layout, row_major
 
-# These are the same int32 functions, but set the flag of `gpu/overflow.py` if they wrap.
-CHECKED = {
-    f"checked_{name}": name
-    for name in ("add", "sub", "mul", "neg", "abs", "pow", "shift_left", "to_int32", "unestimated")
-    + ("floor_divide", "trunc_divide")
-}
-
 _LOOPING = {
     *product(("fmod", "remainder", "floor_divide", "trunc_divide"), ("f32", "i64")),
-    *product(("pow", "checked_pow", "random_place"), ("i32", "i64")),
+    *product(("pow", "random_place"), ("i32", "i64")),
 }
 
 
@@ -187,16 +180,7 @@ def has_loop(expr: Expr) -> bool:
     )
 
 
-def bindings_needed(exprs: Iterable[Expr]) -> int:
-    """One for each array that the expressions read, and one for the overflow flag."""
-    return bindings_of(nodes(exprs))
-
-
 def bindings_of(distinct_nodes: Iterable[Expr]) -> int:
-    count, is_checked = 0, False
-    for node in distinct_nodes:
-        if isinstance(node, Apply):
-            is_checked |= node.function in CHECKED
-        elif isinstance(node, (Array, Lookup)):
-            count += (node.table if isinstance(node, Lookup) else node).buffer is not None
-    return count + is_checked
+    """One for each array that they read."""
+    arrays = [node.table if isinstance(node, Lookup) else node for node in distinct_nodes]
+    return sum(isinstance(array, Array) and array.buffer is not None for array in arrays)

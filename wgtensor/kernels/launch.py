@@ -11,7 +11,7 @@ from typing import Any
 from wgtensor.dtypes import INT_MAX, DType
 from wgtensor.errors import OutOfMemoryError, error
 from wgtensor.gpu import device as devices
-from wgtensor.gpu.recording import Dispatch, Placeholder, Recording
+from wgtensor.gpu.plan import Dispatch, Placeholder, Recording
 from wgtensor.kernels import tuning
 from wgtensor.kernels.array import Array, from_bits
 from wgtensor.kernels.layout import Shape, row_major

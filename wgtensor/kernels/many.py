@@ -16,7 +16,7 @@ from wgtensor.kernels import teams, tuning
 from wgtensor.kernels.access import Access
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.elementwise import fill, packed
-from wgtensor.kernels.expression import CHECKED, Apply, Expr, Supplied, nodes, substituted
+from wgtensor.kernels.expression import Apply, Expr, Supplied, nodes, substituted
 from wgtensor.kernels.launch import empty, launch
 from wgtensor.kernels.layout import Layout, merged
 from wgtensor.kernels.reduce import reduce
@@ -101,7 +101,7 @@ def _launch(formula: Sequence[Expr], kinds: tuple[Any, ...], jobs: Sequence[Job]
         column = [job.inputs[n] for job in jobs]
         if type(kind) is tuple:
             names[n], (arguments[f"input{n}"], arguments[f"offset{n}"]) = "single", kind
-        elif kind == "constant" and len({(type(x.bits), x.bits) for x in column}) == 1:
+        elif kind == "constant" and len({x.bits for x in column}) == 1:
             names[n], arguments[f"input{n}_0"] = "shared", column[0].bits
         elif type(kind) is str:
             for slot, x in enumerate(column):
@@ -151,7 +151,7 @@ def _outline(group: Group, parts: list[Expr]) -> Hashable:
     numbers = {node: number for number, node in enumerate(parts)}
     steps: list[Hashable] = []
     for node in parts:
-        if type(node) is Apply and node.function not in CHECKED:
+        if type(node) is Apply:
             steps.append((node.function, node.dtype, *[numbers[x] for x in node.operands]))
         elif type(node) is Array:
             steps.append(node.dtype)
@@ -170,15 +170,15 @@ def _formula_of(group: Group, parts: list[Expr]) -> list[Expr]:
 
 
 def reduce_many(combine: str, term: Expr, arrays: Sequence[Array]) -> Array:
-    """`add` or `maximum` of a formula of one variable, never negative, over float32 arrays."""
+    """Combine a formula of one variable over float32 arrays. Zero bits must change no total."""
     tuned = tuning.current()
     small = [packed(_in_memory_order(x)) for x in arrays if _is_small(x)]
     large = [x for x in arrays if not _is_small(x)]
     span = tuned.team * tuned.reduce_chunk
     counts = [-(-prod(x.shape) // (4 * span)) for x in small]
-    partials = empty((sum(counts) + len(large),), float32)
+    partials = empty((sum(counts) + len(large),), term.dtype)
     if partials.buffer is not None and partials.buffer.oversized:
-        small, large, partials = [], list(arrays), empty((len(arrays),), float32)
+        small, large, partials = [], list(arrays), empty((len(arrays),), term.dtype)
     for place, x in enumerate(large):
         total = reduce(combine, substituted([term], [x])[0], tuple(range(len(x.shape))))
         fill([partials.seen_as(Layout((), (), place))], [total])
@@ -189,7 +189,7 @@ def reduce_many(combine: str, term: Expr, arrays: Sequence[Array]) -> Array:
         for slot, ((x, _), end) in enumerate(zip(run, ends, strict=True)):
             arguments |= {f"input{slot}": x.buffer, f"size{slot}": prod(x.shape), f"end{slot}": end}
         variant: dict[str, Any] = {"accessors": access.reader(arguments, 4), "combine": combine}
-        variant["slots"] = len(run)
+        variant |= {"slots": len(run), "type": term.dtype.wgsl}
         work = ends[-1] * 4 * span * (access.work + WORD)
         teams.launch_teams("reduce_many", ends[-1], tuned.team, variant, arguments, work)
         start += ends[-1]

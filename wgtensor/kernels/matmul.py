@@ -14,9 +14,10 @@ from wgtensor.kernels.expression import (
     Apply,
     Expr,
     Supplied,
-    bindings_needed,
+    bindings_of,
     converted,
     has_loop,
+    nodes,
     substituted,
 )
 from wgtensor.kernels.launch import empty
@@ -53,7 +54,7 @@ def matmul(a: Expr, b: Expr, dtype: DType | None = None, epilogue: Expr | None =
     if parts > 1 and parts * size > min(MAX_PARTIALS, limit // dtype.compute.itemsize):
         return _finished(_in_halves(realize(a), realize(b), dtype), epilogue)
 
-    if is_hardware and bindings_needed([a]) + bindings_needed([b]) >= devices.get().max_bindings:
+    if is_hardware and bindings_of(nodes([a]) + nodes([b])) >= devices.get().max_bindings:
         a, b = realize(a), realize(b)
     arguments: dict[str, Any] = {"batch": batch, "m": m, "n": n, "k": k}
     arguments["depth"] = -(-k // (16 * parts)) * 16
@@ -80,7 +81,7 @@ def longest_part(batch: int, m: int, n: int, k: int) -> int:
 
 
 def _can_fuse(a: Expr, b: Expr, epilogue: Expr) -> bool:
-    device, bindings = devices.get(), sum(bindings_needed([x]) for x in (a, b, epilogue))
+    device, bindings = devices.get(), sum(bindings_of(nodes([x])) for x in (a, b, epilogue))
     can_store = prod(epilogue.shape) * epilogue.dtype.itemsize <= device.max_binding
     return (
         can_store and fits(epilogue) and not has_loop(epilogue) and bindings < device.max_bindings

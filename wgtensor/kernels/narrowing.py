@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from wgtensor.dtypes import INT_MAX, INT_MIN, int32
 from wgtensor.gpu import device as devices
+from wgtensor.gpu.plan import Late
 from wgtensor.kernels.array import Array, constant
 from wgtensor.kernels.derived import derived
 from wgtensor.kernels.elementwise import copy
@@ -20,7 +21,7 @@ def narrowed_index(index: Expr) -> Expr:
     The whole buffer is narrowed, once, and the result is seen through the same layout. So the rows
     of an edge list share the work, and keep their groupings and the host's summary as int32 would.
     """
-    if not isinstance(index, Array):
+    if not isinstance(index, Array) or type(index.bits) is Late:
         return Apply("saturate", int32, index)
     buffer, layout = index.buffer, index.layout
     if buffer is None:

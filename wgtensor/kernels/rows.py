@@ -10,7 +10,7 @@ from wgtensor.gpu import device as devices
 from wgtensor.kernels import teams, tuning
 from wgtensor.kernels.access import Access, lanes_for
 from wgtensor.kernels.array import Array
-from wgtensor.kernels.expression import Expr, Supplied, bindings_needed, nodes, relayout_all
+from wgtensor.kernels.expression import Expr, Supplied, bindings_of, nodes, relayout_all
 from wgtensor.kernels.launch import empty
 from wgtensor.kernels.layout import Shape
 
@@ -24,6 +24,7 @@ class _Value(NamedTuple):
     combine: str | None  # None for a value that is worked out once for its row.
     expr: Expr
     stage: int
+    guard: int | None = None  # The number of a value. Where that is false, nobody uses this total.
 
 
 class RowProgram:
@@ -46,10 +47,12 @@ class RowProgram:
         can_bind = 0 < 4 * prod(shape) <= devices.get().max_binding
         self.is_usable = can_bind and length > 1 and self._steps <= limit * self._team
 
-    def total(self, combine: str, terms: Expr) -> Supplied:
+    def total(self, combine: str, terms: Expr, is_needed: Expr | None = None) -> Supplied:
         """`add` or `maximum` of float32 terms. The result lacks the axes."""
         shape = tuple([self.shape[axis] for axis in self._outer])
-        return self._add(_Value(combine, terms, self._stage_of(terms) + 1), shape)
+        guards = [] if is_needed is None else [self.keep(is_needed)]
+        stage = 1 + max(map(self._stage_of, [terms, *guards]))
+        return self._add(_Value(combine, terms, stage, *[x.number for x in guards]), shape)
 
     def keep(self, expr: Expr) -> Supplied:
         """An expression of `row_shape`, to be computed once for a row and not for each element."""
@@ -75,7 +78,7 @@ class RowProgram:
         order, ranks = self._outer + self.axes, (len(self._outer), len(self.axes))
         exprs = relayout_all(exprs, lambda layout: layout.broadcast(self.shape).permute(order))
         source = Access("source", exprs, ranks)
-        if not source.fits or bindings_needed(exprs) + len(results) > devices.get().max_bindings:
+        if not source.fits or bindings_of(nodes(exprs)) + len(results) > devices.get().max_bindings:
             return None
         arrays = [empty(x.shape, x.dtype) for x in results]
         moved = [x.seen_as(x.layout.permute(order)) for x in arrays]
@@ -104,7 +107,7 @@ class RowProgram:
         return arrays
 
     def _stages(self, exprs: Sequence[Expr]) -> tuple[Any, dict[str, Sequence[Expr]]]:
-        """For each stage its totals and its kept values, and the functions that read them."""
+        """For each stage its totals, its kept values and its guard; and the functions they read."""
         stages, readers = [], dict[str, Sequence[Expr]]()
         for stage in range(1 + max([value.stage for value in self._values], default=0)):
             own = [(n, x.combine) for n, x in enumerate(self._values) if x.stage == stage]
@@ -113,5 +116,6 @@ class RowProgram:
             if totals:
                 readers[f"terms{stage}"] = [exprs[n] for n, _ in totals]
             readers |= {f"value{n}": [exprs[n]] for n in kept}
-            stages.append((totals, kept))
+            guards = {self._values[n].guard for n, _ in totals}
+            stages.append((totals, kept, guards.pop() if len(guards) == 1 else None))
         return tuple(stages), readers

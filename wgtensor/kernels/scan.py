@@ -7,14 +7,11 @@ from math import prod
 from typing import Any
 
 from wgtensor.dtypes import bool_, int32
-from wgtensor.gpu import device as devices
-from wgtensor.gpu import overflow
 from wgtensor.kernels import teams, tuning
 from wgtensor.kernels.access import Access, lanes_for
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.elementwise import copy, fill
 from wgtensor.kernels.expression import (
-    CHECKED,
     Apply,
     Expr,
     Position,
@@ -45,10 +42,7 @@ def scan(combine: str, operands: Sequence[Expr], axis: int, reverse: bool = Fals
     ranks = (axis, 1, len(shape) - axis - 1)
     source = Access("source", operands, ranks, 1)
     if source.fits and result.buffer is not None and not result.buffer.oversized:
-        variant: dict[str, Any] = {"combine": CHECKED.get(combine, combine), "type": dtype.wgsl}
-        variant["checked"] = combine in CHECKED
-        if combine in CHECKED:
-            arguments[overflow.FLAG] = devices.get().overflow.binding()
+        variant: dict[str, Any] = {"combine": combine, "type": dtype.wgsl}
         is_shared = _team_for(shape[axis], arguments["inner"]) > 1
         lanes = variant["lanes"] = lanes_for(4, source) if is_shared else 1
         variant["accessors"] = source.reader(arguments, lanes)
@@ -78,15 +72,12 @@ def _continued(combine: str, operands: Sequence[Expr], axis: int, last: Array | 
         return scan(combine, operands, axis)
     shape, dtype = operands[0].shape, last.dtype
     before = last.seen_as(last.layout.broadcast(shape))
-    steps = Position(Layout(shape, replaced((0,) * len(shape), axis, 1)))
-    is_first = with_ints("eq", bool_, steps, 0)
-    if combine in CHECKED:  # Totals within the piece could overflow where the true ones do not.
-        carried = with_ints("select_word", dtype, is_first, before, 0)
-        return scan(combine, [copy(Apply(combine, dtype, carried, copy(operands[0])))], axis)
     if combine != "recurrence":
         return Apply(combine, dtype, before, scan(combine, operands, axis))
     # The first step is taken here, and becomes a start.
     a, b, starts = operands
+    steps = Position(Layout(shape, replaced((0,) * len(shape), axis, 1)))
+    is_first = with_ints("eq", bool_, steps, 0)
     goes_on = Apply("logical_and", bool_, is_first, Apply("logical_not", bool_, starts))
     stepped = Apply("add", dtype, Apply("mul", dtype, a, before), b)
     b = Apply("select_word", dtype, goes_on, stepped, b)

@@ -9,9 +9,8 @@ from __future__ import annotations
 from math import prod
 from typing import Any, NamedTuple
 
-from wgtensor.dtypes import INT_MAX, float32, int32
+from wgtensor.dtypes import float32, int32
 from wgtensor.gpu import device as devices
-from wgtensor.gpu import overflow
 from wgtensor.kernels import grouping, tuning
 from wgtensor.kernels.access import Access, lanes_for
 from wgtensor.kernels.array import Array
@@ -21,21 +20,24 @@ from wgtensor.kernels.launch import empty, launch, launch_striped, require_count
 from wgtensor.kernels.layout import replaced
 from wgtensor.kernels.reduce import identity_arguments
 from wgtensor.kernels.splitting import Limit, capacity, fits, grouped, pieces
-from wgtensor.kernels.watching import WATCHES
 from wgtensor.kernels.work import SCATTERED_WORD
 
 SPARSE_RATIO = 4  # With this many rows per index position, invocations follow the positions.
 RESERVED_BINDINGS = 5  # The base, the result, two of the grouping's arrays, and the tree.
 
 
+class IndexRule(NamedTuple):
+    """How an index is read. Gather hands it to scatter, and back."""
+
+    wraps: bool = False  # Negative values count from the end.
+    is_sorted: bool = False  # Values ascend along the axis, but for negative padding.
+    atomic: bool = False  # Float sums may come in any order.
+
+
 class Options(NamedTuple):
     axis: int
-    # add, mul, maximum, minimum or a key of `WATCHES`; assign (the last wins); or unique (none
-    # collide).
-    combine: str
-    wraps: bool = False
-    is_sorted: bool = False
-    atomic: bool = False  # Whether float sums may come in any order.
+    combine: str  # add, mul, maximum or minimum; assign (the last wins); or unique (none collide).
+    rule: IndexRule
 
 
 def scatter(base: Expr, index: Array, source: Expr, options: Options) -> Array:
@@ -43,8 +45,6 @@ def scatter(base: Expr, index: Array, source: Expr, options: Options) -> Array:
     if 0 in base.shape or 0 in source.shape:
         return realize(base)
     require_countable(source.shape)
-    if options.combine == "checked_add" and _is_a_count(base, source, options.axis):
-        options = options._replace(combine="add")
     job = _Job(index, source, base.shape[options.axis], options)
     if job.is_dense and not job.is_direct and job.fits() and fits(base):
         target = empty(base.shape, base.dtype)
@@ -55,14 +55,6 @@ def scatter(base: Expr, index: Array, source: Expr, options: Options) -> Array:
     target = copy(base)
     _update(target, index, job, options)
     return target
-
-
-def _is_a_count(base: Expr, source: Expr, axis: int) -> bool:
-    """A sum of small constants cannot overflow, so it may use atomics."""
-    known = [x.bits for x in (base, source) if type(x) is Array and x.buffer is None]
-    if len(known) < 2 or any(type(bits) is not int for bits in known):
-        return False
-    return known[0] + known[1] * source.shape[axis] <= INT_MAX
 
 
 def scatter_in_place(target: Array, index: Array, source: Expr, options: Options) -> None:
@@ -85,7 +77,6 @@ def _update_in_pieces(target: Array, index: Array, job: _Job, options: Options) 
     point elsewhere.
     """
     source, axis, rank, dtype = job.source, options.axis, len(target.shape), target.dtype
-    watch, options = job.watch, options._replace(combine=job.combine)
     index = index.seen_as(index.layout.broadcast(source.shape))
     own, along = range(rank), replaced(tuple(range(rank)), axis, rank)
     by_rows = [along[each] for each in job.axes]
@@ -96,7 +87,7 @@ def _update_in_pieces(target: Array, index: Array, job: _Job, options: Options) 
         Limit(columns, room),
         Limit(by_rows, room * (tuning.SEGMENT_FANOUT - 1)),
     ]
-    if dtype.is_half or watch:
+    if dtype.is_half:
         limits.append(Limit(own, room))
     box = (*target.shape, source.shape[axis])
     operands = [(target, own), (source, along), (index, along)]
@@ -104,14 +95,14 @@ def _update_in_pieces(target: Array, index: Array, job: _Job, options: Options) 
         part = group[0].of(target)
         size = part.shape[axis]
         part_of = None if size == box[axis] else (group[0].starts[axis], box[axis])
-        total = copy(watch.started(part)) if watch else part
+        total = part
         if dtype.is_half and len(group) > 1:  # Halves are rounded once, not after every piece.
             total = copy(converted(part, float32))
         for piece in group:
             values = converted(piece.of(source, along), total.dtype)
             _Job(piece.of(index, along), values, size, options, part_of).update(total)
         if total is not part:
-            fill([part], [watch.finished(total) if watch else converted(total, dtype)])
+            fill([part], [converted(total, dtype)])
 
 
 class _Job:
@@ -124,9 +115,6 @@ class _Job:
         part_of: tuple[int, int] | None = None,
     ) -> None:
         axis, shape, combine = options.axis, source.shape, options.combine
-        self.watch = WATCHES.get(combine)
-        if self.watch:
-            source, combine = self.watch.started(source), self.watch.combine
         varies = [n > 1 and stride != 0 for n, stride in index.layout.dims()]
         batch = [a for a in range(len(shape)) if a != axis and varies[a]]
         width = [a for a in range(len(shape)) if a != axis and not varies[a]]
@@ -136,14 +124,14 @@ class _Job:
         self.index = index.seen_as(by_rows)
         self.source = source
         self.combine = combine
-        self.rows = grouping.Rows(size, options.wraps, options.is_sorted, part_of)
+        self.rows = grouping.Rows(size, options.rule.wraps, options.rule.is_sorted, part_of)
         self.count = by_rows.size
         self.row_count = prod(by_rows.shape[:-1]) * size
         self.width = prod(shape[a] for a in width)
         self.is_dense = self.row_count < SPARSE_RATIO * self.count
         self.is_dense &= 4 * self.row_count < devices.get().max_binding  # For the offsets.
         exact = source.dtype is int32
-        allowed = options.atomic and "shader-float32-atomic" in devices.get().features
+        allowed = options.rule.atomic and "shader-float32-atomic" in devices.get().features
         self.is_atomic = (
             combine == "add"
             and (exact or (allowed and source.dtype is float32))
@@ -217,9 +205,6 @@ class _Job:
         code = [variant["accessors"], sink.writer(arguments, lanes)]
         code += [access.reader(arguments, lanes) for access in before]
         variant |= {"accessors": "\n".join(code), "dense": self.is_dense, "in_place": base is None}
-        variant["watch"] = self.watch
-        if self.watch:
-            arguments[overflow.FLAG] = devices.get().overflow.binding()
         threads = (self.row_count if self.is_dense else self.count) * columns
         # The tree has combined the middle of each long segment, which leaves its two ends.
         rows_read = min(self.count, self.row_count * 2 * tuning.SEGMENT_FANOUT)

@@ -9,6 +9,7 @@ import numpy.typing as npt
 
 from wgtensor.dtypes import DType, bool_, int32, int64
 from wgtensor.gpu import device as devices
+from wgtensor.gpu.faults import run_waiting_checks
 from wgtensor.kernels.array import Array, from_bits
 from wgtensor.kernels.elementwise import copy
 from wgtensor.kernels.layout import row_major
@@ -24,6 +25,7 @@ class Summary(NamedTuple):
     total: int
     top_negative: int | None
     descent: int | None  # The first value that is not negative and is below an earlier one.
+    has_zero: bool = True
 
 
 def upload(data: npt.NDArray[Any], dtype: DType) -> Array:
@@ -48,7 +50,8 @@ def _summarised(flat: npt.NDArray[Any]) -> Summary:
     low, total, top_negative = int(flat.min()), int(flat.sum(dtype=np.int64)), None
     if low < 0:
         top_negative = int(flat.view(f"u{flat.itemsize}").max()) - 256**flat.itemsize
-    return Summary(low, int(flat.max()), total, top_negative, descent)
+    high = int(flat.max())
+    return Summary(low, high, total, top_negative, descent, low <= 0 <= high and not flat.all())
 
 
 def _first_descent(ids: npt.NDArray[Any]) -> int | None:
@@ -56,11 +59,23 @@ def _first_descent(ids: npt.NDArray[Any]) -> int | None:
     return int(ids[descents.argmax()]) if descents.any() else None
 
 
+def holds_zero(integers: Array) -> bool | None:
+    """Whether one of them is 0, or None if the host does not know."""
+    buffer, layout = integers.buffer, integers.layout
+    if buffer is None:
+        return layout.size > 0 and integers.bits == 0
+    with devices.get().lock:  # A write in another thread may be about to drop the summary.
+        summary: Summary | None = buffer.derived.get(HOST_SUMMARY)
+    is_all = layout.size * integers.dtype.itemsize == buffer.nbytes and not layout.may_overlap()
+    return summary.has_zero if summary and (is_all or not summary.has_zero) else None
+
+
 def download(array: Array) -> npt.NDArray[Any]:
-    """Wait for the array. Like every read, this raises the thread's pending index error."""
+    """Wait for the array. This raises any error that affects it."""
     if 0 in array.shape:
         devices.synchronize()
         return np.empty(array.shape, array.dtype.numpy)
+    run_waiting_checks()
     if array.buffer is None or not array.layout.is_contiguous():
         array = copy(array)
     assert array.buffer is not None

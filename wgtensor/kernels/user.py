@@ -24,6 +24,9 @@ from wgtensor.kernels.work import FUNCTION, SCATTERED_WORD
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _BRACKET = re.compile(r"(?<![\w.])(\w+)[ \t]*\[|\[|\]")
 _LOOP = re.compile(r"\b(for|while|loop)\b")
+_COOPERATION = re.compile(r"<\s*workgroup\s*>|\b(workgroup|storage)(Barrier|UniformLoad)\b")
+_SHARED = re.compile(r"\bvar\s*<\s*workgroup\s*>\s*(\w+)\s*:([^;]+);")
+_ARRAY = re.compile(r"array\s*<(.+),([^,]+?),?\s*>", re.DOTALL)
 _OWN_I = re.compile(r"\b(let|var|const)\b\s*(<[^>]*>\s*)?i\b")
 _ASSUMED_ITERATIONS = 256
 _LOCATION = re.compile(r"┌─ [^\n]*?:(\d+):\d+")
@@ -37,6 +40,20 @@ class Source(NamedTuple):
     outputs: tuple[str, ...]
     scalars: tuple[str, ...]
     atomic: tuple[str, ...]
+    workgroup_size: int = 0  # Unless it is stated, threads share nothing.
+    reports_cut: bool = False  # Whether the last output is a flag for loops that ended early.
+
+    @property
+    def code(self) -> str:
+        return _COMMENT.sub(" ", f"{self.header}\n{self.body}")
+
+    @property
+    def has_loop(self) -> bool:
+        return bool(_LOOP.search(self.code))
+
+    @property
+    def cooperates(self) -> bool:
+        return bool(_COOPERATION.search(self.code))
 
 
 class _Bound(NamedTuple):
@@ -124,8 +141,10 @@ def _by_threads(
         copy(from_bits(0, dtype, (size,))) if cut else _zeros(size, dtype)
         for size, dtype, cut in zip(sizes, dtypes, is_cut, strict=True)
     ]
-    for piece in pieces((max(1, threads),), limits=[Limit([0], capacity(int64) - 1)]):
-        (first,), (count,) = piece
+    group = source.workgroup_size or 1
+    step = max(1, (capacity(int64) - 1) // group) * group
+    for first in range(0, threads, step):
+        count = min(step, threads - first)
         inputs = [
             _Bound(x, x.layout.size)
             if fits(original)
@@ -136,7 +155,7 @@ def _by_threads(
             _Bound(_zeros(count, result.dtype), size, True) if cut else _Bound(result, size)
             for result, size, cut in zip(results, sizes, is_cut, strict=True)
         ]
-        _launch(source, inputs, written, dtypes, min(count, threads), batch, first)
+        _launch(source, inputs, written, dtypes, count, batch, first)
         for result, each in zip(results, written, strict=True):
             if each.is_cut:
                 target = _stretch(result, first, count)
@@ -201,13 +220,15 @@ def _launch(
             _type(x.array.dtype, n < len(source.inputs)) for n, x in enumerate(inputs)
         ),
         "output_types": tuple(_type(dtype, True) for dtype in dtypes),
+        "clearing": _clearing(source),
         "in_pieces": first is not None,
         "cut_inputs": tuple(x.is_cut for x in inputs),
         "cut_outputs": tuple(x.is_cut for x in outputs),
     }
     try:
         if entries * threads:
-            launch("user", entries * threads, variant, arguments, entries * threads * _work(source))
+            work = entries * threads * _work(source)
+            launch("user", entries * threads, variant, arguments, work, source.workgroup_size)
     except ShaderError as failure:
         remove_from_dump("user", failure.code)
         raise ValueError(_explained(failure, source)) from None
@@ -216,9 +237,27 @@ def _launch(
 @functools.lru_cache(maxsize=256)
 def _work(source: Source) -> int:
     """A guess at one thread's work, from the text alone. It cannot know how long a loop runs."""
-    text = _COMMENT.sub(" ", f"{source.header}\n{source.body}")
-    once = text.count("[") * SCATTERED_WORD + text.count(";") * FUNCTION
-    return once * _ASSUMED_ITERATIONS if _LOOP.search(text) else once
+    once = source.code.count("[") * SCATTERED_WORD + source.code.count(";") * FUNCTION
+    return once * _ASSUMED_ITERATIONS if source.has_loop else once
+
+
+@functools.lru_cache(maxsize=256)
+def _clearing(source: Source) -> tuple[str, ...]:
+    """Statements with which a workgroup's members zero its variables."""
+
+    def cleared(place: str, kind: str, depth: int = 0) -> str:
+        if array := _ARRAY.fullmatch(kind := kind.strip()):
+            at = f"wt_at{depth}"
+            start, step = ("0u", 1) if depth else ("wt_member", source.workgroup_size)
+            inner = cleared(f"{place}[{at}]", array[1], depth + 1)
+            loop = f"for (var {at} = {start}; {at} < u32({array[2]}); {at} += {step}u)"
+            return f"{loop} {{ {inner} }}"
+        is_atomic = re.match(r"atomic\s*<", kind)
+        store = f"atomicStore(&{place}, 0);" if is_atomic else f"{place} = {kind}();"
+        return store if depth else f"if wt_member == 0u {{ {store} }}"
+
+    header = _COMMENT.sub(" ", source.header)
+    return tuple(cleared(name, kind) for name, kind in _SHARED.findall(header))
 
 
 def _type(dtype: DType, is_tensor: bool) -> str:
@@ -228,7 +267,7 @@ def _type(dtype: DType, is_tensor: bool) -> str:
 @functools.lru_cache(maxsize=256)
 def _rewritten(source: Source) -> Source:
     """`x[j]` becomes a guarded access. Lines stay where they are, so that errors can name them."""
-    openings = {name: (f"wt_read{n}(u32(", "))") for n, name in enumerate(source.inputs)}
+    openings = {name: (f"wt_read{n}(wt_entry, u32(", "))") for n, name in enumerate(source.inputs)}
     openings |= {
         name: (f"wt_out{n}[wt_place{n}(u32(", "))]") for n, name in enumerate(source.outputs)
     }

@@ -15,9 +15,9 @@ _LONG_FUNCTION = 512  # A loop, or the rounds of the random number generator.
 _SIMPLE = {
     *("copy", "select_word", "merge_words", "add", "sub", "mul", "neg", "abs", "relu"),
     *("maximum", "minimum", "eq", "ne", "lt", "le", "to_bool", "to_float32", "wrap_index"),
-    *("convert", "saturate", "to_int64", "checked_add", "checked_sub", "checked_mul"),
+    *("convert", "saturate", "to_int64"),
 }
-_LONG = ("fmod", "remainder", "floor_divide", "pow", "checked_pow", "checked_floor", "random_")
+_LONG = ("fmod", "remainder", "floor_divide", "pow", "random_")
 
 
 def step_work(kind: str, lies_apart: bool) -> int:

@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from wgtensor.compiler.compiled import Compiled
+from wgtensor.compiler.function import Compiled
 from wgtensor.nn.module import Module
 
 
@@ -16,8 +16,6 @@ class CompiledModule(Module):
 
     `named_modules` gives the original in its place, so no name in a state dict changes.
     """
-
-    _watched_as = "wrapper"
 
     def __init__(self, module: Module, compiled: Compiled) -> None:
         vars(self).update(__wrapped__=module, _call=compiled)
@@ -29,7 +27,7 @@ class CompiledModule(Module):
 
     @property
     def captures(self) -> int:
-        """How often the module's Python has run to capture it."""
+        """How many plans its calls have made."""
         return int(self._call.captures)
 
     def _original(self) -> Module:

@@ -28,7 +28,6 @@ class _List(Module, Generic[Item]):
         self.extend(items or ())
 
     def _names(self) -> list[str]:
-        self._watch()
         return list(self.__dict__[self._table])
 
     def _name_at(self, index: int) -> str:
@@ -175,12 +174,8 @@ class ModuleDict(Module):
         super().__init__()
         self.update(modules or {})
 
-    def _entries(self) -> dict[str, Any]:
-        self._watch()
-        return self._modules
-
     def __getitem__(self, key: str) -> Any:
-        return self._entries()[key]
+        return self._modules[key]
 
     def __setitem__(self, key: str, module: Module) -> None:
         self.add_module(key, module)
@@ -189,22 +184,22 @@ class ModuleDict(Module):
         del self._modules[key]
 
     def __len__(self) -> int:
-        return len(self._entries())
+        return len(self._modules)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._entries())
+        return iter(self._modules)
 
     def keys(self) -> Iterable[str]:
         """Return the keys, in the order of insertion."""
-        return self._entries().keys()
+        return self._modules.keys()
 
-    def values(self) -> Iterable[Module]:
+    def values(self) -> Iterable[Any]:
         """Return the modules."""
-        return self._entries().values()
+        return self._modules.values()
 
-    def items(self) -> Iterable[tuple[str, Module]]:
+    def items(self) -> Iterable[tuple[str, Any]]:
         """Return the pairs of key and module."""
-        return self._entries().items()
+        return self._modules.items()
 
     def update(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]]) -> None:
         """Add or replace modules."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -15,9 +16,11 @@ from wgtensor.tensor import Tensor
 
 
 def listed(parameters: Tensor | Iterable[Any]) -> list[Any]:
-    """One tensor or many as a list, with a warning if they come from a used-up iterator."""
+    """One tensor or many as a list. Only a generator shows whether it is used up or just empty."""
     if isinstance(parameters, Tensor) or pytorch.is_tensor(parameters):
         return [parameters]
+    if inspect.isgenerator(parameters) and parameters.gi_frame is None:
+        raise error(ValueError, "the generator of parameters is used up; keep a list instead")
     found = list(parameters)
     if not found and isinstance(parameters, Iterator):
         warn("the iterator of parameters is empty; if it was used before, keep a list instead")
@@ -45,7 +48,7 @@ def set_gradients(gradients: dict[Tensor, Tensor], grads: GradientStore | None) 
     """Make these the parameters' gradients, in `grads` or else in `.grad`."""
     for parameter, gradient in gradients.items():
         if grads is None:
-            parameter.grad = gradient
+            parameter._update_grad(gradient)
         elif parameter in grads:
             grads.replace(parameter, gradient)
         else:
@@ -60,7 +63,7 @@ def clear_gradients(parameters: Iterable[Tensor], set_to_none: bool) -> None:
     ]
     with uninterrupted():
         for parameter, gradient in cleared:
-            parameter.grad = gradient
+            parameter._update_grad(gradient)
 
 
 def _zeros_like(gradient: Tensor) -> Tensor:

@@ -14,7 +14,6 @@ import numpy as np
 from wgtensor import ops
 from wgtensor.autograd import no_grad
 from wgtensor.cells.cell import write_lock
-from wgtensor.dtypes import mode
 from wgtensor.errors import error, warn
 from wgtensor.interrupts import uninterrupted
 from wgtensor.nn import pytorch
@@ -85,6 +84,10 @@ def load_into(
         name: restored(name, state[name], like=targets[name]) for name in found if _is_extra(name)
     }
     sources = {name: snapshot(name, state[name]) for name in found if name not in extras}
+    if assign:  # The module then shares the state's tensors, as in PyTorch.
+        sources |= {
+            name: state[name].detach() for name in sources if isinstance(state[name], Tensor)
+        }
     for name, source in sources.items():
         # PyTorch accepts this too: its early versions had no 0-d tensors.
         if source.shape == (1,) and targets[name].shape == ():
@@ -149,7 +152,7 @@ def snapshot(name: str, value: object) -> Tensor:
     try:
         return ops.as_tensor(value).detach().clone()
     except OverflowError:
-        raise error(OverflowError, f"{name!r} holds integers beyond {mode.long.name}") from None
+        raise error(OverflowError, f"{name!r} holds integers beyond int64") from None
 
 
 def restored(name: str, value: Any, like: Any = None) -> Any:

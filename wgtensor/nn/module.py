@@ -8,14 +8,13 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from wgtensor import ops
-from wgtensor.compiler.compiled import Compiled, compile
-from wgtensor.core.state import state
+from wgtensor.compiler.function import Compiled
+from wgtensor.core.hooks import Hook, HookHandle
 from wgtensor.dtypes import bfloat16, float16, float32
 from wgtensor.errors import error, named_methods, user_code
 from wgtensor.nn import pytorch, swapping
 from wgtensor.nn.conversion import convert
 from wgtensor.nn.gradients import clear_gradients
-from wgtensor.nn.hooks import Hook, HookHandle
 from wgtensor.nn.loading import EXTRA_STATE, IncompatibleKeys, declared_state, load_into
 from wgtensor.nn.parameter import Parameter
 from wgtensor.tensor import Tensor
@@ -51,13 +50,9 @@ class Module:
     _post_hooks: list[HookHandle]
     _training: bool
 
-    _watched_as = "layer"  # See compiler/watch.py.
-
     def __init__(self) -> None:
         self.__dict__.update({table: {} for table in _TABLES})
         self.__dict__.update(_unsaved_buffers=set(), _pre_hooks=[], _post_hooks=[], _training=True)
-        if state.capture is not None:
-            state.capture.ignore(self)
 
     if TYPE_CHECKING:
         # Declared as an attribute so that subclasses may override it with any signature.
@@ -73,7 +68,6 @@ class Module:
         return self._run(*args, **kwargs) if compiled is None else compiled(self, *args, **kwargs)
 
     def _run(self, /, *args: Any, **kwargs: Any) -> Any:
-        self._watch()
         for handle in tuple(self._pre_hooks):
             if (replaced := handle.hook(self, args)) is not None:
                 args = replaced if isinstance(replaced, tuple) else (replaced,)
@@ -83,7 +77,7 @@ class Module:
                 output = replaced
         return output
 
-    def compile(self, *, cache_size: int = 8, dynamic: bool = False) -> None:
+    def compile(self, *, cache_size: int = 8, dynamic: bool | None = None) -> None:
         """Make calls of this module go through `wt.compile`, in place.
 
         >>> layer = wt.nn.ReLU()
@@ -91,30 +85,15 @@ class Module:
         >>> layer(wt.tensor([-1.0, 2.0])).tolist()
         [0.0, 2.0]
         """
-        self.__dict__["_compiled_call"] = compile(
-            Module._run, cache_size=cache_size, dynamic=dynamic
-        )
-
-    def _as_module(self, compiled: Compiled) -> Module:
-        """What `wt.compile(self)` returns."""
-        from wgtensor.nn.compiled import CompiledModule  # It is a subclass.
-
-        return CompiledModule(self, compiled)
+        self.__dict__["_compiled_call"] = Compiled(Module._run, cache_size, dynamic)
 
     def _original(self) -> Module:
         """The module that holds the state, which for a compiled one is the one inside."""
         return self
 
-    def _watch(self) -> None:
-        """Make the function being compiled, if any, follow the changes to this module."""
-        if state.capture is not None:
-            state.capture.follow(self)
-            state.capture.guard(swapping.current_token)
-
     def __getattr__(self, name: str) -> Any:
         for table in _TABLES:
             if name in (entries := self.__dict__.get(table, ())):
-                self._watch()
                 return swapping.scope.stand_ins.get((id(self), name), entries[name])
         if "_training" not in self.__dict__:
             raise AttributeError(f"{type(self).__name__} has not called Module.__init__()")
@@ -201,7 +180,6 @@ class Module:
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
         """Yield each direct submodule once, with its name."""
-        self._watch()
         seen = set()
         for name, child in self._modules.items():
             if child is not None and id(child) not in seen:
@@ -224,7 +202,6 @@ class Module:
             if remove_duplicate and id(module) in seen:
                 continue
             seen.add(id(module))
-            module._watch()
             yield path, module
             for name, child in reversed(module._modules.items()):
                 if child is not None:
@@ -235,7 +212,6 @@ class Module:
         return (module for _, module in self.named_modules())
 
     def _own_tensors(self, table: str) -> Iterator[tuple[str, Any]]:
-        self._watch()
         for name, own in self.__dict__[table].items():
             if (tensor := swapping.scope.stand_ins.get((id(self), name), own)) is not None:
                 yield name, tensor
@@ -331,13 +307,11 @@ class Module:
 
     @property
     def training(self) -> bool:
-        """Whether the module is in training mode. A compiled function follows changes to it."""
-        self._watch()
+        """Whether the module is in training mode."""
         return bool(self._training)
 
     @training.setter
     def training(self, mode: bool) -> None:
-        self._watch()
         self.__dict__["_training"] = mode
 
     def train(self: M, mode: bool = True) -> M:

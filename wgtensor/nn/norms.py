@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from wgtensor import ops
-from wgtensor.dtypes import mode
+from wgtensor.dtypes import int64
 from wgtensor.errors import error, named_as, named_methods
 from wgtensor.nn import functional, init
 from wgtensor.nn.layers import new_parameter, settings
@@ -44,7 +44,7 @@ class _BatchNorm(Module):
         for name, start in (
             ("running_mean", ops.zeros(shape, dtype=dtype)),
             ("running_var", ops.ones(shape, dtype=dtype)),
-            ("num_batches_tracked", ops.zeros((), dtype=mode.long)),
+            ("num_batches_tracked", ops.zeros((), dtype=int64)),
         ):
             self.register_buffer(name, start if track_running_stats else None)
         self.reset_parameters()

@@ -11,6 +11,8 @@ from wgtensor.tensor import Tensor
 class Parameter(Tensor):
     """A leaf tensor that a `Module` registers when it is assigned to an attribute.
 
+    It shares `data`, so a write to either changes both.
+
     >>> wt.nn.Parameter(wt.zeros(2)).requires_grad
     True
     """

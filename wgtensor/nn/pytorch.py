@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from wgtensor.dtypes import DTYPES, mode
+from wgtensor.dtypes import DTYPES
 from wgtensor.errors import error
 
 
@@ -32,7 +32,7 @@ def type_name(value: object) -> str:
 
 
 def to_numpy(name: str, tensor: Any) -> np.ndarray[Any, Any]:
-    """The values of a `torch.Tensor` of any device and layout. Only PyTorch's mode keeps halves."""
+    """The values of a `torch.Tensor` of any device and layout."""
     if tensor.is_meta:
         raise error(ValueError, f"{name!r} is on PyTorch's meta device, so it has no values")
     if tensor.is_complex():
@@ -42,4 +42,4 @@ def to_numpy(name: str, tensor: Any) -> np.ndarray[Any, Any]:
     # NumPy has neither bfloat16 nor FP8.
     array = np.asarray((tensor.float() if tensor.is_floating_point() else tensor).numpy())
     own = DTYPES.get(str(tensor.dtype).removeprefix("torch."))
-    return array.astype(own.numpy, copy=False) if own and mode.is_pytorch else array
+    return array.astype(own.numpy, copy=False) if own else array

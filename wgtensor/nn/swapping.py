@@ -10,7 +10,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from wgtensor import compiler
 from wgtensor.errors import error, warn
 from wgtensor.nn import pytorch
 from wgtensor.tensor import Tensor
@@ -25,29 +24,20 @@ Slot = tuple[int, str]
 class _Scope(threading.local):
     def __init__(self) -> None:
         self.stand_ins: dict[Slot, Tensor] = {}
-        # Differs between any two scopes, so that a compiled function can guard on it.
-        self.token: object = None
 
 
 scope = _Scope()
 
 
-def current_token() -> object:
-    return scope.token
-
-
 @contextmanager
 def standing_in(stand_ins: dict[Slot, Tensor]) -> Iterator[None]:
     """Lay `stand_ins` over those already in force in this thread."""
-    outer = scope.stand_ins, scope.token
-    scope.stand_ins = {**scope.stand_ins, **stand_ins}
-    # A scope opened during a capture is part of the captured program, so it needs no guard.
-    if not compiler.is_compiling():
-        scope.token = object()
+    outer = scope.stand_ins
+    scope.stand_ins = {**outer, **stand_ins}
     try:
         yield
     finally:
-        scope.stand_ins, scope.token = outer
+        scope.stand_ins = outer
 
 
 def resolve(

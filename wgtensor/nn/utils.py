@@ -15,6 +15,7 @@ from wgtensor.dtypes import DType
 from wgtensor.errors import error, named
 from wgtensor.nn.gradients import gradients_of, listed, set_gradients
 from wgtensor.ops.indexing.sparse import sparse_rows
+from wgtensor.ops.reduction.moments import unit_from
 from wgtensor.primitives.joint_norm import PowerSum
 from wgtensor.tensor import Tensor
 from wgtensor.transforms.history import detached
@@ -116,5 +117,13 @@ def _like(gradient: Tensor, stored: Tensor) -> Tensor:
 def _joint_norm(tensors: list[Tensor], order: float) -> Tensor:
     if not tensors:
         return ops.zeros(())
-    total = wrap(bind(PowerSum(order), *[detached(tensor._value()) for tensor in tensors]))
-    return total if order in (1, math.inf) else total.sqrt() if order == 2 else total ** (1 / order)
+    if order in (1, 2, math.inf):
+        return _power_sum(tensors, order)
+    if order < 1:
+        return _power_sum(tensors, order) ** (1 / order)
+    unit = wrap(unit_from(_power_sum(tensors, math.inf)._value()))
+    return _power_sum([tensor / unit for tensor in tensors], order) ** (1 / order) * unit
+
+
+def _power_sum(tensors: list[Tensor], order: float) -> Tensor:
+    return wrap(bind(PowerSum(order), *[detached(tensor._value()) for tensor in tensors]))

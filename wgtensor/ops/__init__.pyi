@@ -156,7 +156,6 @@ from wgtensor.ops.indexing.segments import segment_prod
 from wgtensor.ops.indexing.segments import segment_softmax
 from wgtensor.ops.indexing.segments import segment_sum
 from wgtensor.ops.indexing.subscripts import index_put
-from wgtensor.ops.limits import are_pytorch_dtypes_enabled
 from wgtensor.ops.limits import e
 from wgtensor.ops.limits import finfo
 from wgtensor.ops.limits import get_default_dtype
@@ -164,7 +163,6 @@ from wgtensor.ops.limits import iinfo
 from wgtensor.ops.limits import inf
 from wgtensor.ops.limits import nan
 from wgtensor.ops.limits import pi
-from wgtensor.ops.limits import use_pytorch_dtypes
 from wgtensor.ops.linear_algebra.einsum import einsum
 from wgtensor.ops.linear_algebra.products import addmm
 from wgtensor.ops.linear_algebra.products import baddbmm
@@ -282,7 +280,6 @@ __all__ = [
     "any",
     "arange",
     "are_deterministic_algorithms_enabled",
-    "are_pytorch_dtypes_enabled",
     "argmax",
     "argmin",
     "argsort",
@@ -516,7 +513,6 @@ __all__ = [
     "unique_consecutive",
     "unsqueeze",
     "use_deterministic_algorithms",
-    "use_pytorch_dtypes",
     "var",
     "var_mean",
     "vstack",

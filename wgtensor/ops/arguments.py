@@ -19,7 +19,7 @@ from wgtensor.dtypes import (
     bool_,
     float32,
     int32,
-    mode,
+    int64,
     promote,
     scalar_dtype,
     uint8,
@@ -28,7 +28,7 @@ from wgtensor.errors import error
 from wgtensor.kernels.array import constant, wide_constant
 from wgtensor.kernels.launch import require_countable
 from wgtensor.kernels.layout import Shape
-from wgtensor.primitives.elementwise import cast, watched_cast
+from wgtensor.primitives.elementwise import cast
 from wgtensor.primitives.indexing import as_index
 from wgtensor.primitives.views import broadcast, flat
 
@@ -64,7 +64,7 @@ def tensor_of(x: object) -> Tensor:
 def value_as(x: object, dtype: DType) -> Value:
     """`x`, converted to `dtype` whatever its own is."""
     if isinstance(x, TensorBase):
-        return watched_cast(x._value(), dtype)
+        return cast(x._value(), dtype)
     scalar = as_scalar(x)
     return from_host(x, dtype) if scalar is None else constant(scalar, dtype)
 
@@ -98,7 +98,7 @@ def promoted(*operands: object, at_least: DType = bool_, wide: bool = False) -> 
         else:
             scalar = as_scalar(operand)
             items.append(from_host(operand) if scalar is None else scalar)
-    dtype = common_dtype(items, mode.long if at_least is int32 else at_least)
+    dtype = common_dtype(items, int64 if at_least is int32 else at_least)
     from_scalar = wide_constant if wide else constant
     return [from_scalar(x, dtype) if isinstance(x, (int, float)) else cast(x, dtype) for x in items]
 
@@ -136,8 +136,8 @@ def as_float(x: object) -> Value:
 
 
 def long_tensor(indices: Value) -> Tensor:
-    """Indices or counts, which kernels make as int32, as a tensor of `wt.long`."""
-    return wrap(cast(indices, mode.long) if mode.is_pytorch else indices)
+    """Indices or counts, which kernels make as int32, as an int64 tensor."""
+    return wrap(cast(indices, int64))
 
 
 def mask_of(x: object) -> Value:
@@ -154,19 +154,19 @@ def index_or_mask_of(x: object) -> Value:
         raise error(
             TypeError, "uint8 could be a mask or an index; convert it with bool() or long()"
         )
-    return value if value.dtype is int32 or value.dtype is bool_ else _as_int32(value)
+    return value if value.dtype is bool_ else _as_int32(value)
 
 
 def index_of(x: object) -> Value:
     """An index as int32, whatever its width."""
     value = x._value() if isinstance(x, TensorBase) else from_host(x, as_index=True)
-    return value if value.dtype is int32 else _as_int32(value)
+    return _as_int32(value)
 
 
 def _as_int32(index: Value) -> Value:
     if index.dtype.kind != INTEGER:
         raise error(TypeError, f"an index must hold integers, not {index.dtype.name}")
-    return as_index(index)
+    return index if index.dtype is int32 else as_index(index)
 
 
 def int_of(x: Any, name: str, low: int | None = None) -> int:
@@ -250,15 +250,21 @@ def rows_along(x: Value, dim: int) -> tuple[Value, int]:
 
 
 def sum_dtype(x: Value, dtype: DType | None) -> DType:
-    """The dtype of a sum or a product. Unless it is given, integers become `wt.long`."""
+    """The dtype of a sum or a product. Unless it is given, integers become int64."""
     if dtype is not None:
         return as_dtype(dtype)
-    return x.dtype if x.dtype.is_floating_point else promote(x.dtype, mode.long)
+    return x.dtype if x.dtype.is_floating_point else promote(x.dtype, int64)
 
 
 def summable(input: TensorLike, dtype: DType | None) -> Value:
     x = value_of(input)
-    return watched_cast(x, sum_dtype(x, dtype))
+    return cast(x, sum_dtype(x, dtype))
+
+
+def float_tensor(input: TensorLike, dtype: DType | None = None) -> Tensor:
+    x = tensor_of(input).to(dtype)
+    float_of(x)
+    return x
 
 
 def floats_as(input: TensorLike, dtype: DType | None) -> Value:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import copy
+from collections.abc import Callable
 from math import prod
 from typing import TYPE_CHECKING, Any, Self, overload
 
@@ -13,7 +14,6 @@ from wgtensor.cells.gradients import GradientMethods
 from wgtensor.cells.host import from_host, to_host
 from wgtensor.core.value import Value
 from wgtensor.dtypes import (
-    DTYPES,
     DType,
     as_dtype,
     bfloat16,
@@ -23,7 +23,7 @@ from wgtensor.dtypes import (
     int8,
     int16,
     int32,
-    mode,
+    int64,
     uint8,
     unsupported_dtype,
 )
@@ -31,14 +31,15 @@ from wgtensor.errors import error, named
 from wgtensor.kernels.array import Array
 from wgtensor.ops.arguments import (
     TensorLike,
-    axis_of,
     broadcast_into,
+    real_axis,
     tensor_of,
     value_as,
     value_of,
 )
 from wgtensor.ops.declaration import op
-from wgtensor.primitives.elementwise import apply, watched_cast
+from wgtensor.ops.ufuncs import array_ufunc
+from wgtensor.primitives.elementwise import apply, cast
 from wgtensor.transforms.history import detached
 
 if TYPE_CHECKING:
@@ -153,16 +154,25 @@ def is_floating_point(input: TensorLike) -> bool:
 
 
 def _rebuild(cls: type[Tensor], data: Any, requires_grad: bool) -> Tensor:
-    if not isinstance(data, TensorBase):  # A pickle keeps its dtype, in either mode.
-        data = wrap(from_host(data, DTYPES[data.dtype.name]))
+    if not isinstance(data, TensorBase):
+        data = wrap(from_host(data))
     tensor = object.__new__(cls)
     TensorBase._tensor_class.__init__(tensor, data, requires_grad=requires_grad)
     return tensor
 
 
+def _converter(name: str, dtype: DType) -> Callable[[ConversionMethods], Tensor]:
+    def convert(self: ConversionMethods) -> Tensor:
+        return self.to(dtype)
+
+    convert.__name__, convert.__qualname__ = name, f"ConversionMethods.{name}"
+    convert.__doc__ = f"The same as `to({dtype})`."
+    return named(convert)
+
+
 class ConversionMethods(GradientMethods):
     __slots__ = ()
-    __array_priority__ = 1000  # NumPy then leaves `array + tensor` to the tensor.
+    __array_ufunc__ = array_ufunc
 
     nelement = numel
 
@@ -192,18 +202,13 @@ class ConversionMethods(GradientMethods):
     def size(self, dim: builtins.int) -> builtins.int: ...
     @named
     def size(self, dim: builtins.int | None = None) -> Size | builtins.int:
-        return self.shape if dim is None else self._shape[self._existing_axis(dim)]
+        return self.shape if dim is None else self._shape[real_axis(dim, self._shape)]
 
     @named
     def stride(self, dim: builtins.int | None = None) -> Any:
         """The logical strides, in elements, or that of one dim."""
         strides = self._layouts()[-1].strides
-        return strides if dim is None else strides[self._existing_axis(dim)]
-
-    def _existing_axis(self, dim: builtins.int) -> builtins.int:
-        if not self._shape:
-            raise error(IndexError, f"a 0-d tensor has no dim {dim}")
-        return axis_of(dim, len(self._shape))
+        return strides if dim is None else strides[real_axis(dim, self._shape)]
 
     def element_size(self) -> builtins.int:
         """The bytes that an element takes on the device."""
@@ -211,7 +216,7 @@ class ConversionMethods(GradientMethods):
 
     def storage_offset(self) -> builtins.int:
         """Where a view starts among its base's elements."""
-        return self._layout_in_base().offset
+        return self._layout().offset
 
     def is_contiguous(self) -> builtins.bool:
         """Whether the logical strides are row-major."""
@@ -245,7 +250,7 @@ class ConversionMethods(GradientMethods):
                 wanted = target._dtype if isinstance(target, TensorBase) else as_dtype(target)
         if wanted is self._dtype and not copy:
             return tensor_of(self)
-        return wrap(watched_cast(self._value(), wanted))
+        return wrap(cast(self._value(), wanted))
 
     @named
     def type_as(self, other: Tensor) -> Tensor:
@@ -279,7 +284,7 @@ class ConversionMethods(GradientMethods):
         """Wait for the data, and copy it to the host.
 
         >>> wt.arange(2).numpy()
-        array([0, 1], dtype=int32)
+        array([0, 1])
         """
         return to_host(self._value())
 
@@ -361,67 +366,27 @@ class ConversionMethods(GradientMethods):
 
     @named
     def __copy__(self) -> Tensor:
-        return self.__deepcopy__({})
+        twin = _rebuild(type(tensor_of(self)), self, self.requires_grad)
+        if hasattr(self, "__dict__"):
+            vars(twin).update(vars(self))
+        return twin
 
     @named
     def __deepcopy__(self, memo: dict[builtins.int, Any]) -> Tensor:
         tensor = tensor_of(self)
-        twin = memo[id(self)] = _rebuild(type(tensor), tensor, self.requires_grad)
+        twin = memo[id(self)] = _rebuild(type(tensor), clone(tensor.detach()), self.requires_grad)
         twin.grad = copy.deepcopy(self.grad, memo)
         if hasattr(self, "__dict__"):
             vars(twin).update(copy.deepcopy(vars(self), memo))
         return twin
 
     @named
-    def float(self) -> Tensor:
-        """Convert to float32."""
-        return self.to(float32)
-
-    @named
-    def int(self) -> Tensor:
-        """Convert to int32, rounding towards 0.
-
-        >>> wt.tensor([1.9, -1.9]).int()
-        tensor([ 1, -1])
-        """
-        return self.to(int32)
-
-    @named
-    def long(self) -> Tensor:
-        """Convert to `wt.long`."""
-        return self.to(mode.long)
-
-    @named
-    def short(self) -> Tensor:
-        """Convert to int16."""
-        return self.to(int16)
-
-    @named
-    def char(self) -> Tensor:
-        """Convert to int8."""
-        return self.to(int8)
-
-    @named
-    def byte(self) -> Tensor:
-        """Convert to uint8."""
-        return self.to(uint8)
-
-    @named
-    def bfloat16(self) -> Tensor:
-        """Convert to bfloat16."""
-        return self.to(bfloat16)
-
-    @named
-    def bool(self) -> Tensor:
-        """Whether each element is not 0."""
-        return self.to(bool_)
-
-    @named
     def double(self) -> Tensor:
         """Raises `TypeError`: there is no float64."""
         raise unsupported_dtype("float64")
 
-    @named
-    def half(self) -> Tensor:
-        """Convert to float16."""
-        return self.to(float16)
+    float, half = _converter("float", float32), _converter("half", float16)
+    bfloat16, bool = _converter("bfloat16", bfloat16), _converter("bool", bool_)
+    long, int = _converter("long", int64), _converter("int", int32)
+    short, char = _converter("short", int16), _converter("char", int8)
+    byte = _converter("byte", uint8)

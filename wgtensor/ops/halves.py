@@ -12,7 +12,7 @@ from typing import Any, cast
 import numpy as np
 
 from wgtensor.cells.base import TensorBase, wrap
-from wgtensor.dtypes import float32, mode
+from wgtensor.dtypes import float32
 from wgtensor.errors import FunctionT
 from wgtensor.ops.arguments import common_dtype, tensor_of
 from wgtensor.primitives import elementwise as ew
@@ -47,7 +47,7 @@ def _is_half(x: Any) -> bool:
     if isinstance(x, TensorBase):
         return x._dtype.is_half
     if isinstance(x, np.ndarray):
-        return mode.is_pytorch and x.dtype.name in ("float16", "bfloat16")
+        return x.dtype.name in ("float16", "bfloat16")
     return getattr(x, "is_half", False)
 
 

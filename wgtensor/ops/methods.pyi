@@ -25,7 +25,7 @@ class OpMethods(TensorBase):
     def __and__(self, other: TensorLike) -> Tensor:
         """On the bits of each pair of elements."""
     def __floordiv__(self, other: TensorLike) -> Tensor:
-        """`input // other`. Integer division by 0 gives 0."""
+        """`input // other`. Integer division by 0 is reported as a bad index is."""
     def __ge__(self, other: TensorLike) -> Tensor:
         """`input >= other`, element by element."""
     def __gt__(self, other: TensorLike) -> Tensor:

@@ -9,7 +9,7 @@ import numpy as np
 from wgtensor.cells.gradients import GradientMethods
 from wgtensor.cells.host import to_host
 from wgtensor.core.value import Value
-from wgtensor.dtypes import bool_, float32, mode
+from wgtensor.dtypes import bool_, float32, int64
 from wgtensor.errors import named
 from wgtensor.primitives.elementwise import widened
 from wgtensor.primitives.views import concatenate, narrow
@@ -38,7 +38,7 @@ class PrintingMethods(GradientMethods):
             parts = ["<mapped>"]
         if parts[0] in ("<mapped>", "[]") and self._shape != (0,):
             parts.append(f"size={self._shape}")
-        shown = (float32,) if parts[0] in ("<mapped>", "[]") else (float32, bool_, mode.long)
+        shown = (float32,) if parts[0] in ("<mapped>", "[]") else (float32, bool_, int64)
         if self._dtype not in shown:
             parts.append(f"dtype={self._dtype}")
         if self.requires_grad:

@@ -2,19 +2,10 @@
 
 from __future__ import annotations
 
-import functools
-
-from wgtensor import compiler, ops
+from wgtensor import ops
 from wgtensor.errors import named_methods
-from wgtensor.optim.optimizer import (
-    Group,
-    Optimizer,
-    Params,
-    State,
-    check_not_negative,
-    require_entries,
-)
-from wgtensor.optim.updates import Rule
+from wgtensor.optim import rules
+from wgtensor.optim.optimizer import Group, Optimizer, Params, check_not_negative
 from wgtensor.tensor import Tensor
 
 
@@ -32,6 +23,8 @@ class Adagrad(Optimizer):
     """
 
     _newer_options = ("eps", "maximize")
+    _required_state = ("step", "sum")
+    _rule = staticmethod(rules.adagrad)
 
     def __init__(
         self,
@@ -65,30 +58,4 @@ class Adagrad(Optimizer):
         return ops.full(parameter.shape, float(group["initial_accumulator_value"]))
 
     def _updates_by_rows(self, group: Group, is_sparse: bool) -> bool:
-        return is_sparse and not compiler.guard(lambda: bool(group["weight_decay"]))
-
-    def _rule(self, group: Group) -> Rule:
-        flags = compiler.guard(lambda: (bool(group["maximize"]), bool(group["weight_decay"])))
-        return _rule(*flags)
-
-    def _coefficients(self, group: Group, step: int) -> tuple[float, ...]:
-        return group["lr"] / (1 + step * group["lr_decay"]), group["weight_decay"], group["eps"]
-
-    def _restored_state(self, group: Group, saved: State, position: int, owner: Tensor) -> State:
-        require_entries(saved, position, "step", "sum")
-        return super()._restored_state(group, saved, position, owner)
-
-
-@functools.cache
-def _rule(maximize: bool, decays: bool) -> Rule:
-    def adagrad(
-        parameter: Tensor, grad: Tensor, rate: Tensor, decay: Tensor, eps: Tensor, total: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        if maximize:
-            grad = -grad
-        if decays:
-            grad = grad + decay * parameter
-        total = total + grad * grad
-        return parameter - rate * (grad / (total.sqrt() + eps)), total
-
-    return Rule(adagrad, coefficients=3)
+        return is_sparse and not group["weight_decay"]

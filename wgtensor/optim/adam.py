@@ -2,24 +2,9 @@
 
 from __future__ import annotations
 
-import functools
-import math
-
-from wgtensor import compiler, ops
 from wgtensor.errors import error, named_methods
-from wgtensor.optim.optimizer import (
-    Group,
-    Optimizer,
-    Params,
-    State,
-    check_not_negative,
-    require_entries,
-)
-from wgtensor.optim.updates import Rule
-from wgtensor.tensor import Tensor
-
-_FLAGS = ("maximize", "weight_decay", "decoupled_weight_decay")
-_SMALLEST_ROOT = 2.0**-63  # Its square is the smallest normal float32.
+from wgtensor.optim import rules
+from wgtensor.optim.optimizer import Group, Optimizer, Params, check_not_negative
 
 
 @named_methods
@@ -34,6 +19,8 @@ class Adam(Optimizer):
     """
 
     _newer_options = ("maximize", "decoupled_weight_decay")
+    _required_state = ("step", "exp_avg", "exp_avg_sq")
+    _rule = staticmethod(rules.adam)
 
     def __init__(
         self,
@@ -71,30 +58,6 @@ class Adam(Optimizer):
                 TypeError, f"{type(self).__name__} takes no sparse gradient; use SparseAdam"
             )
         return False
-
-    def _rule(self, group: Group) -> Rule:
-        flags = compiler.guard(
-            lambda: (*(bool(group[name]) for name in _FLAGS), bool(group["betas"][1]))
-        )
-        return _rule(*flags)
-
-    def _coefficients(self, group: Group, step: int) -> tuple[float, ...]:
-        # Worked out in double precision: 1 - beta2 ** step cancels badly in float32.
-        (beta1, beta2), lr, decay = group["betas"], group["lr"], group["weight_decay"]
-        return (
-            lr / (1 - beta1 ** (step + 1)),
-            1 / (1 - beta2 ** (step + 1)) ** 0.5,
-            beta1,
-            1 - beta1,
-            beta2,
-            math.sqrt(1 - beta2),
-            group["eps"],
-            1 - lr * decay if group["decoupled_weight_decay"] else decay,
-        )
-
-    def _restored_state(self, group: Group, saved: State, position: int, owner: Tensor) -> State:
-        require_entries(saved, position, "step", "exp_avg", "exp_avg_sq")
-        return super()._restored_state(group, saved, position, owner)
 
 
 @named_methods
@@ -146,6 +109,8 @@ class SparseAdam(Optimizer):
     """
 
     _newer_options = ("maximize",)
+    _required_state = ("step", "exp_avg", "exp_avg_sq")
+    _rule = staticmethod(rules.sparse_adam)
 
     def __init__(
         self,
@@ -169,65 +134,8 @@ class SparseAdam(Optimizer):
             raise error(TypeError, "SparseAdam takes no dense gradient; use Adam, or sparse=True")
         return True
 
-    def _rule(self, group: Group) -> Rule:
-        maximize, averages = compiler.guard(
-            lambda: (bool(group["maximize"]), bool(group["betas"][1]))
-        )
-        return _rule(maximize, False, False, averages)
-
-    def _coefficients(self, group: Group, step: int) -> tuple[float, ...]:
-        # Unlike Adam, PyTorch's SparseAdam adds `eps` before it corrects the root's bias.
-        beta1, beta2 = group["betas"]
-        step_size = group["lr"] * (1 - beta2 ** (step + 1)) ** 0.5 / (1 - beta1 ** (step + 1))
-        return step_size, 1, beta1, 1 - beta1, beta2, math.sqrt(1 - beta2), group["eps"], 0
-
-    def _restored_state(self, group: Group, saved: State, position: int, owner: Tensor) -> State:
-        require_entries(saved, position, "step", "exp_avg", "exp_avg_sq")
-        return super()._restored_state(group, saved, position, owner)
-
 
 def _check_betas(group: Group) -> None:
     betas = group["betas"]
     if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
         raise error(ValueError, f"betas must be two numbers from 0 to below 1, not {betas}")
-
-
-@functools.cache
-def _rule(maximize: bool, decays: bool, decoupled: bool, averages_squares: bool) -> Rule:
-    def adam(
-        parameter: Tensor,
-        grad: Tensor,
-        step_size: Tensor,
-        root_correction: Tensor,
-        beta1: Tensor,
-        mean_rate: Tensor,
-        beta2: Tensor,
-        root_rate: Tensor,
-        eps: Tensor,
-        decay: Tensor,
-        mean: Tensor,
-        square: Tensor,
-        peak_square: Tensor | None = None,
-    ) -> tuple[Tensor, ...]:
-        if maximize:
-            grad = -grad
-        if decays and decoupled:
-            parameter = parameter * decay
-        elif decays:
-            grad = grad + decay * parameter
-        # Each average is a sum of two weighted terms. As `old + rate * (new - old)`, it would
-        # lose a small new value to a large old one. The gradient is weighted before it is squared,
-        # so that the square overflows only if the average itself does.
-        mean = beta1 * mean + mean_rate * grad
-        weighted = root_rate * grad
-        square = beta2 * square + weighted * weighted if averages_squares else grad * grad
-        squares = [square] if peak_square is None else [square, ops.maximum(peak_square, square)]
-        if averages_squares or peak_square is not None:
-            # A square that has underflowed must not divide the mean by 0 when `eps` is 0.
-            root = ops.where(squares[-1] == 0, _SMALLEST_ROOT, squares[-1].sqrt())
-        else:
-            root = ops.where(grad == 0, _SMALLEST_ROOT, grad.abs())
-        scale = root * root_correction + eps
-        return parameter - step_size * (mean / scale), mean, *squares
-
-    return Rule(adam, coefficients=8)

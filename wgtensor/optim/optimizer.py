@@ -3,25 +3,29 @@
 from __future__ import annotations
 
 import difflib
-import functools
 import math
 import numbers
-import operator
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from wgtensor import compiler, ops
+from wgtensor import ops
 from wgtensor.autograd import GradientStore, enable_grad, no_grad
+from wgtensor.cells.base import assemble
 from wgtensor.cells.cell import write_lock
-from wgtensor.core.late import host_effect, refuse_capture
+from wgtensor.cells.counts import count_key, new_count, read_count, write_count
+from wgtensor.core.export import refuse_export
+from wgtensor.core.modes import call_on_level
+from wgtensor.core.state import state as thread_state
+from wgtensor.dtypes import int64
 from wgtensor.errors import error, named_methods, user_code, warn
 from wgtensor.interrupts import uninterrupted
 from wgtensor.nn import pytorch
 from wgtensor.nn.gradients import clear_gradients, gradients_of, listed
 from wgtensor.nn.loading import restored, snapshot
-from wgtensor.optim.updates import ParameterStep, Rule, apply_updates
+from wgtensor.optim.rules import Options, Rule
+from wgtensor.optim.updates import ParameterStep, apply_updates
 from wgtensor.tensor import Tensor
 
 Group = dict[str, Any]
@@ -40,9 +44,9 @@ class Optimizer:
     (0.75, 0.5)
     """
 
-    _watched_as = "optimizer"  # See compiler/watch.py.
     # Options that older states lack. Loading one of those leaves them as they are.
     _newer_options: tuple[str, ...] = ()
+    _required_state: tuple[str, ...] = ()  # What a saved state must have for each parameter.
     # Whether the rates come from `load_state_dict`, and no schedule has changed them since.
     _rates_are_loaded = False
 
@@ -74,20 +78,14 @@ class Optimizer:
         """Whether a step on such a gradient leaves its other rows alone. Raise if it is refused."""
         return False
 
-    def _rule(self, group: Group) -> Rule:
-        """Return the elementwise function of a step, the same object for the same options."""
-        raise NotImplementedError(f"{type(self).__name__} does not define step()")
-
-    def _coefficients(self, group: Group, step: int) -> tuple[float, ...]:
-        """Return the rule's numbers for a parameter that has taken so many steps.
-
-        Use only operators on `step`, since `export` passes a symbol to get the formulas.
-        """
-        raise NotImplementedError
+    @staticmethod
+    def _rule(options: Options, steps: Any) -> Rule:
+        """Return the arithmetic for a parameter that has taken so many steps."""
+        raise NotImplementedError("an optimizer must define step()")
 
     def add_param_group(self, param_group: Group) -> None:
         """Add `{"params": [...], **options}`. Options left out take the optimizer's defaults."""
-        refuse_capture("it makes an optimizer, or adds a group to one")
+        refuse_export("it makes an optimizer, or adds a group to one")
         if not isinstance(param_group, dict) or "params" not in param_group:
             raise error(TypeError, "a parameter group must be a dict with the key 'params'")
         _require_order(param_group["params"])
@@ -137,68 +135,48 @@ class Optimizer:
             raise error(TypeError, "closure must be callable; pass a GradientStore as grads=")
         result = None if closure is None else enable_grad()(user_code(closure))()
 
-        states: dict[Tensor, State] = {}
+        counted: dict[Tensor, tuple[State, Any]] = {}
         updates: list[ParameterStep] = []
         with write_lock, uninterrupted(), no_grad():
             gradients = gradients_of(self._parameters(), grads)
             for group in self.param_groups:
-                names = compiler.guard(functools.partial(self._moments, group))
+                known: dict[object, tuple[Rule, Any]] = {}
                 for parameter in group["params"]:
                     if parameter in gradients:
                         grad = gradients[parameter]
                         by_rows = self._updates_by_rows(group, grad.is_sparse)
-                        state = states[parameter] = self._state_for(group, parameter, names)
-                        read = Coefficients(self, group, state)
-                        targets = [parameter, *(state[name] for name in names)]
-                        updates.append(
-                            ParameterStep(self._rule(group), read, grad, targets, by_rows)
-                        )
+                        state = self._state_for(group, parameter)
+                        if (key := count_key(state["step"]._cell)) not in known:
+                            steps = read_count(state["step"]._cell)
+                            known[key] = self._rule(group, steps), steps + 1
+                        rule, next_count = known[key]
+                        counted[parameter] = state, next_count
+                        targets = [parameter, *(state[name] for name in self._moments(group))]
+                        updates.append(ParameterStep(rule, grad, targets, by_rows))
             apply_updates(updates)
-            self._commit(states, grads)
+            for parameter, (state, next_count) in counted.items():
+                self.state[parameter] = state
+                _count_step(parameter, state["step"], next_count)
+                if grads is not None:
+                    grads.remove(parameter)
         return result
 
-    def _commit(self, states: dict[Tensor, State], grads: GradientStore | None) -> None:
-        with compiler.outside():
-            self.state.update(states)
-        self._watch()
-        counted = list(states.values())
-        host_effect(StepCount(counted), [(each, "step") for each in counted])
-        if grads is not None:
-            for parameter in states:
-                grads.remove(parameter)
-
-    def _state_for(self, group: Group, parameter: Tensor, names: tuple[str, ...]) -> State:
+    def _state_for(self, group: Group, parameter: Tensor) -> State:
         state = self.state.get(parameter, {})
-        if missing := [name for name in names if name not in state]:
-            with compiler.outside():
-                state = {
-                    "step": 0,
-                    **state,
-                    **{name: self._first_moment(group, parameter) for name in missing},
-                }
+        if missing := [name for name in self._moments(group) if name not in state]:
+            # These are lasting state, which a compiled or exported step must not leave pending.
+            new = {x: call_on_level(None, self._first_moment, group, parameter) for x in missing}
+            state = {"step": 0, **state, **new}
+        if not isinstance(state.get("step"), Tensor):  # A checkpoint and a pickle have a number.
+            state["step"] = step_count(state.get("step", 0))
         return state
-
-    def _watch(self) -> None:
-        """Make the step being compiled, if any, capture again once an object in use is replaced."""
-        in_use = self._objects()
-
-        def unchanged() -> bool:
-            now = self._objects()
-            return len(now) == len(in_use) and all(map(operator.is_, now, in_use))
-
-        compiler.guard(unchanged)
-
-    def _objects(self) -> list[object]:
-        states = [state for state in self.state.values() if isinstance(state, dict)]
-        moments = [v for state in states for v in state.values() if isinstance(v, Tensor)]
-        return [*self.param_groups, *self._parameters(), *states, *moments]
 
     def state_dict(self) -> dict[str, Any]:
         """Return the options and the state in PyTorch's layout, with parameters as positions."""
-        refuse_capture("it saves an optimizer's state")
+        refuse_export("it saves an optimizer's state")
         positions = {parameter: position for position, parameter in enumerate(self._parameters())}
         states = {
-            position: dict(self.state[parameter])
+            position: self._saved_state(self.state[parameter])
             for parameter, position in positions.items()
             if self.state.get(parameter)
         }
@@ -212,9 +190,15 @@ class Optimizer:
             ],
         }
 
+    def _saved_state(self, state: State) -> State:
+        is_counted = type(self)._rule is not Optimizer._rule and isinstance(
+            state.get("step"), Tensor
+        )
+        return {**state, "step": read_count(state["step"]._cell)} if is_counted else dict(state)
+
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Restore what `state_dict` returned, here or in PyTorch. A failure changes nothing."""
-        refuse_capture("it loads an optimizer's state")
+        refuse_export("it loads an optimizer's state")
         if not isinstance(state_dict, Mapping) or {"state", "param_groups"} - set(state_dict):
             raise error(ValueError, "expected a dict with the keys 'state' and 'param_groups'")
         saved_groups = state_dict["param_groups"]
@@ -256,12 +240,13 @@ class Optimizer:
             # The subclass has a `step` of its own, so only it knows what its state means.
             own: State = restored("state", dict(saved))
             return own
-        # PyTorch keeps the count in a tensor. Here it stays on the host, so that no step reads it.
+        if missing := [name for name in self._required_state if saved.get(name) is None]:
+            raise error(ValueError, f"the state of parameter {position} lacks {missing}")
         state: State = restored("state", dict(saved), like={"step": 0})
         if (step := state.get("step")) is not None:
             if not 0 <= step < math.inf:
                 raise error(ValueError, f"parameter {position} has the step count {step}")
-            state["step"] = int(step)
+            state["step"] = step_count(step)
         for name in self._moments(group):
             if state.get(name) is None:
                 state.pop(name, None)
@@ -281,35 +266,20 @@ class Optimizer:
         return "\n".join([f"{type(self).__name__}(", *lines, ")"])
 
 
-@dataclass(slots=True)
-class Coefficients:
-    """Gives the rule's numbers for a parameter's next step."""
-
-    optimizer: Optimizer
-    group: Group
-    state: State
-
-    def __call__(self) -> tuple[float, ...]:
-        return self.optimizer._coefficients(self.group, self.state.get("step", 0))
+def step_count(steps: float = 0) -> Tensor:
+    return assemble(new_count(int(steps)), None, (), int64)
 
 
-@dataclass(slots=True)
-class StepCount:
-    states: list[State]
-
-    def __call__(self) -> None:
-        for state in self.states:
-            state["step"] = state.get("step", 0) + 1
+def _count_step(parameter: Tensor, count: Tensor, steps: Any) -> None:
+    write_count(count._cell, steps)
+    if thread_state.base_level is not None and isinstance(steps, int):
+        storage, undo = parameter._cell.storage, partial(write_count, count._cell, steps - 1)
+        thread_state.base_level.if_lost(storage, undo, storage)
 
 
 def _require_order(items: object) -> None:
     if isinstance(items, set | frozenset):
         raise error(TypeError, "parameters must come in a fixed order, which a set does not have")
-
-
-def require_entries(saved: State, position: int, *names: str) -> None:
-    if missing := [name for name in names if saved.get(name) is None]:
-        raise error(ValueError, f"the state of parameter {position} lacks {missing}")
 
 
 def check_not_negative(group: Group, *names: str) -> None:

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import functools
-
-from wgtensor import compiler
 from wgtensor.errors import error, named_methods
-from wgtensor.optim.optimizer import Group, Optimizer, Params, State, check_not_negative
-from wgtensor.optim.updates import Rule
+from wgtensor.optim import rules
+from wgtensor.optim.optimizer import Group, Optimizer, Params, State, check_not_negative, step_count
 from wgtensor.tensor import Tensor
 
 
@@ -24,6 +21,7 @@ class SGD(Optimizer):
     """
 
     _newer_options = ("maximize",)
+    _rule = staticmethod(rules.sgd)
 
     def __init__(
         self,
@@ -56,53 +54,16 @@ class SGD(Optimizer):
 
     def _updates_by_rows(self, group: Group, is_sparse: bool) -> bool:
         # Momentum and weight decay move every row, so they take the gradient as dense.
-        return is_sparse and not compiler.guard(
-            lambda: bool(group["momentum"] or group["weight_decay"])
-        )
+        return is_sparse and not (group["momentum"] or group["weight_decay"])
 
-    def _rule(self, group: Group) -> Rule:
-        flags = compiler.guard(
-            lambda: tuple(bool(group[name]) for name in ("maximize", "weight_decay", "nesterov"))
-        )
-        return _rule(*flags)
-
-    def _coefficients(self, group: Group, step: int) -> tuple[float, ...]:
-        # The first gradient enters the empty buffer whole.
-        intake = 1 - group["dampening"] if step else 1.0
-        return group["lr"], group["weight_decay"], group["momentum"], intake
-
-    def _state_for(self, group: Group, parameter: Tensor, names: tuple[str, ...]) -> State:
-        state = super()._state_for(group, parameter, names)
+    def _state_for(self, group: Group, parameter: Tensor) -> State:
+        state = super()._state_for(group, parameter)
         if state is not self.state.get(parameter):
             # The buffer is new, perhaps after steps without momentum. The count marks it as empty.
-            state["step"] = 0
+            state["step"] = step_count()
         return state
 
     def _restored_state(self, group: Group, saved: State, position: int, owner: Tensor) -> State:
         # PyTorch's SGD counts no steps: there, having a buffer means that it has taken one.
         present = {name: value for name, value in saved.items() if value is not None}
         return super()._restored_state(group, {"step": 1, **present}, position, owner)
-
-
-@functools.cache
-def _rule(maximize: bool, decays: bool, nesterov: bool) -> Rule:
-    def sgd(
-        parameter: Tensor,
-        grad: Tensor,
-        lr: Tensor,
-        decay: Tensor,
-        momentum: Tensor,
-        intake: Tensor,
-        velocity: Tensor | None = None,
-    ) -> tuple[Tensor, ...]:
-        if maximize:
-            grad = -grad
-        if decays:
-            grad = grad + decay * parameter
-        if velocity is None:
-            return (parameter - lr * grad,)
-        velocity = momentum * velocity + intake * grad
-        direction = grad + momentum * velocity if nesterov else velocity
-        return parameter - lr * direction, velocity
-
-    return Rule(sgd, coefficients=4)

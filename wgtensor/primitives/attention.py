@@ -12,8 +12,7 @@ from dataclasses import dataclass, replace
 from math import inf, prod
 from typing import Any, Self
 
-from wgtensor.core.fused import fused
-from wgtensor.core.lazy import Lazy, expressions
+from wgtensor.core.lazy import Lazy, expressions, fused
 from wgtensor.core.modes import call_on_level
 from wgtensor.core.primitive import MultiPrimitive, bind
 from wgtensor.core.value import Spec, Typed, Value

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from wgtensor.core.primitive import Primitive, bind
@@ -43,7 +43,7 @@ class BagSum(Primitive):
         )
         for each in weights:
             rows = Apply("mul", float32, rows, each.seen_as(each.layout.broadcast(shape)))
-        options = scatter_kernel.Options(axis, "add", is_sorted=True, atomic=self.rule.atomic)
+        options = scatter_kernel.Options(axis, "add", self.rule._replace(is_sorted=True))
         return scatter_kernel.scatter(
             constant(0, float32, self.spec(table).shape), bags, rows, options
         )
@@ -55,7 +55,7 @@ class BagSum(Primitive):
         self, position: int, g: Value, out: Any, table: Any, ids: Value, bags: Value, *weights: Any
     ) -> Value:
         axis = len(g.shape) - 2
-        spread = gather(g, bags, axis, replace(self.rule, is_sorted=True))
+        spread = gather(g, bags, axis, self.rule._replace(is_sorted=True))
         if position:
             rows = cast(gather(table, ids, axis, self.rule), float32)
             return reduce("add", mul(spread, rows), (axis + 1,), keepdim=True)

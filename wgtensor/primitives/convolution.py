@@ -39,11 +39,11 @@ class Convolution(Primitive):
     wanted: str
     slides: tuple[Slide, ...]
 
-    def _given(self) -> list[str]:
+    def given(self) -> list[str]:
         return [role for role in _ROLES if role != self.wanted]
 
     def spec(self, a: Typed, b: Typed) -> Spec:
-        sizes = dict(zip("".join(self._given()), a.shape[:3] + b.shape[:3], strict=True))
+        sizes = dict(zip("".join(self.given()), a.shape[:3] + b.shape[:3], strict=True))
         extents = [(s.length, s.taps, s.windows)[_ROLES.index(self.wanted)] for s in self.slides]
         return Spec((*[sizes[axis] for axis in self.wanted], *extents), a.dtype)
 
@@ -54,14 +54,14 @@ class Convolution(Primitive):
         return (1 - position,)
 
     def gradient(self, position: int, g: Value, out: Any, *args: Any) -> Value:
-        given = self._given()
+        given = self.given()
         known = {given[1 - position]: args[1 - position], self.wanted: g}
         form = Convolution(given[position], self.slides)
-        return bind(form, *[known[role] for role in form._given()])
+        return bind(form, *[known[role] for role in form.given()])
 
     def batch(self, size: int, mapped: Sequence[bool], *args: Value) -> Value:
         """The entries join the axis that the mapped tensors and the result have, and no other."""
-        given = self._given()
+        given = self.given()
         roles = [role for role, is_mapped in zip(given, mapped, strict=True) if is_mapped]
         (label,) = "g" if all(mapped) else set(roles[0]) & set(self.wanted) - {"g"}
         folded = list(args)

@@ -8,16 +8,15 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from wgtensor.core.primitive import OUTPUT, Primitive, bind
+from wgtensor.core.primitive import EVERY_ARGUMENT, OUTPUT, Primitive, bind
 from wgtensor.core.value import Spec, Tracer, Typed, Value
-from wgtensor.dtypes import DType, Scalar, bool_, float32, int32, int64, mode
+from wgtensor.dtypes import DType, Scalar, bool_, float32
 from wgtensor.errors import error
 from wgtensor.kernels.array import Array, constant, wide_constant
 from wgtensor.kernels.code_size import function_size
-from wgtensor.kernels.expression import CHECKED, Apply, Expr, cast_function
+from wgtensor.kernels.expression import Apply, Expr, cast_function
 from wgtensor.kernels.launch import require_countable
 from wgtensor.kernels.layout import Shape
-from wgtensor.kernels.watching import WATCHES
 from wgtensor.primitives.views import all_mapped, broadcast, zeros
 
 Operand = Value | Scalar
@@ -32,15 +31,10 @@ class Elementwise(Primitive):
     function: str
     dtype: DType
     is_cheap = True
+    inlined = EVERY_ARGUMENT
 
     def spec(self, *args: Typed) -> Spec:
         return Spec(args[0].shape, self.dtype)
-
-    def inlines(self, position: int) -> bool:
-        return True
-
-    def reserved_bindings(self) -> int:
-        return 2 if self.function in CHECKED else 1
 
     def run(self, *args: Expr) -> Expr:
         return Apply(self.function, self.dtype, *args)
@@ -55,7 +49,7 @@ class Elementwise(Primitive):
         formula = GRADIENTS[self.function][position]
         if g.dtype.is_half and _inputs_of(formula):
             return gradient_in_float32(self, position, g, out, *args)
-        return formula(g, *[(*args, out)[n] for n in _inputs_of(formula)])
+        return formula(g, *[(*args, out)[n] for n in _inputs_of(formula)])  # type: ignore[no-any-return]
 
     def batch(self, size: int, mapped: Sequence[bool], *args: Value) -> Value:
         return bind(self, *all_mapped(size, mapped, args))
@@ -121,24 +115,6 @@ def widened(x: Value) -> Value:
     return cast(x, float32) if x.dtype.is_half else x
 
 
-def checked_int32(x: Value) -> Value:
-    """An int64 or a float as int32, with the overflow warning if it does not fit."""
-    return bind(Cast("checked_to_int32", int32), x)
-
-
-def watched_cast(x: Value, dtype: DType) -> Value:
-    """`cast` of a user's data, with the overflow warning where int32 stands in for int64."""
-    may_overflow = dtype is mode.watched and (x.dtype.is_floating_point or x.dtype is int64)
-    return checked_int32(x) if may_overflow else cast(x, dtype)
-
-
-def checked_product(multiply: Callable[[str, Value], Value], x: Value) -> Value:
-    """`multiply("mul", x)`, a reduction or a scan of int32s, with the overflow warning."""
-    watch = WATCHES["checked_mul"]
-    pairs = multiply(watch.combine, apply(watch.start, x, dtype=int64))
-    return apply(f"checked_{watch.finish}", pairs, dtype=int32)
-
-
 def where(condition: Value, yes: Operand, no: Operand) -> Value:
     """Selects bits, so a NaN or an infinity on the other side has no effect."""
     return apply("select_word", condition, yes, no)
@@ -153,6 +129,8 @@ maximum, minimum, exp, log = map(_function, ("maximum", "minimum", "exp", "log")
 logical_and, logical_or, logical_not = map(_function, ("logical_and", "logical_or", "logical_not"))
 eq, ne, lt, le = (_function(name, bool_) for name in ("eq", "ne", "lt", "le"))
 same = _function("same", bool_)  # Like `eq`, but NaN is the same as NaN.
+# A power of two by which values of about this size can be squared and summed. It is 1 for most.
+safe_scale = _function("safe_scale")
 
 
 def _square(x: Value) -> Value:
@@ -174,10 +152,12 @@ def _pow_exponent(g: Value, a: Value, b: Value, out: Value) -> Value:
     return mul(g, mul(out, log(where(flat, 1, a))))
 
 
-def _squared_radius(a: Value, b: Value) -> Value:
-    """1 at the origin, where the angle's gradient is then 0, as in PyTorch."""
+def _over_squared_radius(a: Value, b: Value) -> Value:
+    """`a / (a² + b²)`. It is 0 at the origin, as the angle's gradient is in PyTorch."""
+    scale = safe_scale(maximum(apply("abs", a), apply("abs", b)))
+    a, b = mul(a, scale), mul(b, scale)
     squared = add(_square(a), _square(b))
-    return where(eq(squared, 0), 1, squared)
+    return mul(div(a, where(eq(squared, 0), 1, squared)), scale)
 
 
 def _gaussian(g: Value, a: Value) -> Value:
@@ -190,7 +170,7 @@ def _zero(g: Value) -> Value:
 
 # One formula for each operand. After `g`, its parameters name what the tape must save: the
 # operands `a`, `b` and `c`, and the result `out`.
-GRADIENTS: dict[str, tuple[Callable[..., Value], ...]] = {
+GRADIENTS: dict[str, tuple[Callable[..., Any], ...]] = {
     "copy": (lambda g: g,),
     "neg": (lambda g: neg(g),),
     "add": (lambda g: g, lambda g: g),
@@ -238,10 +218,12 @@ GRADIENTS: dict[str, tuple[Callable[..., Value], ...]] = {
     "acos": (lambda g, a: neg(mul(g, apply("rsqrt", mul(sub(1, a), add(a, 1))))),),
     "atan": (lambda g, a: div(g, add(_square(a), 1)),),
     "atan2": (
-        lambda g, a, b: div(mul(g, b), _squared_radius(a, b)),
-        lambda g, a, b: neg(div(mul(g, a), _squared_radius(a, b))),
+        lambda g, a, b: mul(g, _over_squared_radius(b, a)),
+        lambda g, a, b: neg(mul(g, _over_squared_radius(a, b))),
     ),
     **dict.fromkeys(("sign", "floor", "ceil", "round", "trunc"), (_zero,)),
+    "safe_scale": (lambda g: None,),  # No result depends on which scale it was worked out at.
+    **dict.fromkeys(("zoom", "pivot"), (lambda g: None,) * 2),  # Nor on these, in a norm.
     **dict.fromkeys(("floor_divide", "trunc_divide"), (_zero, _zero)),
 }
 

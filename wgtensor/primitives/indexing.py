@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
 
-from wgtensor.core.primitive import OUTPUT, Primitive, Update, bind
+from wgtensor.core.primitive import EVERY_ARGUMENT, OUTPUT, Primitive, Update, bind
 from wgtensor.core.value import Spec, Typed, Value
 from wgtensor.dtypes import bool_, int32, int64
 from wgtensor.gpu.faults import Site
@@ -20,22 +20,14 @@ from wgtensor.kernels import check, grouping
 from wgtensor.kernels import gather as gather_kernel
 from wgtensor.kernels import scatter as scatter_kernel
 from wgtensor.kernels.array import Array, constant
-from wgtensor.kernels.expression import CHECKED, Expr
+from wgtensor.kernels.expression import Expr, converted
 from wgtensor.kernels.layout import replaced
 from wgtensor.kernels.narrowing import narrowed_index
+from wgtensor.kernels.scatter import IndexRule as IndexRule
+from wgtensor.kernels.totals import PRODUCT
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.scans import product_of_others
 from wgtensor.primitives.views import all_mapped, iota, move_axis, reshape, roll, unsqueeze, zeros
-
-
-@dataclass(slots=True, frozen=True)
-class IndexRule:
-    """How an index is read. Gather hands it to scatter, and back."""
-
-    wraps: bool = False  # Negative values count from the end.
-    is_sorted: bool = False  # Values ascend along the axis, but for negative padding.
-    atomic: bool = False  # Float sums may come in any order.
-
 
 PLAIN = IndexRule()
 
@@ -48,18 +40,14 @@ class Gather(Primitive):
     span: int
     rule: IndexRule
     is_cheap = True
+    inlined = (1,)
+    reserved_bindings = 2
 
     def spec(self, x: Typed, index: Typed) -> Spec:
         return Spec(self._with_axis(x.shape, index.shape[self.axis]), x.dtype)
 
     def _with_axis(self, shape: tuple[int, ...], length: int) -> tuple[int, ...]:
         return (*shape[: self.axis], length, *shape[self.axis + self.span :])
-
-    def inlines(self, position: int) -> bool:
-        return position == 1
-
-    def reserved_bindings(self) -> int:
-        return 2
 
     def run(self, x: Array, index: Expr) -> Expr:
         axes = slice(self.axis, self.axis + self.span)
@@ -86,17 +74,20 @@ class Scatter(Update):
     axis: int
     rule: IndexRule
     base_competes: bool = True  # Whether a base that ties with an extreme shares its gradient.
-
-    def inlines(self, position: int) -> bool:
-        return position == 2
+    inlined = (2,)
+    reserved_bindings = scatter_kernel.RESERVED_BINDINGS
 
     def compares(self) -> Collection[int]:
         return (0, 2) if self.combine in ("maximum", "minimum") else ()
 
-    def reserved_bindings(self) -> int:
-        return scatter_kernel.RESERVED_BINDINGS + (self.combine in CHECKED)
-
     def run(self, base: Array, index: Array, source: Expr) -> Expr:
+        # A base in memory may be updated in place instead, which leaves no room for a second word.
+        if self.combine == "mul" and base.dtype.is_floating_point and base.buffer is None:
+            options = self._options()._replace(combine=PRODUCT.combine)
+            total = scatter_kernel.scatter(
+                PRODUCT.terms(base), index, PRODUCT.terms(source), options
+            )
+            return converted(PRODUCT.result(total), base.dtype)
         return scatter_kernel.scatter(base, index, source, self._options())
 
     def run_donated(self, base: Array, index: Array, source: Expr) -> Array:
@@ -104,10 +95,7 @@ class Scatter(Update):
         return base
 
     def _options(self) -> scatter_kernel.Options:
-        rule = self.rule
-        return scatter_kernel.Options(
-            self.axis, self.combine, rule.wraps, rule.is_sorted, rule.atomic
-        )
+        return scatter_kernel.Options(self.axis, self.combine, self.rule)
 
     def saves(self, position: int) -> Collection[int]:
         if self.combine in ("add", "assign", "unique"):
@@ -136,7 +124,7 @@ class Scatter(Update):
         return gather(x, index, self.axis, self.rule)
 
     def _scatter(self, combine: str, base: Value, index: Value, source: Value) -> Value:
-        rule = replace(self.rule, is_sorted=False) if combine == "assign" else self.rule
+        rule = self.rule._replace(is_sorted=False) if combine == "assign" else self.rule
         return scatter(combine, base, index, source, self.axis, rule)
 
     def _wins(self, base: Typed, index: Value) -> Value:
@@ -195,11 +183,11 @@ class Ranking(Primitive):
 class Narrow(Primitive):
     """An int64 index as the int32 that kernels take, cached on its buffer."""
 
+    is_immediate = True
+    inlined = EVERY_ARGUMENT
+
     def spec(self, index: Typed) -> Spec:
         return Spec(index.shape, int32)
-
-    def inlines(self, position: int) -> bool:
-        return True
 
     def run(self, index: Expr) -> Expr:
         return narrowed_index(index)
@@ -216,7 +204,7 @@ class Check(Primitive):
     low: int | None
     limit: int
     ignored: int | None = None  # A value that passes, though it is out of range.
-    has_effect = True
+    has_effect = is_immediate = True
 
     def run(self, index: Array) -> Expr:
         if self.low is None:

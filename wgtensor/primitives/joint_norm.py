@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf
 
-from wgtensor.core.lazy import Lazy, Pending, expressions
+from wgtensor.core.lazy import Lazy, LazyExpr, expressions
 from wgtensor.core.modes import call_on_level
 from wgtensor.core.primitive import Primitive
 from wgtensor.core.value import Spec, Typed, Value
@@ -14,14 +14,19 @@ from wgtensor.dtypes import float32
 from wgtensor.kernels import many
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.expression import Expr
+from wgtensor.kernels.totals import ROOT_MEAN_SQUARE
 from wgtensor.primitives import elementwise as ew
+from wgtensor.primitives.averages import average
 from wgtensor.primitives.reductions import reduce
 from wgtensor.primitives.views import all_mapped, concatenate, unsqueeze
 
 
 @dataclass(slots=True, unsafe_hash=True)
 class PowerSum(Primitive):
-    """The sum of all `abs(x) ** order`, or for an infinite order the maximum. No gradient."""
+    """The sum of all `abs(x) ** order`. No gradient.
+
+    For an order of 2 or infinity it is the norm itself, which may fit where the sum does not.
+    """
 
     order: float
 
@@ -30,8 +35,6 @@ class PowerSum(Primitive):
         return "maximum" if self.order == inf else "add"
 
     def _term(self, x: Value) -> Value:
-        if self.order == 2:
-            return ew.mul(x, x)
         size = ew.apply("abs", x)
         return size if self.order in (1, inf) else ew.apply("pow", size, self.order)
 
@@ -39,13 +42,25 @@ class PowerSum(Primitive):
         return Spec((), float32)
 
     def run(self, *args: Array) -> Expr:
+        if self.order == 2:
+            squares = ROOT_MEAN_SQUARE.terms(many.variable(0))
+            return ROOT_MEAN_SQUARE.result(
+                many.reduce_many(ROOT_MEAN_SQUARE.combine, squares, args)
+            )
         level = Lazy()
-        (term,) = expressions([call_on_level(level, self._term, Pending(level, many.variable(0)))])
+        element = LazyExpr(level, many.variable(0))
+        (term,) = expressions([call_on_level(level, self._term, element)])
         return many.reduce_many(self._combine, term, args)
 
     def batch(self, size: int, mapped: Sequence[bool], *args: Value) -> Value:
         each = [
-            unsqueeze(reduce(self._combine, self._term(x), tuple(range(1, len(x.shape)))), 1)
+            unsqueeze(self._total(x if self.order == 2 else self._term(x)), 1)
             for x in all_mapped(size, mapped, args)
         ]
-        return reduce(self._combine, concatenate(each, 1), (1,))
+        return self._total(concatenate(each, 1))
+
+    def _total(self, x: Value) -> Value:
+        axes = tuple(range(1, len(x.shape)))
+        if self.order == 2:
+            return average(ROOT_MEAN_SQUARE, x, axes, 1)
+        return reduce(self._combine, x, axes)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from math import prod
 from typing import Any
 
-from wgtensor.core.primitive import Primitive, bind
+from wgtensor.core.primitive import EVERY_ARGUMENT, Primitive, bind
 from wgtensor.core.value import Spec, Typed, Value
 from wgtensor.kernels import matmul as matmul_kernel
 from wgtensor.kernels.expression import Expr
@@ -20,11 +20,10 @@ from wgtensor.primitives.views import move_axis, permute, reshape
 class MatMul(Primitive):
     """Its operands have the same batch axes."""
 
+    inlined = EVERY_ARGUMENT
+
     def spec(self, a: Typed, b: Typed) -> Spec:
         return Spec((*a.shape[:-1], b.shape[-1]), a.dtype)
-
-    def inlines(self, position: int) -> bool:
-        return True
 
     def run(self, a: Expr, b: Expr) -> Expr:
         return matmul_kernel.matmul(a, b)

@@ -8,7 +8,6 @@ from math import prod
 from typing import Any, NamedTuple
 
 from wgtensor.core.value import Spec, Typed, Value
-from wgtensor.dtypes import bool_
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.reductions import sum_to
 from wgtensor.primitives.rowwise import RowKernel, fused_unless_transformed
@@ -16,13 +15,18 @@ from wgtensor.primitives.views import broadcast, narrow, zeros
 
 
 class _Moments(NamedTuple):
-    """The mean is in two parts, as in `ops/reduction/moments.py`: a pivot and an offset."""
+    """The mean is in two parts, as in `ops/reduction/moments.py`: a pivot and an offset.
+
+    All that follows `zoom` is of the data times that power of two, whose squares fit float32.
+    """
 
     pivot: Value
+    zoom: Value
     shifted: Value  # The data less the pivot.
     offset: Value
     variance: Value
     scale: Value  # One over the deviation.
+    along: Value  # The total of a gradient times `shifted`, if there is one.
 
 
 @dataclass(slots=True, unsafe_hash=True)
@@ -30,24 +34,36 @@ class _Norm(RowKernel):
     centres: bool
     by_channel: bool  # Whether the weight is constant along a row, as in batch norm.
 
-    def moments(self, x: Value, eps: Value) -> _Moments:
-        x = ew.widened(x)
-        pivot = offset = zeros(self.row_spec(x))
-        if self.centres and 0 not in x.shape:
-            pivot = self._pivot(x)
-            x = ew.sub(x, pivot)
-            offset = self.mean(x)
+    def moments(self, x: Value, eps: Value, g: Value | None = None) -> _Moments:
+        x, count = ew.widened(x), prod([x.shape[axis] for axis in self.axes])
+        pivot = offset = along = zeros(self.row_spec(x))
+        centres = self.centres and 0 not in x.shape
+        if centres:
+            pivot = self._pivot(x, count)
+        plain = ew.sub(x, pivot) if centres else x
+        squares = self.total(ew.mul(plain, plain))
+        zoom = ew.apply("zoom", ew.add(ew.div(squares, count), ew.apply("abs", eps)), pivot)
+        shifted, differs = _shifted(x, pivot, zoom), ew.ne(zoom, 1)
+        if centres:
+            offset = ew.div(self.total_again(shifted, differs, lambda: self.total(plain)), count)
+        if g is not None:
+            terms = ew.mul(g, shifted)
+            along = self.total_again(terms, differs, lambda: self.total(ew.mul(g, plain)))
+        total = self.total_again(ew.mul(shifted, shifted), differs, lambda: squares)
         # The offset is far smaller than the spread, so taking its square off cancels nothing.
-        variance = ew.sub(self.mean(ew.mul(x, x)), ew.mul(offset, offset))
-        return _Moments(pivot, x, offset, variance, ew.apply("rsqrt", ew.add(variance, eps)))
+        variance = ew.sub(ew.div(total, count), ew.mul(offset, offset))
+        scale = ew.apply("rsqrt", ew.add(variance, ew.mul(ew.mul(eps, zoom), zoom)))
+        return _Moments(pivot, zoom, shifted, offset, variance, scale, along)
 
-    def _pivot(self, x: Value) -> Value:
+    def _pivot(self, x: Value, count: int) -> Value:
         first = x
         for axis in self.axes:
             first = narrow(first, axis, 0, 1)
-        share = 1 / prod([x.shape[axis] for axis in self.axes])
-        rough = ew.add(first, self.total(ew.mul(ew.sub(x, first), share)))
-        return ew.where(ew.apply("isfinite", rough, dtype=bool_), rough, 0)
+        return ew.apply("pivot", first, ew.div(self.total(ew.sub(x, first)), count))
+
+
+def _shifted(x: Value, pivot: Value, zoom: Value) -> Value:
+    return ew.sub(ew.mul(x, zoom), ew.mul(pivot, zoom))
 
 
 def _standardised(shifted: Value, offset: Value, scale: Value) -> Value:
@@ -62,10 +78,12 @@ class Normalize(_Norm):
         return [Spec(x.shape, x.dtype), *[self.row_spec(x)] * (2 * self.by_channel)]
 
     def formula(self, x: Value, weight: Value, bias: Value, eps: Value) -> Sequence[Value]:
-        pivot, shifted, offset, variance, scale = self.moments(x, eps)
+        pivot, zoom, shifted, offset, variance, scale, _ = self.moments(x, eps)
         out = ew.mul(_standardised(shifted, offset, scale), ew.widened(weight))
         out = ew.cast(ew.add(out, ew.widened(bias)), x.dtype)
-        return [out, ew.add(pivot, offset), variance] if self.by_channel else [out]
+        if not self.by_channel:
+            return [out]
+        return [out, ew.add(pivot, ew.div(offset, zoom)), ew.div(ew.div(variance, zoom), zoom)]
 
     def saves(self, position: int) -> Collection[int]:
         return () if position == 2 else (0, 1, 3)
@@ -86,8 +104,8 @@ class Normalize(_Norm):
             if self.by_channel:
                 grads[1:3] = by_row
             elif wanted[1]:
-                pivot, offset, scale = by_row
-                standard = _standardised(ew.sub(ew.widened(x), pivot), offset, scale)
+                pivot, zoom, offset, scale = by_row
+                standard = _standardised(_shifted(ew.widened(x), pivot, zoom), offset, scale)
                 grads[1] = ew.mul(grads[2], standard)
         if wanted[3]:
             grads[3] = self._eps_gradient(ew.mul(ew.widened(g), ew.widened(weight)), x, eps)
@@ -97,8 +115,9 @@ class Normalize(_Norm):
         ]
 
     def _eps_gradient(self, g: Value, x: Value, eps: Value) -> Value:
-        _, shifted, offset, _, scale = self.moments(x, eps)
-        slope = ew.mul(ew.mul(scale, scale), -0.5)
+        _, zoom, shifted, offset, _, scale, _ = self.moments(x, eps)
+        inverse_deviation = ew.mul(scale, zoom)
+        slope = ew.mul(ew.mul(inverse_deviation, inverse_deviation), -0.5)
         return ew.mul(ew.mul(g, _standardised(shifted, offset, scale)), slope)
 
 
@@ -108,18 +127,19 @@ class _NormalizeBackward(_Norm):
     moments do, for a reduction across the rows."""
 
     def specs(self, x: Typed, *others: Typed) -> Sequence[Spec]:
-        return [Spec(x.shape, x.dtype), *[self.row_spec(x)] * (2 if self.by_channel else 3)]
+        return [Spec(x.shape, x.dtype), *[self.row_spec(x)] * (2 if self.by_channel else 4)]
 
     def formula(self, x: Value, g: Value, weight: Value, eps: Value) -> Sequence[Value]:
-        pivot, shifted, offset, _, scale = self.moments(x, eps)
         g, weight = broadcast(ew.widened(g), x.shape), ew.widened(weight)
         if not self.by_channel:
             g = ew.mul(g, weight)
+        pivot, zoom, shifted, offset, _, scale, along = self.moments(x, eps, g)
         count = prod([x.shape[axis] for axis in self.axes])
         total = self.total(g) if self.centres else zeros(scale)
-        along = ew.mul(ew.sub(self.total(ew.mul(g, shifted)), ew.mul(offset, total)), scale)
+        along = ew.mul(ew.sub(along, ew.mul(offset, total)), scale)
         explained = ew.mul(_standardised(shifted, offset, scale), ew.div(along, count))
         rest = ew.sub(ew.sub(g, ew.div(total, count)), explained)
+        inverse_deviation = ew.mul(scale, zoom)
         if self.by_channel:
-            return ew.cast(ew.mul(rest, ew.mul(scale, weight)), x.dtype), along, total
-        return ew.cast(ew.mul(rest, scale), x.dtype), pivot, offset, scale
+            return ew.cast(ew.mul(rest, ew.mul(inverse_deviation, weight)), x.dtype), along, total
+        return ew.cast(ew.mul(rest, inverse_deviation), x.dtype), pivot, zoom, offset, scale

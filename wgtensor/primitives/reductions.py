@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from math import prod
 from typing import Any
 
-from wgtensor.core.primitive import OUTPUT, Primitive, bind
+from wgtensor.core.primitive import EVERY_ARGUMENT, OUTPUT, Primitive, bind
 from wgtensor.core.value import Spec, Typed, Value
 from wgtensor.kernels import reduce as reduce_kernel
 from wgtensor.kernels import softmax as softmax_kernel
 from wgtensor.kernels.array import Array
-from wgtensor.kernels.expression import Expr
+from wgtensor.kernels.expression import Expr, converted
 from wgtensor.kernels.layout import Shape, inverse
+from wgtensor.kernels.totals import PRODUCT
 from wgtensor.primitives.elementwise import (
     cast,
     div,
@@ -35,17 +36,18 @@ class Reduce(Primitive):
 
     combine: str
     axes: tuple[int, ...]
+    inlined = EVERY_ARGUMENT
 
     def spec(self, x: Typed) -> Spec:
         return Spec(tuple(n for axis, n in enumerate(x.shape) if axis not in self.axes), x.dtype)
-
-    def inlines(self, position: int) -> bool:
-        return True
 
     def compares(self) -> Collection[int]:
         return (0,) if self.combine in ("maximum", "minimum") else ()
 
     def run(self, x: Expr) -> Expr:
+        if self.combine == "mul" and x.dtype.is_floating_point:
+            total = reduce_kernel.reduce(PRODUCT.combine, PRODUCT.terms(x), self.axes)
+            return converted(PRODUCT.result(total), x.dtype)
         return reduce_kernel.reduce(self.combine, x, self.axes)
 
     def saves(self, position: int) -> Collection[int]:

@@ -7,22 +7,22 @@ formula of a gradient runs op by op, which gives higher derivatives without furt
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from math import prod
 from typing import Any
 
-from wgtensor.core.lazy import Lazy, Pending, expressions
+from wgtensor.core.lazy import Lazy, LazyExpr, expressions
 from wgtensor.core.modes import call_on_level
 from wgtensor.core.primitive import MultiPrimitive, Primitive, bind
-from wgtensor.core.value import TRACE_RANK, Spec, Tracer, Typed, Value
+from wgtensor.core.state import state
+from wgtensor.core.value import BASE_RANK, Spec, Tracer, Typed, Value
 from wgtensor.dtypes import float32
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.expression import Expr
 from wgtensor.kernels.rows import RowProgram
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.reductions import Reduce, reduce
-from wgtensor.primitives.views import Strided, all_mapped, unsqueeze
+from wgtensor.primitives.views import Strided, all_mapped, reshape, unsqueeze
 
 
 @dataclass(slots=True, unsafe_hash=True)
@@ -38,8 +38,14 @@ class RowKernel(MultiPrimitive):
     def total(self, x: Value, combine: str = "add") -> Value:
         return reduce(combine, x, self.axes, keepdim=True)
 
-    def mean(self, x: Value) -> Value:
-        return ew.div(self.total(x), prod([x.shape[axis] for axis in self.axes]))
+    def total_again(self, x: Value, differs: Value, earlier: Callable[[], Value]) -> Value:
+        """A total that is `earlier()` but for the rare row that `differs`, which alone pays."""
+        level = state.base_level
+        if type(level) is not _RowLevel:
+            return self.total(x)
+        terms, is_needed = expressions([x, differs])
+        found = LazyExpr(level, level.program.total("add", terms, is_needed))
+        return ew.where(differs, reshape(found, differs.shape), earlier())
 
     def row_spec(self, x: Typed) -> Spec:
         return Spec(tuple(1 if axis in self.axes else n for axis, n in enumerate(x.shape)), float32)
@@ -64,7 +70,7 @@ def with_leading_axis(size: int, mapped: Sequence[bool], args: Sequence[Value]) 
 
 
 def is_transformed(args: Sequence[Value]) -> bool:
-    return any(isinstance(x, Tracer) and x.level.rank > TRACE_RANK for x in args)
+    return any(isinstance(x, Tracer) and x.level.rank > BASE_RANK for x in args)
 
 
 def fused_unless_transformed(kernel: RowKernel, *args: Value) -> Sequence[Value]:
@@ -75,14 +81,14 @@ def fused_unless_transformed(kernel: RowKernel, *args: Value) -> Sequence[Value]
 class _RowLevel(Lazy):
     def __init__(self, program: RowProgram) -> None:
         super().__init__()
-        self._program = program
+        self.program = program
 
     def process(self, primitive: Primitive, args: Sequence[Value]) -> Value:
-        exprs, program = expressions(args), self._program
+        exprs, program = expressions(args), self.program
         if type(primitive) is Reduce:
-            return Pending(self, program.total(primitive.combine, exprs[0]))
+            return LazyExpr(self, program.total(primitive.combine, exprs[0]))
         if type(primitive) is Strided and primitive.layout.shape == program.shape:
             is_constant = type(exprs[0]) is Array and exprs[0].buffer is None
             if exprs[0].shape == program.row_shape and not is_constant:
                 exprs = [program.keep(exprs[0])]
-        return self._pending(primitive.run(*exprs))
+        return self._lazy(primitive.run(*exprs))

@@ -6,10 +6,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from wgtensor.core.primitive import OUTPUT, Primitive, bind
+from wgtensor.core.primitive import EVERY_ARGUMENT, OUTPUT, Primitive, bind
 from wgtensor.core.value import Typed, Value
 from wgtensor.kernels import scan as scan_kernel
-from wgtensor.kernels.expression import CHECKED, Expr
+from wgtensor.kernels.expression import Expr
 from wgtensor.primitives.elementwise import cast, gradient_in_float32, mul, where
 from wgtensor.primitives.views import all_mapped, broadcast, roll
 
@@ -21,12 +21,8 @@ class Scan(Primitive):
     combine: str
     axis: int
     reverse: bool
-
-    def inlines(self, position: int) -> bool:
-        return True
-
-    def reserved_bindings(self) -> int:
-        return 3 if self.combine in CHECKED else 2
+    inlined = EVERY_ARGUMENT
+    reserved_bindings = 2
 
     def run(self, x: Expr) -> Expr:
         return scan_kernel.scan(self.combine, [x], self.axis, self.reverse)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from wgtensor.core.primitive import Primitive, bind
+from wgtensor.core.primitive import EVERY_ARGUMENT, Primitive, bind
 from wgtensor.core.value import Spec, Typed, Value
 from wgtensor.dtypes import INT_MIN, int32, int64
 from wgtensor.kernels import selection, sort
@@ -23,15 +23,11 @@ class ArgSort(Primitive):
 
     descending: bool
     count: int
+    inlined = EVERY_ARGUMENT
+    reserved_bindings = 2
 
     def spec(self, x: Typed) -> Spec:
         return Spec((*x.shape[:-1], self.count), int32)
-
-    def inlines(self, position: int) -> bool:
-        return True
-
-    def reserved_bindings(self) -> int:
-        return 2
 
     def run(self, x: Expr) -> Expr:
         keys = sort.keys_of(x, self.descending)
@@ -62,15 +58,11 @@ class Search(Primitive):
     """The haystack and the needles agree on all axes but the last."""
 
     right: bool
+    inlined = (1,)
+    reserved_bindings = 2
 
     def spec(self, haystack: Typed, needles: Typed) -> Spec:
         return Spec(needles.shape, int32)
-
-    def inlines(self, position: int) -> bool:
-        return position == 1
-
-    def reserved_bindings(self) -> int:
-        return 2
 
     def run(self, haystack: Expr, needles: Expr) -> Expr:
         return sort.search(haystack, needles, self.right)

@@ -10,7 +10,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from wgtensor.core.primitive import MultiPrimitive, Primitive, bind
+from wgtensor.core.lazy import realized
+from wgtensor.core.primitive import bind
 from wgtensor.core.value import SPARSE_RANK, Level, Tracer, Typed, Value
 from wgtensor.dtypes import DType, int32
 from wgtensor.kernels import grouping
@@ -37,6 +38,9 @@ class SparseRows(Tracer):
         self.shape, self.dtype = shape, rows.dtype
         self.ids, self.rows, self.is_coalesced = ids, rows, is_coalesced
 
+    def parts(self) -> Sequence[Value]:
+        return self.ids, self.rows
+
     def with_rows(self, rows: Value) -> SparseRows:
         return SparseRows(self.shape, self.ids, rows, self.is_coalesced)
 
@@ -59,6 +63,7 @@ class SparseRows(Tracer):
 
 def sparse_gradient(shape: Shape, ids: Value, rows: Value) -> Value:
     """Under vmap, or for a higher derivative, it is dense, so that the transforms see each step."""
+    ids, rows = realized([ids, rows])  # No expression may outlive the gradient's formula.
     sparse = SparseRows(shape, ids, rows)
     return sparse if _is_plain(ids) and _is_plain(rows) else dense(sparse)
 
@@ -66,7 +71,7 @@ def sparse_gradient(shape: Shape, ids: Value, rows: Value) -> Value:
 def scaled(function: str, a: Value, b: Value) -> Value:
     """`mul` or `div`. A single number goes straight to the rows of a sparse gradient.
 
-    Once a traced number has been broadcast, nothing shows that it is the same everywhere.
+    Once a pending number has been broadcast, nothing shows that it is the same everywhere.
     """
     sparse, factor = (b, a) if function == "mul" and isinstance(b, SparseRows) else (a, b)
     if isinstance(sparse, SparseRows) and factor.shape in ((), (1,), (1, 1)) and _is_plain(factor):
@@ -92,12 +97,9 @@ def dense(value: Value) -> Value:
 
 
 class _Sparse(Level):
-    def process(self, primitive: Primitive, args: Sequence[Value]) -> Value:
+    def process(self, primitive: Any, args: Sequence[Value]) -> Any:
         result = _elementwise(primitive, *args) if type(primitive) is ew.Elementwise else None
         return result or bind(primitive, *map(dense, args))
-
-    def process_multi(self, primitive: MultiPrimitive, args: Sequence[Value]) -> Sequence[Value]:
-        return bind(primitive, *map(dense, args))
 
 
 _SPARSE = _Sparse(SPARSE_RANK)

@@ -9,7 +9,7 @@ from itertools import accumulate
 from math import prod
 from typing import Any, NamedTuple
 
-from wgtensor.core.primitive import Primitive, Update, bind
+from wgtensor.core.primitive import EVERY_ARGUMENT, Primitive, Update, bind
 from wgtensor.core.value import Spec, Typed, Value
 from wgtensor.dtypes import DType, int32
 from wgtensor.kernels import elementwise
@@ -33,12 +33,10 @@ class Strided(Primitive):
 
     layout: Layout
     is_cheap = True
+    inlined = EVERY_ARGUMENT
 
     def spec(self, x: Typed) -> Spec:
         return Spec(self.layout.shape, x.dtype)
-
-    def inlines(self, position: int) -> bool:
-        return True
 
     def run(self, x: Expr) -> Expr:
         if isinstance(x, Array) and (direct := x.layout.compose(self.layout)):
@@ -71,9 +69,7 @@ class Place(Update):
     """A base with a source written over a region, which must not overlap itself."""
 
     region: Layout
-
-    def inlines(self, position: int) -> bool:
-        return True
+    inlined = EVERY_ARGUMENT
 
     def run(self, base: Expr, source: Expr) -> Expr:
         if covers(self.region, base.shape):
@@ -100,9 +96,7 @@ class Ignore(Primitive):
     """Its first argument. The others take part only to get a gradient, of zeros."""
 
     is_cheap = True
-
-    def inlines(self, position: int) -> bool:
-        return True
+    inlined = EVERY_ARGUMENT
 
     def run(self, kept: Expr, *ignored: Expr) -> Expr:
         return kept
@@ -118,12 +112,10 @@ class Ignore(Primitive):
 class Concatenate(Primitive):
     axis: int
     starts: tuple[int, ...]  # Of each piece, and then the end.
+    inlined = range(4)  # Weighing more pieces against the binding limit is not worth it.
 
     def spec(self, *pieces: Typed) -> Spec:
         return Spec(replaced(pieces[0].shape, self.axis, self.starts[-1]), pieces[0].dtype)
-
-    def inlines(self, position: int) -> bool:
-        return position < 4  # Weighing more pieces against the binding limit is not worth it.
 
     def run(self, *pieces: Expr) -> Expr:
         return elementwise.concatenate(pieces, self.axis, self.spec(*pieces).shape)

@@ -13,7 +13,6 @@ import numpy as np
 
 from wgtensor.dtypes import bfloat16
 from wgtensor.errors import error
-from wgtensor.serialization import fp8
 
 Arrays = dict[str, np.ndarray[Any, Any]]
 
@@ -27,6 +26,13 @@ NUMPY_TYPES = {
 _LENGTH_BYTES = 8
 _MAX_HEADER_BYTES = 100_000_000
 CONVERT = "load it with PyTorch and write it with safetensors.torch.save_file"
+_FP8_TYPES = {
+    "F8_E4M3": "float8_e4m3fn",
+    "F8_E5M2": "float8_e5m2",
+    "F8_E4M3FNUZ": "float8_e4m3fnuz",
+    "F8_E5M2FNUZ": "float8_e5m2fnuz",
+    "F8_E8M0": "float8_e8m0fnu",
+}
 _OTHER_FORMATS = {
     b"PK\x03\x04": f"a zip archive, as torch.save and numpy.savez write; if the former, {CONVERT}",
     **{bytes([0x80, protocol]): f"a pickle; if PyTorch's, {CONVERT}" for protocol in (2, 3, 4, 5)},
@@ -40,31 +46,40 @@ _OTHER_FORMATS = {
 
 def write(path: Path, arrays: Arrays, metadata: dict[str, str]) -> None:
     """Write a sibling file, flush it to the disk, and only then give it the name `path`."""
-    import safetensors.numpy
-
     # A link keeps pointing at the file, as it would after a plain write.
     target = Path(os.path.realpath(path))
     if target.exists() and not target.is_file():
         raise error(ValueError, f"{path} exists and is not a regular file")
-    content = safetensors.numpy.save(arrays, metadata)
+    content = encoded(arrays, metadata)
     draft = target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.tmp")
     try:
-        with open(draft, "xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
+        write_draft(draft, content, target)
         os.replace(draft, target)
     except OSError as cause:
         raise OSError(cause.errno, cause.strerror, os.fspath(path)) from None
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()
-    _flush_folder(target.parent)
+    flush_folder(target.parent)
 
 
-def _flush_folder(folder: Path) -> None:
+def encoded(arrays: Arrays, metadata: dict[str, str]) -> bytes:
+    import safetensors.numpy
+
+    return safetensors.numpy.save(arrays, metadata)
+
+
+def write_draft(draft: Path, content: bytes, target: Path) -> None:
+    """Make a new file on the disk, with the permissions of the target that it is to replace."""
+    with open(draft, "xb") as file:
+        if target.exists():
+            shutil.copymode(target, draft)
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def flush_folder(folder: Path) -> None:
     # This makes the rename survive a power cut. Windows and some file systems cannot do it.
     with contextlib.suppress(OSError):
         descriptor = os.open(folder, os.O_RDONLY)
@@ -92,6 +107,12 @@ def names_in(path: Path) -> list[str]:
     """Return the names of a file's tensors, reading only its header."""
     with open(path, "rb") as file:
         return _read_header(path, file)[0]
+
+
+def metadata_of(path: Path) -> dict[str, str]:
+    """Return a file's metadata, reading only its header."""
+    with open(path, "rb") as file:
+        return _read_header(path, file)[1]
 
 
 def _read_header(path: Path, file: BinaryIO) -> tuple[list[str], dict[str, str]]:
@@ -124,8 +145,11 @@ def _decode(name: str, entry: dict[str, Any]) -> np.ndarray[Any, Any]:
     kind, data, shape = entry["dtype"], entry["data"], entry["shape"]
     if kind == "BF16":
         return np.frombuffer(data, bfloat16.numpy).reshape(shape)
-    if kind in fp8.KINDS:
-        kind, data = "F32", fp8.table(kind)[np.frombuffer(data, "u1")]
+    if kind in _FP8_TYPES:
+        import ml_dtypes  # It is slow to import.
+
+        narrow = np.frombuffer(data, getattr(ml_dtypes, _FP8_TYPES[kind]))
+        return narrow.astype(np.float32).reshape(shape)
     if kind not in NUMPY_TYPES:
         raise error(TypeError, f"{name!r} has the dtype {kind}, which cannot be loaded")
     return np.frombuffer(data, "<" + NUMPY_TYPES[kind]).reshape(shape)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from wgtensor import ops
-from wgtensor.dtypes import DType, mode
+from wgtensor.dtypes import DType
 from wgtensor.errors import error
 from wgtensor.nn import pytorch
 from wgtensor.ops.indexing.sparse import from_rows
@@ -107,6 +107,4 @@ def to_tensor(name: str, array: np.ndarray[Any, Any], float_dtype: DType | None)
         return ops.tensor(array, None if array.dtype.kind in "biu" else float_dtype)
     except OverflowError:
         span = f"from {array.min()} to {array.max()}"
-        raise error(
-            OverflowError, f"{name!r} holds integers {span}, beyond {mode.long.name}"
-        ) from None
+        raise error(OverflowError, f"{name!r} holds integers {span}, beyond int64") from None

@@ -1,1 +1,1 @@
-"""The tape, batching and tracing. They work on values, and know nothing of `Tensor`."""
+"""The tape, batching and donation. They work on values, and know nothing of `Tensor`."""

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from operator import is_not
+from typing import Any
 
-from wgtensor.core.primitive import MultiPrimitive, Primitive
+from wgtensor.core.primitive import Primitive
 from wgtensor.core.value import Level, Tracer, Value
 from wgtensor.errors import error
 from wgtensor.primitives.views import broadcast
@@ -20,6 +22,9 @@ class Batched(Tracer):
         self.inner = inner
         self.shape = inner.shape[1:]
         self.dtype = inner.dtype
+
+    def parts(self) -> Sequence[Value]:
+        return (self.inner,)
 
 
 class Batching(Level):
@@ -37,21 +42,12 @@ class Batching(Level):
                 "a mapped tensor was used after its vmap returned; return it from the function",
             )
 
-    def process(self, primitive: Primitive, args: Sequence[Value]) -> Value:
-        mapped, inner = self._unwrapped(args)
-        return Batched(self, primitive.batch(self.size, mapped, *inner))
-
-    def process_multi(self, primitive: MultiPrimitive, args: Sequence[Value]) -> Sequence[Value]:
-        mapped, inner = self._unwrapped(args)
-        return [Batched(self, out) for out in primitive.batch(self.size, mapped, *inner)]
-
-    def _unwrapped(self, args: Sequence[Value]) -> tuple[list[bool], list[Value]]:
-        """Which arguments this level maps, and all of them without its wrapper."""
+    def process(self, primitive: Any, args: Sequence[Value]) -> Any:
         self.require_alive()
-        inner = [
-            arg.inner if isinstance(arg, Batched) and arg.level is self else arg for arg in args
-        ]
-        return [unwrapped is not arg for unwrapped, arg in zip(inner, args, strict=True)], inner
+        inner = [x.inner if isinstance(x, Batched) and x.level is self else x for x in args]
+        out = primitive.batch(self.size, list(map(is_not, inner, args)), *inner)
+        is_single = isinstance(primitive, Primitive)
+        return Batched(self, out) if is_single else [Batched(self, each) for each in out]
 
     def with_batch_axis(self, value: Value) -> Value:
         """All entries' values, whether they differ or not."""

@@ -2,7 +2,7 @@
 
 A small write to a large tensor should not copy it. Reusing the buffer is safe only if nothing else
 can read the old contents, and Python's reference counts say so directly: whatever might read them
-later, be it a clone, a tape, a cache, a compiled program or a local variable in another thread,
+later, be it a clone, a tape, a cache, a pending op or a local variable in another thread,
 has to refer to the array or to its buffer. No such code needs to register itself, and a stray
 reference costs a copy, never a wrong value.
 """
@@ -11,14 +11,13 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol, cast
+from typing import Any, Protocol
 
 from wgtensor.core.primitive import Update, bind
 from wgtensor.core.state import state
 from wgtensor.core.value import Value
 from wgtensor.gpu import device as devices
 from wgtensor.kernels.array import Array
-from wgtensor.kernels.expression import Expr
 from wgtensor.transforms.tape import AMBIENT, saved_positions
 
 _ONE_REFERENCE = 2  # `getrefcount` counts its own argument too.
@@ -39,6 +38,8 @@ def bind_update(
     The base is the owner's data or a rearrangement of it. It comes as a function because the
     references are counted first, and the base would be one of them.
     """
+    if state.base_level is not None:  # A graph decides for itself, when it is planned.
+        return bind(update, read_base(), *operands)
     # Another thread may pick the array up just after the count. The lock keeps that thread's
     # dispatches behind this write, so it sees the new contents only.
     with devices.get().lock:
@@ -47,35 +48,21 @@ def bind_update(
         inner, parents = zip(*map(AMBIENT.unwrap, args), strict=True)
         if (
             not is_sole_owner
-            or state.base_level is not None
             or not all(isinstance(value, Array) for value in inner)
             or (AMBIENT.records() and 0 in saved_positions(update, parents))
         ):
             return bind(update, *args)
-        result = _run_donated(update, *inner)
+        inner[0].buffer.derived.clear()
+        result = update.run_donated(*inner)
     return AMBIENT.record(update, parents, inner, result) if any(parents) else result
 
 
-def run_update(owner: Owner, update: Update, operands: Sequence[Expr]) -> Expr:
-    """`update.run(owner.data, *operands)`, for a caller that runs a graph and holds the lock."""
-    if _is_sole_owner(owner):
-        return _run_donated(update, owner.data, *operands)
-    return update.run(owner.data, *operands)
-
-
-def donated_data(owner: Owner) -> Array | None:
-    """The owner's array, if the caller may write to it and then give the owner the result.
-
-    The caller holds the device's lock until that write is queued. Only floats are given, since
-    nothing is cached on them, so it need not know whether the write really reuses the buffer.
-    """
-    is_donated = owner.data.dtype.is_floating_point and _is_sole_owner(owner)
-    return cast(Array, owner.data) if is_donated else None
-
-
-def _run_donated(update: Update, base: Any, *operands: Any) -> Array:
-    base.buffer.derived.clear()
-    return update.run_donated(base, *operands)
+def held_elsewhere(objects: list[Any], known: Sequence[int]) -> list[bool]:
+    """Whether each has more references than the `known` ones and this list's."""
+    objects.append(object())  # What counting itself adds differs between versions of Python.
+    *counts, overhead = map(sys.getrefcount, objects)
+    objects.pop()
+    return [count - overhead > own for count, own in zip(counts, known, strict=True)]
 
 
 def _is_sole_owner(owner: Owner) -> bool:

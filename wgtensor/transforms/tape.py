@@ -6,29 +6,34 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from wgtensor.core.fused import runs_at_once
-from wgtensor.core.lazy import computed
-from wgtensor.core.modes import call_lazily
-from wgtensor.core.primitive import MultiPrimitive, Operation, Primitive, bind
+from wgtensor.core.hooks import HookHandle
+from wgtensor.core.lazy import Lazy, realized, runs_at_once
+from wgtensor.core.modes import call_on_level
+from wgtensor.core.primitive import Operation, Primitive, bind
 from wgtensor.core.state import is_recording, state
-from wgtensor.core.value import AMBIENT_RANK, Level, Spec, Tracer, Value
+from wgtensor.core.value import AMBIENT_RANK, Level, Spec, Tracer, Value, computed
 from wgtensor.primitives.views import Patch
 
-serials = itertools.count()
+_serials = itertools.count()
 
 
 class Node:
     """How one value came about. Without parents, it is a leaf."""
 
-    __slots__ = ("__weakref__", "claimed", "hooks", "owner", "parents", "released", "serial")
+    __slots__ = (
+        *("__weakref__", "claimed", "fuse_backward", "hooks"),
+        *("owner", "parents", "released", "serial"),
+    )
 
     def __init__(self, parents: tuple[Node | None, ...] = ()) -> None:
         self.parents = parents
-        self.serial = next(serials)  # Above its parents', which gives the sweep its fixed order.
-        self.hooks: dict[object, Callable[[Value], Value]] | None = None
+        self.serial = next(_serials)  # Above its parents', which gives the sweep its fixed order.
+        self.hooks: list[HookHandle] | None = None
         self.owner: Callable[[], Any] | None = None  # A weak reference to whoever keeps `.grad`.
         self.released = False
         self.claimed = False  # Whether some tensor has it as its own.
+        level = state.base_level
+        self.fuse_backward = None if level is None else level.fuse_backward
 
     def backward(self, g: Any, wanted: Sequence[bool], create_graph: bool) -> Sequence[Any]:
         """The gradient of each wanted parent."""
@@ -54,14 +59,26 @@ class Tracked(Tracer):
         self.shape = inner.shape
         self.dtype = inner.dtype
 
+    def parts(self) -> Sequence[Value]:
+        return (self.inner,)
+
 
 class Tape(Level):
     def records(self) -> bool:
         return self.alive and is_recording(self.rank)
 
-    def process(self, primitive: Primitive, args: Sequence[Value]) -> Value:
+    def process(self, primitive: Any, args: Sequence[Value]) -> Any:
         inner, parents = zip(*map(self.unwrap, args), strict=True)
-        return self.record(primitive, parents, inner, bind(primitive, *inner))
+        outs: Any = bind(primitive, *inner)
+        if isinstance(primitive, Primitive):
+            return self.record(primitive, parents, inner, outs)
+        if not self.records():
+            return outs
+        node = MultiPrimitiveNode(self, primitive, parents, inner, outs)
+        return [
+            Tracked(self, out, ResultNode(node, number)) if out.dtype.is_floating_point else out
+            for number, out in enumerate(outs)
+        ]
 
     def record(
         self, primitive: Primitive, parents: Parents, args: Sequence[Value], out: Value
@@ -70,17 +87,6 @@ class Tape(Level):
         if not out.dtype.is_floating_point or not self.records():
             return out
         return Tracked(self, out, PrimitiveNode(self, primitive, parents, args, (out,)))
-
-    def process_multi(self, primitive: MultiPrimitive, args: Sequence[Value]) -> Sequence[Value]:
-        inner, parents = zip(*map(self.unwrap, args), strict=True)
-        outs = bind(primitive, *inner)
-        if not self.records():
-            return outs
-        node = MultiPrimitiveNode(self, primitive, parents, inner, outs)
-        return [
-            Tracked(self, out, ResultNode(node, number)) if out.dtype.is_floating_point else out
-            for number, out in enumerate(outs)
-        ]
 
     def unwrap(self, value: Value) -> tuple[Value, Node | None]:
         if type(value) is Tracked and value.level is self:
@@ -130,7 +136,7 @@ class _OperationNode(Node):
         raise NotImplementedError
 
     def backward(self, g: Any, wanted: Sequence[bool], create_graph: bool) -> Sequence[Any]:
-        # A dynamic call may have saved values that it never had to compute.
+        # A compiled call, or a checkpoint, may have saved values that it never stored.
         saved = self.saved if state.base_level else computed(self.saved)
         if create_graph:
             saved = [
@@ -141,10 +147,10 @@ class _OperationNode(Node):
             ]
         if not runs_at_once([*(g.values() if type(g) is dict else (g,)), *saved]):
             return self._gradients(g, wanted, saved)
-        pending = call_lazily(self._gradients, g, wanted, saved)
-        if isinstance(pending[0], Patch):
-            return [pending[0]._replace(value=computed([pending[0].value])[0])]
-        return computed(pending)
+        lazy = call_on_level(Lazy(), self._gradients, g, wanted, saved)
+        if isinstance(lazy[0], Patch):
+            return [lazy[0]._replace(value=realized([lazy[0].value])[0])]
+        return realized(lazy)
 
     def release(self) -> None:
         if any(type(value) is not Spec for value in self.saved):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from typing import Any, TypeVar
 
-from wgtensor.compiler.dynamic import Recomputing, run_dynamic
+from wgtensor.compiler.level import LazyGraph
 from wgtensor.core.state import is_grad_enabled, state
 from wgtensor.errors import error, named, user_code
 from wgtensor.ops.arguments import one_of
@@ -14,6 +14,13 @@ from wgtensor.ops.arguments import one_of
 __all__ = ["checkpoint"]
 
 T = TypeVar("T")
+
+
+class _Recomputing(LazyGraph):
+    """Leaves all that the tape saved pending, so that the backward pass computes it when it gets
+    there, from the same inputs and the same random keys."""
+
+    keeps_held = False
 
 
 @named
@@ -40,15 +47,11 @@ def checkpoint(
     >>> x.grad.tolist()
     [1.0, 1.0]
     """
-    _check_options(determinism_check, () if context_fn is None else user_code(context_fn)())
+    one_of(determinism_check, "determinism_check", ("default", "none"))
+    if context_fn and not all(isinstance(each, nullcontext) for each in user_code(context_fn)()):
+        reason = "the function's Python runs only once; enter the context inside the function"
+        raise error(NotImplementedError, f"context_fn is not supported, since {reason}")
     function = user_code(function)
     if state.base_level is not None or not is_grad_enabled():
         return function(*args, **kwargs)
-    return run_dynamic(lambda: function(*args, **kwargs), Recomputing)
-
-
-def _check_options(determinism_check: str, contexts: Iterable[object]) -> None:
-    one_of(determinism_check, "determinism_check", ("default", "none"))
-    if not all(isinstance(each, nullcontext) for each in contexts):
-        reason = "the function's Python runs only once; enter the context inside the function"
-        raise error(NotImplementedError, f"context_fn is not supported, since {reason}")
+    return _Recomputing().call(lambda: function(*args, **kwargs))

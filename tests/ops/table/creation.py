@@ -5,7 +5,7 @@ import numpy as np
 import wgtensor as wt
 from tests.ops.rows import ALL, Bad, Op, Sample, data
 
-HOST_DTYPE = {None: None, wt.float32: np.float64, wt.int32: np.int64, wt.bool: np.bool_}
+HOST_DTYPE = {None: None, wt.float32: np.float64, wt.int32: np.int32, wt.bool: np.bool_}
 
 
 def _shape(size):
@@ -51,7 +51,7 @@ OPS = [
             Sample((0, 3), 7, dtype=wt.float32),
             Sample((3,), -np.inf),
         ],
-        bad=[Bad(OverflowError, (3,), 2**31)],
+        bad=[Bad(OverflowError, (3,), 2**63), Bad(OverflowError, (3,), 2**31, dtype=wt.int32)],
         home="function",
     ),
     Op(
@@ -79,7 +79,11 @@ OPS = [
             Sample(4, dtype=wt.float32),
             Sample(2**31 - 4, 2**31 - 1),
         ],
-        bad=[Bad(ValueError, 0, 5, 0), Bad(OverflowError, 2**31 - 1, 2**31 + 1)],
+        bad=[
+            Bad(ValueError, 0, 5, 0),
+            Bad(OverflowError, 2**63 - 1, 2**63 + 1),
+            Bad(OverflowError, 2**31 - 1, 2**31 + 1, dtype=wt.int32),
+        ],
         home="function",
     ),
     Op(

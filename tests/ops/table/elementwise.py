@@ -223,7 +223,6 @@ OPS = [
     ),
     unary("float", lambda x: x.astype(float), dtypes=ALL, in_place=False, home="method"),
     unary("bool", lambda x: x != 0, sparse, ALL, in_place=False, home="method"),
-    unary(
-        "int", lambda x: x.astype(int), dtypes=ALL, in_place=False, home="method", aliases=("long",)
-    ),
+    unary("int", lambda x: x.astype(np.int32), dtypes=ALL, in_place=False, home="method"),
+    unary("long", lambda x: x.astype(np.int64), dtypes=ALL, in_place=False, home="method"),
 ]

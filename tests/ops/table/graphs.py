@@ -12,7 +12,8 @@ def coalesce(edges, attributes=None, num_nodes=None, reduce="sum"):
     if attributes is None:
         return distinct
     merge = {"sum": np.sum, "add": np.sum, "max": np.max}[reduce]
-    return distinct, np.stack([merge(attributes[ids == n], 0) for n in range(distinct.shape[1])])
+    merged = [merge(attributes[ids == n], 0) for n in range(distinct.shape[1])]
+    return distinct, np.stack(merged, dtype=attributes.dtype)
 
 
 def to_undirected(edges, attributes=None):

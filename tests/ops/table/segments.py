@@ -36,7 +36,8 @@ def reduction(name):
     def reference(x, ids, num_segments=None, indices_are_sorted=False, fill_value=None):
         empty = empty_float if x.dtype.kind == "f" else empty_int
         shape = (_count(ids, num_segments), *x.shape[1:])
-        out = np.full(shape, empty if fill_value is None else fill_value, x.dtype)
+        dtype = x.sum().dtype if name in ("sum", "prod") else x.dtype
+        out = np.full(shape, empty if fill_value is None else fill_value, dtype)
         for segment in np.unique(ids[ids >= 0]):
             out[segment] = reduce(x[ids == segment])
         return out
@@ -64,7 +65,7 @@ def log_softmax(x, ids, num_segments=None, indices_are_sorted=False):
 
 
 def cumsum(x, ids, num_segments=None, indices_are_sorted=False):
-    out = np.zeros_like(x)
+    out = np.zeros_like(x, x.sum().dtype)
     for segment in np.unique(ids[ids >= 0]):
         out[ids == segment] = x[ids == segment].cumsum(0)
     return out

@@ -99,7 +99,7 @@ def embedding_bag(
             raise error(ValueError, f"per_sample_weights needs mode 'sum', not {mode!r}")
         per_sample_weights = floats(per_sample_weights, "per_sample_weights")
         has_shape("per_sample_weights", per_sample_weights, ids.shape)
-    bag_ids, bag_count = _bags(ids, offsets, include_last_offset)
+    bag_ids, bag_count = bags_of(ids, offsets, include_last_offset)
 
     flat = ids.reshape(-1)
     if padding_row is not None:
@@ -140,7 +140,7 @@ def _bag_sums(
     return wrap(bind(primitive, table._value(), *[along(each, 0, 2) for each in columns]))
 
 
-def _bags(ids: Tensor, offsets: Tensor | None, include_last_offset: bool) -> tuple[Tensor, int]:
+def bags_of(ids: Tensor, offsets: Tensor | None, include_last_offset: bool) -> tuple[Tensor, int]:
     """Return the bag of each entry of the flattened `ids`, and the number of bags."""
     if ids.ndim == 2 and offsets is None:
         return ops.arange(ids.numel()) // max(ids.shape[1], 1), ids.shape[0]

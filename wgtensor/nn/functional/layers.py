@@ -5,6 +5,9 @@ from __future__ import annotations
 from math import prod
 
 from wgtensor import ops
+from wgtensor.cells.base import wrap
+from wgtensor.core.lazy import fused
+from wgtensor.core.value import Value
 from wgtensor.errors import error, named
 from wgtensor.kernels.layout import replaced
 from wgtensor.nn.functional.arguments import (
@@ -14,9 +17,12 @@ from wgtensor.nn.functional.arguments import (
     result_for,
 )
 from wgtensor.nn.functional.norms import layer_norm as layer_norm  # Pickles look for it here.
-from wgtensor.ops.arguments import axis_of
+from wgtensor.ops.arguments import axis_of, reduced_axes
 from wgtensor.ops.halves import in_float32
+from wgtensor.primitives import elementwise as ew
+from wgtensor.primitives.reductions import reduce
 from wgtensor.tensor import Tensor
+from wgtensor.transforms.history import detached
 
 
 @named
@@ -66,7 +72,17 @@ def normalize(
     [[0.0, 1.0], [0.0, 0.0]]
     """
     x = floats(input)
-    return x / x.norm(p, dim, keepdim=True).clamp(min=eps)
+    if not x.numel() or (isinstance(p, (int, float)) and p <= 0):
+        return x / x.norm(p, dim, keepdim=True).clamp(min=eps)
+    # The norm itself may overflow, though the quotient never does.
+    scale = wrap(_scale_for(detached(x._value()), reduced_axes(dim, x._value())))
+    x = x * scale
+    return x / x.norm(p, dim, keepdim=True).clamp(min=scale * eps)
+
+
+@fused
+def _scale_for(x: Value, axes: tuple[int, ...]) -> Value:
+    return ew.safe_scale(reduce("maximum", ew.apply("abs", x), axes, keepdim=True))
 
 
 @named

@@ -10,8 +10,9 @@ from wgtensor.compiler import fuse
 from wgtensor.core.primitive import bind
 from wgtensor.core.value import Value
 from wgtensor.dtypes import INT_MAX, INT_MIN, float32
-from wgtensor.errors import error, named, warn_at_caller
+from wgtensor.errors import error, named, warn
 from wgtensor.kernels.array import constant
+from wgtensor.kernels.totals import MEAN, MEAN_SQUARE
 from wgtensor.nn.functional.activations import logsigmoid
 from wgtensor.nn.functional.arguments import (
     broadcasts_to,
@@ -23,6 +24,7 @@ from wgtensor.nn.functional.arguments import (
 )
 from wgtensor.ops.arguments import int_of, one_of
 from wgtensor.ops.halves import in_float32
+from wgtensor.primitives.averages import average
 from wgtensor.primitives.cross_entropy import BinaryCrossEntropy, CrossEntropy
 from wgtensor.primitives.views import reshape
 from wgtensor.tensor import Tensor
@@ -141,7 +143,9 @@ def _fused_loss(
 
 
 def _reduce_by_shares(losses: Tensor, shares: Tensor, reduction: str) -> Tensor:
-    return losses.sum() / shares.sum() if reduction == "mean" else _reduce(losses, reduction)
+    if reduction != "mean":
+        return _reduce(losses, reduction)
+    return wrap(average(MEAN, losses._value(), tuple(range(losses.ndim)), shares.sum()._value()))
 
 
 @named
@@ -153,7 +157,10 @@ def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tenso
     5.0
     """
     difference = _difference(input, target)
-    return _reduce(difference * difference, reduction)
+    if reduction != "mean":
+        return _reduce(difference * difference, reduction)
+    axes = tuple(range(difference.ndim))
+    return wrap(average(MEAN_SQUARE, difference._value(), axes, difference.numel()))
 
 
 @named
@@ -193,7 +200,7 @@ def _difference(input: Tensor, target: Tensor) -> Tensor:
     difference = input - target
     if input.shape != target.shape:
         shapes = f"input of shape {tuple(input.shape)} and target of shape {tuple(target.shape)}"
-        warn_at_caller(UserWarning(f"{shapes} were broadcast to {tuple(difference.shape)}"))
+        warn(f"{shapes} were broadcast to {tuple(difference.shape)}")
     return difference
 
 

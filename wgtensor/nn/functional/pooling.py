@@ -7,22 +7,23 @@ from math import prod
 from typing import Any
 
 from wgtensor.cells.base import wrap
-from wgtensor.core.fused import fused
+from wgtensor.core.lazy import fused
 from wgtensor.core.primitive import bind
 from wgtensor.core.value import Value
 from wgtensor.dtypes import INT_MAX, bool_, float32, int32, int64
 from wgtensor.errors import error, named
 from wgtensor.kernels.array import constant
 from wgtensor.kernels.layout import replaced
+from wgtensor.kernels.totals import MEAN
 from wgtensor.kernels.windows import Slide
 from wgtensor.nn.functional.arguments import per_dim, spatial
-from wgtensor.ops.arguments import Sizes, float_of, int_of, long_tensor, shape_of
+from wgtensor.ops.arguments import Sizes, float_tensor, int_of, long_tensor, shape_of
 from wgtensor.ops.indexing.checks import along
 from wgtensor.primitives import elementwise as ew
+from wgtensor.primitives.averages import average
 from wgtensor.primitives.convolution import OUTPUTS, Convolution, MaxPool, Winners
 from wgtensor.primitives.indexing import gather
-from wgtensor.primitives.reductions import reduce
-from wgtensor.primitives.views import iota, reshape
+from wgtensor.primitives.views import broadcast, iota, reshape
 from wgtensor.tensor import Tensor
 from wgtensor.transforms.history import detached
 
@@ -91,7 +92,7 @@ def avg_pool(
     divisor_override: int | None = None,
 ) -> Tensor:
     """The sums are a convolution of each channel with ones."""
-    x = spatial(wrap(float_of(input)), rank)
+    x = spatial(float_tensor(input), rank)
     outer, lengths = x.shape[:-rank], x.shape[-rank:]
     slides = pooling_slides(lengths, kernel_size, stride, padding, 1, ceil_mode)
     if divisor_override is not None and not int_of(divisor_override, "divisor_override"):
@@ -124,7 +125,7 @@ def _clipped_sizes(slides: Sequence[Slide], counts_padding: bool) -> Value:
 
 
 def adaptive_avg_pool(rank: int, input: Tensor, output_size: int | Sequence[int | None]) -> Tensor:
-    x = spatial(wrap(float_of(input)), rank)
+    x = spatial(float_tensor(input), rank)
     outer, lengths = x.shape[:-rank], x.shape[-rank:]
     if isinstance(output_size, Sequence) and len(output_size) == rank:
         output_size = [old if new is None else new for old, new in zip(lengths, output_size)]
@@ -136,7 +137,7 @@ def adaptive_avg_pool(rank: int, input: Tensor, output_size: int | Sequence[int 
     if all(sizes) and not any(length % size for length, size in zip(lengths, sizes)):
         blocks = [n for length, size in zip(lengths, sizes) for n in (size, length // size)]
         axes = tuple(range(len(outer) + 1, len(outer) + 2 * rank, 2))
-        result = ew.div(reduce("add", reshape(result, (*outer, *blocks)), axes), prod(blocks[1::2]))
+        result = average(MEAN, reshape(result, (*outer, *blocks)), axes, prod(blocks[1::2]))
     else:
         for axis in range(len(outer), len(shape)):
             result = _averaged_along(result, axis, shape[axis])
@@ -155,7 +156,7 @@ def _averaged_along(x: Value, axis: int, size: int) -> Value:
     taps = gather(x, along(ew.where(ew.lt(places, end), places, -1), axis, rank), axis)
     taps = reshape(taps, (*x.shape[:axis], size, widest, *x.shape[axis + 1 :]))
     counts = along(ew.cast(ew.sub(end, first), float32), axis, rank)
-    return ew.div(reduce("add", taps, (axis + 1,)), counts)
+    return average(MEAN, taps, (axis + 1,), broadcast(counts, replaced(x.shape, axis, size)))
 
 
 @named

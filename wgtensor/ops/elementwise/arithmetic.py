@@ -5,18 +5,23 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from wgtensor.cells.base import TensorBase, wrap
-from wgtensor.core.fused import fused
+from wgtensor.core.lazy import fused
 from wgtensor.core.value import Value
-from wgtensor.dtypes import DType, Scalar, bool_, float32, int32, int64, mode
+from wgtensor.dtypes import DType, Scalar, bool_, float32, int32
 from wgtensor.errors import error
-from wgtensor.ops.arguments import TensorLike, as_scalar, one_of, promoted, value_of
+from wgtensor.kernels.array import Array
+from wgtensor.kernels.transfer import holds_zero
+from wgtensor.ops.arguments import TensorLike, as_scalar, one_of, promoted, tensor_of, value_of
 from wgtensor.ops.declaration import op
 from wgtensor.ops.halves import in_float32
+from wgtensor.ops.indexing.checks import require
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives import sparse
 
 if TYPE_CHECKING:
     from wgtensor.tensor import Tensor
+
+_BY_ZERO = "integer division by zero"
 
 
 def _has_wide_scale(*operands: TensorLike) -> bool:
@@ -41,12 +46,34 @@ def mul(input: TensorLike, other: TensorLike) -> Tensor:
         return _scaled_in_float32("mul", input, other, a.dtype)
     if type(a) is sparse.SparseRows or type(b) is sparse.SparseRows:
         return wrap(sparse.scaled("mul", a, b))
-    return wrap(ew.apply("checked_mul" if a.dtype is mode.watched else "mul", a, b))
+    return wrap(ew.apply("mul", a, b))
+
+
+def _division(function: str, input: TensorLike, other: TensorLike) -> Tensor:
+    """A rounded quotient or a remainder. Integers have no infinity or NaN to give for a 0."""
+    divisor = tensor_of(other) if as_scalar(other) is None else other
+    a, b = promoted(input, divisor, at_least=int32)
+    if not b.dtype.is_floating_point and 0 not in ew.broadcast_shapes(a.shape, b.shape):
+        # What the host knows of an upload does not pass through a conversion, so both are asked.
+        if _holds_zero(b) or _holds_zero(value_of(divisor)):
+            raise error(ZeroDivisionError, _BY_ZERO)
+        if _holds_zero(b) is None:
+            require(_is_not_zero(b), _BY_ZERO, ZeroDivisionError)
+    return wrap(ew.apply(function, a, b))
+
+
+def _holds_zero(x: Value) -> bool | None:
+    return holds_zero(x) if isinstance(x, Array) else None
+
+
+@fused
+def _is_not_zero(x: Value) -> Value:
+    return ew.cast(ew.ne(x, 0), int32)
 
 
 @op(method=True, in_place=True, operator="floordiv")
 def floor_divide(input: TensorLike, other: TensorLike) -> Tensor:
-    """`input // other`. Integer division by 0 gives 0.
+    """`input // other`. Integer division by 0 is reported as a bad index is.
 
     >>> wt.floor_divide([7, -7], 2)
     tensor([ 3, -4])
@@ -61,7 +88,7 @@ def remainder(input: TensorLike, other: TensorLike) -> Tensor:
     >>> wt.remainder([-1, -7, 9], 5)
     tensor([4, 3, 4])
     """
-    return wrap(ew.apply("remainder", *promoted(input, other, at_least=int32)))
+    return _division("remainder", input, other)
 
 
 @op(method=True, in_place=True)
@@ -71,7 +98,7 @@ def fmod(input: TensorLike, other: TensorLike) -> Tensor:
     >>> wt.fmod([-1, -7, 9], 5)
     tensor([-1, -2,  4])
     """
-    return wrap(ew.apply("fmod", *promoted(input, other, at_least=int32)))
+    return _division("fmod", input, other)
 
 
 @op(method=True)
@@ -126,9 +153,6 @@ def logaddexp(input: TensorLike, other: TensorLike) -> Tensor:
 
 @fused
 def _scaled(function: str, a: Value, b: Value, alpha: Value) -> Value:
-    if a.dtype is mode.watched:  # The product alone may overflow where the result fits.
-        a, b, alpha = (ew.cast(x, int64) for x in (a, b, alpha))
-        return ew.checked_int32(ew.apply(function, a, ew.mul(b, alpha)))
     if a.dtype.is_half:
         return ew.cast(ew.apply(function, ew.widened(a), ew.mul(ew.widened(b), alpha)), a.dtype)
     return ew.apply(function, a, ew.mul(b, ew.cast(alpha, a.dtype)))
@@ -139,7 +163,7 @@ def _sum(function: str, input: TensorLike, other: TensorLike, alpha: Scalar) -> 
     if function == "sub" and a.dtype is bool_:
         raise error(TypeError, "cannot subtract bool tensors; use ^ or logical_xor")
     if as_scalar(alpha) == 1:
-        return wrap(ew.apply(f"checked_{function}" if a.dtype is mode.watched else function, a, b))
+        return wrap(ew.apply(function, a, b))
     (scale,) = promoted(alpha, at_least=float32 if a.dtype.is_floating_point else bool_)
     if scale.dtype.is_floating_point and not a.dtype.is_floating_point:
         raise error(TypeError, f"alpha must be an int for {a.dtype.name} tensors, not {alpha}")
@@ -155,7 +179,7 @@ def add(input: TensorLike, other: TensorLike, *, alpha: Scalar = 1) -> Tensor:
     """
     if type(alpha) is int and alpha == 1:  # The hot path of eager mode.
         a, b = promoted(input, other, wide=True)
-        return wrap(ew.apply("checked_add" if a.dtype is mode.watched else "add", a, b))
+        return wrap(ew.apply("add", a, b))
     return _sum("add", input, other, alpha)
 
 
@@ -182,9 +206,7 @@ def div(input: TensorLike, other: TensorLike, *, rounding_mode: str | None = Non
             return _scaled_in_float32("div", input, other, a.dtype)
         return wrap(sparse.scaled("div", a, b))
     one_of(rounding_mode, "rounding_mode", (None, "floor", "trunc"))
-    a, b = promoted(input, other, at_least=int32)
-    checked = "checked_" if a.dtype is mode.watched else ""
-    return wrap(ew.apply(f"{checked}{rounding_mode}_divide", a, b))
+    return _division(f"{rounding_mode}_divide", input, other)
 
 
 @op(method=True, in_place=True)
@@ -208,12 +230,11 @@ def pow(input: TensorLike, exponent: TensorLike) -> Tensor:
     scalar = as_scalar(exponent)
     if scalar is not None and scalar < 0 and not base.dtype.is_floating_point:
         raise error(ValueError, f"integers cannot be raised to the negative power {scalar}")
-    checked = "checked_" if base.dtype is mode.watched else ""
     if scalar == 2:
-        return wrap(ew.apply(f"{checked}mul", base, base))
+        return wrap(ew.apply("mul", base, base))
     if scalar in (0.5, -0.5):
         return wrap(ew.apply("sqrt" if scalar == 0.5 else "rsqrt", base))
-    return wrap(ew.apply(f"{checked}pow", base, power))
+    return wrap(ew.apply("pow", base, power))
 
 
 @op(method=True, in_place=True)
@@ -303,15 +324,13 @@ def lerp(input: TensorLike, end: TensorLike, weight: TensorLike) -> Tensor:
 @fused
 def _interpolated(start: Value, end: Value, weight: Value) -> Value:
     near = ew.lt(weight, 0.5)
-    step = ew.mul(ew.where(near, weight, ew.sub(weight, 1)), ew.sub(end, start))
+    half_gap = ew.sub(ew.mul(end, 0.5), ew.mul(start, 0.5))  # The whole one could overflow.
+    step = ew.mul(ew.mul(ew.where(near, weight, ew.sub(weight, 1)), 2), half_gap)
     return ew.add(ew.where(near, start, end), step)
 
 
 @fused
 def _plus_scaled(function: str, x: Value, a: Value, b: Value, scale: Value) -> Value:
-    if x.dtype is mode.watched:
-        terms = [ew.cast(each, int64) for each in (x, a, b, scale)]
-        return ew.checked_int32(_plus_scaled(function, *terms))
     return ew.add(x, ew.apply(function, ew.mul(scale, a), b))
 
 

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, cast
 
 from wgtensor.cells.base import TensorBase, wrap
 from wgtensor.cells.host import to_host
-from wgtensor.core.fused import fused
+from wgtensor.core.lazy import fused
 from wgtensor.core.value import Value
-from wgtensor.dtypes import INTEGER, bool_, float32, int32, mode
+from wgtensor.dtypes import INTEGER, bool_, float32, int32
 from wgtensor.errors import error
 from wgtensor.ops.arguments import TensorLike, promoted, value_as
 from wgtensor.ops.declaration import op
@@ -23,8 +23,6 @@ def _bitwise(for_ints: str, for_bools: str | None, input: TensorLike, other: Ten
     a, b = promoted(input, other, at_least=bool_ if for_bools else int32, wide=True)
     if a.dtype.is_floating_point:
         raise error(TypeError, f"needs integers or bool, not {a.dtype.name}")
-    if for_ints == "shift_left" and a.dtype is mode.watched:
-        for_ints = "checked_shift_left"
     return wrap(ew.apply(for_bools if for_bools and a.dtype is bool_ else for_ints, a, b))
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from wgtensor.cells.base import TensorBase, wrap
-from wgtensor.core.fused import fused
+from wgtensor.core.lazy import fused
 from wgtensor.core.value import Value
-from wgtensor.dtypes import bool_, float32, mode
+from wgtensor.dtypes import bool_, float32
 from wgtensor.errors import error, named
 from wgtensor.ops.arguments import (
     TensorLike,
@@ -46,7 +46,7 @@ def abs(input: TensorLike) -> Tensor:
     tensor([3, 2])
     """
     x = _numeric(input)
-    return wrap(ew.apply("checked_abs" if x.dtype is mode.watched else "abs", x))
+    return wrap(ew.apply("abs", x))
 
 
 @op(method=True, in_place=True, operator="neg")
@@ -57,7 +57,7 @@ def neg(input: TensorLike) -> Tensor:
     tensor([ 3, -2])
     """
     x = _numeric(input)
-    return wrap(ew.apply("checked_neg" if x.dtype is mode.watched else "neg", x))
+    return wrap(ew.apply("neg", x))
 
 
 @op(method=True, in_place=True)
@@ -152,8 +152,17 @@ def round(input: TensorLike, *, decimals: int = 0) -> Tensor:
         return wrap(ew.apply("round", value) if value.dtype.is_floating_point else value)
     if not value.dtype.is_floating_point:
         raise error(TypeError, f"decimals needs floats, not {value.dtype.name}")
-    rounded = ew.div(ew.apply("round", ew.mul(ew.widened(value), scale)), scale)
-    return wrap(ew.cast(rounded, value.dtype))
+    return wrap(_rounded_at(value, scale))
+
+
+@fused
+def _rounded_at(value: Value, scale: float) -> Value:
+    """A float that overflows when it is scaled has no digit that small to lose."""
+    x = ew.widened(value)
+    whole = ew.apply("round", ew.mul(x, scale))
+    rounded = ew.where(ew.eq(whole, 0), whole, ew.div(whole, scale))
+    fits = ew.apply("isfinite", whole, dtype=bool_)
+    return ew.cast(ew.where(fits, rounded, x), value.dtype)
 
 
 @op(method=True, in_place=True)
@@ -195,7 +204,7 @@ def square(input: TensorLike) -> Tensor:
     tensor([9, 4])
     """
     value, _ = promoted(input, 0)
-    return wrap(ew.apply("checked_mul" if value.dtype is mode.watched else "mul", value, value))
+    return wrap(ew.apply("mul", value, value))
 
 
 @op(method=True, in_place=True)

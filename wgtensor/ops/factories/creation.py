@@ -9,7 +9,7 @@ import numpy as np
 from wgtensor.cells.base import TensorBase, wrap
 from wgtensor.cells.host import from_host
 from wgtensor.core.value import Value
-from wgtensor.dtypes import DType, Scalar, as_dtype, float32, mode, scalar_dtype
+from wgtensor.dtypes import DType, Scalar, as_dtype, float32, int64, scalar_dtype
 from wgtensor.errors import error, named
 from wgtensor.kernels.layout import Layout, Shape
 from wgtensor.ops.arguments import (
@@ -43,7 +43,7 @@ def chosen(dtype: DType | None, default: DType) -> DType:
 def copied(data: object, dtype: DType | None) -> Value:
     dtype = None if dtype is None else as_dtype(dtype)
     if isinstance(data, TensorBase):
-        return compact(ew.watched_cast(detached(data._value()), dtype or data._dtype))
+        return compact(ew.cast(detached(data._value()), dtype or data._dtype))
     return from_host(data, dtype)
 
 
@@ -61,7 +61,7 @@ def tensor(
     """Copy a scalar, nested lists, a NumPy array or a tensor into a new leaf.
 
     >>> wt.tensor([[1, 2], [3, 4]]).dtype
-    wgtensor.int32
+    wgtensor.int64
     """
     return leaf(copied(data, dtype), device, requires_grad)
 
@@ -139,7 +139,7 @@ def ones(
     """A tensor of ones.
 
     >>> wt.ones(2, dtype=wt.int32)
-    tensor([1, 1])
+    tensor([1, 1], dtype=wgtensor.int32)
     """
     return full(
         shape_of((size, *more)), 1.0, dtype=dtype, device=device, requires_grad=requires_grad
@@ -279,12 +279,12 @@ def FloatTensor(data: TensorLike = (), *more: int) -> Tensor:
 
 @op()
 def LongTensor(data: TensorLike = (), *more: int) -> Tensor:
-    """Like `FloatTensor`, for `wt.long`.
+    """Like `FloatTensor`, for int64.
 
     >>> wt.LongTensor([1, 2]).dtype
-    wgtensor.int32
+    wgtensor.int64
     """
-    return _typed(data, more, mode.long)
+    return _typed(data, more, int64)
 
 
 class CreationMethods(TensorBase):

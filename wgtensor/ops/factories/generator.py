@@ -6,19 +6,20 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from wgtensor.cells.base import wrap
 from wgtensor.cells.cell import write_lock
+from wgtensor.cells.counts import new_count, read_count, write_count
 from wgtensor.cells.host import from_host
-from wgtensor.core.late import host_effect, late_words, refuse_capture
-from wgtensor.core.state import on_base_level, state
+from wgtensor.core.export import refuse_export
+from wgtensor.core.state import state
 from wgtensor.core.value import Value
 from wgtensor.dtypes import WORD_MASK, DType, int32
 from wgtensor.errors import error, named
+from wgtensor.kernels.array import from_bits
 from wgtensor.kernels.launch import require_countable
 from wgtensor.kernels.layout import Shape, row_major
 from wgtensor.ops.arguments import int_of, tensor_of
@@ -36,12 +37,29 @@ _MASK64 = 2**64 - 1
 _USES_STATE = "it reads or restores the state of a random generator"
 
 
-def _scramble(x: int) -> int:
-    """SplitMix64's step, so that neighbouring seeds and counts give unrelated keys."""
-    x = (x + 0x9E3779B97F4A7C15) & _MASK64
-    x = ((x ^ (x >> 30)) * 0xBF58476D1CE4E5B9) & _MASK64
-    x = ((x ^ (x >> 27)) * 0x94D049BB133111EB) & _MASK64
-    return x ^ (x >> 31)
+def _signed(bits: int) -> int:
+    return (bits + 2**63) % 2**64 - 2**63
+
+
+def _shifted(x: Any, places: int) -> Any:
+    """A logical shift of the low 64 bits."""
+    return (x >> places) & (2 ** (64 - places) - 1)
+
+
+def _scramble(x: Any) -> Any:
+    """SplitMix64's step, so that neighbouring seeds and counts give unrelated keys.
+
+    Only the low 64 bits count, so an int gives the same ones as an int64 tensor.
+    """
+    x = x + _INCREMENT
+    x = (x ^ _shifted(x, 30)) * _FIRST_FACTOR
+    x = (x ^ _shifted(x, 27)) * _SECOND_FACTOR
+    return x ^ _shifted(x, 31)
+
+
+_INCREMENT, _FIRST_FACTOR, _SECOND_FACTOR = map(
+    _signed, (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
+)
 
 
 class Generator:
@@ -55,57 +73,64 @@ class Generator:
     @named
     def __init__(self, device: Device = None) -> None:
         require_device(device)
-        self._restart_anywhere()
-        if state.capture is not None:  # Replays reuse this generator, so each must restart it.
-            host_effect(self._restart_anywhere)
-
-    def _restart_anywhere(self) -> None:
         self._restart(int.from_bytes(os.urandom(8), "little"))
 
-    def _restart(self, seed: int) -> None:
+    def _restart(self, seed: int, draws: int = 0) -> None:
         with write_lock:
-            self._seed, self._draws = seed & _MASK64, 0
+            self._seed, self._draws = seed & _MASK64, new_count(_signed(draws))
+
+    def _position(self) -> tuple[int, int]:
+        return self._seed, read_count(self._draws)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_draws": read_count(self._draws)}
+
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        vars(self).update(saved)
+        self._restart(saved["_seed"], saved["_draws"])
 
     @named
     def manual_seed(self, seed: int) -> Self:
         """Restart the stream from a seed."""
-        host_effect(partial(self._restart, int_of(seed, "seed")))
+        refuse_export("it sets a seed")
+        self._restart(int_of(seed, "seed"))
         return self
 
     def initial_seed(self) -> int:
         """The seed that the stream started from."""
-        refuse_capture(_USES_STATE)
+        refuse_export(_USES_STATE)
         return self._seed
 
     @named
     def get_state(self) -> Tensor:
         """The seed and the count of draws, as 4 int32 values."""
-        refuse_capture(_USES_STATE)
-        return wrap(from_host(np.array([self._seed, self._draws], "<u8").view("<i4")))
+        refuse_export(_USES_STATE)
+        return wrap(from_host(np.array(self._position(), "<u8").view("<i4")))
 
     @named
     def set_state(self, new_state: Tensor) -> Self:
         """Return to a state from `get_state`."""
-        refuse_capture(_USES_STATE)
+        refuse_export(_USES_STATE)
         given = tensor_of(new_state)
         if given.dtype is not int32 or given.shape != (4,):
             raise error(
                 ValueError, f"a state is 4 int32 values, not {given.shape} of {given.dtype}"
             )
-        self._seed, self._draws = given.numpy().astype("<i4").view("<u8").tolist()
+        self._restart(*given.numpy().astype("<i4").view("<u8").tolist())
         return self
 
-    def _next_key(self) -> tuple[int, int]:
+    def _next_key(self) -> tuple[Any, Any]:
+        """Two words, as ints or, during an export, as tensors."""
         with write_lock:  # Threads that share a generator must not get the same key.
-            self._draws += 1
-            key = _scramble(_scramble(self._seed) + self._draws)
-        return key & WORD_MASK, key >> 32
+            draws = read_count(self._draws) + 1
+            write_count(self._draws, _signed(draws) if isinstance(draws, int) else draws)
+            key = _scramble(draws + _signed(_scramble(self._seed)))
+        return key & WORD_MASK, _shifted(key, 32)
 
 
 class _Default(threading.local):
     def __init__(self) -> None:
-        with on_base_level(None):  # A thread's first draw may come in a compiled function.
-            self.generator = Generator()
+        self.generator = Generator()
 
 
 _default = _Default()
@@ -113,7 +138,7 @@ _default = _Default()
 
 @contextmanager
 def drawing_from(generator: Generator) -> Iterator[None]:
-    """Make a generator this thread's default for a while. Not for use in a capture."""
+    """Make a generator this thread's default for a while."""
     previous = _default.generator
     try:
         _default.generator = generator
@@ -129,10 +154,7 @@ def manual_seed(seed: int) -> Generator:
     >>> wt.manual_seed(7).initial_seed()
     7
     """
-    checked = int_of(seed, "seed")
-    # A compiled function seeds the generator of whichever thread calls it.
-    host_effect(lambda: _default.generator._restart(checked))
-    return _default.generator
+    return _default.generator.manual_seed(seed)
 
 
 @op()
@@ -206,8 +228,8 @@ def _key(generator: Generator | None, repeating: list[Batching]) -> tuple[Value,
     if earlier:
         key = earlier[0]
     else:
-        source = generator or _default.generator  # A replay may be on another thread.
-        key = late_words(lambda: (generator or _default.generator)._next_key(), 2, int32, source)
+        words = (generator or _default.generator)._next_key()
+        key = tuple(from_bits(x, int32) if isinstance(x, int) else x.int()._value() for x in words)
     for level in repeating:
         level.keys[level.draws : level.draws + 1] = [key]
         level.draws += 1

@@ -7,19 +7,9 @@ from math import inf
 from typing import TYPE_CHECKING, Any, Self
 
 from wgtensor.cells.base import TensorBase, wrap
-from wgtensor.core.fused import fused
+from wgtensor.core.lazy import fused
 from wgtensor.core.value import Value
-from wgtensor.dtypes import (
-    INT_MAX,
-    INT_MIN,
-    DType,
-    float16,
-    float32,
-    int32,
-    int64,
-    mode,
-    overflow_error,
-)
+from wgtensor.dtypes import INT_MAX, INT_MIN, DType, float16, float32, int32, int64, overflow_error
 from wgtensor.errors import error, named
 from wgtensor.kernels.array import constant
 from wgtensor.kernels.layout import Shape
@@ -150,13 +140,15 @@ def randint(
     )
     if low >= top:
         raise error(ValueError, f"low must be below high, but they are {low} and {top}")
-    dtype = chosen(dtype, mode.long)
-    holder = mode.long if dtype.is_floating_point else dtype
+    dtype = chosen(dtype, int64)
+    holder = int64 if dtype.is_floating_point else dtype
     if low < holder.lowest or top > holder.highest + 1:
         raise overflow_error(f"the range from {low} to {top}", holder)
     least, most = float32_at_least(low), float32_at_most(top - 1)
-    if dtype is float32 and least > most:
-        raise error(ValueError, f"the range from {low} to {top} holds no float32")
+    if dtype.is_half:
+        least, most = halves_within(low, top, dtype)
+    if dtype.is_floating_point and least > most:
+        raise error(ValueError, f"the range from {low} to {top} holds no {dtype.name}")
     # Wherever int32 will do, a seed gives the same numbers whatever the dtype.
     drawn = int32 if low >= INT_MIN and top <= INT_MAX + 1 else int64
     width = (top - low - drawn.lowest) % 256**drawn.itemsize + drawn.lowest
@@ -274,7 +266,7 @@ def randperm(
     >>> wt.randperm(4).sort().values
     tensor([0, 1, 2, 3])
     """
-    shape, dtype = shape_of(int_of(n, "n", low=0)), chosen(dtype, mode.long)
+    shape, dtype = shape_of(int_of(n, "n", low=0)), chosen(dtype, int64)
     if shape[0] - 1 > (2 / finfo(dtype).eps if dtype.is_floating_point else dtype.highest):
         raise error(OverflowError, f"{dtype.name} cannot hold every integer below {n}")
     # Ties between 32-bit keys keep their order, so a second shuffle removes that bias.

@@ -6,19 +6,9 @@ import math
 from typing import TYPE_CHECKING
 
 from wgtensor.cells.base import TensorBase
-from wgtensor.core.fused import fused
+from wgtensor.core.lazy import fused
 from wgtensor.core.value import Value
-from wgtensor.dtypes import (
-    INT_MAX,
-    INT_MIN,
-    INTEGER,
-    DType,
-    Scalar,
-    float32,
-    int64,
-    mode,
-    to_bits,
-)
+from wgtensor.dtypes import INT_MAX, INT_MIN, INTEGER, DType, Scalar, float32, int64, to_bits
 from wgtensor.errors import error
 from wgtensor.kernels.layout import Layout
 from wgtensor.ops.arguments import (
@@ -68,7 +58,7 @@ def arange(
     if dtype is int64 and int(step):  # For this dtype alone, PyTorch cuts the numbers first.
         start, end, step = int(start), int(end), int(step)
     if isinstance(start, int) and isinstance(end, int) and isinstance(step, int):
-        (count,), dtype = shape_of(-((start - end) // step)), chosen(dtype, mode.long)
+        (count,), dtype = shape_of(-((start - end) // step)), chosen(dtype, int64)
         ends = (start, start + (count - 1) * step) if count else ()
         for extreme in ends if dtype.kind == INTEGER else ():
             to_bits(extreme, dtype)
@@ -95,7 +85,13 @@ def _long_ramp(start: int, step: int, count: int) -> Value:
 
 @fused
 def _ramp(start: float, step: float, count: int, dtype: DType) -> Value:
-    return ew.cast(ew.add(ew.mul(ew.cast(iota((count,), 0), float32), step), start), dtype)
+    return ew.cast(_stepped(start, step, iota((count,), 0)), dtype)
+
+
+def _stepped(start: float, step: float, steps: Value) -> Value:
+    """From a huge start, the way to a number can be longer than the largest float."""
+    unit = 2 if abs(start) > 1 else 1
+    return ew.mul(ew.add(ew.mul(ew.cast(steps, float32), step / unit), start / unit), unit)
 
 
 @op()
@@ -131,7 +127,7 @@ def _spaced(start: float, end: float, count: int) -> Value:
     """Each half counts from its own end, so that both ends are exact."""
     step, at = (end - start) / max(1, count - 1), iota((count,), 0)
     rising = _ramp(start, step, count, float32)
-    falling = ew.sub(end, ew.mul(ew.cast(ew.sub(count - 1, at), float32), step))
+    falling = _stepped(end, -step, ew.sub(count - 1, at))
     return ew.where(ew.lt(at, max(1, count // 2)), rising, falling)
 
 

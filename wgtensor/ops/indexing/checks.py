@@ -6,6 +6,7 @@ from math import prod
 
 from wgtensor.cells.base import TensorBase
 from wgtensor.core.primitive import bind
+from wgtensor.core.state import state
 from wgtensor.core.value import Value
 from wgtensor.dtypes import int32
 from wgtensor.errors import called_op
@@ -50,9 +51,10 @@ def check_index(index: Value, size: int, dim: int | None, wraps: bool = False) -
     bind(Check(site, -size if wraps else 0, size), index)
 
 
-def require(holds: Value, problem: str) -> None:
+def require(holds: Value, problem: str, kind: type[Exception] = ValueError) -> None:
     """Check a condition as indices are checked: on the device, with no wait."""
-    bind(Check(Site(ValueError, f"{called_op()}: {problem}"), 1, 2), cast(holds, int32))
+    kind = RuntimeError if state.in_torch_kernel else kind  # What PyTorch's kernels raise.
+    bind(Check(Site(kind, f"{called_op()}: {problem}"), 1, 2), cast(holds, int32))
 
 
 def along(index: Value, axis: int, rank: int) -> Value:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 
 from wgtensor.cells.base import TensorBase, wrap
 from wgtensor.cells.host import to_host
-from wgtensor.core.fused import fused
+from wgtensor.core.lazy import fused
 from wgtensor.core.primitive import bind
 from wgtensor.core.value import Value
 from wgtensor.dtypes import bool_, int32

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from wgtensor.cells.base import wrap
 from wgtensor.core.primitive import bind
-from wgtensor.core.state import state
 from wgtensor.core.value import Value
 from wgtensor.dtypes import INT_MAX, Scalar, int32
 from wgtensor.errors import called_op, error
@@ -43,9 +42,7 @@ def ends_from_lengths(lengths: Value, total: int | None) -> Value:
     bind(Check(overflow, 0, INT_MAX), ends)
     if total is None:
         return ends
-    # A capture must keep the check, because later calls may bring other lengths.
-    is_final = not last and state.capture is None
-    known = host_total(lengths) if is_final and isinstance(lengths, Array) else None
+    known = host_total(lengths) if not last and isinstance(lengths, Array) else None
     if known is None:
         problem = f"{name}: the lengths add up to {{value}}, which is not the size they must cover"
         bind(Check(Site(ValueError, problem), total, total + 1), reduce("add", lengths, (last,)))

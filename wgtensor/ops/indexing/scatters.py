@@ -6,8 +6,9 @@ from math import prod
 from typing import TYPE_CHECKING
 
 from wgtensor.cells.base import TensorBase, wrap
+from wgtensor.core.primitive import bind
 from wgtensor.core.value import Value
-from wgtensor.dtypes import DType, Scalar, bool_, identity, int32, int64, mode
+from wgtensor.dtypes import Scalar, bool_, float32, identity, int32, int64
 from wgtensor.errors import error
 from wgtensor.kernels.array import constant
 from wgtensor.kernels.layout import Shape, replaced, row_major
@@ -28,6 +29,7 @@ from wgtensor.ops.indexing.gathers import at_least_1d, corner, require_within, v
 from wgtensor.ops.inplace import PlannedScatter
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives import indexing
+from wgtensor.primitives.averages import ScatterMean
 from wgtensor.primitives.indexing import IndexRule, Scatter
 from wgtensor.primitives.views import broadcast, flat, place, reshape
 
@@ -44,35 +46,35 @@ def counts(index: Value, size: int, axis: int, rule: IndexRule) -> Value:
     return indexing.scatter("add", none, index, constant(1, int32, index.shape), axis, rule)
 
 
-def mean_dtype(dtype: DType) -> DType:
-    """The dtype in which to add up for a mean, which fits even where the sum does not."""
+def scattered_mean(
+    base: Value, index: Value, source: Value, count: Value, axis: int, rule: IndexRule
+) -> Value:
+    """A scatter that adds, over `count`. Integers round down. Only the result must fit."""
+    dtype = base.dtype
     if dtype is bool_:
         raise error(TypeError, "a mean needs numbers, not bool")
-    return int64 if dtype is mode.watched else dtype.compute
-
-
-def divided(total: Value, count: Value) -> Value:
-    """A mean, which rounds down for integers."""
-    function = "div" if total.dtype.is_floating_point else "floor_divide"
-    return ew.apply(function, total, ew.cast(count, total.dtype))
+    wide = float32 if dtype.is_floating_point else int64
+    base, source, count = (ew.cast(x, wide) for x in (base, source, count))
+    if wide is int64:
+        total = indexing.scatter("add", base, index, source, axis, rule)
+        return ew.cast(ew.apply("floor_divide", total, count), dtype)
+    mean = bind(ScatterMean(axis, rule), base, index, source, broadcast(count, base.shape))
+    return ew.cast(mean, dtype)
 
 
 def _reduced(
     how: str, base: Value, index: Value, source: Value, axis: int, include_self: bool
 ) -> Value:
     """`how` is "assign" or a key of `COMBINES`."""
-    combine, rule = mode.checked(COMBINES.get(how, how), base.dtype), rule_for()
-    if how == "mean" and (wide := mean_dtype(base.dtype)) is not base.dtype:
-        mean = _reduced(how, ew.cast(base, wide), index, ew.cast(source, wide), axis, include_self)
-        return ew.cast(mean, base.dtype)
+    combine, rule = COMBINES.get(how, how), rule_for()
     if not include_self:
         neutral = constant(identity(combine, base.dtype), base.dtype, source.shape)
         base = indexing.scatter("assign", base, index, neutral, axis, rule)
-    result = indexing.scatter(combine, base, index, source, axis, rule, include_self)
     if how != "mean":
-        return result
+        return indexing.scatter(combine, base, index, source, axis, rule, include_self)
     count = counts(index, base.shape[axis], axis, rule)
-    return divided(result, ew.add(count, 1) if include_self else ew.maximum(count, 1))
+    count = ew.add(count, 1) if include_self else ew.maximum(count, 1)
+    return scattered_mean(base, index, source, count, axis, rule)
 
 
 def _is_one_scatter(how: str, include_self: bool) -> bool:
@@ -82,7 +84,7 @@ def _is_one_scatter(how: str, include_self: bool) -> bool:
 def _planned(
     how: str, x: Tensor, shape: Shape, index: Value, source: Value, axis: int, wraps: bool = False
 ) -> PlannedScatter:
-    primitive = Scatter(mode.checked(COMBINES.get(how, how), x._dtype), axis, rule_for(wraps))
+    primitive = Scatter(COMBINES.get(how, how), axis, rule_for(wraps))
     return PlannedScatter(x, primitive, index, source, shape)
 
 
@@ -214,7 +216,7 @@ def index_add(
     slices = _source(input, source)
     if (number := as_scalar(alpha)) != 1:
         factor = value_as(alpha, slices.dtype) if number is None else number
-        slices = ew.apply(mode.checked("mul", slices.dtype), slices, factor)
+        slices = ew.mul(slices, factor)
     return _by_slice("sum", input, dim, index, slices)
 
 

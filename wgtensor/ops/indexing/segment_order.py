@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from wgtensor.cells.base import wrap
 from wgtensor.core.primitive import bind
 from wgtensor.core.value import Value
-from wgtensor.dtypes import Scalar, identity, int64, mode
+from wgtensor.dtypes import Scalar, identity
 from wgtensor.kernels.array import constant
 from wgtensor.kernels.grouping import Rows
 from wgtensor.ops.arguments import TensorLike, int_of, long_tensor, shape_of, summable, value_of
@@ -131,8 +131,7 @@ def segment_cumsum(
         # A total that restarts never meets another segment's large values, or its NaN.
         totals = recurrence(constant(1, x.dtype, x.shape), grouped, starts, 0)
     else:
-        is_watched = x.dtype is mode.watched
-        running = scan("add", ew.cast(grouped, int64) if is_watched else grouped, 0)
+        running = scan("add", grouped, 0)
         last_before = ew.sub(scan("maximum", ew.where(starts, places, 0), 0), 1)
-        totals = ew.watched_cast(ew.sub(running, gather(running, last_before, 0)), x.dtype)
+        totals = ew.sub(running, gather(running, last_before, 0))
     return wrap(scatter("unique", zeros(x), order, totals, 0))

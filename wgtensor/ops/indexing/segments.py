@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from wgtensor.cells.base import wrap
 from wgtensor.cells.host import to_host
-from wgtensor.core.fused import fused
+from wgtensor.core.lazy import fused
 from wgtensor.core.primitive import bind
 from wgtensor.core.value import Value
-from wgtensor.dtypes import INT_MAX, INT_MIN, Scalar, identity, mode
+from wgtensor.dtypes import INT_MAX, INT_MIN, Scalar, identity
 from wgtensor.errors import called_op, error
 from wgtensor.gpu.faults import Site
 from wgtensor.kernels.array import constant
@@ -28,7 +28,7 @@ from wgtensor.ops.arguments import (
 from wgtensor.ops.declaration import op
 from wgtensor.ops.halves import in_float32
 from wgtensor.ops.indexing.checks import along, rule_for
-from wgtensor.ops.indexing.scatters import counts, divided, mean_dtype
+from wgtensor.ops.indexing.scatters import counts, scattered_mean
 from wgtensor.ops.reduction.sums import finite_or_zero, one_for_zero, shifted_log
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.indexing import Check, gather, in_range, scatter
@@ -49,7 +49,6 @@ class Segments:
     def reduce(self, combine: str, x: Value, initial: Scalar | None = None) -> Value:
         start = identity(combine, x.dtype) if initial is None else initial
         base = constant(start, x.dtype, shape_of(replaced(x.shape, self.axis, self.size)))
-        combine = mode.checked(combine, x.dtype)
         return scatter(combine, base, self.ids, x, self.axis, self.rule, base_competes=False)
 
     def spread(self, per_segment: Value) -> Value:
@@ -60,8 +59,9 @@ class Segments:
         return counts(self.ids, self.size, self.axis, self.rule)
 
     def mean(self, x: Value, initial: Scalar | None = None) -> Value:
-        total = self.reduce("add", ew.cast(x, mean_dtype(x.dtype)), initial)
-        return ew.cast(divided(total, ew.maximum(self.counts(), 1)), x.dtype)
+        base = constant(initial or 0, x.dtype, shape_of(replaced(x.shape, self.axis, self.size)))
+        count = ew.maximum(self.counts(), 1)
+        return scattered_mean(base, self.ids, x, count, self.axis, self.rule)
 
 
 def size_from_largest(ids: Value) -> int:

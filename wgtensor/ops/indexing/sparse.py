@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from wgtensor.cells.base import wrap
 from wgtensor.core.value import Value
-from wgtensor.dtypes import mode
+from wgtensor.dtypes import int64
 from wgtensor.errors import error
 from wgtensor.kernels.layout import Shape
 from wgtensor.ops.arguments import TensorLike, index_of, tensor_of, value_of
@@ -85,7 +85,7 @@ def indices(input: TensorLike) -> Tensor:
     [[0, 2]]
     """
     ids = _used_rows(input)[0]
-    return wrap(ew.cast(reshape(ids, (1, ids.shape[0])), mode.long))
+    return wrap(ew.cast(reshape(ids, (1, ids.shape[0])), int64))
 
 
 @op(method=True, export=False)

@@ -15,7 +15,7 @@ import numpy as np
 from wgtensor.cells.base import TensorBase, require_rank, wrap
 from wgtensor.cells.cell import write_lock
 from wgtensor.core.value import Value
-from wgtensor.dtypes import bool_, int32, mode
+from wgtensor.dtypes import bool_, int32
 from wgtensor.errors import error, named_as
 from wgtensor.kernels.array import constant
 from wgtensor.kernels.layout import Layout, Shape, inserted
@@ -155,7 +155,7 @@ class _Selection:
         source = reshape(_fitted(values, self.shape), rows)
         combine, rule = ("add", self.rule) if accumulate else ("assign", rule_for(self.rule.wraps))
         base = (*self.before, self.size, *self.after)
-        primitive = Scatter(mode.checked(combine, x._dtype), self.axis, rule)
+        primitive = Scatter(combine, self.axis, rule)
         return PlannedScatter(x, primitive, self.index, source, base, self.order)
 
 
@@ -173,10 +173,10 @@ def _fitted(values: Value, shape: Shape) -> Value:
 def _written(
     view: Tensor, arrays: list[_Array], values: Value, accumulate: bool
 ) -> PlannedScatter | Value:
-    shape, add = view._shape, mode.checked("add", view._dtype)
+    shape = view._shape
     if not arrays:
         values = _fitted(values, shape)
-        return ew.apply(add, view._value(), values) if accumulate else values
+        return ew.add(view._value(), values) if accumulate else values
     mask, axes, _ = arrays[0]
     after = shape[axes.stop :]
     varies = len(values.shape) > len(after) and values.shape[-len(after) - 1] != 1
@@ -186,9 +186,7 @@ def _written(
     x, before = view._value(), shape[: axes.start]
     values = reshape(_fitted(values, (*before, 1, *after)), before + (1,) * len(axes) + after)
     mask = reshape(mask, shape[axes.start : axes.stop] + (1,) * len(after))
-    if accumulate:  # Elsewhere 0 is added, so that a sum that is not kept cannot overflow.
-        values = ew.apply(add, x, values if add == "add" else ew.where(mask, values, 0))
-    return ew.where(mask, values, x)
+    return ew.where(mask, ew.add(x, values) if accumulate else values, x)
 
 
 @op(method=True, in_place=True, scatters=True)

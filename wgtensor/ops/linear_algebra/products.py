@@ -7,9 +7,9 @@ from math import prod
 from typing import TYPE_CHECKING
 
 from wgtensor.cells.base import TensorBase, wrap
-from wgtensor.core.fused import fused
+from wgtensor.core.lazy import fused
 from wgtensor.core.value import Value
-from wgtensor.dtypes import INTEGER, Scalar, bool_, int64, mode
+from wgtensor.dtypes import INTEGER, Scalar, bool_, float16
 from wgtensor.errors import error
 from wgtensor.ops.arguments import (
     TensorLike,
@@ -40,6 +40,12 @@ def _dot_of_halves(a: Value, b: Value) -> Value:
 
 
 def _product(input: TensorLike, other: TensorLike, ranks: tuple[int, int] | None = None) -> Value:
+    return _contraction(*_factors(input, other, ranks))
+
+
+def _factors(
+    input: TensorLike, other: TensorLike, ranks: tuple[int, int] | None
+) -> tuple[Value, Value]:
     if isinstance(input, TensorBase):
         a = input._value()
         b = source_for(other, a.dtype, "the second operand")
@@ -55,15 +61,7 @@ def _product(input: TensorLike, other: TensorLike, ranks: tuple[int, int] | None
         raise error(ValueError, f"{shapes} cannot be multiplied")
     if ranks == (3, 3) and a.shape[0] != b.shape[0]:
         raise error(ValueError, f"{shapes} have different batch sizes")
-    if a.dtype is mode.watched:
-        return _checked_contraction(a, b)
-    return _contraction(a, b)
-
-
-@fused
-def _checked_contraction(a: Value, b: Value) -> Value:
-    """Only the total tells of an overflow, since a partial sum may wrap and come back."""
-    return ew.checked_int32(_contraction(ew.cast(a, int64), ew.cast(b, int64)))
+    return a, b
 
 
 def _contraction(a: Value, b: Value) -> Value:
@@ -138,16 +136,20 @@ def outer(input: TensorLike, vec2: TensorLike) -> Tensor:
     return mul(wrap(unsqueeze(a, 1)), wrap(b))
 
 
-def _accumulated(input: TensorLike, product: Tensor, beta: Scalar, alpha: Scalar) -> Tensor:
-    """`beta * input + alpha * product`, in the product's dtype."""
-    bias = broadcast_into(
-        source_for(input, product.dtype, "the input"), product._shape, "the input"
-    )
-    if product.dtype.kind == INTEGER and (isinstance(alpha, float) or isinstance(beta, float)):
+def _accumulated(input: TensorLike, a: Value, b: Value, beta: Scalar, alpha: Scalar) -> Tensor:
+    """`beta * input + alpha * (a @ b)`, in the factors' dtype."""
+    dtype, bias = a.dtype, source_for(input, a.dtype, "the input")
+    if dtype.kind == INTEGER and (isinstance(alpha, float) or isinstance(beta, float)):
         raise error(TypeError, f"beta and alpha must be ints for integers, not {beta} and {alpha}")
+    if dtype is float16 and alpha != 1:  # The product may fit only once it is scaled.
+        a, b, bias = (ew.widened(each) for each in (a, b, bias))
+    product = wrap(_contraction(a, b))
+    bias = broadcast_into(bias, product._shape, "the input")
     if beta == 0:
-        return wrap(ignoring(mul(product, alpha)._value(), bias))
-    return add(wrap(bias) if beta == 1 else mul(wrap(bias), beta), product, alpha=alpha)
+        total = wrap(ignoring(mul(product, alpha)._value(), bias))
+    else:
+        total = add(wrap(bias) if beta == 1 else mul(wrap(bias), beta), product, alpha=alpha)
+    return total.to(dtype)
 
 
 @op(method=True, in_place=True)
@@ -159,7 +161,7 @@ def addmm(
     >>> wt.addmm([100], [[1, 2]], [[3], [4]])
     tensor([[111]])
     """
-    return _accumulated(input, mm(mat1, mat2), beta, alpha)
+    return _accumulated(input, *_factors(mat1, mat2, (2, 2)), beta, alpha)
 
 
 @op(method=True, in_place=True)
@@ -176,7 +178,7 @@ def baddbmm(
     >>> wt.baddbmm([100], [[[1, 2]]], [[[3], [4]]])
     tensor([[[111]]])
     """
-    return _accumulated(input, bmm(batch1, batch2), beta, alpha)
+    return _accumulated(input, *_factors(batch1, batch2, (3, 3)), beta, alpha)
 
 
 @op()

@@ -6,7 +6,7 @@ import math
 from typing import TYPE_CHECKING
 
 from wgtensor.cells.base import wrap
-from wgtensor.core.fused import fused
+from wgtensor.core.lazy import fused
 from wgtensor.core.value import Value
 from wgtensor.dtypes import bool_, float32, int32
 from wgtensor.errors import error

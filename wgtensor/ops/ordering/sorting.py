@@ -8,7 +8,7 @@ from wgtensor.cells.base import wrap
 from wgtensor.cells.host import to_host
 from wgtensor.core.primitive import bind
 from wgtensor.core.value import Value
-from wgtensor.dtypes import INT_MAX, float32, identity, int32, mode
+from wgtensor.dtypes import INT_MAX, float32, identity, int32, int64
 from wgtensor.errors import called_op, error
 from wgtensor.gpu.faults import Site
 from wgtensor.kernels.array import constant
@@ -245,7 +245,7 @@ def repeat_interleave(
     tensor([7, 8, 8, 8])
     """
     if repeats is None:
-        dtype = int32 if getattr(input, "dtype", None) is int32 else mode.long
+        dtype = int32 if getattr(input, "dtype", None) is int32 else int64
         places = iota(at_least_1d(index_of(input)).shape[:1], 0)
         input, repeats = wrap(ew.cast(places, dtype)), input
     x = value_of(input)

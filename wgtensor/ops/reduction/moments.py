@@ -5,7 +5,8 @@ that can be as large as the spread itself, so `x - mean(x)` is not good enough. 
 two parts instead: a *pivot*, which is a float32 near it, and the small mean of `x - pivot`.
 Subtracting nearby floats is exact, so taking off one part after the other loses nothing. The result
 does not depend on which pivot is used, so no gradient flows through it. A fast-math compiler
-cannot merge the two subtractions, because the code generator keeps fused steps apart.
+cannot merge the two subtractions, because the code generator keeps fused steps apart. All of this
+is done on half the data, since the gap between two floats can pass the largest float.
 """
 
 from __future__ import annotations
@@ -14,12 +15,13 @@ from math import inf, prod
 from typing import TYPE_CHECKING
 
 from wgtensor.cells.base import wrap
-from wgtensor.core.fused import fused
+from wgtensor.core.lazy import fused
 from wgtensor.core.primitive import bind
 from wgtensor.core.value import Value
-from wgtensor.dtypes import DType
+from wgtensor.dtypes import DType, float32, int32
 from wgtensor.errors import error
 from wgtensor.kernels.array import constant
+from wgtensor.kernels.totals import MEAN, MEAN_SQUARE, ROOT_MEAN_SQUARE, WideTotal
 from wgtensor.ops.arguments import (
     Dims,
     TensorLike,
@@ -31,9 +33,10 @@ from wgtensor.ops.arguments import (
 )
 from wgtensor.ops.declaration import op
 from wgtensor.ops.halves import in_float32
-from wgtensor.ops.reduction.sums import finite_or_zero
+from wgtensor.ops.reduction.sums import finite_or_zero, one_for_zero
 from wgtensor.primitives import elementwise as ew
-from wgtensor.primitives.distances import GapPeak, GapSum
+from wgtensor.primitives.averages import average
+from wgtensor.primitives.distances import GapLength, GapPeak, GapSum
 from wgtensor.primitives.matmul import matmul, transposed
 from wgtensor.primitives.reductions import reduce
 from wgtensor.primitives.views import narrow, reshape, unsqueeze
@@ -43,17 +46,20 @@ if TYPE_CHECKING:
     from wgtensor.tensor import Tensor
 
 
-# For each `compute_mode` of `cdist`, the number of rows past which it uses a matrix product.
-_ROWS_FOR_PRODUCT = {
-    "use_mm_for_euclid_dist_if_necessary": 25,
-    "use_mm_for_euclid_dist": 0,
-    "donot_use_mm_for_euclid_dist": inf,
-}
+_BY_PRODUCT = "use_mm_for_euclid_dist"
+_COMPUTE_MODES = (
+    "use_mm_for_euclid_dist_if_necessary",
+    _BY_PRODUCT,
+    "donot_use_mm_for_euclid_dist",
+)
 
 
-def _mean(x: Value, axes: tuple[int, ...], keepdim: bool, correction: float = 0) -> Value:
-    count = max(0, prod(x.shape[axis] for axis in axes) - correction)
-    return ew.div(reduce("add", x, axes, keepdim), count)
+def _count(x: Value, axes: tuple[int, ...]) -> int:
+    return prod(x.shape[axis] for axis in axes)
+
+
+def _mean(x: Value, axes: tuple[int, ...], keepdim: bool) -> Value:
+    return average(MEAN, x, axes, _count(x, axes), keepdim)
 
 
 @op(method=True)
@@ -66,21 +72,15 @@ def mean(
     tensor([1.5, 3.5])
     """
     x = floats_as(input, dtype)
-    return wrap((_mean_of_halves if x.dtype.is_half else _mean)(x, reduced_axes(dim, x), keepdim))
-
-
-@fused
-def _mean_of_halves(x: Value, axes: tuple[int, ...], keepdim: bool) -> Value:
-    return ew.cast(_mean(ew.widened(x), axes, keepdim), x.dtype)
+    return wrap(_mean(x, reduced_axes(dim, x), keepdim))
 
 
 @fused
 def _pivot(x: Value, axes: tuple[int, ...]) -> Value:
-    """A rough mean. It is measured from the first element, so it is exact for constant data."""
-    count = prod(x.shape[axis] for axis in axes)
-    if not count:
+    """Roughly half the mean. It is measured from the first element, so exact for constant data."""
+    if not (count := _count(x, axes)):
         return constant(0, x.dtype, (1,) * len(x.shape))
-    first = x
+    first = x = ew.mul(x, 0.5)
     for axis in axes:
         first = narrow(first, axis, 0, 1)
     offset = reduce("add", ew.mul(ew.sub(x, first), 1 / count), axes, keepdim=True)
@@ -88,27 +88,26 @@ def _pivot(x: Value, axes: tuple[int, ...]) -> Value:
 
 
 @fused
-def _centred(x: Value, pivot: Value, axes: tuple[int, ...]) -> Value:
-    shifted = ew.sub(x, pivot)
-    return ew.sub(shifted, _mean(shifted, axes, True))
-
-
-def centred(x: Value, axes: tuple[int, ...]) -> Value:
-    """`x` less its mean over the axes, however far from zero that mean is."""
-    return _centred(x, _pivot(detached(x), axes), axes)
-
-
-@fused
-def _variance(
-    x: Value, pivot: Value, axes: tuple[int, ...], keepdim: bool, correction: float
+def _spread(
+    total: WideTotal, x: Value, pivot: Value, axes: tuple[int, ...], keepdim: bool, lost: float
 ) -> Value:
-    gaps = _centred(x, pivot, axes)
-    return _mean(ew.mul(gaps, gaps), axes, keepdim, correction)
+    """The variance or, as a root, the deviation. Half of a gap has a quarter of its square."""
+    shifted = ew.sub(ew.mul(x, 0.5), pivot)
+    half_gaps = ew.sub(shifted, _mean(shifted, axes, True))
+    return average(total, half_gaps, axes, max(0, _count(x, axes) - lost) / 4, keepdim)
 
 
 @fused
 def _mean_around(x: Value, pivot: Value, axes: tuple[int, ...]) -> Value:
-    return ew.add(pivot, _mean(ew.sub(x, pivot), axes, True))
+    return ew.mul(ew.add(pivot, _mean(ew.sub(ew.mul(x, 0.5), pivot), axes, True)), 2)
+
+
+def _spread_and_mean(
+    total: WideTotal, x: Value, axes: tuple[int, ...], lost: float, keepdim: bool
+) -> tuple[Tensor, Tensor]:
+    pivot = _pivot(detached(x), axes)
+    spread = _spread(total, x, pivot, axes, keepdim, lost)
+    return wrap(spread), wrap(reshape(_mean_around(x, pivot, axes), spread.shape))
 
 
 def _variance_arguments(
@@ -140,7 +139,7 @@ def var(
     tensor(4.)
     """
     x, axes, lost = _variance_arguments(input, dim, unbiased, correction)
-    return wrap(_variance(x, _pivot(detached(x), axes), axes, keepdim, lost))
+    return wrap(_spread(MEAN_SQUARE, x, _pivot(detached(x), axes), axes, keepdim, lost))
 
 
 def _root(x: Value, power: float = 2) -> Value:
@@ -167,7 +166,8 @@ def std(
     >>> wt.std([1.0, 3.0, 5.0])
     tensor(2.)
     """
-    return wrap(fused(_root)(var(input, dim, unbiased, keepdim, correction=correction)._value()))
+    x, axes, lost = _variance_arguments(input, dim, unbiased, correction)
+    return wrap(_spread(ROOT_MEAN_SQUARE, x, _pivot(detached(x), axes), axes, keepdim, lost))
 
 
 @op(method=True)
@@ -201,11 +201,27 @@ def norm(
 @fused
 def _norm(x: Value, power: float, axes: tuple[int, ...], keepdim: bool) -> Value:
     if power == 2:
-        return _root(reduce("add", ew.mul(x, x), axes, keepdim))
+        return average(ROOT_MEAN_SQUARE, x, axes, 1, keepdim)
     size = ew.apply("abs", x)
     if power in (0, 1):
-        return reduce("add", size if power else ew.apply("sign", size), axes, keepdim)
-    zero = ew.eq(x, 0)
+        # NaN has no sign, but it is not 0 either.
+        terms = size if power else ew.where(ew.ne(size, size), 1, ew.apply("sign", size))
+        return reduce("add", terms, axes, keepdim)
+    if abs(power) < 1:  # Such a power brings every size closer to 1.
+        return _root_of_powers(size, power, axes, keepdim)
+    extreme = reduce("maximum" if power > 0 else "minimum", detached(size), axes, keepdim=True)
+    unit = unit_from(extreme)
+    root = _root_of_powers(ew.div(size, unit), power, axes, keepdim)
+    return ew.mul(root, reshape(unit, root.shape))
+
+
+def unit_from(extreme: Value) -> Value:
+    """What to divide sizes by before taking powers, so that the largest term becomes 1."""
+    return one_for_zero(finite_or_zero(extreme))
+
+
+def _root_of_powers(size: Value, power: float, axes: tuple[int, ...], keepdim: bool) -> Value:
+    zero = ew.eq(size, 0)
     terms = ew.where(zero, 0 if power > 0 else inf, ew.apply("pow", ew.where(zero, 1, size), power))
     total = reduce("add", terms, axes, keepdim)
     return _root(total, power) if power > 0 else ew.apply("pow", total, 1 / power)
@@ -226,10 +242,8 @@ def var_mean(
     >>> wt.var_mean([1.0, 3.0, 5.0])
     (tensor(4.), tensor(3.))
     """
-    x, axes, lost = _variance_arguments(input, dim, unbiased, correction)
-    pivot = _pivot(detached(x), axes)
-    variance = _variance(x, pivot, axes, keepdim, lost)
-    return wrap(variance), wrap(reshape(_mean_around(x, pivot, axes), variance.shape))
+    arguments = _variance_arguments(input, dim, unbiased, correction)
+    return _spread_and_mean(MEAN_SQUARE, *arguments, keepdim)
 
 
 @op()
@@ -247,8 +261,8 @@ def std_mean(
     >>> wt.std_mean([1.0, 3.0, 5.0])
     (tensor(2.), tensor(3.))
     """
-    variance, average = var_mean(input, dim, unbiased, keepdim, correction=correction)
-    return wrap(fused(_root)(variance._value())), average
+    arguments = _variance_arguments(input, dim, unbiased, correction)
+    return _spread_and_mean(ROOT_MEAN_SQUARE, *arguments, keepdim)
 
 
 @op(method=True)
@@ -261,8 +275,15 @@ def nanmean(
     >>> wt.nanmean([1.0, wt.nan, 2.0])
     tensor(1.5)
     """
-    x = wrap(floats_as(input, dtype))
-    return x.nansum(dim, keepdim) / (~x.isnan()).sum(dim, keepdim)
+    x = floats_as(input, dtype)
+    return wrap(_mean_of_numbers(x, reduced_axes(dim, x), keepdim))
+
+
+@fused
+def _mean_of_numbers(x: Value, axes: tuple[int, ...], keepdim: bool) -> Value:
+    is_number = ew.eq(x, x)
+    count = ew.cast(reduce("add", ew.cast(is_number, int32), axes), float32)
+    return average(MEAN, ew.where(is_number, x, 0), axes, count, keepdim)
 
 
 @fused
@@ -287,23 +308,22 @@ def cdist(
 ) -> Tensor:
     """The p-norm distance from each row of `x1` to each row of `x2`. Batch dims broadcast.
 
-    As in PyTorch, `p=2` uses a matrix product past 25 rows, which is less exact for close rows.
-    Neither way stores the differences of the rows, in the forward or the backward pass.
+    `compute_mode="use_mm_for_euclid_dist"` takes a matrix product for `p=2`, which is faster for
+    wide rows but cancels for close ones. No mode stores the differences of the rows.
 
     >>> wt.cdist([[0.0, 0.0]], [[3.0, 4.0], [0.0, 1.0]])
     tensor([[5., 1.]])
     """
-    one_of(compute_mode, "compute_mode", tuple(_ROWS_FOR_PRODUCT))
-    a, b = wrap(float_of(x1)), wrap(float_of(x2))
-    if a.ndim < 2 or b.ndim < 2 or a._shape[-1] != b._shape[-1]:
-        raise error(ValueError, f"shapes {a._shape} and {b._shape} are not rows of one width")
+    one_of(compute_mode, "compute_mode", _COMPUTE_MODES)
+    a, b = float_of(x1), float_of(x2)
+    if len(a.shape) < 2 or len(b.shape) < 2 or a.shape[-1] != b.shape[-1]:
+        raise error(ValueError, f"shapes {a.shape} and {b.shape} are not rows of one width")
     if not p >= 0:
         raise error(ValueError, f"p must not be negative, but is {p}")
-    if p == 2 and max(a._shape[-2], b._shape[-2]) > _ROWS_FOR_PRODUCT[compute_mode]:
-        origin = _corner_nearest_zero(detached(b._value()))
-        a, b = (wrap(ew.sub(rows._value(), origin)) for rows in (a, b))
-        return wrap(_distances_by_product(a._value(), b._value()))
-    return wrap(_distances_by_gaps(a._value(), b._value(), p))
+    if p == 2 and compute_mode == _BY_PRODUCT:
+        origin = _corner_nearest_zero(detached(b))
+        return wrap(_distances_by_product(ew.sub(a, origin), ew.sub(b, origin)))
+    return wrap(_distances_by_gaps(a, b, p))
 
 
 @fused
@@ -320,6 +340,15 @@ def _distances_by_gaps(a: Value, b: Value, p: float) -> Value:
     shape = ew.broadcast_shapes(a.shape[:-1], b.shape[:-1])
     if p == inf:
         return reshape(bind(GapPeak((*shape, 1)), a, b), shape)
+    if p == 2:
+        return reshape(bind(GapLength((*shape, 1)), a, b), shape)
+    if p > 1:
+        unit = fused(unit_from)(bind(GapPeak((*shape, 1)), detached(a), detached(b)))
+        total = bind(GapSum((*shape, 1), p, weights=1, in_units=True), a, b, unit)
+        return reshape(ew.mul(fused(_root)(total, p), unit), shape)
     # The square of a sign counts the differences that are not 0.
     total = reshape(bind(GapSum((*shape, 1), p, signs=0 if p else 2), a, b), shape)
-    return total if p in (0, 1) else fused(_root)(total, p)
+    if not p:  # NaN has no sign, and must not pass for a difference of 0.
+        peak = reshape(bind(GapPeak((*shape, 1)), detached(a), detached(b)), shape)
+        return ew.where(ew.ne(peak, peak), peak, total)
+    return total if p == 1 else fused(_root)(total, p)

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import TYPE_CHECKING
 
 from wgtensor.cells.base import wrap
-from wgtensor.core.fused import fused
-from wgtensor.dtypes import DType, bool_, int32, mode
+from wgtensor.dtypes import DType, bool_, int32
 from wgtensor.errors import error
 from wgtensor.ops.arguments import (
     TensorLike,
@@ -42,7 +40,7 @@ def cumsum(input: TensorLike, dim: int, *, dtype: DType | None = None) -> Tensor
     tensor([1, 3, 6])
     """
     x = summable(input, dtype)
-    return wrap(reshape(scan(mode.checked("add", x.dtype), *rows_along(x, dim)), x.shape))
+    return wrap(reshape(scan("add", *rows_along(x, dim)), x.shape))
 
 
 @op(method=True, in_place=True)
@@ -54,8 +52,6 @@ def cumprod(input: TensorLike, dim: int, *, dtype: DType | None = None) -> Tenso
     """
     x = summable(input, dtype)
     rows, axis = rows_along(x, dim)
-    if x.dtype is mode.watched:
-        return wrap(reshape(fused(ew.checked_product)(partial(scan, axis=axis), rows), x.shape))
     if not x.dtype.is_floating_point:
         return wrap(reshape(scan("mul", rows, axis), x.shape))
     starts = ew.eq(iota(rows.shape, axis), 0)

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import math
-from functools import partial
 from math import inf
 from typing import TYPE_CHECKING
 
 from wgtensor.cells.base import wrap
-from wgtensor.core.fused import fused
+from wgtensor.core.lazy import fused
 from wgtensor.core.value import Value
-from wgtensor.dtypes import INTEGER, DType, bool_, int64, mode, uint8
+from wgtensor.dtypes import DType, bool_, uint8
 from wgtensor.ops.arguments import (
     Dims,
     TensorLike,
@@ -52,13 +50,6 @@ def sum(
 
 @fused
 def _converted_sum(x: Value, dtype: DType, axes: tuple[int, ...], keepdim: bool) -> Value:
-    if dtype is mode.watched and x.dtype.is_floating_point:
-        x = ew.watched_cast(x, dtype)
-    if dtype is mode.watched and x.dtype.kind == INTEGER:
-        count = math.prod(x.shape[axis] for axis in axes)
-        if count * x.dtype.highest > dtype.highest:
-            # Only the total tells of an overflow, since a partial sum may wrap and come back.
-            return ew.checked_int32(reduce("add", ew.cast(x, int64), axes, keepdim))
     return reduce("add", ew.cast(x, dtype), axes, keepdim)
 
 
@@ -85,10 +76,7 @@ def prod(
     tensor([ 2, 12])
     """
     x = summable(input, dtype)
-    multiply = partial(reduce, axes=reduced_axes(dim, x), keepdim=keepdim)
-    if x.dtype is mode.watched:
-        return wrap(fused(ew.checked_product)(multiply, x))
-    return wrap(multiply("mul", x))
+    return wrap(reduce("mul", x, reduced_axes(dim, x), keepdim))
 
 
 def _truth(combine: str, input: TensorLike, dim: Dims, keepdim: bool) -> Tensor:

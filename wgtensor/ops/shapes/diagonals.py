@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from wgtensor.cells.base import TensorBase, wrap
-from wgtensor.core.fused import fused
+from wgtensor.core.lazy import fused
 from wgtensor.core.value import Value
-from wgtensor.dtypes import DType, Scalar, bool_, mode
+from wgtensor.dtypes import DType, Scalar, bool_, int64
 from wgtensor.errors import error, named
 from wgtensor.kernels.array import constant
 from wgtensor.kernels.layout import Layout, row_major
@@ -84,7 +84,7 @@ def tril_indices(
     [[1, 2, 2], [0, 0, 1]]
     """
     return leaf(
-        ew.cast(_triangle_indices(row, col, offset, 1), chosen(dtype, mode.long)), device, False
+        ew.cast(_triangle_indices(row, col, offset, 1), chosen(dtype, int64)), device, False
     )
 
 
@@ -98,7 +98,7 @@ def triu_indices(
     [[0, 0, 1], [1, 2, 2]]
     """
     return leaf(
-        ew.cast(_triangle_indices(row, col, offset, -1), chosen(dtype, mode.long)), device, False
+        ew.cast(_triangle_indices(row, col, offset, -1), chosen(dtype, int64)), device, False
     )
 
 

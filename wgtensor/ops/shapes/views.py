@@ -7,16 +7,16 @@ from math import prod
 from typing import TYPE_CHECKING, Any, Self
 
 from wgtensor.cells.base import TensorBase, View, assemble, require_rank, wrap
-from wgtensor.cells.cell import StoredCell, write_lock
+from wgtensor.cells.cell import BitsCell, write_lock
 from wgtensor.core.modes import call_in_grad_mode
 from wgtensor.core.primitive import bind
-from wgtensor.core.state import is_grad_enabled, state
+from wgtensor.core.state import is_grad_enabled
 from wgtensor.core.value import Value
 from wgtensor.dtypes import DType, bool_
 from wgtensor.errors import error, named
 from wgtensor.interrupts import uninterrupted
 from wgtensor.kernels.launch import require_countable
-from wgtensor.kernels.layout import Layout, Shape, inserted, replaced, without
+from wgtensor.kernels.layout import Layout, Shape, inserted, replaced, row_major, without
 from wgtensor.ops.arguments import (
     Dims,
     Sizes,
@@ -33,7 +33,6 @@ from wgtensor.ops.declaration import op
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives import views
 from wgtensor.primitives.views import Reinterpret
-from wgtensor.transforms.history import detached
 
 if TYPE_CHECKING:
     from wgtensor.tensor import Tensor
@@ -269,7 +268,7 @@ def as_strided(
     [[0, 1], [1, 2], [2, 3]]
     """
     x = tensor_of(input)
-    own = x._layout_in_base()
+    own = x._layout()
     offset = own.offset if storage_offset is None else storage_offset
     cell = x._cell
     layout = strided_layout(size, stride, offset, prod(cell.shape))
@@ -289,7 +288,7 @@ def as_strided(
 
 def _reinterpreted(x: Value, dtype: DType) -> Value:
     old, new = x.dtype.itemsize, dtype.itemsize
-    if dtype is x.dtype or old == new == 4:
+    if old == new == 4:
         return ew.apply("copy", x, dtype=dtype)
     if bool_ in (dtype, x.dtype):
         raise error(TypeError, "bool cannot be viewed as another dtype, nor another as bool")
@@ -305,13 +304,17 @@ class ViewMethods(TensorBase):
 
     @named
     def view(self, *shape: int | Sequence[int] | DType) -> Tensor:
-        """Like `reshape`, but never a copy. Given a dtype, a copy of the bits as that dtype.
+        """Like `reshape`, but never a copy. Given a dtype, a view of the bits as that dtype.
 
         >>> wt.arange(6).view(2, -1).shape
         (2, 3)
         """
         if len(shape) == 1 and isinstance(shape[0], DType):
-            return wrap(_reinterpreted(detached(self._value()), shape[0]))
+            if shape[0] is self._dtype:
+                return self._detached()
+            cell = BitsCell(self, shape[0], _reinterpreted)
+            view = None if self._is_writable() else View(row_major(cell.shape), (), 0, True)
+            return assemble(cell, view, cell.shape, cell.dtype)
         new = _inferred(shape, self._shape)
         if self._layout().reshape(new) is None:
             strides = self._layout().strides
@@ -375,16 +378,9 @@ class ViewMethods(TensorBase):
                 raise error(
                     RuntimeError, "cannot change a leaf that requires grad, outside no_grad"
                 )
-            if state.capture is not None:
-                state.capture.note_new_shape(self)
             new, grad = call_in_grad_mode(not is_leaf, view_of, tensor), self._grad
             before = tensor._node()
             with uninterrupted():
-                if isinstance(self._cell, StoredCell) and state.capture is None:
-                    self._cell.note_departure()
-                    if new._view is not None:
-                        # A history derived anew from the cell would pass by this tensor's hooks.
-                        new._view.epoch = new._cell.epoch
                 self._become(new._cell, new._view, new._shape, new._dtype)
                 if is_leaf:
                     tensor.requires_grad_()

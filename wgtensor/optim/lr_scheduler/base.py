@@ -8,8 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from wgtensor.cells.cell import write_lock
-from wgtensor.core.late import host_effect, refuse_capture
-from wgtensor.core.state import state
+from wgtensor.core.export import refuse_export
 from wgtensor.errors import error, named_methods
 from wgtensor.interrupts import uninterrupted
 from wgtensor.nn.loading import restored
@@ -33,7 +32,6 @@ class LRScheduler:
     [0.5]
     """
 
-    _watched_as = "optimizer"  # See compiler/watch.py.
     _unsaved: tuple[str, ...] = ("optimizer",)
     # The settings that count epochs, and so must be positive.
     _periods: tuple[str, ...] = ()
@@ -61,24 +59,11 @@ class LRScheduler:
 
     def get_last_lr(self) -> list[float]:
         """Return the rates that the schedule last set."""
-        if state.capture is not None:
-            state.capture.follow(self, ["_last_lr"])
         return list(self._last_lr)
 
     def step(self) -> None:
-        """Move on by one epoch. Inside a compiled function, this happens on every call."""
-        changes = [(group, "lr") for group in self.optimizer.param_groups]
-        host_effect(self._advance, [*changes, *self._moving_attributes()])
-
-    def _moving_attributes(self) -> list[tuple[object, str]]:
-        return [(self, "last_epoch"), (self, "_last_lr")]
-
-    def _restart(self) -> None:
-        """Take over from another schedule, at epoch 0."""
-        self.last_epoch = 0
-        self._set(self._first_lr())
-
-    def _advance(self) -> None:
+        """Move on by one epoch."""
+        refuse_export("it needs Python in every call, for a schedule")
         with write_lock, uninterrupted():
             self.last_epoch += 1
             try:
@@ -87,6 +72,11 @@ class LRScheduler:
                 self.last_epoch -= 1
                 raise
             self.optimizer._rates_are_loaded = False
+
+    def _restart(self) -> None:
+        """Take over from another schedule, at epoch 0."""
+        self.last_epoch = 0
+        self._set(self._first_lr())
 
     def _set(self, rates: Sequence[float]) -> None:
         self._check_count(rates)
@@ -100,7 +90,7 @@ class LRScheduler:
             raise error(ValueError, f"the schedule has {counts}")
 
     def _saved_attributes(self) -> dict[str, Any]:
-        refuse_capture("it saves or loads a schedule's state")
+        refuse_export("it saves or loads a schedule's state")
         return {name: value for name, value in vars(self).items() if name not in self._unsaved}
 
     def state_dict(self) -> dict[str, Any]:
@@ -141,7 +131,7 @@ class LRScheduler:
 def groups_of(optimizer: Optimizer) -> list[dict[str, Any]]:
     if not isinstance(optimizer, Optimizer):
         raise error(TypeError, f"expected an optimizer, not {type(optimizer).__name__}")
-    refuse_capture("it makes a schedule")
+    refuse_export("it makes a schedule")
     return optimizer.param_groups
 
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from wgtensor.cells.cell import write_lock
-from wgtensor.core.late import refuse_capture
+from wgtensor.core.export import refuse_export
 from wgtensor.errors import error, named_methods
 from wgtensor.interrupts import uninterrupted
 from wgtensor.ops.arguments import one_of
@@ -54,7 +54,7 @@ class ReduceLROnPlateau(LRScheduler):
 
     def step(self, metrics: float | Tensor) -> None:  # type: ignore[override]
         """Take one epoch's metric. For a tensor, the host waits."""
-        refuse_capture("its schedule follows a metric")
+        refuse_export("its schedule follows a metric")
         current, groups = float(metrics), self.optimizer.param_groups
         with write_lock, uninterrupted():
             if self.default_min_lr is not None:  # The optimizer may have gained a group.

@@ -50,7 +50,7 @@ class SequentialLR(LRScheduler):
         self._set([group["initial_lr"] for group in groups])
         self._restart()
         for _ in range(last_epoch + 1):
-            self._advance()
+            LRScheduler.step(self)
         optimizer._rates_are_loaded = False
 
     def _restart(self) -> None:
@@ -63,12 +63,8 @@ class SequentialLR(LRScheduler):
         if self.last_epoch == [0, *self._milestones][turn]:
             current._restart()
         else:
-            current._advance()
+            current.step()
         return current._last_lr
-
-    def _moving_attributes(self) -> list[tuple[object, str]]:
-        inner = [pair for each in self._schedulers for pair in each._moving_attributes()]
-        return super()._moving_attributes() + inner
 
     def state_dict(self) -> dict[str, Any]:
         """Return the position, and the state of each schedule."""

@@ -15,7 +15,7 @@ def reductions() -> Iterator[Case]:
     x = whole(LONG, 4)
     for dim in (None, 0, 1):
         yield Case(f"sum over dim {dim}", partial(wt.sum, dim=dim), [x], x.sum(dim))
-    yield Case("int32 sum", wt.sum, [x.astype(np.int32)], int(x.sum()))
+    yield Case("int32 sum", partial(wt.sum, dtype=wt.int32), [x.astype(np.int32)], int(x.sum()))
     x = normal(LONG)
     yield Case("rounded sum", wt.sum, [x], x.sum(), ROUNDING, atol=1e-3)
     yield Case("argmax", wt.argmax, [x], x.argmax())
@@ -63,7 +63,7 @@ def matmul() -> Iterator[Case]:
     a, b = normal(3, 100, 68), normal(3, 72, 100)
     product = a.swapaxes(1, 2) @ b.swapaxes(1, 2)
     yield Case("transposed batches", lambda a, b: a.mT @ b.mT, [a, b], product, ROUNDING, 1e-4)
-    a, b = ids_below(2000, 33, 35), ids_below(2000, 35, 17)
+    a, b = ids_below(2000, 33, 35).astype(np.int32), ids_below(2000, 35, 17).astype(np.int32)
     yield Case("int32", wt.matmul, [a, b], a @ b)
     a, b = np.tile(special_rows(19), (4, 1)), whole(19, 21)
     yield Case("NaN and infinity", wt.matmul, [a, b], (a[..., None] * b).sum(1))
@@ -77,7 +77,7 @@ def sorting() -> Iterator[Case]:
     for k in (3, 200):
         least = partial(wt.topk, k=k, largest=False)
         yield Case(f"topk({k})", least, [x], (np.sort(x, 1)[:, :k], order[:, :k]))
-    keys = ids_below(2**32, LONG) - 2**31
+    keys = (ids_below(2**32, LONG) - 2**31).astype(np.int32)
     middle = (keys % 1000).argsort(kind="stable")[LONG // 2]
     yield Case("median", lambda x: x.median(0).indices, [keys % 1000], middle)
     yield Case("int32", wt.argsort, [keys], keys.argsort(kind="stable"))

@@ -16,7 +16,7 @@ from wgtensor.selfcheck.case import LONG, Case, HostArray, combined, ids_below, 
 def _case(
     name: str, dtype: DType, function: Callable[..., wt.Tensor], arrays: list[HostArray], right: Any
 ) -> Case:
-    """The arrays are uploaded as `dtype`, which `Case` would not do in the default mode."""
+    """The arrays are uploaded as `dtype`, whatever their own."""
 
     def run() -> wt.Tensor:
         result = function(*[wt.tensor(array, dtype) for array in arrays])

@@ -55,7 +55,13 @@ def scatters() -> Iterator[Case]:
     by_runs = partial(add, indices_are_sorted=True)
     yield Case("sorted ids", by_runs, [x, ordered], combined(np.add, 0, 50, ordered, x))
     totals = combined(np.add, 0, 50, ids, x)
-    yield Case("int32 sum", add, [x.astype(np.int32), ids], totals.astype(np.int32))
+    for dtype in (np.dtype(np.int32), np.dtype(np.int64)):
+        yield Case(
+            f"{dtype} sum",
+            lambda x, ids: x.new_zeros(50).index_add(0, ids, x),
+            [x.astype(dtype), ids],
+            totals.astype(dtype),
+        )
     yield Case("float atomics, if offered", _sum_in_any_order, [x, ids], totals)
     last = np.zeros(50)
     last[ids] = x

@@ -94,7 +94,7 @@ def convolutions() -> Iterator[Case]:
 
 
 def _clipped_step(*tensors: wt.Tensor) -> tuple[wt.Tensor, ...]:
-    parameters = [wt.nn.Parameter(x) for x in tensors]
+    parameters = [wt.nn.Parameter(x.clone()) for x in tensors]
     for parameter, x in zip(parameters, tensors, strict=True):
         parameter.grad = x
     wt.nn.utils.clip_grad_norm_(parameters, 1.0)

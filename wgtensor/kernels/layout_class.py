@@ -13,7 +13,6 @@ from math import prod
 from typing import NamedTuple
 
 from wgtensor.dtypes import WORD_MASK, DType
-from wgtensor.kernels.expression import CHECKED
 from wgtensor.kernels.layout import Layout, Shape
 from wgtensor.kernels.work import AXIS, step_work
 
@@ -44,7 +43,6 @@ class LayoutClass:
         self.spacings = dict(spacings)  # By the numbers of the steps that have a layout.
         kinds = [step[0] for step in steps]
         self.has_lookup = "lookup" in kinds
-        self.is_checked = any(kind in CHECKED for kind in kinds)
         self.may_overrun = len(groups) == 1 and all(
             spacing in (UNIFORM, ALIGNED) or kinds[n] == "position" for n, spacing in spacings
         )
@@ -54,7 +52,7 @@ class LayoutClass:
         self.codes: dict[object, tuple[str, list[str]]] = {}  # Kept here by `codegen.py`.
 
     def parameter_names(self, prefix: str) -> list[str]:
-        """In the order of `Plan.numbers`."""
+        """In the order of `Addressing.numbers`."""
         dims = range(len(self.groups))
         names = [f"size{dim}" for dim in dims]
         for n in self.spacings:
@@ -69,20 +67,20 @@ class LayoutClass:
 _layout_class = functools.lru_cache(maxsize=4096)(LayoutClass)
 
 
-class Plan(NamedTuple):
+class Addressing(NamedTuple):
     kind: LayoutClass
     numbers: list[int]
     run: int  # The length of the last axis. Any number of lanes that divides it will do.
 
 
 @functools.lru_cache(maxsize=2048)
-def plan_for(
+def addressing_for(
     steps: tuple[Step, ...],
     placements: tuple[Placement, ...],
     shape: Shape,
     ranks: tuple[int, ...],
     vector_group: int,
-) -> Plan:
+) -> Addressing:
     by_axis = list(zip(*[layout.strides for _, layout, _ in placements])) or [()] * len(shape)
     groups: list[int] = []
     sizes: list[int] = []
@@ -122,4 +120,4 @@ def plan_for(
         spacing = UNIFORM if not step else ADJACENT if abs(step) == 1 else APART
         spacings.append((number, ALIGNED if step == 1 and not remainders & 3 else spacing))
     kind = _layout_class(steps, tuple(groups), last, tuple(spacings))
-    return Plan(kind, [number & WORD_MASK for number in numbers], sizes[last])
+    return Addressing(kind, [number & WORD_MASK for number in numbers], sizes[last])

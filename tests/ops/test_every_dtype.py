@@ -1,4 +1,4 @@
-"""The dtypes by name, their promotion, and what `use_pytorch_dtypes` changes."""
+"""The dtypes by name, their promotion, and the width that data and results get."""
 
 import copy
 import pickle
@@ -11,6 +11,7 @@ from tests.ops.compare import on_device
 
 F = wt.nn.functional
 NARROW = [wt.uint8, wt.int8, wt.int16, wt.float16, wt.bfloat16]
+EVERY = [wt.bool, *NARROW, wt.int32, wt.int64, wt.float32]
 over_narrow = pytest.mark.parametrize("dtype", NARROW, ids=str)
 
 
@@ -20,8 +21,8 @@ def dispatches(function):
     return wt.counters().dispatches - before
 
 
-def test_integers_follow_the_mode(either_mode):
-    assert wt.long is wt.int64 and wt.iinfo(wt.long).bits == 32 << wt.are_pytorch_dtypes_enabled()
+def test_python_ints_indices_and_integer_sums_are_int64():
+    assert wt.long is wt.int64 is not wt.int32 and wt.iinfo(wt.long).bits == 64
     x, mask = wt.tensor([2.0, 1.0, 2.0]), wt.tensor([True, False])
     results = [
         *(wt.tensor(1), wt.arange(2), wt.full((1,), 1), wt.zeros(1, dtype=int), wt.LongTensor([1])),
@@ -34,25 +35,46 @@ def test_integers_follow_the_mode(either_mode):
     assert wt.searchsorted(x, x, out_int32=True).dtype is wt.int32
 
 
-@over_narrow
-def test_host_data_widens_only_by_default(dtype, either_mode):
-    kept = dtype if wt.are_pytorch_dtypes_enabled() else dtype.compute
+@pytest.mark.parametrize("wrap", [lambda f: f, wt.compile], ids=["eager", "compiled"])
+def test_the_key_of_an_edge_passes_int32(wrap):
+    key = wrap(lambda row, col: row * 200_000 + col)
+    rows = [
+        wt.tensor([0, 199_999, 5]),
+        wt.randint(199_990, 200_000, (7,)),
+        wt.arange(200_000)[on_device([1, 199_999])],
+        wt.arange(200_000.0).argmax()[None],
+    ]
+    for row in rows:
+        assert key(row, row // 2).tolist() == [n * 200_000 + n // 2 for n in row.tolist()]
+        assert key(row, row).max().item() > 2**35
+
+
+@pytest.mark.parametrize("dtype", EVERY, ids=str)
+def test_files_keep_their_width(dtype, tmp_path):
+    x = wt.tensor([0, 1, dtype.highest], dtype)
+    wt.save({"x": x}, tmp_path / "x.safetensors")
+    loaded = wt.load(tmp_path / "x.safetensors")["x"]
+    assert loaded.dtype is dtype and loaded.tolist() == [0, 1, dtype.highest]
+
+
+@pytest.mark.parametrize("dtype", [*NARROW, wt.int32, wt.int64], ids=str)
+def test_host_data_keeps_its_width(dtype):
     array = np.array([1, 2, 3], dtype.numpy)
-    assert wt.tensor(array).dtype is wt.from_numpy(array).dtype is kept
+    assert wt.tensor(array).dtype is wt.from_numpy(array).dtype is dtype
     assert wt.tensor(array).tolist() == [1, 2, 3]
     assert wt.tensor([1, 2, 3], dtype).numpy().dtype == array.dtype
     assert wt.tensor(np.zeros(1)).dtype is wt.float32
 
 
-@over_narrow
-def test_copies_and_pickles_keep_their_dtype(dtype, either_mode):
+@pytest.mark.parametrize("dtype", [*NARROW, wt.int32, wt.int64], ids=str)
+def test_copies_and_pickles_keep_their_dtype(dtype):
     x = wt.tensor([1, 2, 3], dtype)
     for twin in (copy.deepcopy(x), pickle.loads(pickle.dumps(x))):
         assert twin.dtype is pickle.loads(pickle.dumps(dtype)) is dtype
         assert twin.tolist() == [1, 2, 3]
 
 
-def test_conversion_methods_and_printing(pytorch_dtypes):
+def test_conversion_methods_and_printing():
     x = wt.tensor([1.5, 3.0])
     assert [
         each.dtype for each in (x.byte(), x.char(), x.short(), x.half(), x.bfloat16())
@@ -63,7 +85,7 @@ def test_conversion_methods_and_printing(pytorch_dtypes):
     assert (f"{x.half()[0]:.2f}", x.bfloat16()[1].item()) == ("1.50", 3.0)
 
 
-def test_promotion(pytorch_dtypes):
+def test_promotion():
     def ones(dtype, shape=(1,)):
         return wt.ones(shape, dtype=dtype)
 
@@ -104,7 +126,7 @@ def test_finfo(dtype):
         assert getattr(ours, name) == float(getattr(theirs, name))
 
 
-def test_a_view_as_another_dtype_has_the_same_bytes(pytorch_dtypes):
+def test_a_view_as_another_dtype_has_the_same_bytes():
     array = np.arange(-8, 8).reshape(2, 8) * 2**29
     for dtype in (wt.uint8, wt.int16, wt.float16, wt.int32):
         viewed = wt.tensor(array).view(dtype)
@@ -139,7 +161,7 @@ def test_statistics_of_halves_do_not_overflow_midway():
 
 @pytest.mark.parametrize("wrap", [lambda f: f, wt.compile], ids=["eager", "compiled"])
 @pytest.mark.parametrize("upload", [wt.tensor, on_device], ids=["uploaded", "computed"])
-def test_a_reused_int64_index_costs_what_int32_does(pytorch_dtypes, wrap, upload):
+def test_a_reused_int64_index_costs_what_int32_does(wrap, upload):
     edges, x = np.random.default_rng(0).integers(0, 50, (2, 500)), wt.randn(50, 4)
     step = wrap(lambda x, edges: wt.zeros(50, 4).index_add_(0, edges[1], x[edges[0]]))
     long, short = upload(edges), upload(edges.astype(np.int32))
@@ -149,7 +171,7 @@ def test_a_reused_int64_index_costs_what_int32_does(pytorch_dtypes, wrap, upload
     assert wt.equal(step(x, long), step(x, short))
 
 
-def test_a_small_view_of_an_index_is_narrowed_alone(pytorch_dtypes):
+def test_a_small_view_of_an_index_is_narrowed_alone():
     ids, x = wt.arange(2**18).flip(0).contiguous(), wt.arange(5.0)
     before = wt.memory.stats().active_bytes
     assert x.expand(2, 5).gather(1, ids[-3:].expand(2, 3)).tolist() == [[2, 1, 0]] * 2
@@ -157,7 +179,7 @@ def test_a_small_view_of_an_index_is_narrowed_alone(pytorch_dtypes):
 
 
 @pytest.mark.parametrize("bad", [2**32, 2**32 + 1, -(2**32), 2**63 - 1])
-def test_an_index_beyond_int32_is_out_of_range(pytorch_dtypes, bad):
+def test_an_index_beyond_int32_is_out_of_range(bad):
     x = wt.arange(5.0)
     with pytest.raises(IndexError, match=f"index {bad} is out of range"):
         x[wt.tensor([0, bad])]
@@ -172,14 +194,7 @@ def test_uint8_is_no_subscript():
         wt.zeros(2)[wt.tensor([1, 0], wt.uint8)]
 
 
-def test_a_compiled_function_follows_the_mode(pytorch_dtypes):
-    largest, x = wt.compile(wt.argmax), wt.ones(2)
-    assert largest(x).dtype is wt.long
-    wt.use_pytorch_dtypes(False)
-    assert largest(x).dtype is wt.int32
-
-
-def test_transforms_take_every_width(pytorch_dtypes):
+def test_transforms_take_every_width():
     keys = wt.tensor([[2**40, 3, -(2**35)], [1, 2**33, 0]])
     assert wt.equal(wt.vmap(lambda row: row[row.argsort()])(keys), keys.sort().values)
     x = wt.tensor([[1.0, 2.0], [3.0, 4.0]], wt.bfloat16)
@@ -206,7 +221,7 @@ def test_a_custom_gradient_takes_the_inputs_dtype():
     assert x.grad.dtype is wt.half and x.grad.tolist() == [2]
 
 
-def test_a_kernel_written_for_32_bits_works_in_either_mode(either_mode):
+def test_a_kernel_written_for_32_bits_takes_and_gives_int64():
     body = "let on: u32 = mask[i]; atomicAdd(&counts[ids[i]], step * i32(on)); seen[i] = on * 7u;"
     count = wt.kernel(body, ["ids", "mask"], ["counts", "seen"], {"step": int}, atomic=["counts"])
     mask = wt.tensor([True, True, False, True, True])
@@ -223,7 +238,7 @@ def test_a_kernel_sees_narrow_elements_as_words(dtype):
     assert double(x, by=2, out=x).dtype is dtype and double(x, by=2, out=x).tolist() == [2, 4, 6]
 
 
-def test_a_kernel_refuses_an_integer_that_it_cannot_see(pytorch_dtypes):
+def test_a_kernel_refuses_an_integer_that_it_cannot_see():
     same = wt.kernel("out[i] = x[i];", ["x"])
     x = wt.tensor([-(2**31), 2**31 - 1])
     assert same(x, out=x).tolist() == x.tolist()
@@ -231,7 +246,7 @@ def test_a_kernel_refuses_an_integer_that_it_cannot_see(pytorch_dtypes):
         same(x + 1, out=x).numpy()
 
 
-def test_assert_close_knows_every_width(pytorch_dtypes):
+def test_assert_close_knows_every_width():
     wt.testing.assert_close(wt.tensor([1.0], wt.half), wt.tensor([1.001], wt.half))
     with pytest.raises(AssertionError, match="float16, expected float32"):
         wt.testing.assert_close(wt.ones(1).half(), wt.ones(1))
