@@ -12,7 +12,7 @@ import sys
 import tempfile
 
 import wgtensor as wt
-from benchmarks import libraries, onnx_runtime, report
+from benchmarks import against, libraries, onnx_runtime, report
 from benchmarks.cases import CASES
 from benchmarks.harness import measure
 
@@ -25,6 +25,7 @@ def parse_options():
     add("--only", action="append", metavar="NAME", help="a case, or a pattern; may be repeated")
     add("--skip", action="append", default=[], metavar="WHO", help="a contender, e.g. tinygrad")
     add("--rounds", type=int, default=7, help="samples per contender; 0 only checks (default 7)")
+    add("--against", metavar="COMMIT", help="time wgtensor beside that commit, and not its peers")
     add("--markdown", action="store_true", help="print the tables as Markdown")
     options = parser.parse_args()
 
@@ -50,6 +51,10 @@ def main():
     # Without it, Mesa prints an error each time that a peer looks for an adapter.
     os.environ.setdefault("XDG_RUNTIME_DIR", tempfile.gettempdir())
     print(f"\n{describe_setup()}", flush=True)
+    if options.against:
+        table = against.table(options.against, options.cases, options.rounds)
+        print(f"\n{report.render(*table, options.markdown)}")
+        return
 
     results = {}
     for name in options.cases:

@@ -3,7 +3,6 @@
 python -m benchmarks.first_calls sines compiled
 """
 
-import functools
 import json
 import sys
 import time
@@ -18,7 +17,6 @@ DISTILGPT2 = {"vocab_size": 50257, "n_positions": 1024, "n_embd": 768, "n_head":
 MODES = {
     "eager": lambda function: function,
     "compiled": wt.compile,
-    "dynamic": functools.partial(wt.compile, dynamic=True),
 }
 
 

@@ -78,6 +78,16 @@ class Result:
 
 def measure(case, rounds):
     """Each contender's median time and peak memory. One with a wrong result is not timed."""
+    result, ready = warmed_up(case)
+    if rounds:
+        ready = {name: reach_steady_state(*entry) for name, entry in ready.items()}
+        for name, samples in _interleave(ready, rounds, result.pipelines).items():
+            result.seconds[name] = statistics.median(samples) / case.ops_per_call.get(name, 1)
+    return result
+
+
+def warmed_up(case):
+    """A result without times, and each right contender with the seconds that a call takes."""
     result, ready = Result(), {}
     for name, build in case.contenders.items():
         gc.collect()
@@ -92,12 +102,7 @@ def measure(case, rounds):
         else:
             ready[name] = contender, seconds
         del output, contender
-
-    if rounds:
-        ready = {name: _reach_steady_state(*entry) for name, entry in ready.items()}
-        for name, samples in _interleave(ready, rounds, result.pipelines).items():
-            result.seconds[name] = statistics.median(samples) / case.ops_per_call.get(name, 1)
-    return result
+    return result, ready
 
 
 def disagreement(actual, expected):
@@ -117,7 +122,7 @@ def _warm_up(contender):
     return _sample(contender, 1)
 
 
-def _reach_steady_state(contender, seconds):
+def reach_steady_state(contender, seconds):
     """Untimed calls, since PyTorch's first dozen results each land on new pages of memory."""
     if calls := min(20, int(0.4 / seconds)):
         _sample(contender, calls)
@@ -139,6 +144,13 @@ def _sample(contender, calls):
     return output, (time.perf_counter() - started) / calls
 
 
+def timed_sample(contender, seconds):
+    """The seconds per call, for a contender whose call should take about `seconds`."""
+    calls = min(MOST_CALLS_PER_SAMPLE, math.ceil(SAMPLE_SECONDS / seconds))
+    output, seconds = _sample(contender, calls)
+    return contender.own_seconds(output) if contender.own_seconds else seconds
+
+
 def _interleave(ready, rounds, pipelines):
     """Samples taken in turns, so that a slow spell of the machine falls on every contender."""
     samples = {name: [] for name in ready}
@@ -148,13 +160,8 @@ def _interleave(ready, rounds, pipelines):
             contender, seconds = ready[name]
             wanted = min(rounds, max(FEWEST_SAMPLES, int(CONTENDER_SECONDS / seconds)))
             if len(samples[name]) * rounds <= turn * wanted:
-                calls = min(MOST_CALLS_PER_SAMPLE, math.ceil(SAMPLE_SECONDS / seconds))
                 built = wt.counters().pipelines
-                output, seconds = _sample(contender, calls)
-                samples[name].append(
-                    contender.own_seconds(output) if contender.own_seconds else seconds
-                )
+                samples[name].append(timed_sample(contender, seconds))
                 pipelines[name] = pipelines.get(name, 0) + wt.counters().pipelines - built
-                del output
         order.reverse()  # so that nobody always follows the same contender
     return samples

@@ -139,7 +139,7 @@ def new_parser():
     parser = common.new_parser(__doc__, plot="char_transformer.png")
     add, positive = parser.add_argument, common.at_least(1)
     add("text", nargs="?", help="a text file (default: Python's own help topics)")
-    add("--encoding", help="the file's encoding (default: UTF-8, or its byte order mark's)")
+    add("--encoding", help="the file's encoding (default: UTF-8, UTF-16 or UTF-32)")
     for name, (default, meaning) in SETTINGS.items():
         kind = positive if isinstance(default, int) else common.at_least(0, float)
         add(f"--{name}", type=kind, default=default, help=f"{meaning} (default: {default})")

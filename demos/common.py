@@ -1,7 +1,7 @@
 """Command line, file and plotting helpers that the demos share."""
 
 import argparse
-import codecs
+import json
 import sys
 import unicodedata
 from pathlib import Path
@@ -9,14 +9,6 @@ from pathlib import Path
 from tqdm import tqdm
 
 import wgtensor as wt
-
-BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
 
 
 class InputError(Exception):
@@ -68,22 +60,21 @@ def picture_path(text):
     return output_path(text)
 
 
-def read_text(path, encoding=None):
-    """Read UTF-8, or what a byte order mark or `encoding` names. Every line ends in a line feed."""
+def read_text(path, encoding=None, errors="strict"):
+    """Read UTF-8, UTF-16, UTF-32 or what `encoding` names. Every line ends in a line feed."""
     data = Path(path).read_bytes()
-    marked = (name for mark, name in BYTE_ORDER_MARKS.items() if data.startswith(mark))
-    encoding = next(marked, encoding or "utf-8")
     advice = "save it as UTF-8, or name its encoding, as in --encoding cp1252"
     try:
-        text = data.decode(encoding)
+        text = data.decode(encoding or json.detect_encoding(data), errors)
     except LookupError:
         raise InputError(f"there is no text encoding named {encoding!r}") from None
     except UnicodeDecodeError as problem:
         line = data.count(b"\n", 0, problem.start) + 1
-        raise InputError(f"line {line} of {path} is not valid {encoding}; {advice}") from None
+        what = encoding or problem.encoding
+        raise InputError(f"line {line} of {path} is not valid {what}; {advice}") from None
     if "\0" in text:
-        raise InputError(f"{path} is binary, or UTF-16 without a byte order mark; {advice}")
-    return composed(text.replace("\r\n", "\n").replace("\r", "\n"))
+        raise InputError(f"{path} holds null characters, so it is not plain text; {advice}")
+    return composed(text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
 
 
 def composed(text):

@@ -2,7 +2,7 @@
 
 Each of scikit-learn's 8 x 8 images becomes a graph: a node for each inked pixel, linked to those
 that it touches. The model is GIN (Xu et al., 2019). No two mini-batches have the same numbers of
-nodes and edges, so the step is compiled with `dynamic=True`.
+nodes and edges, and `wt.compile` follows them.
 """
 
 import math
@@ -77,7 +77,7 @@ def train(images, labels, epochs, batch_size=32, eager=False):
         return loss.detach()
 
     if not eager:
-        step = wt.compile(step, dynamic=True)
+        step = wt.compile(step)
     order = (part for _ in range(epochs) for part in wt.randperm(len(labels)).tensor_split(batches))
     losses = wt.stack([step(part) for part in common.progress(order, total=epochs * batches)])
     return model.eval(), [part.mean().item() for part in losses.split(batches)]

@@ -83,7 +83,7 @@ def train(model, edges, node_count, epochs, batch_size=512):
     optimizer, losses = wt.optim.Adam(model.parameters(), lr=0.01), []
     known = wt.graph.to_undirected(edges)
 
-    @wt.compile(dynamic=True)
+    @wt.compile
     def step(passing, positives):
         negatives = wt.graph.negative_sampling(known, node_count, positives.shape[1])
         logits = model(passing, wt.cat([positives, negatives], 1))
@@ -135,7 +135,7 @@ def main(argv=None):
     parser.add_argument("--delimiter", help="a character, or tab or space (default: guess)")
     ends = "the columns of the two ends, counted from 1 (default: guess)"
     parser.add_argument("--columns", type=int, nargs=2, metavar="N", help=ends)
-    parser.add_argument("--encoding", help="its text encoding (default: UTF-8)")
+    parser.add_argument("--encoding", help="its text encoding (default: UTF-8, UTF-16 or UTF-32)")
     parser.add_argument("--data", metavar="DIR", help="Planetoid's files (default: download them)")
     parser.add_argument("--epochs", type=common.at_least(1), default=10, help="(default: 10)")
     args = parser.parse_args(argv)

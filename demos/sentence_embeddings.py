@@ -147,7 +147,7 @@ def main(argv=None):
     add = parser.add_argument
     add("sentences", nargs="*", help="sentences to embed (default: six examples)")
     add("--file", help="a text file with one sentence on each line")
-    add("--encoding", help="the file's encoding (default: UTF-8, or its byte order mark's)")
+    add("--encoding", help="the file's encoding (default: UTF-8, UTF-16 or UTF-32)")
     add("--model", default=DEFAULT_MODEL, help=f"a Hub name or a folder (default: {DEFAULT_MODEL})")
     add("--output", type=common.output_path, help="write the vectors to this .npy file")
     args = parser.parse_args(argv)

@@ -4,6 +4,7 @@ The page turns the drawing into a graph, and runs the network on the browser's W
 """
 
 import argparse
+import filecmp
 import functools
 import http.server
 import shutil
@@ -21,6 +22,9 @@ MOST_NODES, MOST_EDGES = 64, 420
 
 
 def build(folder, epochs):
+    for source in PAGE.iterdir():
+        if (path := Path(folder, source.name)).exists() and not filecmp.cmp(source, path):
+            raise common.InputError(f"{path} is not this demo's; move it, or try another --folder")
     training, (images, labels) = graph_classification.load_digits()
     model, _ = graph_classification.train(*training, epochs)
     with wt.inference_mode():
@@ -31,7 +35,10 @@ def build(folder, epochs):
         return model(features, edges, graph_ids, 1).softmax(1)
 
     indices = [wt.zeros(shape, dtype=wt.int32) for shape in [(2, MOST_EDGES), (MOST_NODES,)]]
-    wt.export(classify, (wt.zeros(MOST_NODES, 3), *indices), folder)
+    try:
+        wt.export(classify, (wt.zeros(MOST_NODES, 3), *indices), folder)
+    except FileExistsError as problem:
+        raise common.InputError(str(problem)) from None
     shutil.copytree(PAGE, folder, dirs_exist_ok=True)
 
 

@@ -16,6 +16,8 @@ from scripts import apt
 ROOT = Path(__file__).resolve().parent.parent
 LAVAPIPE_PACKAGES = ["mesa-vulkan-drivers", "libvulkan1"]
 OPENGL_PACKAGES = ["libegl1", "libegl-mesa0", "libgl1-mesa-dri"]
+# The matrix and the collection of shaders run every combination, unless the caller sets this to 0.
+EXHAUSTIVE = {"WGTENSOR_TEST_EXHAUSTIVE": os.environ.get("WGTENSOR_TEST_EXHAUSTIVE", "1")}
 
 # Anything inherited from the caller that would change which adapter is chosen, or how it is used.
 _SELECTORS = (

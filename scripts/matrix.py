@@ -6,7 +6,7 @@ import sys
 import time
 
 from scripts.apt import InstallError
-from scripts.drivers import DRIVERS, ROOT
+from scripts.drivers import DRIVERS, EXHAUSTIVE, ROOT
 
 SPLIT_TABLE = {"WGTENSOR_TEST_SPLIT_TABLE": "1"}  # Slow, so it runs once for each tuning.
 RUNS = {name: (driver, {}) for name, driver in DRIVERS.items()} | {
@@ -22,7 +22,7 @@ def run_tests(driver, variables, pytest_options):
     command = [sys.executable, "-m", "pytest", "-q", "-m", "kernel"]
     command += ["--ignore=tests/parity", "--ignore=tests/browser"]
     command += [f"--require-adapter={mark}" for mark in driver.marks]
-    environment = driver.environment(**{"GALLIVM_PERF": "", **variables})
+    environment = driver.environment(**{"GALLIVM_PERF": "", **EXHAUSTIVE, **variables})
     return subprocess.run(command + pytest_options, env=environment, cwd=ROOT).returncode == 0
 
 

@@ -1,4 +1,4 @@
-"""What `compile` costs and saves where sizes change, in its guards, and on its first call."""
+"""What `compile` costs and saves where sizes change, and on its first call."""
 
 import dataclasses
 import functools
@@ -14,11 +14,7 @@ import numpy as np
 import wgtensor as wt
 from benchmarks import first_calls, libraries
 from benchmarks.cases.common import add_rows, floats, integers
-from benchmarks.cases.steps import TwoLayers
 from benchmarks.harness import WARM_UP_CALLS, Case, Contender, Ratio
-from wgtensor.compiler.templates import Arguments
-
-dynamic = functools.partial(wt.compile, dynamic=True)
 
 
 class GraphBatches:
@@ -114,9 +110,9 @@ def gin_step():
     model = GraphBatches()
     contenders = {
         "eager": lambda: model.contender(libraries.wgtensor),
-        "dynamic": lambda: model.contender(libraries.wgtensor, dynamic),
+        "compiled": lambda: model.contender(libraries.wgtensor, wt.compile),
     }
-    ratios = [Ratio("dynamic", "eager", 1), Ratio("dynamic", None, 0, of="pipelines")]
+    ratios = [Ratio("compiled", "eager", 1), Ratio("compiled", None, 0, of="pipelines")]
     return Case("GIN step, 3 layers of width 64, 32 graphs of ever new sizes", contenders, ratios)
 
 
@@ -140,7 +136,7 @@ def gin_host():
 
     contenders = {
         "eager": lambda: contender(libraries.wgtensor),
-        "dynamic": lambda: contender(libraries.wgtensor, dynamic),
+        "compiled": lambda: contender(libraries.wgtensor, wt.compile),
     }
     ratios = [Ratio(mode, libraries.TORCH_CPU, 4) for mode in contenders]
     for torch in libraries.torches()[:1]:
@@ -183,30 +179,9 @@ def changing_messages():
 
     return Case(
         "the message passing above, with other sizes and a new graph in each call",
-        {"eager": lambda: contender(layer), "dynamic": lambda: contender(dynamic(layer))},
-        [Ratio("dynamic", "eager"), Ratio("dynamic", "eager", 1 / 4, of="memory")],
+        {"eager": lambda: contender(layer), "compiled": lambda: contender(wt.compile(layer))},
+        [Ratio("compiled", "eager"), Ratio("compiled", "eager", 1 / 4, of="memory")],
     )
-
-
-def guards():
-    model = TwoLayers(2_708, (1433, 16, 7), edges=10_556)
-
-    def unguarded(step):
-        """After the captures, it runs the last one without a search or a check."""
-        compiled, arguments, calls = wt.compile(step), Arguments((), {}), itertools.count(1)
-
-        def run():
-            if next(calls) < WARM_UP_CALLS:
-                return compiled()
-            return compiled._entries[0].program.run(arguments)
-
-        return run
-
-    contenders = {
-        "guarded": lambda: model.in_torch_api(libraries.wgtensor, wt.compile),
-        "unguarded": lambda: model.in_torch_api(libraries.wgtensor, unguarded),
-    }
-    return Case("the replayed GCN step", contenders, [Ratio("guarded", "unguarded", 1.1)])
 
 
 def _first_call(name, title, expected):
@@ -222,9 +197,9 @@ def _first_call(name, title, expected):
             own_seconds=lambda report: report["seconds"],
         )
 
-    modes = ("eager", "compiled", "dynamic")
+    modes = ("eager", "compiled")
     contenders = {mode: functools.partial(contender, mode) for mode in modes}
-    return Case(title, contenders, [Ratio(mode, "eager", 2) for mode in modes[1:]])
+    return Case(title, contenders, [Ratio("compiled", "eager", 2)])
 
 
 def first_sines():
@@ -241,5 +216,5 @@ def first_decoding_step():
 
 CASES = {
     case.__name__: case
-    for case in (gin_step, gin_host, changing_messages, guards, first_sines, first_decoding_step)
+    for case in (gin_step, gin_host, changing_messages, first_sines, first_decoding_step)
 }

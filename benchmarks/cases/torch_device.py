@@ -104,7 +104,7 @@ def torch_gcn():
 
     contenders = {
         "unfused": contender,
-        "wt.compile": functools.partial(contender, fuse_step=wt.compile(dynamic=True)),
+        "wt.compile": functools.partial(contender, fuse_step=wt.compile),
         "torch.compile": functools.partial(contender, fuse_loss=with_dynamo),
     }
     ratios = [

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from scripts.apt import InstallError
-from scripts.drivers import ROOT
+from scripts.drivers import EXHAUSTIVE, ROOT
 from scripts.portability import collect, direct3d, fast_math, metal, tint, vulkan
 from scripts.portability.common import HERE, Run, ToolError, Verdicts, read
 
@@ -93,6 +93,14 @@ def distinct_shaders(folder: Path) -> list[Path]:
     return sorted({path.name: path for path in found}.values())
 
 
+def fixed_share(shaders: Sequence[Path]) -> list[Path]:
+    """Every third shader of each template, from its first."""
+    families = defaultdict(list)
+    for path in sorted(shaders, key=lambda path: path.name):
+        families[path.name.rpartition("-")[0]].append(path)
+    return [path for family in families.values() for path in family[::3]]
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="make portability", description=__doc__)
     parser.add_argument("--only", action="append", choices=CHECKS, help="may be repeated")
@@ -127,7 +135,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             if name == "collect":
                 passed, line = gather(run)
             else:
-                passed, line = run_check(name, run, distinct_shaders(options.shaders or COLLECTED))
+                shaders = distinct_shaders(options.shaders or COLLECTED)
+                if name == "direct3d" and "1" not in EXHAUSTIVE.values():  # FXC is the slowest.
+                    shaders = fixed_share(shaders)
+                passed, line = run_check(name, run, shaders)
             summary[name] = passed, f"{line} ({time.monotonic() - started:.0f} s)"
             print(summary[name][1], flush=True)
 

@@ -60,6 +60,7 @@ def collect(folder: Path, run: Run) -> list[str]:
         (folder / name).mkdir(parents=True)
         environment = drivers.system_lavapipe().environment(
             **QUICK,
+            **drivers.EXHAUSTIVE,
             **variables,
             WGTENSOR_SHADER_DUMP=str(folder / name),
             PYTHONPATH=str(drivers.ROOT),
