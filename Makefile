@@ -11,8 +11,9 @@ export PATH := $(BIN):$(PATH)
 unexport PYTHONDONTWRITEBYTECODE
 # Neighbouring tests share pipelines, and work stealing keeps them in one process.
 PARALLEL = -n $(WORKERS) --dist=worksteal
+INTERRUPT_TESTS = tests/gpu/test_interrupts.py tests/autograd/test_interrupted_modes.py tests/test_uninterrupted.py
 
-.PHONY: help demo web-demo test parity browser matrix portability assembly lint bench fuzz bits adapter git mock-gpu clean
+.PHONY: help demo web-demo test exhaustive newest-python interrupts parity browser matrix portability assembly lint bench fuzz bits adapter git mock-gpu clean
 .NOTPARALLEL:
 
 help:
@@ -27,6 +28,15 @@ web-demo: $(VENV)/.has-demos adapter ## export a graph network, and serve a page
 
 test: $(VENV)/.has-test adapter git mock-gpu ## run the tests and doctests
 	$(BIN)/python -m pytest $(PARALLEL) --ignore=tests/parity --ignore=tests/browser $(ARGS)
+
+exhaustive: ## run the tests with every combination of layouts, dtypes and vmap
+	WGTENSOR_TEST_EXHAUSTIVE=1 $(MAKE) test
+
+newest-python: $(VENV)/newest/.created ## run the tests on Python 3.14, from conda-forge
+	$(MAKE) test VENV=$(VENV)/newest
+
+interrupts: ## run the tests of Ctrl-C on that Python, whose signals come at other places
+	$(MAKE) newest-python ARGS="$(INTERRUPT_TESTS) $(ARGS)"
 
 parity: $(VENV)/.has-parity adapter ## compare with PyTorch
 	$(BIN)/python -m pytest $(PARALLEL) tests/parity $(ARGS)
@@ -77,6 +87,10 @@ mock-gpu:
 
 $(VENV)/.created:
 	$(PYTHON) -m scripts.make_venv $(VENV)
+	@touch $@
+
+$(VENV)/newest/.created: $(VENV)/.created
+	$(BIN)/python -c 'from scripts.drivers import conda_create; conda_create("$(abspath $(@D))", "python=3.14")'
 	@touch $@
 
 # Most modules of the large packages are never imported, so compiling them all would waste a minute.

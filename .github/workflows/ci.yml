@@ -22,17 +22,17 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [test, lint, parity, browser, matrix, portability]
+        target: [lint, test, interrupts, parity, browser, matrix, portability]
     steps:
-      - name: Install Python, make and git
+      - name: Install Python, make, git and the allocator that one test preloads
         run: |
           apt-get update
-          apt-get install --yes --no-install-recommends bzip2 ca-certificates git make python3
+          apt-get install --yes --no-install-recommends bzip2 ca-certificates git libjemalloc2 make python3
       - uses: actions/checkout@v4
       - name: Let git read the checkout, which another user owns
         run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
-      - name: Install micromamba, which fetches Mesa 26, Node.js and Windows' Python
-        if: matrix.target == 'lint' || matrix.target == 'matrix' || matrix.target == 'portability'
+      - name: Install micromamba, which fetches Mesa 26, Node.js and other Pythons
+        if: contains(fromJSON('["lint", "interrupts", "matrix", "portability"]'), matrix.target)
         uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
