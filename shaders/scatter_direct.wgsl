@@ -5,7 +5,9 @@
 {{ entry.quads() }}
 {{ accessors }}
 {% if atomic %}
-var<storage, read_write> sink_buffer: array<atomic<{{ atomic }}>>;
+var<storage, read_write> sink_buffer: array<atomic<{{ type }}>>;
+{% elif combine %}
+{{ entry.combining(lanes) }}
 {% endif %}
 
 fn run(thread: u32) {
@@ -14,7 +16,9 @@ fn run(thread: u32) {
     let row = keys(position)[0];
     if row != 0xFFFFFFFFu {
 {% if atomic %}
-        atomicAdd(&sink_buffer[sink(row, column)[0]], bitcast<{{ atomic }}>(source(position, column)[0]));
+        atomicAdd(&sink_buffer[sink(row, column)[0]], bitcast<{{ type }}>(source(position, column)[0]));
+{% elif combine %}
+        sink(row, column, combine_lanes(sink_current(row, column), source(position, column)));
 {% else %}
         sink(row, column, source(position, column));
 {% endif %}

@@ -132,15 +132,18 @@ class _Job:
         self.is_dense &= 4 * self.row_count < devices.get().max_binding  # For the offsets.
         exact = source.dtype is int32
         allowed = options.rule.atomic and "shader-float32-atomic" in devices.get().features
+        # With one position for each batch entry, as in a write to a cache, none can collide.
+        is_distinct = combine == "unique" or shape[axis] == 1
         self.is_atomic = (
             combine == "add"
+            and not is_distinct
             and (exact or (allowed and source.dtype is float32))
             and self.width <= tuning.current().atomic_width
             and not grouping.is_grouped(self.index, self.rows)
         )
         # Colliding writes of one constant need no order.
         same_word = combine == "assign" and isinstance(source, Array) and source.buffer is None
-        self.is_direct = self.is_atomic or same_word or combine == "unique"
+        self.is_direct = self.is_atomic or same_word or is_distinct
 
     def fits(self) -> bool:
         """Whether a kernel can bind the index, the source, the grouping and the tree."""
@@ -171,7 +174,8 @@ class _Job:
             code.append(sink.writer(arguments, lanes))
         arguments["columns"] = self.width // lanes
         variant: dict[str, Any] = {"accessors": "\n".join(code), "lanes": lanes}
-        variant["atomic"] = target.dtype.wgsl if self.is_atomic else ""
+        variant |= {"atomic": self.is_atomic, "type": target.dtype.wgsl}
+        variant["combine"] = "" if self.combine in ("assign", "unique") else self.combine
         size = self.count * self.width
         # Atomics on one address take turns, and every index may point to the same row.
         work = size * (source.work + SCATTERED_WORD * (4 if self.is_atomic else 1))

@@ -132,7 +132,8 @@ def _move(sources: list[Expr], places: Array, targets: list[Array]) -> None:
             Access("source", sources, ranks).reader(arguments),
             Access("sink", piece.of_all(targets), ranks).writer(arguments),
         ]
-        variant: dict[str, Any] = {"accessors": "\n".join(code), "lanes": 1, "atomic": ""}
+        variant: dict[str, Any] = {"accessors": "\n".join(code), "lanes": 1}
+        variant |= {"atomic": False, "combine": ""}
         count = places.shape[-1]
         launch("scatter_direct", count, variant, arguments, count * (3 * WORD + 2 * SCATTERED_WORD))
 
