@@ -74,6 +74,34 @@ def chain_of_adds(start, step, length, expected):
     return _contender(run, buffers[(length - 1) % 2], expected)
 
 
+def readbacks(array, count):
+    """`count` times a copy, a submit, a map and a wait, straight through cffi, with no check."""
+    from wgpu.backends.wgpu_native._ffi import ffi, lib
+
+    buffers = _buffer(array), _device().create_buffer(size=array.nbytes, usage="MAP_READ|COPY_DST")
+    device, queue = _device()._internal, _device().queue._internal
+    ignore = ffi.callback("WGPUBufferMapCallback", lambda *_: None)
+    null, size = ffi.NULL, array.nbytes
+
+    def run():
+        source, target = (each._internal for each in buffers)
+        when_mapped = null, lib.WGPUCallbackMode_AllowProcessEvents, ignore, null, null
+        for _ in range(count):
+            encoder = lib.wgpuDeviceCreateCommandEncoder(device, null)
+            lib.wgpuCommandEncoderCopyBufferToBuffer(encoder, source, 0, target, 0, size)
+            commands = lib.wgpuCommandEncoderFinish(encoder, null)
+            lib.wgpuQueueSubmit(queue, 1, [commands])
+            lib.wgpuCommandBufferRelease(commands)
+            lib.wgpuCommandEncoderRelease(encoder)
+            lib.wgpuBufferMapAsync(target, lib.WGPUMapMode_Read, 0, size, when_mapped)
+            lib.wgpuDevicePoll(device, True, null)
+            found = ffi.buffer(lib.wgpuBufferGetConstMappedRange(target, 0, size), size)[:]
+            lib.wgpuBufferUnmap(target)
+        return found
+
+    return Contender(run, lambda: None, lambda found: [np.frombuffer(found, array.dtype)], [array])
+
+
 @functools.cache
 def _device():
     ours = wt.adapter_info()

@@ -1,14 +1,18 @@
-"""Put off Ctrl-C while work that must not be left half done is under way."""
+"""Put off Ctrl-C, and other signals, while work that must not be left half done is under way."""
 
 from __future__ import annotations
 
-import _signal as signal  # type: ignore[import-not-found]
+import _signal  # type: ignore[import-not-found]
 import _thread
+import functools
 import sys
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import Any
+from _signal import SIGINT, getsignal, signal
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, ParamSpec, TypeVar
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class _GuardedLock(_thread.RLock):  # type: ignore[misc]
@@ -31,24 +35,61 @@ class _GuardedLock(_thread.RLock):  # type: ignore[misc]
 Lock = _GuardedLock if sys.version_info >= (3, 14) else _thread.RLock  # Both are reentrant.
 
 
-@contextmanager
-def uninterrupted() -> Iterator[None]:
-    """Hold back SIGINT until the block ends, and then call its handler once.
+# Programs handle these to stop, to time out or to save a checkpoint.
+_NAMES = "SIGINT", "SIGTERM", "SIGALRM", "SIGUSR1", "SIGUSR2", "SIGHUP"
+_SIGNALS = [getattr(_signal, name) for name in _NAMES if hasattr(_signal, name)]
+_received: dict[int, Any] = {}  # For each signal that has been held back, the frame that it met.
 
-    Blocks nest: an inner one hands the signal to the one around it, so only the outermost raises.
-    Python runs handlers in the main thread alone, so in any other there is nothing to do.
-    The public `signal` module makes an enum of each handler, which takes ten times as long.
-    """
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    handler = signal.getsignal(signal.SIGINT) if in_main_thread else None
-    if not callable(handler):
-        yield
-        return
-    received: list[Any] = []
+
+def _hold_back(number: int, frame: Any) -> None:
+    _received[number] = frame
+
+
+def _restore(number: int, handler: Any, inner: Any) -> None:
+    """Put back each handler of a chain, and call it if its signal came. Any of them may raise."""
     try:
-        signal.signal(signal.SIGINT, lambda *arguments: received.append(arguments))
-        yield
+        signal(number, handler)
     finally:
-        signal.signal(signal.SIGINT, handler)
-        if received:
-            handler(*received[0])
+        with_frame = [_received.pop(number)] if number in _received else ()
+        try:
+            if inner:
+                _restore(*inner)
+        finally:
+            if with_frame:
+                handler(number, *with_frame)
+
+
+class uninterrupted:
+    """Hold back signals until the block or the decorated function ends, then handle each once.
+
+    Blocks nest, and only the outermost does anything. The public `signal` module makes an enum of
+    each handler, which takes ten times as long.
+    """
+
+    _held: Any = None  # A signal, its handler, and the same for the one before.
+
+    def __enter__(self) -> None:
+        if getsignal(SIGINT) is _hold_back:
+            return
+        try:
+            for number in _SIGNALS:
+                if callable(handler := getsignal(number)) and handler is not _hold_back:
+                    self._held = number, handler, self._held
+                    signal(number, _hold_back)
+        except ValueError:  # Python sets and runs handlers in the main thread alone.
+            self._held = None
+        except BaseException:
+            self.__exit__(None, None, None)
+            raise
+
+    def __exit__(self, kind: object, value: object, traceback: object) -> None:
+        if self._held:
+            _restore(*self._held)
+
+    def __call__(self, function: Callable[P, T]) -> Callable[P, T]:
+        @functools.wraps(function)
+        def guarded(*args: P.args, **kwargs: P.kwargs) -> T:
+            with uninterrupted():
+                return function(*args, **kwargs)
+
+        return guarded

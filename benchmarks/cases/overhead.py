@@ -15,6 +15,7 @@ from benchmarks.libraries import TINYGRAD, TORCH_CPU, WGTENSOR
 CHAIN = 1_000
 # tinygrad submits each op on its own, so a longer chain would only make the run slower.
 TINYGRAD_CHAIN = 50
+READS = 100
 
 
 def tiny_op():
@@ -46,6 +47,22 @@ def tiny_op():
     ratios = [Ratio(WGTENSOR, "raw wgpu", 2.5), Ratio(WGTENSOR, TINYGRAD), *against_torch()]
     lengths = dict.fromkeys(contenders, CHAIN) | {TINYGRAD: TINYGRAD_CHAIN}
     return Case("one tiny eager op, in a chain of 1,000", contenders, ratios, ops_per_call=lengths)
+
+
+def readback():
+    data = floats(0, 16)
+
+    def in_wgtensor():
+        x = libraries.wgtensor.tensor(data)
+
+        def run():
+            return [x.numpy() for _ in range(READS)]
+
+        return Contender(run, lambda: None, lambda found: found[-1:], [data])
+
+    contenders = {WGTENSOR: in_wgtensor, "raw wgpu": lambda: raw.readbacks(data, READS)}
+    ratios, counts = [Ratio(WGTENSOR, "raw wgpu", 2)], dict.fromkeys(contenders, READS)
+    return Case("reading 16 floats back", contenders, ratios, ops_per_call=counts)
 
 
 def sparse_write():
@@ -98,4 +115,4 @@ def process_start():
     return Case("process start to first result", contenders, ratios)
 
 
-CASES = {case.__name__: case for case in (tiny_op, sparse_write, process_start)}
+CASES = {case.__name__: case for case in (tiny_op, readback, sparse_write, process_start)}

@@ -3,7 +3,6 @@
 import gc
 from contextlib import contextmanager, suppress
 
-import numpy as np
 import pytest
 
 import wgtensor as wt
@@ -135,12 +134,12 @@ def test_memory_is_reclaimed_from_the_cache_queued_work_and_cycles():
 
     opened = device.get()
     with limits(total_bytes=400 * MIB):  # A budget also holds for memory that queued work keeps.
-        opened.stream.write(take(260).block, 0, np.ones(4, np.uint32))
+        opened.stream.write(take(260).block, 0, memoryview(bytes(16)))
         take(330)
     assert not gpu.refusals
     wt.memory.empty_cache()
 
-    opened.stream.write(take(260).block, 0, np.ones(4, np.uint32))  # Cached, and in a queued copy.
+    opened.stream.write(take(260).block, 0, memoryview(bytes(16)))  # Cached, and in a queued copy.
     cycle = [take(330)]
     assert gpu.refusals and wt.memory.stats().cached_bytes == 0
     cycle.append(cycle)

@@ -185,6 +185,32 @@ def test_while_a_read_polls_a_gpu():
     press_ctrl_c_in_a_wait()
 
 
+@pytest.mark.parametrize("reads", [False, True])
+def test_a_handler_may_use_the_device_while_a_read_waits(reads, monkeypatch):
+    """As one does that saves a checkpoint when a cluster's scheduler warns of the job's end."""
+    x, ids, kept = wt.tensor([1.0, 2.0, 3.0]), wt.tensor([7], wt.int32) + 0, []
+    wait = waits.Waits.until_finished
+
+    def handler(*_):
+        if reads:
+            assert (x + 1).tolist() == [2, 3, 4]
+        kept.append(x[ids])
+
+    def signalled(self, submit):
+        monkeypatch.undo()
+        signal.raise_signal(signal.SIGUSR1)
+        wait(self, submit)
+
+    before = signal.signal(signal.SIGUSR1, handler)
+    try:
+        monkeypatch.setattr(waits.Waits, "until_finished", signalled)
+        assert (x + x).tolist() == [2, 4, 6]
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+    with pytest.raises(IndexError, match="7"):
+        kept[0].tolist()
+
+
 @in_new_process()
 def test_no_finalizer_of_a_submit_or_a_compile_can_swallow_it():
     signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -201,5 +227,5 @@ def test_no_finalizer_of_a_submit_or_a_compile_can_swallow_it():
     for _ in range(2 * stream.BATCH_DISPATCHES):
         x = x + wt.tensor([1.0, 2.0, 3.0])
     x.tolist()
-    assert {"GPUBuffer", "GPUCommandEncoder", "GPUShaderModule"} <= {name for name, _ in ended}
+    assert {"GPUBuffer", "GPUShaderModule"} <= {name for name, _ in ended}
     assert not [name for name, exposed in ended if exposed]

@@ -72,9 +72,12 @@ def test_submits_maps_and_errors():
     queue, buffer = native.Queue(raw), raw.create_buffer(size=16, usage="MAP_READ|COPY_DST")
 
     def submit():
-        encoder = raw.create_command_encoder()
-        encoder.clear_buffer(buffer)
-        return queue.submit(encoder.finish())
+        commands = native.Commands(raw)
+        encoder = commands.new_encoder()
+        commands.clear(buffer, encoder)
+        number = queue.submit(encoder)
+        commands.release(encoder)
+        return number
 
     def poll_until(is_done):
         while not is_done():

@@ -52,7 +52,7 @@ def submitted(monkeypatch):
 
     def record(self, *arguments):
         found.append(self._batches[0].work)
-        submit(self, *arguments)
+        return submit(self, *arguments)
 
     monkeypatch.setattr(stream.Stream, "_submit", record)
     return found

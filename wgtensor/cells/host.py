@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any, cast
 
 import numpy as np
@@ -30,6 +31,7 @@ from wgtensor.transforms.batching import Batched
 from wgtensor.transforms.history import detached
 
 
+@functools.lru_cache  # NumPy takes microseconds to give a dtype's name.
 def host_dtype(dtype: np.dtype[Any]) -> DType:
     """The dtype that host data gets, unless it is given one."""
     if dtype.kind not in "biuf" and dtype.name != "bfloat16":

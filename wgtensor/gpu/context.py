@@ -5,10 +5,11 @@ from __future__ import annotations
 import gc
 import os
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from operator import methodcaller
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
+import numpy.typing as npt
 import wgpu
 
 from wgtensor.errors import DeviceLostError, OutOfMemoryError, called_op, error
@@ -20,7 +21,7 @@ from wgtensor.gpu.heap import HeapFullError, create_buffer, create_query_set
 from wgtensor.gpu.pipelines import Pipeline, Pipelines
 from wgtensor.gpu.pool import Pool, default_limits
 from wgtensor.gpu.staging import STAGING_BYTES
-from wgtensor.gpu.stream import COPY_WORK_PER_BYTE, Dispatch, Span, Stream, Words
+from wgtensor.gpu.stream import COPY_WORK_PER_BYTE, Dispatch, Span, Stream
 from wgtensor.gpu.timing import Timer
 from wgtensor.interrupts import Lock, uninterrupted
 
@@ -120,13 +121,14 @@ class Device:
                 self._poison(buffer)
             return buffer
 
-    def upload(self, words: Words) -> Buffer:
-        self.require_room(words.nbytes)
+    def upload(self, data: memoryview) -> Buffer:
+        """`data` is of bytes, in whole words."""
+        self.require_room(len(data))
         with self.lock:
-            buffer = self.pool.take(words.nbytes)
-            for start in range(0, words.nbytes, STAGING_BYTES):
-                piece = words[start // 4 : (start + STAGING_BYTES) // 4]
-                self._with_room(piece.nbytes, self.stream.write, buffer.block, start, piece)
+            buffer = self.pool.take(len(data))
+            for start in range(0, len(data), STAGING_BYTES):
+                piece = data[start : start + STAGING_BYTES]
+                self._with_room(len(piece), self.stream.write, buffer.block, start, piece)
             buffer.written_in = self.faults.round.number
             self.uploads += 1
             return buffer
@@ -173,12 +175,13 @@ class Device:
             self._end_round([])
         return self.faults.add_check()
 
-    def read(self, buffer: Buffer, offset: int, nbytes: int) -> Words:
+    def read(self, buffer: Buffer, offset: int, nbytes: int) -> npt.NDArray[np.uint32]:
         """Wait for the bytes, and raise any error that affects them."""
         words = np.empty(nbytes // 4, np.uint32)
+        target = words.data.cast("B")
         for start in range(0, nbytes, STAGING_BYTES):
-            span = Span(buffer.block, offset + start, min(STAGING_BYTES, nbytes - start))
-            words[start // 4 : (start + span.nbytes) // 4] = self._wait([span], buffer)
+            span = buffer.block, offset + start, target[start : start + STAGING_BYTES]
+            self._wait([span], buffer)
         with self.lock:
             self.readbacks += 1
         return words
@@ -198,7 +201,7 @@ class Device:
     def _copy_now(self, *arguments: Any) -> None:
         """Submit all queued work and then the copy, ahead of the caller's own next submit."""
         try:
-            self.stream.submit_now(methodcaller("copy_buffer_to_buffer", *arguments))
+            self.stream.submit_now(partial(self.stream.commands.copy, *arguments))
         except wgpu.GPUValidationError as cause:
             if not native.is_device_lost(cause):
                 raise error(ValueError, " ".join(str(cause).split())) from None
@@ -251,40 +254,39 @@ class Device:
                 self.stream.append(piece, share, pipeline.uniform_bytes)
         return len(parts)
 
-    def _wait(self, spans: list[Span], read: Buffer | None) -> Words:
+    def _wait(self, spans: list[Span], read: Buffer | None) -> None:
         with self.lock:
-            words = self._end_round(spans)
-            if isinstance(words, faults.Failure):
-                raise faults.reported([words])
+            if (dropped := self._end_round(spans)) is not None:
+                raise faults.reported([dropped])
             if self.faults.has_failures:
                 self.faults.raise_for(read, self.pool.lent)
-            return words
 
-    def _end_round(self, spans: list[Span]) -> Words | faults.Failure:
-        """Finish all queued work, and learn how it went. Gives the spans, if all of it ran."""
+    def _end_round(self, spans: list[Span]) -> faults.Failure | None:
+        """Finish all queued work, fill the spans, and give the failure if not all of it ran."""
         if self.failure is not None:  # It was lost while this thread waited for the lock.
             raise type(self.failure)(*self.failure.args)
         stream, record = self.stream, self.fault_record
-        checks = len(self.faults.round.slots)
-        if checks:
-            spans = [Span(record.block, 0, checks * faults.SLOT_BYTES), *spans]
-        elif not spans and stream.is_proven():
-            return np.empty(0, np.uint32)
+        ending, dispatches = self.faults.round, self.dispatches
+        slots = bytearray(len(ending.slots) * faults.SLOT_BYTES)
+        if not slots and not spans and stream.is_proven():
+            return None
         try:
-            words = stream.read(spans)
+            stream.read([(record.block, 0, memoryview(slots)), *spans] if slots else spans)
         except wgpu.GPUError as cause:
             raise self._lost(cause) from None
-        slots, record.doubt = words[: checks * faults.SLOT_WORDS], None
-        if not stream.receipts.is_missing and not (checks and slots.any()):
+        if self.faults.round is not ending or self.dispatches != dispatches:
+            return self._end_round(spans)  # A signal's handler has used the device during the wait.
+        record.doubt = None
+        if not stream.receipts.is_missing and slots.count(0) == len(slots):
             self.faults.end_round(())
-            return words[len(slots) :]
+            return None
         with uninterrupted():
             stream.clear(record.block)
             if stream.receipts.is_missing:
                 stream.receipts.is_missing = False
                 return self.faults.end_dropped_round(self.pool.lent())
-            self.faults.end_round(slots.tolist())
-            return words[len(slots) :]
+            self.faults.end_round(memoryview(slots).cast("I"))
+            return None
 
     def _free(self, block: Block) -> None:
         # Dropping the references is safe while commands use the block; destroy() is not.

@@ -188,7 +188,8 @@ class Faults:
                 failure = Failure(site_numbered(site), value - 2**32 * (value >= 2**31), limit)
                 ended.failures[slot] = self._noted(failure, thread)
         ended.slots, self.round = [], Round(ended.number + 1)
-        self.is_active = self.has_failures = bool(self._alive)
+        if self.is_active:
+            self.is_active = self.has_failures = bool(self._alive)
 
     def end_dropped_round(self, buffers: Iterable[Buffer]) -> Failure:
         """Nobody knows which of the round's writes were made, so all count as lost."""
@@ -201,6 +202,7 @@ class Faults:
         return failure
 
     def _noted(self, failure: Failure, thread: object) -> Failure:
+        self.is_active = True
         self._alive.add(failure)
         self._caused.setdefault(thread, []).append(failure)
         return failure

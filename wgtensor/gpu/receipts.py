@@ -10,7 +10,6 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 import wgpu
 
 from wgtensor.gpu.heap import create_buffer
@@ -24,7 +23,7 @@ _USAGE = wgpu.BufferUsage
 
 class Receipts:
     def __init__(self, device: Any, commands: Commands) -> None:
-        self._copy = commands.copy
+        self._copy, self._clear = commands.copy, commands.clear
         self._tokens = create_buffer(device, 4 * TOKENS, _USAGE.MAP_WRITE | _USAGE.COPY_SRC, True)
         self._tokens.write_mapped(np.arange(TOKENS, dtype=np.uint32))
         self._tokens.unmap()
@@ -36,18 +35,16 @@ class Receipts:
     def encode(self, encoder: Any) -> None:
         """End a command buffer with this, and add to `count` once it is submitted."""
         if self._token == 1 and not self.count:  # The tokens are about to repeat.
-            encoder.clear_buffer(self._slots)
-        self._copy(encoder, self._tokens, 4 * self._token, self._slots, 4 * self.count, 4)
+            self._clear(self._slots, encoder)
+        self._copy(self._tokens, 4 * self._token, self._slots, 4 * self.count, 4, encoder)
 
     def encode_read(self, encoder: Any, readback: Any) -> int:
         """After `encode`, copy all receipts to the start of a buffer. Gives their bytes."""
-        self._copy(encoder, self._slots, 0, readback, 0, nbytes := 4 * (self.count + 1))
+        self._copy(self._slots, 0, readback, 0, nbytes := 4 * (self.count + 1), encoder)
         return nbytes
 
-    def checked(self, words: npt.NDArray[np.uint32]) -> npt.NDArray[np.uint32]:
-        """The words of that buffer, without the receipts."""
-        count = self.count
-        if words[:count].tolist().count(self._token) != count:
+    def check(self, found: bytes) -> None:
+        """`found` has what `encode_read` copied."""
+        if found != self._token.to_bytes(4, "little") * self.count:
             self.is_missing = True
         self.count, self._token = 0, self._token % (TOKENS - 1) + 1
-        return words[count:]

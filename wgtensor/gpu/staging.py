@@ -11,6 +11,7 @@ from typing import Any
 import wgpu
 
 from wgtensor.gpu.heap import create_buffer
+from wgtensor.gpu.native import Queue
 
 STAGING_BYTES = 2**24  # Larger transfers go in pieces.
 RESERVE_BYTES = 2**17
@@ -24,29 +25,33 @@ _FOR_READING = wgpu.BufferUsage.MAP_READ | wgpu.BufferUsage.COPY_DST
 class Staging:
     """The reserves are made while there is room. Submits and reads use them when there is none."""
 
-    def __init__(self, device: Any) -> None:
-        self._device = device
+    def __init__(self, device: Any, queue: Queue) -> None:
+        self._device, self._queue = device, queue
         self.write_reserve = create_buffer(device, RESERVE_BYTES, _FOR_WRITING)
         self.read_reserve = create_buffer(device, RESERVE_BYTES, _FOR_READING)
-        self._mapped: list[Any] = []  # Small uploads go on filling the last of these.
+        # Each with its bytes. Small uploads go on filling the last of these.
+        self._mapped: list[tuple[Any, memoryview]] = []
         self._used = 0
         self.readback: Any = None  # Kept from the last read, for the next.
 
-    def put(self, data: Any, nbytes: int) -> tuple[Any, int]:
-        """Copy data to a buffer, at an offset, that commands may copy it from after `unmap`."""
-        offset = self._used
-        if not self._mapped or offset + nbytes > self._mapped[-1].size:
-            buffer = create_buffer(self._device, max(nbytes, _SHARED_BYTES), _FOR_WRITING, True)
-            self._mapped.append(buffer)
-            offset = 0
+    def put(self, data: bytes | bytearray | memoryview) -> tuple[Any, int]:
+        """Copy bytes to a buffer, at an offset, that commands may copy them from after `unmap`."""
+        offset, nbytes = self._used, len(data)
+        if not self._mapped or offset + nbytes > len(self._mapped[-1][1]):
+            offset, size = 0, max(nbytes, _SHARED_BYTES)
+            buffer = create_buffer(self._device, size, _FOR_WRITING, True)
+            self._mapped.append((buffer, self._queue.mapped_bytes(buffer, size)))
         self._used = offset + nbytes + -nbytes % _MAP_ALIGNMENT
-        self._mapped[-1].write_mapped(data, offset)
-        return self._mapped[-1], offset
+        buffer, contents = self._mapped[-1]
+        contents[offset : offset + nbytes] = data
+        return buffer, offset
 
     def unmap(self) -> None:
         """Hand everything that was put over to the device, which frees it after its last use."""
         while self._mapped:
-            self._mapped.pop().unmap()
+            buffer, contents = self._mapped.pop()
+            contents.release()  # A debugger could still reach it through a traceback.
+            self._queue.unmap(buffer)
 
     def take_readback(self, nbytes: int) -> Any:
         """The caller gives it back unmapped, so an interrupted read leaves nothing half done."""

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from operator import methodcaller
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
-import numpy as np
-import numpy.typing as npt
 import wgpu
 
 from wgtensor.gpu import native
@@ -32,18 +30,10 @@ COPY_WORK_PER_BYTE = 4
 UNIFORM_ALIGNMENT = 256
 UNIFORM_RING_BYTES = RESERVE_BYTES
 
-Words = npt.NDArray[np.uint32]
 # A pipeline, its bind group, the parameters, the workgroups, and where to write timestamps.
-Dispatch = tuple[Pipeline, Any, bytes, int, dict[str, Any] | None]
+Dispatch = tuple[Pipeline, Any, bytes, int, tuple[Any, int] | None]
 Transfer = Callable[[Any], None]  # Records one command, such as a copy, on a command encoder.
-
-
-class Span(NamedTuple):
-    """Bytes of a block to read back."""
-
-    block: Block
-    offset: int
-    nbytes: int
+Span = tuple[Block, int, memoryview]  # A block, an offset in it, and the host's bytes to fill.
 
 
 class _Batch:
@@ -55,11 +45,6 @@ class _Batch:
         self.uniform_bytes = 0
         self.held_bytes = 0  # Staged or freed memory that the driver holds until this batch ends.
         self.review_at = review_at  # The work at which `advance` is next due.
-
-
-class _Submit(NamedTuple):
-    number: int
-    held_bytes: int
 
 
 class Stream:
@@ -76,11 +61,10 @@ class Stream:
         recent_peak: Callable[[], int],
         is_software: bool,
     ) -> None:
-        self._device = device
         self._recent_peak = recent_peak
         self.queue = native.Queue(device)
-        self._commands = native.Commands(device)
-        self.staging = Staging(device)
+        self.commands = native.Commands(device)
+        self.staging = Staging(device, self.queue)
         self.max_work = max_work
         usage = wgpu.BufferUsage.UNIFORM | wgpu.BufferUsage.COPY_DST
         self._uniforms = create_buffer(device, UNIFORM_RING_BYTES, usage)
@@ -89,9 +73,9 @@ class Stream:
             layout=uniform_layout, entries=[{"binding": 0, "resource": resource}]
         )
         self._batches = deque([self._new_batch()])  # All but the last are full.
-        self._in_flight: deque[_Submit] = deque()
+        self._in_flight: deque[int] = deque()  # The bytes that each of the latest submits holds.
         self.waits = Waits(self.queue, is_software)
-        self.receipts = Receipts(device, self._commands)
+        self.receipts = Receipts(device, self.commands)
 
     def append(self, command: Dispatch | Transfer, work: int, uniform_bytes: int = 0) -> bool:
         """Queue a command without calling the driver. Gives whether `advance` is due."""
@@ -120,11 +104,11 @@ class Stream:
         if self._holds_too_much(batch) or (is_worth_a_submit and self._is_idle()):
             self._submit_and_throttle()
 
-    def write(self, block: Block, offset: int, words: Words) -> None:
-        """Queue a copy of the words. Raises `HeapFullError`, and queues nothing, without room."""
-        nbytes = words.nbytes
-        source, start = self.staging.put(words, nbytes)
-        copy = methodcaller("copy_buffer_to_buffer", source, start, block.raw, offset, nbytes)
+    def write(self, block: Block, offset: int, data: memoryview) -> None:
+        """Queue a copy of the bytes. Raises `HeapFullError`, and queues nothing, without room."""
+        nbytes = len(data)
+        source, start = self.staging.put(data)
+        copy = partial(self.commands.copy, source, start, block.raw, offset, nbytes)
         is_due = self.append(copy, COPY_WORK_PER_BYTE * nbytes)
         self._batches[-1].held_bytes += nbytes
         del source, copy  # So the buffer ends in its submit, where Ctrl-C is put off.
@@ -132,7 +116,7 @@ class Stream:
             self.advance()
 
     def clear(self, block: Block) -> None:
-        self.append(methodcaller("clear_buffer", block.raw), COPY_WORK_PER_BYTE * block.size)
+        self.append(partial(self.commands.clear, block.raw), COPY_WORK_PER_BYTE * block.size)
 
     def note_freed(self, nbytes: int) -> None:
         batch = self._batches[-1]
@@ -146,22 +130,24 @@ class Stream:
         if self._holds_too_much(self._batches[-1]):
             self.advance()
 
-    def read(self, spans: Sequence[Span]) -> Words:
-        """Finish all queued work, and return the spans end to end.
+    def read(self, spans: Sequence[Span]) -> None:
+        """Finish all queued work, and fill the spans.
 
         They are not to be trusted if `receipts.is_missing` is then set.
         """
         while len(self._batches) > 1:
             self._submit_and_throttle()
         self._make_room_for_receipt()
-        nbytes = 4 * (self.receipts.count + 1) + sum([span.nbytes for span in spans])
+        nbytes = 4 * (self.receipts.count + 1)
+        for _, _, target in spans:
+            nbytes += len(target)
         try:
             readback = self.staging.take_readback(nbytes)
         except HeapFullError:
-            return self._read_through_reserve(spans)
-        words = self._read(spans, readback)
-        self.staging.readback = readback
-        return words
+            self._read_through_reserve(spans)
+        else:
+            self._read(spans, readback)
+            self.staging.readback = readback
 
     def is_proven(self) -> bool:
         """Whether all work so far is known to have run."""
@@ -178,11 +164,13 @@ class Stream:
         self._submit_all()
         self._make_room_for_receipt()
         with uninterrupted():
-            encoder = self._device.create_command_encoder()
-            transfer(encoder)
-            self.receipts.encode(encoder)
-            self._hand_over(encoder, 0)
-            del encoder
+            encoder = self.commands.new_encoder()
+            try:
+                transfer(encoder)
+                self.receipts.encode(encoder)
+                self._hand_over(encoder, 0)
+            finally:
+                self.commands.release(encoder)
         self._throttle()
 
     def _submit_all(self) -> None:
@@ -190,8 +178,12 @@ class Stream:
             self._submit_and_throttle()
 
     def wait_for_submitted(self) -> None:
-        self.waits.until_finished(self.queue.submitted)
-        self._in_flight.clear()
+        self._wait_for(self.queue.submitted)
+
+    def _wait_for(self, submit: int) -> None:
+        self.waits.until_finished(submit)
+        while len(self._in_flight) > self.queue.submitted - self.queue.finished:
+            self._in_flight.popleft()
 
     def _new_batch(self) -> _Batch:
         return _Batch(review_at=self.max_work // EARLY_WORK_DIVISOR)
@@ -201,7 +193,8 @@ class Stream:
 
     def _holds_too_much(self, batch: _Batch) -> bool:
         """Four batches share the limit, so that the GPU has work while the host waits for one."""
-        return 4 * batch.held_bytes >= self._max_held_bytes()
+        held = 4 * batch.held_bytes
+        return held >= MIN_BYTES_IN_FLIGHT and held >= self._max_held_bytes()
 
     def _is_idle(self) -> bool:
         if self._in_flight:
@@ -210,30 +203,37 @@ class Stream:
                 self._in_flight.clear()
         return not self._in_flight
 
-    def _read(self, spans: Sequence[Span], readback: Any) -> Words:
+    def _read(self, spans: Sequence[Span], readback: Any) -> None:
         """Only one batch may be waiting."""
-        self._submit(spans, readback)
-        nbytes = 4 * self.receipts.count + sum([span.nbytes for span in spans])
-        self.waits.until_mapped(readback, nbytes)
+        queue = self.queue
+        with uninterrupted():
+            nbytes = self._submit(spans, readback)
+            queue.request_map(readback, nbytes, for_writing=False)
+            submit, start = queue.submitted, 4 * self.receipts.count
+        self.waits.until_mapped()
+        if queue.submitted != submit:  # A signal's handler has used the device during the wait.
+            queue.unmap(readback)
+            return self.read(spans)
         self._in_flight.clear()
-        words = np.frombuffer(self.queue.mapped_bytes(readback, nbytes), np.uint32).copy()
-        self.queue.unmap(readback)
-        return self.receipts.checked(words)
+        with queue.mapped_bytes(readback, nbytes) as found:
+            receipts = found[:start].tobytes()
+            for _, _, target in spans:
+                target[:] = found[start : (start := start + len(target))]
+        queue.unmap(readback)
+        self.receipts.check(receipts)
 
-    def _read_through_reserve(self, spans: Sequence[Span]) -> Words:
+    def _read_through_reserve(self, spans: Sequence[Span]) -> None:
         self.finish()
         size = RESERVE_BYTES - 4 * MAX_RECEIPTS
         pieces = [
-            [Span(block, offset + start, min(size, nbytes - start))]
-            for block, offset, nbytes in spans
-            for start in range(0, nbytes, size)
+            [(block, offset + start, target[start : start + size])]
+            for block, offset, target in spans
+            for start in range(0, len(target), size)
         ]
-        parts = []
         # The reserve may hold any earlier token, so an empty read first leaves a known one there.
         for piece in [[], *pieces]:
             with uninterrupted():  # The reserve cannot be replaced if it is left mapped.
-                parts.append(self._read(piece, self.staging.read_reserve))
-        return np.concatenate(parts)
+                self._read(piece, self.staging.read_reserve)
 
     def _make_room_for_receipt(self) -> None:
         """A program that never reads has its receipts checked now and then. That needs no batch."""
@@ -244,46 +244,47 @@ class Stream:
 
     def _submit_and_throttle(self) -> None:
         self._make_room_for_receipt()
-        self._submit()
+        with uninterrupted():
+            self._submit()
         self._throttle()
 
     def _throttle(self) -> None:
         """Waits for the oldest submits only, so that the GPU keeps the newer ones to work on."""
-        in_flight, max_held_bytes = self._in_flight, self._max_held_bytes()
-        while (
-            len(in_flight) > MAX_SUBMITS_IN_FLIGHT
-            or sum([submit.held_bytes for submit in in_flight]) > max_held_bytes
-        ):
-            self.waits.until_finished(in_flight[0].number)
-            in_flight.popleft()
+        in_flight = self._in_flight
+        while len(in_flight) > MAX_SUBMITS_IN_FLIGHT or sum(in_flight) > self._max_held_bytes():
+            self._wait_for(self.queue.submitted - len(in_flight) + 1)
 
-    def _submit(self, spans: Sequence[Span] = (), readback: Any = None) -> None:
-        """Submit the oldest batch, followed by copies of the spans."""
-        # The inner call's locals end inside the block. Their finalizers would swallow Ctrl-C.
-        with uninterrupted():
-            self._submit_oldest(spans, readback)
+    def _submit(self, spans: Sequence[Span] = (), readback: Any = None) -> int:
+        """Submit the oldest batch, and copies of the spans. Gives the bytes of `readback` in use.
 
-    def _submit_oldest(self, spans: Sequence[Span], readback: Any) -> None:
-        batch = self._batches[0]
-        encoder = self._device.create_command_encoder()
-        if batch.uniform_bytes:
-            self._encode_uniforms(encoder, batch)
-        self._encode(encoder, batch)
-        self.receipts.encode(encoder)
-        position = readback and self.receipts.encode_read(encoder, readback)
-        for block, offset, nbytes in spans:
-            self._commands.copy(encoder, block.raw, offset, readback, position, nbytes)
-            position += nbytes
-        self.staging.unmap()
-        self._hand_over(encoder, batch.held_bytes)
+        The caller puts off Ctrl-C, which the finalizers of the batch's buffers would swallow too.
+        """
+        batch, commands, position = self._batches[0], self.commands, 0
+        encoder = commands.new_encoder()
+        try:
+            if batch.uniform_bytes:
+                self._encode_uniforms(encoder, batch)
+            if batch.commands:
+                commands.encode(batch.commands, self._uniform_group, UNIFORM_ALIGNMENT, encoder)
+            self.receipts.encode(encoder)
+            if readback is not None:
+                position = self.receipts.encode_read(encoder, readback)
+                for block, offset, target in spans:
+                    commands.copy(block.raw, offset, readback, position, len(target), encoder)
+                    position += len(target)
+            self.staging.unmap()
+            self._hand_over(encoder, batch.held_bytes)
+        finally:
+            commands.release(encoder)
         self._batches.popleft().commands.clear()  # A caller may still hold the batch.
         if not self._batches:
             self._batches.append(self._new_batch())
+        return position
 
     def _hand_over(self, encoder: Any, held_bytes: int) -> None:
-        # wgpu reports a lost device as an error in finish(), but aborts if it gets to a submit.
         self.waits.before_submit()
-        self._in_flight.append(_Submit(self.queue.submit(encoder.finish()), held_bytes))
+        self.queue.submit(encoder)
+        self._in_flight.append(held_bytes)
         self.receipts.count += 1
 
     def _encode_uniforms(self, encoder: Any, batch: _Batch) -> None:
@@ -294,44 +295,11 @@ class Stream:
         if not uniforms:  # An interrupt came before the dispatch was queued.
             return
         try:
-            source, start = self.staging.put(uniforms, len(uniforms))
+            source, start = self.staging.put(uniforms)
         except HeapFullError:
             source, start = self.staging.write_reserve, 0
-            self.waits.until_mapped(source, len(uniforms), for_writing=True)
+            self.queue.request_map(source, len(uniforms), for_writing=True)
+            self.waits.until_mapped()
             self.queue.mapped_bytes(source, len(uniforms))[:] = uniforms
             self.queue.unmap(source)
-        encoder.copy_buffer_to_buffer(source, start, self._uniforms, 0, len(uniforms))
-
-    def _encode(self, encoder: Any, batch: _Batch) -> None:
-        calls, handle = self._commands, native.handle
-        compute: Any = None
-        current, immediates = None, b""
-        timed = False
-        uniform_offset = 0
-        for command in batch.commands:
-            if not isinstance(command, tuple):
-                if compute is not None:
-                    compute.end()
-                    compute = None
-                command(encoder)
-                continue
-            pipeline, bind_group, params, workgroups, timestamps = command
-            if compute is None or timed or timestamps:  # A timed dispatch has a pass of its own.
-                if compute is not None:
-                    compute.end()
-                compute = encoder.begin_compute_pass(timestamp_writes=timestamps)
-                current, timed, target = None, timestamps is not None, handle(compute)
-            if pipeline is not current:
-                calls.set_pipeline(target, handle(pipeline.raw))
-                current, immediates = pipeline, b""
-            calls.set_bind_group(target, 0, handle(bind_group), 0, calls.no_offsets)
-            if pipeline.immediate:
-                if params != immediates:
-                    calls.set_immediates(target, 0, params, len(params))
-                    immediates = params
-            else:
-                calls.set_bind_group(target, 1, handle(self._uniform_group), 1, [uniform_offset])
-                uniform_offset += len(params) + -len(params) % UNIFORM_ALIGNMENT
-            calls.dispatch(target, workgroups, 1, 1)
-        if compute is not None:
-            compute.end()
+        self.commands.copy(source, start, self._uniforms, 0, len(uniforms), encoder)

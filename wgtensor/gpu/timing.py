@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from operator import methodcaller
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -30,19 +30,15 @@ class Timer:
         self._sets: list[Any] = []
         self._labels: list[tuple[str, str]] = []
 
-    def next_pair(self, op: str, kernel: str) -> dict[str, Any]:
-        """The `timestamp_writes` for the pass of one dispatch."""
+    def next_pair(self, op: str, kernel: str) -> tuple[Any, int]:
+        """The query set for one dispatch, and the first of its two places there."""
         index = 2 * len(self._labels) % QUERIES_PER_SET
         if index == 0:
             self._sets.append(self._device.new_query_set(QUERIES_PER_SET))
         self._labels.append((op, kernel))
-        return {
-            "query_set": self._sets[-1],
-            "beginning_of_pass_write_index": index,
-            "end_of_pass_write_index": index + 1,
-        }
+        return self._sets[-1], index
 
-    def repeat_pair(self) -> dict[str, Any]:
+    def repeat_pair(self) -> tuple[Any, int]:
         """The same, for one more piece of the last dispatch."""
         return self.next_pair(*self._labels[-1])
 
@@ -53,7 +49,7 @@ class Timer:
         for queries in self._sets:
             count = min(QUERIES_PER_SET, 2 * len(self._labels) - len(ticks))
             results = device.new_block(8 * count, "QUERY_RESOLVE|COPY_SRC")
-            resolve = methodcaller("resolve_query_set", queries, 0, count, results.raw, 0)
+            resolve = partial(device.stream.commands.resolve, queries, count, results.raw)
             device.stream.append(resolve, 0)
             words = device.read(Buffer(results, 8 * count, False), 0, 8 * count)
             ticks += words.view(np.uint64).tolist()

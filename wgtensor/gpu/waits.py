@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import os
 import time
-from typing import Any
 
 import wgpu
 
@@ -50,26 +49,23 @@ class Waits:
 
     def until_finished(self, submit: int) -> None:
         """Later submits go on running."""
-        while self._queue.finished < submit:
+        while (finished := self._queue.finished) < submit:
             if self._is_software:
                 with uninterrupted():
                     self._queue.block_until_next()
             else:
-                self._poll_for_next()
+                self._poll_for_more_than(finished)
 
-    def until_mapped(self, buffer: Any, nbytes: int, for_writing: bool = False) -> None:
-        """This also finishes all submits."""
-        with uninterrupted():
-            self._queue.request_map(buffer, nbytes, for_writing)
+    def until_mapped(self) -> None:
+        """For the queue's latest request. This also finishes all submits."""
         self.until_finished(self._queue.submitted)
         while not self._queue.is_mapped():  # At most once, unless another thread is polling too.
             self.poll()
             if not self._queue.is_mapped():
                 self._queue.raise_if_lost()
 
-    def _poll_for_next(self) -> None:
+    def _poll_for_more_than(self, finished: int) -> None:
         queue, waited, last = self._queue, 0.0, time.perf_counter()
-        finished = queue.finished
         self.poll()
         while queue.finished == finished:
             now = time.perf_counter()

@@ -32,31 +32,38 @@ def upload(data: npt.NDArray[Any], dtype: DType) -> Array:
     """`data` is already of `dtype`, in any memory order."""
     if not data.size:
         return from_bits(0, dtype, data.shape)
-    flat = np.ascontiguousarray(data, dtype.numpy).reshape(-1)
+    flat = np.ascontiguousarray(data, dtype.numpy).ravel()
     stored = flat.view(np.uint8)
     if dtype is bool_:
         stored = np.minimum(stored, 1)  # NumPy takes any other byte for True as well.
     if padding := -stored.size % 4:
-        stored = np.append(stored, np.zeros(padding, np.uint8))
-    buffer = devices.get().upload(stored.view(np.uint32))
+        stored = np.concatenate([stored, np.zeros(padding, np.uint8)])
+    buffer = devices.get().upload(stored.data)
     if dtype is int32 or dtype is int64:
         buffer.derived[HOST_SUMMARY] = _summarised(flat)
     return Array(buffer, dtype, row_major(data.shape))
 
 
 def _summarised(flat: npt.NDArray[Any]) -> Summary:
-    descent = _first_descent(flat[:256]) if flat.size > 256 else None
-    descent = _first_descent(flat) if descent is None else descent
-    low, total, top_negative = int(flat.min()), int(flat.sum(dtype=np.int64)), None
+    # On a small array, `argmin` takes a fraction of the time of `min`.
+    low, high = flat.item(flat.argmin()), flat.item(flat.argmax())
+    total = int(np.add.reduce(flat, dtype=np.int64))
+    descent = _first_descent(flat[:256], low) if flat.size > 256 else None
+    descent = _first_descent(flat, low) if descent is None else descent
+    if low >= 0:
+        return Summary(low, high, total, None, descent, low == 0)
+    top_negative = int(flat.view(f"u{flat.itemsize}").max()) - 256**flat.itemsize
+    return Summary(low, high, total, top_negative, descent, high >= 0 and not flat.all())
+
+
+def _first_descent(ids: npt.NDArray[Any], low: int) -> int | None:
     if low < 0:
-        top_negative = int(flat.view(f"u{flat.itemsize}").max()) - 256**flat.itemsize
-    high = int(flat.max())
-    return Summary(low, high, total, top_negative, descent, low <= 0 <= high and not flat.all())
-
-
-def _first_descent(ids: npt.NDArray[Any]) -> int | None:
-    descents = (ids >= 0) & (ids < np.maximum.accumulate(ids))
-    return int(ids[descents.argmax()]) if descents.any() else None
+        ids = ids[ids >= 0]
+    if ids.size < 2:
+        return None
+    descents = ids[1:] < ids[:-1]
+    first = descents.argmax()
+    return int(ids[first + 1]) if descents[first] else None
 
 
 def holds_zero(integers: Array) -> bool | None:
