@@ -5,7 +5,8 @@ import pytest
 
 import wgtensor as wt
 import wgtensor.nn.functional as F
-from tests.gpu.support import assert_close, counted, random_floats
+from tests.gpu.support import QUICK, assert_close, bits, counted, in_new_process, random_floats
+from wgtensor.gpu import device
 from wgtensor.primitives import attention
 
 pytestmark = pytest.mark.kernel
@@ -76,6 +77,56 @@ def test_a_row_of_the_lowest_float_is_not_hidden():
     arrays, bias = data(16, 20), random_floats(16, 20)
     bias[2], bias[3, :5] = np.finfo(np.float32).min, -np.inf
     check(arrays, reference(*arrays, bias), attn_mask=bias)
+
+
+def decoded(arrays, bias=0.0, **options):
+    """The cost of a forward pass with shared heads, whose result must be right and must repeat."""
+    q, k, v, upstream = arrays
+    repeated = [x.repeat(q.shape[-3] // k.shape[-3], -3) for x in (k, v)]
+    inputs = [wt.tensor(x) for x in (q, k, v)]
+    with counted() as cost:
+        output = F.scaled_dot_product_attention(*inputs, enable_gqa=True, **options)
+    assert_close(output, reference(q, *repeated, upstream, bias)[0], 3e-5)
+    assert bits(F.scaled_dot_product_attention(*inputs, enable_gqa=True, **options)) == bits(output)
+    return cost
+
+
+def shared_heads(heads, shared, queries, keys, *widths):
+    q, _, _, upstream = data(queries, keys, *widths, batch=(heads,))
+    return [q, *data(queries, keys, *widths, batch=(shared,))[1:3], upstream]
+
+
+@in_new_process(WGTENSOR_TUNING="hardware", WGTENSOR_BASELINE="1", **QUICK)
+def test_a_few_queries_split_their_keys():
+    stream, workgroups = device.get().stream, []
+    append = stream.append
+
+    def note(command, *others):
+        if isinstance(command, tuple):  # A dispatch, and not a copy.
+            workgroups.append(command[3])
+        return append(command, *others)
+
+    stream.append = note
+    for heads, shared in [(14, 2), (1, 1)]:
+        cost = decoded(shared_heads(heads, shared, 1, 2048, 64, 64))
+        assert cost.dispatches == 2 and max(workgroups) >= 128
+        assert cost.peak_bytes < 4 * 2048 * 64 / 2, "the keys are not copied"
+        print(heads, "heads:", max(workgroups), "workgroups")
+        workgroups.clear()
+
+    for keys in (1, 2, 31, 33, 256, 257, 530):
+        arrays, mask = shared_heads(4, 2, 3, keys, 40, 12), random_floats(3, keys) > -0.5
+        arrays[1][:, -1] *= 8  # The maximum grows at the last key.
+        mask[0], mask[1, : keys // 2] = False, False
+        cost = decoded(arrays, np.where(mask, 0, -np.inf), attn_mask=wt.tensor(mask))
+        assert cost.dispatches == 1 + (keys > 256) and cost.pipelines == (keys == 1)
+
+    bias = random_floats(3, 530)
+    bias[0], bias[1, 5:] = np.finfo(np.float32).min, -np.inf
+    decoded(arrays, bias, attn_mask=wt.tensor(bias))
+    arrays[1][0, 500] = np.nan  # It reaches the queries that see it, and no others.
+    found = F.scaled_dot_product_attention(*arrays[:3], wt.tensor(bias), enable_gqa=True).isnan()
+    assert found.all(2).tolist() == found.any(2).tolist() == [[1, 0, 1]] * 2 + [[0, 0, 0]] * 2
 
 
 @pytest.mark.usefixtures("_small_blocks")

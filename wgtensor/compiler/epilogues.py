@@ -13,9 +13,12 @@ from wgtensor.kernels import matmul
 from wgtensor.kernels.elementwise import realize
 from wgtensor.kernels.expression import Expr, NotAViewError, has_loop, nodes, relayout
 from wgtensor.kernels.layout import Shape
+from wgtensor.primitives.attention import Attention
+from wgtensor.primitives.averages import Average
 from wgtensor.primitives.elementwise import Elementwise
 from wgtensor.primitives.matmul import MatMul
-from wgtensor.primitives.views import Strided
+from wgtensor.primitives.reductions import Reduce
+from wgtensor.primitives.views import Concatenate, Strided
 
 # Nodes of the graph from a product to the end of its epilogue. Its operands stay alive meanwhile.
 MAX_DELAY = 12
@@ -23,19 +26,29 @@ MAX_OPERAND_NODES = 4
 
 # What a node is to an epilogue. A write ends one, since it could change the waiting operands.
 PRODUCT, STEP, RESHAPE, WRITE, OTHER = range(5)
+# These end one too, and have rules of their own in `fusion.py` and `row_totals.py`.
+TOTAL, SPREAD, JOIN, ATTENTION = range(5, 9)
+MOST_JOINED = 3  # Pieces of an inlined concatenation, each of which every element works out.
 
 
 def role_of(primitive: Operation, first_shape: Shape) -> int:
     if type(primitive) is MatMul:
         return PRODUCT
+    if type(primitive) in (Reduce, Average):
+        return TOTAL
+    if type(primitive) is Attention:
+        return ATTENTION
+    if type(primitive) is Concatenate:
+        return JOIN if len(primitive.starts) - 1 <= MOST_JOINED else OTHER
     if isinstance(primitive, Elementwise):
         # Each product's shader is large already, and a loop would count against its own.
         is_short = not primitive.code_size() or primitive.function in ("tanh", "erf", "sigmoid")
         return STEP if is_short and primitive.function != "copy" else OTHER
     if type(primitive) is Strided:
         layout = primitive.layout
-        keeps_order = layout.is_contiguous() and layout.size == prod(first_shape)
-        return RESHAPE if keeps_order else OTHER
+        if layout.size == prod(first_shape):
+            return RESHAPE if layout.is_contiguous() else OTHER
+        return SPREAD if layout.size > prod(first_shape) else OTHER
     return WRITE if isinstance(primitive, (Update, MultiUpdate)) else OTHER
 
 
@@ -74,6 +87,10 @@ class WaitingProduct(NamedTuple):
     def of(primitive: MatMul, a: Expr, b: Expr) -> WaitingProduct:
         return WaitingProduct(a, b, matmul.product_in_epilogue(*primitive.spec(a, b)))
 
+    @property
+    def exprs(self) -> list[Expr]:
+        return list(self)
+
     def followed_by(self, primitive: Any, args: Sequence[Any]) -> WaitingProduct | None:
         """None if the epilogue must end before this step."""
         if type(primitive) is not Strided:
@@ -89,6 +106,8 @@ class WaitingProduct(NamedTuple):
 
     def run(self) -> Expr:
         return matmul.matmul(self.a, self.b, epilogue=self.epilogue)
+
+    given_up = run
 
 
 def _small(expr: Expr) -> Expr:

@@ -4,29 +4,38 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from functools import lru_cache, partial
+from itertools import compress, count
 from math import prod
 from typing import Any, NamedTuple
 
-from wgtensor.compiler import epilogues
-from wgtensor.compiler.epilogues import WaitingProduct
-from wgtensor.compiler.graph import Graph, Result
-from wgtensor.compiler.in_place import free_base, free_buffers, realize_over
+from wgtensor.compiler import epilogues, row_totals
+from wgtensor.compiler.duplicates import without_duplicates
+from wgtensor.compiler.epilogues import ATTENTION, JOIN, RESHAPE, STEP, WaitingProduct
+from wgtensor.compiler.graph import Graph, Result, Step
+from wgtensor.compiler.in_place import buffers_read, free_base, free_buffers, realize_over
 from wgtensor.compiler.repeats import launched
-from wgtensor.core.inlining import inlinable, realize_all
+from wgtensor.compiler.row_totals import WaitingTotal
+from wgtensor.core.inlining import fits_one_kernel, inlinable, realize_all
 from wgtensor.core.primitive import MultiPrimitive, MultiUpdate, Update
 from wgtensor.dtypes import int64
+from wgtensor.gpu import device as devices
 from wgtensor.gpu.plan import Recording
-from wgtensor.kernels.array import Array
+from wgtensor.kernels import gather
+from wgtensor.kernels.array import Array, padded_bytes
 from wgtensor.kernels.elementwise import realize
 from wgtensor.kernels.expression import Apply, Expr, Lookup, bindings_of, nodes
+from wgtensor.primitives.averages import Average
 from wgtensor.primitives.elementwise import Elementwise
-from wgtensor.primitives.views import Strided
+from wgtensor.primitives.reductions import Reduce
+from wgtensor.primitives.views import Concatenate, Strided
 
 MAX_REPEATED_LOADS = 2  # An expression with more is stored if several kernels use it.
 MAX_REPEATED_NODES = 8
 # The longest chain of cheap ops that is left pending. Without a limit, a loop that reads its
 # result in every turn would compute all of its earlier turns again.
 MAX_PENDING_DEPTH = 16
+
+_WAITING = (WaitingProduct, WaitingTotal)
 
 
 class _Decision(NamedTuple):
@@ -36,6 +45,12 @@ class _Decision(NamedTuple):
     is_shared: bool  # Several kernels would compute it, so it is stored unless that is cheap.
     last_uses: tuple[int, ...]  # The arguments that nothing after this step needs.
     has_epilogue: bool  # It is a product that waits for the elementwise work after it.
+    is_lookup: bool  # It is a concatenation or a reshape whose one reader can do without a copy.
+    waits: bool = False  # It is a total, or work after one, that a later step's kernel will do.
+
+    @property
+    def is_put_off(self) -> bool:
+        return self.has_epilogue or self.is_lookup or self.waits
 
 
 class _Fusion(NamedTuple):
@@ -49,30 +64,33 @@ class _Fusion(NamedTuple):
 _Outline = tuple[bool, bool, tuple[int, ...], tuple[int, ...], int]
 
 
-def _outlines(graph: Graph, leaves: Sequence[Array]) -> tuple[_Outline, ...]:
-    shapes = [shape for _, _, shape in graph.steps] + [x.shape for x in reversed(leaves)]
+def _outlines(steps: Sequence[Step], leaves: Sequence[Array]) -> tuple[_Outline, ...]:
+    shapes = [shape for _, _, shape in steps] + [x.shape for x in reversed(leaves)]
     outlines: list[_Outline] = []
-    for primitive, args, shape in graph.steps:
+    for primitive, args, _ in steps:
         if type(primitive) is Result:
             outlines.append((False, False, args, args, epilogues.OTHER))
             continue
-        is_view, first = type(primitive) is Strided, shapes[args[0]] if args else ()
-        # Inlined beneath a broadcast, a value would be computed once for each copy.
-        widens = is_view and prod(shape) > prod(first)
+        role = epilogues.role_of(primitive, shapes[args[0]] if args else ())
+        # Beneath a broadcast, or as a key, an inlined value would be computed many times.
+        rereads = role in (epilogues.SPREAD, ATTENTION)
         in_memory: tuple[int, ...] = ()
         for place, arg in enumerate(args):
             if arg >= 0 and (
-                widens or place not in primitive.inlined or place in primitive.compares()
+                rereads or place not in primitive.inlined or place in primitive.compares()
             ):
                 in_memory += (arg,)
-        role = epilogues.role_of(primitive, first)
-        outlines.append((primitive.is_cheap, is_view, args, in_memory, role))
+        outlines.append((primitive.is_cheap, type(primitive) is Strided, args, in_memory, role))
     return tuple(outlines)
 
 
 @lru_cache(maxsize=256)
 def _decide(
-    graph: tuple[_Outline, ...], outputs: tuple[int, ...], held: tuple[int, ...], keeps_held: bool
+    graph: tuple[_Outline, ...],
+    outputs: tuple[int, ...],
+    held: tuple[int, ...],
+    keeps_held: bool,
+    may_overwrite: bool,
 ) -> _Fusion:
     """This depends on a graph's structure and not on its sizes, so new sizes find it cached."""
     stored: set[int] = set()
@@ -85,13 +103,15 @@ def _decide(
                 readers[position].add(reader)
         for position in in_memory:
             stored.add(bases[position])
-    ends = epilogues.find([role for *_, role in graph], readers, {*stored, *outputs, *held})
+    roles = [role for *_, role in graph]
+    ends = epilogues.find(roles, readers, {*stored, *outputs, *held})
     stored.update(ends.values())
     kept, pinned = _keeping(graph, stored, set(outputs), held, keeps_held)
     stored |= kept
     # For each value, the kernels that would compute it inline. The results count as one kernel.
     users: dict[int, set[int | None]] = {result: {None} for result in (*outputs, *kept)}
     multiplied: set[int] = set()  # The steps that a product would compute inline.
+    lookups: set[int] = set()
     backwards = []
     for position in reversed(range(len(graph))):
         is_cheap, is_view, args, _, role = graph[position]
@@ -99,7 +119,16 @@ def _decide(
         # A product reads an element many times, so it inlines only what nothing else needs.
         if position in multiplied and len(own) > 1 and not is_view:
             stored.add(position)
-        is_inlined = is_cheap and position not in stored
+        if len(readers[position]) == 1 and position not in kept and position not in outputs:
+            (reader,) = readers[position]
+            is_key = roles[reader] == ATTENTION and position in graph[reader][2][1:3]
+            # Such a reshape may repeat a shared head for each of the query's.
+            if role == RESHAPE and (is_key or (roles[reader] == RESHAPE and reader in lookups)):
+                lookups.add(position)
+            is_read_once = len(own) == 1 and position not in multiplied and position not in stored
+            if role == JOIN and roles[reader] == STEP and is_read_once:
+                lookups.add(position)
+        is_inlined = (is_cheap or position in lookups) and position not in stored
         if role == epilogues.PRODUCT or (is_inlined and position in multiplied):
             multiplied.update(args)
         last_uses = tuple({arg for arg in args if arg not in users})
@@ -109,8 +138,23 @@ def _decide(
             known = users.setdefault(arg, set())
             if len(known) < 2:  # Only "more than one" matters.
                 known |= own if is_inlined else {position}
-        backwards.append(_Decision(position in stored, len(own) > 1, last_uses, position in ends))
-    return _Fusion(backwards[::-1], kept, pinned)
+        kinds = position in ends, position in lookups
+        backwards.append(_Decision(position in stored, len(own) > 1, last_uses, *kinds))
+    decisions = backwards[::-1]
+    is_busy = [not outline[0] or position in stored for position, outline in enumerate(graph)]
+    # An output otherwise waits for the end, where it may take an input's buffer.
+    last_busy = max(compress(count(), is_busy), default=0)
+    last_outputs = [] if may_overwrite else [x for x in outputs if x > last_busy]
+    # A product's epilogue needs its other operands, so no total's chain may enter one.
+    free = list(roles)
+    for position in ends.values():
+        free[position] = epilogues.OTHER
+    needed = {*outputs, *held, *kept}
+    for *way, end in row_totals.find(free, readers, is_busy, {*stored, *last_outputs}, needed):
+        for position in way:
+            decisions[position] = decisions[position]._replace(waits=True)
+        decisions[end] = decisions[end]._replace(is_stored=True)
+    return _Fusion(decisions, kept, pinned)
 
 
 def _keeping(
@@ -144,13 +188,15 @@ def _keeping(
 
 def launch_graph(graph: Graph, leaves: Sequence[Array], recording: Recording) -> dict[int, Array]:
     """Launch the kernels into the recording. Gives the outputs and the kept steps, by place."""
-    fusion = _decide(_outlines(graph, leaves), graph.outputs, graph.held, graph.keeps_held)
+    steps, may_overwrite = without_duplicates(graph), not recording.inputs <= recording.read_only
+    outlines = _outlines(steps, leaves)
+    fusion = _decide(outlines, graph.outputs, graph.held, graph.keeps_held, may_overwrite)
     values: dict[int, Any] = {~number: leaf for number, leaf in enumerate(leaves)}
     recording.read_only.update([values[place].buffer for place in fusion.pinned])
     outputs = set(graph.outputs)
     last_writes: dict[Any, int] = {}
     for position, decision in enumerate(fusion.decisions):
-        primitive, places, _ = graph.steps[position]
+        primitive, places, _ = steps[position]
         args = list(map(values.__getitem__, places))
         for place in decision.last_uses:
             values.pop(place, None)
@@ -162,12 +208,14 @@ def launch_graph(graph: Graph, leaves: Sequence[Array], recording: Recording) ->
             result = primitive.run_donated(args[0], *inlinable(primitive, args)[1:])
         elif isinstance(primitive, MultiUpdate):
             result = _update_several(primitive, args, values.values(), recording)
-        elif (primitive.is_cheap and not decision.is_stored) or decision.has_epilogue:
+        elif (primitive.is_cheap and not decision.is_stored) or decision.is_put_off:
             result = _run_step(primitive, args, decision, position in outputs)
         else:
             run = partial(_run_step, primitive, args, decision, position in outputs)
-            exprs = [x for arg in args for x in (arg if type(arg) is WaitingProduct else (arg,))]
-            kinds = tuple(map(type, args))
+            exprs = [x for arg in args for x in (arg.exprs if type(arg) in _WAITING else (arg,))]
+            kinds = tuple(
+                [(x.combine, x.axes) if type(x) is WaitingTotal else type(x) for x in args]
+            )
             step = primitive, decision.is_stored, decision.is_shared, position in outputs, kinds
             result = launched(run, step, exprs, recording)
         if position not in decision.last_uses:
@@ -195,13 +243,19 @@ def _run_step(primitive: Any, args: Sequence[Any], decision: _Decision, is_outpu
         return realize_all(primitive.run(*inlinable(primitive, args)))
     if decision.has_epilogue:
         return WaitingProduct.of(primitive, *inlinable(primitive, args))
+    if decision.waits and isinstance(primitive, Reduce | Average):
+        args = inlinable(primitive, args)
+        if total := WaitingTotal.of(primitive, *args):
+            return total
     for arg in args:
-        if type(arg) is WaitingProduct:
-            if product := arg.followed_by(primitive, args):
-                return product.run() if decision.is_stored else product
-            result = arg.run()
+        if type(arg) in _WAITING:
+            if longer := arg.followed_by(primitive, args):
+                return longer.run() if decision.is_stored and not decision.waits else longer
+            result = arg.given_up()
             args = [result if each is arg else each for each in args]
             break
+    if decision.is_lookup and (found := _without_a_copy(primitive, args)) is not None:
+        return found
     is_copy = type(primitive) is Elementwise and primitive.function == "copy"
     if is_copy and args[0].dtype is primitive.dtype:
         expr = args[0]
@@ -212,6 +266,18 @@ def _run_step(primitive: Any, args: Sequence[Any], decision: _Decision, is_outpu
     if decision.is_stored or (decision.is_shared and not _worth_repeating(expr)):
         return realize(expr)
     return expr
+
+
+def _without_a_copy(primitive: Strided | Concatenate, args: Sequence[Expr]) -> Expr | None:
+    if isinstance(primitive, Strided):
+        x = args[0]
+        return gather.repeated(x, primitive.layout.shape) if type(x) is Array else None
+    found = gather.concatenated(args, primitive.axis, primitive.spec(*args).shape)
+    if found is None or not fits_one_kernel(nodes([found]), devices.get().max_bindings // 2):
+        return None
+    # Small slices are copied, which lets their buffers go.
+    held = sum([buffer.nbytes for buffer in set(buffers_read(found)) if buffer is not None])
+    return found if held <= padded_bytes(prod(found.shape), found.dtype) else None
 
 
 def _worth_repeating(expr: Expr) -> bool:

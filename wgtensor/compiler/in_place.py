@@ -30,7 +30,7 @@ def _may_write(array: Any, recording: Recording) -> bool:
     return is_planned and array.buffer not in recording.read_only
 
 
-def _buffers_read(value: Any) -> list[Buffer | None]:
+def buffers_read(value: Any) -> list[Buffer | None]:
     """Of an expression, or of the several arrays of one op."""
     if type(value) is Array:
         return [value.buffer]
@@ -53,7 +53,7 @@ def free_base(
     # The last write to this buffer left it no readers, so only newer values can be any.
     start = last_writes.get(base.buffer, -inf)
     recent = dict(takewhile(lambda item: item[0] >= start, reversed(later.items())))
-    readers = {id(x): x for x in (*args[1:], *recent.values()) if base.buffer in _buffers_read(x)}
+    readers = {id(x): x for x in (*args[1:], *recent.values()) if base.buffer in buffers_read(x)}
     if any(isinstance(x, list) for x in readers.values()):
         return False
     if SMALL_UPDATE * sum(prod(x.shape) for x in readers.values()) > prod(base.shape):
@@ -68,7 +68,7 @@ def free_base(
 def free_buffers(olds: Sequence[Any], readers: Sequence[Any], recording: Recording) -> set[Buffer]:
     """Those that are all of an old value, and that no other of the `readers` reads."""
     reads = Counter([x.buffer for x in readers if type(x) is Array])
-    reads.update([y for x in readers if type(x) is not Array for y in _buffers_read(x)])
+    reads.update([y for x in readers if type(x) is not Array for y in buffers_read(x)])
     return {
         x.buffer for x in olds if reads[x.buffer] == 1 and _may_write(x, recording) and x.is_whole()
     }

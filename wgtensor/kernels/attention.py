@@ -18,11 +18,11 @@ from wgtensor.kernels.work import FUNCTION
 
 TILE = 32
 WIDEST = 128  # A wider head's sums would not fit an invocation's registers.
-FEWEST_QUERIES = 16  # Fewer would leave most of a tile idle, and their scores are small anyway.
+FEWEST_QUERIES = 16  # Fewer would leave most of a tile idle: see attention_split.py.
 LOOP_CAP = 60_000  # lavapipe's, which all loops here share, since every invocation keeps in step.
 
 
-def is_tiled(batch: Shape, *operands: Array) -> bool:
+def is_tiled(batch: Shape, *operands: Expr) -> bool:
     """Whether these kernels can take a query, a key, a value and any further arrays."""
     (queries, key_width), (keys, value_width) = operands[0].shape[-2:], operands[2].shape[-2:]
     if tuning.current().team == 1 or queries < FEWEST_QUERIES or not keys * prod(batch):

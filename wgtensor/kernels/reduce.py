@@ -12,9 +12,9 @@ from wgtensor.kernels import teams, tuning
 from wgtensor.kernels.access import Access, lanes_for
 from wgtensor.kernels.array import Array, constant
 from wgtensor.kernels.elementwise import assembled
-from wgtensor.kernels.expression import Expr, permuted
+from wgtensor.kernels.expression import Expr, permuted, relayout_all
 from wgtensor.kernels.launch import empty, require_countable
-from wgtensor.kernels.layout import inverse
+from wgtensor.kernels.layout import Shape, inverse
 from wgtensor.kernels.splitting import Limit, Piece, capacity, pieces
 
 
@@ -38,14 +38,14 @@ def reduce(combine: str, expr: Expr, axes: tuple[int, ...], dtype: DType | None 
     if 0 in shape:
         return constant(identity(combine, dtype), dtype, kept_shape)
     require_countable(shape)
-    last = max((axis for axis, size in enumerate(shape) if size > 1), default=-1)
-    along_lanes = last in axes  # Lanes run along the last axis, whether it is reduced or kept.
+    along_lanes = _last_axis(shape) in axes  # Lanes run along that axis, be it reduced or kept.
     source = Access("source", [permuted(expr, kept + axes)], (len(kept), len(axes)), along_lanes)
     outputs, count = prod(kept_shape), prod(shape[axis] for axis in axes)
     widest = tuned.row_lanes if source.kind.has_lookup else 4  # Gathered rows share an index load.
-    lanes = lanes_for(widest, source)
-    if along_lanes:
-        lanes = next(count for count in (widest, 4, 1) if shape[last] % count == 0)
+    lanes = _reduced_lanes(shape) if along_lanes else lanes_for(widest, source)
+    # Wider loads are still added a step at a time, so that fusing a gather changes no bits.
+    is_wide = along_lanes and widest > 4 and shape[_last_axis(shape)] % widest == 0
+    loaded = widest // lanes if is_wide else 1
     steps = count // lanes if along_lanes else count
     team = teams.team_for(steps, tuned.reduce_chunk, tuned.team)
     if team > 1 and not along_lanes:
@@ -64,12 +64,15 @@ def reduce(combine: str, expr: Expr, axes: tuple[int, ...], dtype: DType | None 
         "columns": outputs // stored,
     }
     target = Access("sink", [partials], (2,))
+    reader = source.reader(arguments, loaded * lanes)
     variant: dict[str, Any] = {
-        "accessors": f"{source.reader(arguments, lanes)}\n{target.writer(arguments, stored)}",
+        "accessors": f"{reader}\n{target.writer(arguments, stored)}",
         "combine": combine,
         "type": dtype.wgsl,
         "lanes": lanes,
+        "loaded": loaded,
         "along_lanes": along_lanes,
+        "spreads": False,
     }
     work = outputs * (count * source.work + chunks * target.work)
     units = outputs * chunks // stored
@@ -79,6 +82,53 @@ def reduce(combine: str, expr: Expr, axes: tuple[int, ...], dtype: DType | None 
     layout = partials.layout.reshape(kept_shape)
     assert layout is not None
     return partials.seen_as(layout)
+
+
+def _last_axis(shape: Shape) -> int:
+    return max((axis for axis, size in enumerate(shape) if size > 1), default=-1)
+
+
+def _reduced_lanes(shape: Shape) -> int:
+    return 1 if shape[_last_axis(shape)] % 4 else 4
+
+
+def can_spread(shape: Shape, axes: tuple[int, ...]) -> bool:
+    """Whether one team would add up each whole row, with its lanes along it."""
+    if _last_axis(shape) not in axes or not 0 < prod(shape) <= INT_MAX:
+        return False
+    tuned, steps = tuning.current(), prod(shape[axis] for axis in axes) // _reduced_lanes(shape)
+    return steps <= tuned.team * tuned.reduce_chunk
+
+
+def reduce_and_spread(
+    combine: str, terms: Expr, axes: tuple[int, ...], of_row: Expr, elements: Expr
+) -> Array | None:
+    """`elements`, in one dispatch, for a shape that `can_spread`. None if it cannot be bound.
+
+    They read `of_row` as the supplied value 1. That is 1 long on the axes, and reads the terms'
+    total, with the bits that `reduce` gives, as the supplied value 0.
+    """
+    shape, tuned = terms.shape, tuning.current()
+    order = (*[axis for axis in range(len(shape)) if axis not in axes], *axes)
+    ranks, size = (len(shape) - len(axes), len(axes)), prod(shape)
+    parts = relayout_all([terms, of_row, elements], lambda x: x.broadcast(shape).permute(order))
+    source = Access("source", parts, ranks)
+    can_store = size * elements.dtype.itemsize <= devices.get().max_binding
+    if not source.fits or not can_store or of_row.dtype.words > 1:
+        return None
+    result = empty(shape, elements.dtype)
+    sink = Access("sink", [permuted(result, order)], ranks)
+    count, lanes = prod(shape[axis] for axis in axes), _reduced_lanes(shape)
+    steps = count // lanes
+    arguments: dict[str, Any] = {"steps": steps, "span": steps, "chunks": 1}
+    arguments |= identity_arguments(combine, terms.dtype)
+    readers: dict[str, Any] = {"source": parts[:1], "of_row": parts[1:2], "elements": parts[2:]}
+    code = f"{source.readers(arguments, lanes, readers)}\n{sink.writer(arguments, lanes)}"
+    variant: dict[str, Any] = {"accessors": code, "combine": combine, "type": terms.dtype.wgsl}
+    variant |= {"lanes": lanes, "loaded": 1, "along_lanes": True, "spreads": True}
+    team, work = teams.team_for(steps, tuned.reduce_chunk, tuned.team), 2 * source.work + sink.work
+    teams.launch_teams("reduce", size // count, team, variant, arguments, size * work)
+    return result
 
 
 def reduce_in_pieces(

@@ -1,8 +1,9 @@
 """Scaled dot-product attention, whose memory is linear in the length, forward and backward.
 
-A GPU runs the tiled kernels of `kernels/attention.py`. Where those do not apply, and on a software
-driver, the formulas here run on one block of queries at a time. Under a transform the gradient's
-formula runs whole and op by op, which gives higher derivatives.
+A GPU runs the tiled kernels of `kernels/attention.py` or, for a few queries, that of
+`kernels/attention_split.py`. Where those do not apply, and on a software driver, the formulas here
+run on one block of queries at a time. Under a transform the gradient's formula runs whole and op by
+op, which gives higher derivatives.
 """
 
 from __future__ import annotations
@@ -18,7 +19,9 @@ from wgtensor.core.primitive import MultiPrimitive, bind
 from wgtensor.core.value import Spec, Typed, Value
 from wgtensor.dtypes import bool_, float32
 from wgtensor.kernels import attention as tiled
+from wgtensor.kernels import attention_split as split
 from wgtensor.kernels.array import Array, constant
+from wgtensor.kernels.elementwise import realize
 from wgtensor.kernels.expression import Expr
 from wgtensor.kernels.layout import Layout, Shape, replaced
 from wgtensor.primitives import elementwise as ew
@@ -141,13 +144,19 @@ class _Attention(MultiPrimitive):
 
 @dataclass(slots=True, unsafe_hash=True)
 class Attention(_Attention):
+    inlined = (1, 2)  # Only as lookups of repeated heads: see `compiler/fusion.py`.
+
     def specs(self, query: Typed, key: Typed, value: Typed, *others: Typed) -> Sequence[Spec]:
         return [Spec(replaced(query.shape, len(query.shape) - 1, value.shape[-1]), query.dtype)]
 
-    def run(self, *args: Array) -> Sequence[Expr]:
+    def run(self, *args: Any) -> Sequence[Expr]:
         if tiled.is_tiled(args[0].shape[:-2], *args[:4]):
-            return [tiled.forward(call_on_level(Lazy(), self._operands, *args), args[0].dtype)]
-        return expressions([call_on_level(None, self._in_blocks, *args)])
+            forward = tiled.forward
+        elif not self.dropout and split.is_usable(*args[:4]):
+            forward = split.forward
+        else:
+            return expressions([call_on_level(None, self._in_blocks, *map(realize, args))])
+        return [forward(call_on_level(Lazy(), self._operands, *args), args[0].dtype)]
 
     def _in_blocks(
         self, query: Value, key: Value, value: Value, mask: Value, *words: Value

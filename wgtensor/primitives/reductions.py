@@ -56,7 +56,7 @@ class Reduce(Primitive):
     def gradient(self, position: int, g: Value, out: Any, x: Any) -> Value:
         if g.dtype.is_half and self.combine != "add":
             return gradient_in_float32(self, position, g, out, x)
-        kept = _kept_shape(x.shape, self.axes)
+        kept = kept_shape(x.shape, self.axes)
         g = reshape(g, kept)
         if self.combine == "add":
             return broadcast(g, x.shape)
@@ -100,13 +100,13 @@ class Softmax(Primitive):
         return softmax(x, self.axis + 1, self.log)
 
 
-def _kept_shape(shape: Shape, axes: Collection[int]) -> Shape:
+def kept_shape(shape: Shape, axes: Collection[int]) -> Shape:
     return tuple(1 if axis in axes else size for axis, size in enumerate(shape))
 
 
 def reduce(combine: str, x: Value, axes: tuple[int, ...], keepdim: bool = False) -> Value:
     primitive = Reduce(combine, axes)
-    shape = _kept_shape(x.shape, axes) if keepdim else primitive.spec(x).shape
+    shape = kept_shape(x.shape, axes) if keepdim else primitive.spec(x).shape
     return reshape(x if all(x.shape[axis] == 1 for axis in axes) else bind(primitive, x), shape)
 
 

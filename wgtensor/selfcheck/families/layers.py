@@ -75,6 +75,14 @@ def fused() -> Iterator[Case]:
     attend = _with_gradients(partial(functional.scaled_dot_product_attention, is_causal=True), 3)
     yield Case("attention", attend, [query, key, value], expected, ROUNDING, atol=2e-5)
 
+    query, key, value = normal(2, 1, 16), normal(2, 300, 16), normal(2, 300, 12)
+    weights = np.exp(query @ key.swapaxes(1, 2) / 4)
+    decoded, attend = (
+        weights @ value / weights.sum(2, keepdims=True),
+        functional.scaled_dot_product_attention,
+    )
+    yield Case("attention of one query", attend, [query, key, value], decoded, ROUNDING, atol=2e-5)
+
     starts = [normal(n, 3) for n in range(1, 6)]
     norm = np.sqrt(sum((each**2).sum() for each in starts))
     expected = tuple(each * (1 - 0.5 / norm) for each in starts)
