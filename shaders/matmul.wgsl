@@ -9,6 +9,9 @@ alias Vector = vec4<{{ type }}>;
 {{ b.declaration() }}
 {{ out.declaration() }}
 {% set buffers = {"a": a, "b": b} %}
+{% macro converted(name, bits) -%}
+Vector(bitcast<vec4<{{ buffers[name].dtype.wgsl }}>>({{ bits }}))
+{%- endmacro %}
 {% set unroll = 4 if "depth" in (a_vectors, b_vectors) else 1 %}
 
 {# How far an index moves along an axis. `merged` has those that stand for several, and how many. #}
@@ -40,18 +43,19 @@ fn {{ axis }}_reach(index{{ rank - 1 }}: u32) -> u32 {
 {% endfor %}
 {% if vectors == "depth" %}
 {% for n in range(count) %}
-        let {{ name }}_run{{ n }} = bitcast<Vector>({{ buffers[name].load("(%s_start%d + %s_at0) / 4u" % (name, n, name)) }});
+        let {{ name }}_run{{ n }} = {{ converted(name, buffers[name].load("(%s_start%d + %s_at0) / 4u" % (name, n, name))) }};
 {% endfor %}
 {% endif %}
 {% for step in range(unroll) %}
 {% for first in range(0, count, 4) %}
         let {{ name }}_{{ step }}_{{ first // 4 }} =
 {% if vectors == "outer" %}
-            bitcast<Vector>({{ buffers[name].load("(%s_start%d + %s_at%d) / 4u" % (name, first, name, step)) }});
+            {{ converted(name, buffers[name].load("(%s_start%d + %s_at%d) / 4u" % (name, first, name, step))) }};
 {% elif vectors == "depth" %}
             Vector({% for n in range(first, first + 4) %}{{ name }}_run{{ n }}[{{ step }}], {% endfor %});
 {% else %}
-            bitcast<Vector>(vec4({% for n in range(first, first + 4) %}{{ buffers[name].load("%s_start%d + %s_at%d" % (name, n, name, step)) }}, {% endfor %}));
+{% set words %}vec4({% for n in range(first, first + 4) %}{{ buffers[name].load("%s_start%d + %s_at%d" % (name, n, name, step)) }}, {% endfor %}){% endset %}
+            {{ converted(name, words) }};
 {% endif %}
 {% endfor %}
 {% endfor %}
@@ -66,7 +70,7 @@ fn run(tile: u32{{ ", member: u32" if shared }}) {
     let across = tile - band * params.across;
     let row = ({{ "down * %du + member" % workgroup if shared == "columns" else "down" }}) * {{ height }}u;
     let column = ({{ "across * %du + member" % workgroup if shared == "rows" else "across" }}) * {{ width }}u;
-{{ starts("a", a_vectors, height, "row", "params.m", "a_row") }}
+{{ starts("a", a_vectors, [height, 4]|max, "row", "params.m", "a_row") }}
 {{ starts("b", b_vectors, width, "column", "params.n", "b_column") }}
 {% for r in range(height) %}
     {% for q in range(width // 4) %}var sum_{{ r }}_{{ q }} = Vector(); {% endfor %}
@@ -74,7 +78,7 @@ fn run(tile: u32{{ ", member: u32" if shared }}) {
 {% endfor %}
     let end = min(params.k, (part + 1u) * params.depth);
     for (var at = part * params.depth; at < end; at += {{ unroll }}u) {
-{{ loads("a", a_vectors, height, "a_column") }}
+{{ loads("a", a_vectors, [height, 4]|max, "a_column") }}
 {{ loads("b", b_vectors, width, "b_row") }}
 {% for r in range(height) %}
 {% for step in range(unroll) %}

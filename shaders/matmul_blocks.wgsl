@@ -7,8 +7,9 @@ var<private> supplied0: vec4<u32>;
 {{ accessors }}
 
 {# Four rows or columns at each of four steps of the depth, loaded as vectors along whichever axis
-   allows it. Past the last row it is read again, and past `end` the values are 0. #}
-{% for name, along, size in (("a", a_along, "params.m"), ("b", b_along, "params.n")) %}
+   allows it. Past the last row it is read again, and past `end` the values are 0. Integers
+   become floats here if the product is of floats. #}
+{% for name, own, along, size in (("a", a_type, a_along, "params.m"), ("b", b_type, b_along, "params.n")) %}
 fn {{ name }}_block(matrix: u32, first: u32, at: u32, end: u32) -> array<Vector, 4> {
 {% for n in range(4) %}
 {% if along == "depth" %}
@@ -21,7 +22,7 @@ fn {{ name }}_block(matrix: u32, first: u32, at: u32, end: u32) -> array<Vector,
 {% endfor %}
     return array<Vector, 4>(
 {% for n in range(4) %}
-        bitcast<Vector>(select(vec4(0u), vec4({% for r in range(4) %}{{ "run%d[%d]" % ((r, n) if along == "depth" else (n, r)) }}, {% endfor %}), at{{ "" if along == "depth" else " + %du" % n }} < end)),
+        Vector(bitcast<vec4<{{ own }}>>(select(vec4(0u), vec4({% for r in range(4) %}{{ "run%d[%d]" % ((r, n) if along == "depth" else (n, r)) }}, {% endfor %}), at{{ "" if along == "depth" else " + %du" % n }} < end))),
 {% endfor %}
     );
 }

@@ -1,4 +1,4 @@
-// A product with few rows or few columns. A team owns a 4 x 4 tile over one part of the depth, and its
+// A product with few rows or few columns. A team owns a {{ height }} x 4 tile over one part of the depth, and its
 // members take turns at four steps each, so that even a small result keeps a GPU busy.
 {% import "team.wgsl" as team with context %}
 {% include "matmul_blocks.wgsl" %}
@@ -12,23 +12,24 @@ fn run(tile: u32, rank: u32, is_real: bool) {
     let entry = matrix - part * params.batch;
     let top = (band - matrix * params.down) * 4u;
     let left = (tile - band * params.across) * 4u;
-    {% for r in range(4) %}var sum{{ r }} = Vector(); {% endfor %}
+    {% for r in range(height) %}var sum{{ r }} = Vector(); {% endfor %}
 
     let end = min(params.k, (part + 1u) * params.depth);
     for (var at = part * params.depth + 4u * rank; at < end; at += 4u * {{ team.size }}) {
         let rows = a_block(entry, top, at, end);
         let columns = b_block(entry, left, at, end);
 {% for step in range(4) %}
-        {% for r in range(4) %}sum{{ r }} += rows[{{ step }}][{{ r }}] * columns[{{ step }}]; {% endfor %}
+        {% for r in range(height) %}sum{{ r }} += rows[{{ step }}][{{ r }}] * columns[{{ step }}]; {% endfor %}
 
 {% endfor %}
     }
     // FXC takes no barrier in a loop that also holds the stores' own.
-    {% for r in range(4) %}sum{{ r }} = across_team(sum{{ r }}); {% endfor %}
+    {% for r in range(height) %}sum{{ r }} = across_team(sum{{ r }}); {% endfor %}
 
-    for (var r = 0u; is_real && rank == 0u && r < 4u; r++) {
+    for (var r = 0u; is_real && rank == 0u && r < {{ height }}u; r++) {
         store(matrix, top + r, left, sum0);
-        sum0 = sum1; sum1 = sum2; sum2 = sum3;
+        {% for r in range(height - 1) %}sum{{ r }} = sum{{ r + 1 }}; {% endfor %}
+
     }
 }
 {{ team.per_team() }}

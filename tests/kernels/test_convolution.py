@@ -36,6 +36,16 @@ def test_tiles(x, weight, options):
     check(x, weight, **options)
 
 
+@pytest.mark.kernel
+def test_padding_is_zeros_in_every_layout():
+    x, weight = whole_numbers(2, 4, 5, 6), whole_numbers(3, 4, 3, 3)
+    expected = windows.convolution(x, weight, padding=(1, 2))
+    amid_nan = wt.tensor(np.pad(x, 1, constant_values=np.nan))[1:-1, 1:-1, 1:-1, 1:-1]
+    channels_last = wt.tensor(x.transpose(0, 2, 3, 1).copy()).permute(0, 3, 1, 2)
+    for each in (amid_nan, channels_last, wt.tensor(x[..., ::-1].copy())[..., ::-1]):
+        assert_equal(F.conv2d(each, wt.tensor(weight), padding=(1, 2)), expected)
+
+
 def test_depthwise_pointwise_and_patches():
     check((2, 5, 9, 9), (5, 1, 3, 3), groups=5, padding=1, stride=2)
     check((2, 8, 6, 6), (4, 8, 1, 1), stride=2)

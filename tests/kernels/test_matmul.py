@@ -7,8 +7,11 @@ import pytest
 
 import wgtensor as wt
 from tests.gpu.support import assert_equal, whole_numbers
+from wgtensor.cells.base import wrap
+from wgtensor.core.primitive import bind
 from wgtensor.gpu import device
 from wgtensor.kernels import matmul, matmul_hardware, tuning
+from wgtensor.primitives.matmul import MatMul
 
 pytestmark = pytest.mark.kernel
 
@@ -137,3 +140,26 @@ def test_an_epilogue_ends_at_a_reshape_that_is_no_view_and_at_the_binding_limit(
     found = wt.compile(layer)(*map(wt.tensor, (x, weight, bias, *terms)))
     assert_equal(found[0], (x @ weight + bias).ravel() * 2)
     assert_equal(found[1], x @ weight + terms.sum(0))
+
+
+@pytest.mark.parametrize("layout", ["rows", "columns"])
+def test_a_matrix_times_a_vector_on_either_side(layout):
+    for k, n in [(20, 8), (896, 36), (1100, 520)]:
+        check(1, k, n, "rows", layout)
+        check(n, k, 1, layout, "rows")
+    check(1, 132, 128, "rows", layout, batch=(3,))
+    check(128, 132, 1, layout, "rows", batch=(3,))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "m", "k", "n"),
+    [("float16", 1, 900, 20), ("float32", 17, 33, 19), ("int8", 20, 300, 24)],
+)
+def test_int8_weights_are_read_as_they_lie(dtype, m, k, n):
+    a = (whole_numbers(m, k) * 42).astype(dtype)
+    weight = np.random.default_rng(0).integers(-128, 128, (n, k), np.int8)
+
+    def layer(a, weight):
+        return wrap(bind(MatMul(widens=True), a._value(), weight.t()._value())) + 1
+
+    assert_equal(wt.compile(layer)(wt.tensor(a), wt.tensor(weight)), a.astype(int) @ weight.T + 1)

@@ -13,7 +13,7 @@ from wgtensor.dtypes import INT_MAX, DType, int64
 from wgtensor.kernels import matmul_hardware, matmul_software, tuning
 from wgtensor.kernels.array import Array, from_bits
 from wgtensor.kernels.elementwise import assembled
-from wgtensor.kernels.expression import Apply, converted
+from wgtensor.kernels.expression import Apply, Expr, converted, relayout
 from wgtensor.kernels.launch import empty
 from wgtensor.kernels.layout import Layout, Shape, row_major
 from wgtensor.kernels.matmul import MAX_PARTIALS, longest_part, product_in_epilogue
@@ -21,9 +21,9 @@ from wgtensor.kernels.reduce import reduce, reduce_in_pieces
 from wgtensor.kernels.splitting import Limit, Piece, capacity, pieces
 
 
-def contract(a: Array, b: Array, depth_rank: int) -> Array:
+def contract(a: Expr, b: Expr, depth_rank: int) -> Array:
     """(batch, rows..., depth...) and (batch, columns..., depth...) give a row-major array of
-    shape (batch, rows..., columns...)."""
+    shape (batch, rows..., columns...). On a software driver, both must be arrays."""
     rows, columns, depth = a.shape[1:-depth_rank], b.shape[1:-depth_rank], a.shape[-depth_rank:]
     shape, dtype = (a.shape[0], *rows, *columns), a.dtype
     if 0 in shape or 0 in depth:
@@ -56,13 +56,15 @@ def contract(a: Array, b: Array, depth_rank: int) -> Array:
     return assembled(shape, dtype, iter(parts), run, "add")
 
 
-def _in_box(operand: Array, axes: tuple[int, ...], box: Shape) -> Array:
-    strides = dict(zip(axes, operand.layout.strides, strict=True))
-    spread = tuple(strides.get(axis, 0) for axis in range(len(box)))
-    return operand.seen_as(Layout(box, spread, operand.layout.offset))
+def _in_box(operand: Expr, axes: tuple[int, ...], box: Shape) -> Expr:
+    def spread(layout: Layout) -> Layout:
+        strides = dict(zip(axes, layout.strides, strict=True))
+        return Layout(box, tuple(strides.get(axis, 0) for axis in range(len(box))), layout.offset)
+
+    return relayout(operand, spread)
 
 
-def _product(a: Array, b: Array, depth_rank: int, part: int, dtype: DType) -> Array:
+def _product(a: Expr, b: Expr, depth_rank: int, part: int, dtype: DType) -> Array:
     rows, columns, k = a.shape[1:-depth_rank], b.shape[1:-depth_rank], prod(a.shape[-depth_rank:])
     shape = (a.shape[0], *rows, *columns)
     arguments: dict[str, Any] = {"batch": shape[0], "m": prod(rows), "n": prod(columns), "k": k}
@@ -73,5 +75,6 @@ def _product(a: Array, b: Array, depth_rank: int, part: int, dtype: DType) -> Ar
         plain = product_in_epilogue(result.shape, result.dtype)
         matmul_hardware.contract(a, b, (1, depth_rank), plain, result, arguments)
     else:
+        assert isinstance(a, Array) and isinstance(b, Array)
         matmul_software.contract(a, b, depth_rank, result, arguments)
     return (reduce("add", result, (0,), dtype) if parts > 1 else result).seen_as(row_major(shape))

@@ -2,6 +2,9 @@
 
 With G groups, the input is (N, G, C, lengths...), the weight (G, O, C, taps...) and the output
 (N, G, O, counts...).
+
+A GPU reads both operands as they are, and tests each tap for the padding. A software driver pays
+for each load, so there one copy of each puts the channels side by side, in whole vectors.
 """
 
 from __future__ import annotations
@@ -11,12 +14,14 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from wgtensor.kernels import tuning
 from wgtensor.kernels.array import Array, constant, from_bits
 from wgtensor.kernels.contraction import contract
 from wgtensor.kernels.elementwise import copy, fill
+from wgtensor.kernels.expression import permuted
 from wgtensor.kernels.launch import require_countable
 from wgtensor.kernels.layout import Layout, moved_axes, replaced
-from wgtensor.kernels.windows import Slide, padded, sliding, windows
+from wgtensor.kernels.windows import Slide, padded, sliding, windows, windows_in_place
 
 
 def output(x: Array, weight: Array, slides: Sequence[Slide]) -> Array:
@@ -29,9 +34,13 @@ def weight_gradient(x: Array, y: Array, slides: Sequence[Slide]) -> Array:
     if 0 in x.shape or 0 in y.shape:
         return from_bits(0, x.dtype, (*y.shape[1:3], channels, *[s.taps for s in slides]))
     counts, taps = range(3, 3 + rank), range(3 + rank, 3 + 2 * rank)
+    left = _permuted(y, (1, 2, 0, *counts))
+    if tuning.current().team > 1:
+        return contract(
+            left, permuted(windows_in_place(x, slides), (1, 2, *taps, 0, *counts)), 1 + rank
+        )
     patches = _permuted(_patches(x, slides, y.shape[2]), (1, *taps, 2, 0, *counts))
-    result = contract(_permuted(y, (1, 2, 0, *counts)), patches, 1 + rank)
-    result = _permuted(result, moved_axes(3 + rank, 2 + rank, 2))
+    result = _permuted(contract(left, patches, 1 + rank), moved_axes(3 + rank, 2 + rank, 2))
     return result.seen_as(result.layout.narrow(2, 0, channels))
 
 
@@ -45,6 +54,9 @@ def _correlated(x: Array, weight: Array, slides: Sequence[Slide]) -> Array:
     outer = weight.shape[: -1 - rank]
     if 0 in x.shape or 0 in weight.shape or not all(s.windows for s in slides):
         return from_bits(0, x.dtype, (*outer, x.shape[0], *[s.windows for s in slides]))
+    if tuning.current().team > 1:
+        axes = (1, 0, *range(3, 3 + rank), 2, *range(3 + rank, 3 + 2 * rank))
+        return contract(weight, permuted(windows_in_place(x, slides), axes), 1 + rank)
     patches = _patches(x, slides, math.prod(outer[1:]))
     order = moved_axes(len(weight.shape), len(outer), len(weight.shape) - 1)
     if patches.shape[2] > 1 and math.prod(outer[1:]) > 1 and math.prod(weight.shape[-rank:]) > 1:
@@ -54,11 +66,7 @@ def _correlated(x: Array, weight: Array, slides: Sequence[Slide]) -> Array:
 
 
 def _patches(x: Array, slides: Sequence[Slide], outputs: int) -> Array:
-    """(N, G, C, counts..., taps...), where C may have grown by channels of zeros.
-
-    A product reads each element once for every tap, so one copy that puts the channels side by
-    side, in whole vectors, pays for itself.
-    """
+    """(N, G, C, counts..., taps...), where C may have grown by channels of zeros."""
     channels = x.shape[2]
     if channels == 1 or outputs == 1 or all(s.taps == 1 for s in slides):
         return windows(x, slides)

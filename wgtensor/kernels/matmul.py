@@ -35,12 +35,23 @@ def product_in_epilogue(shape: Shape, dtype: DType) -> Expr:
     return converted(Supplied(0, shape, dtype.compute, varies=True), dtype)
 
 
-def matmul(a: Expr, b: Expr, dtype: DType | None = None, epilogue: Expr | None = None) -> Array:
-    """(batch..., M, K) times (batch..., K, N), stored as `dtype`, by default the operands'.
+def _dtype_of_product(epilogue: Expr) -> DType:
+    """The one that `product_in_epilogue` was given, or one that the epilogue rounds to at once."""
+    parts = nodes([epilogue])
+    users = [x for x in parts if isinstance(x, Apply) and Supplied in map(type, x.operands)]
+    if users and all(x.function == "convert" and x.dtype is users[0].dtype for x in users):
+        return users[0].dtype
+    return next(x.dtype for x in parts if isinstance(x, Supplied))
 
+
+def matmul(a: Expr, b: Expr, dtype: DType | None = None, epilogue: Expr | None = None) -> Array:
+    """(batch..., M, K) times (batch..., K, N), stored as `dtype`, by default that of `a`.
+
+    If `a` is of floats, `b` may be of narrow integers, which are converted as they are loaded.
     With an expression of `product_in_epilogue`, the result is that expression instead.
     """
-    dtype, is_hardware = dtype or a.dtype, tuning.current().team > 1
+    dtype = (dtype or a.dtype) if epilogue is None else _dtype_of_product(epilogue)
+    is_hardware = tuning.current().team > 1
     *batch_shape, m, k = a.shape
     n, batch = b.shape[-1], prod(batch_shape)
     shape, size, limit = (*batch_shape, m, n), batch * m * n, devices.get().max_binding

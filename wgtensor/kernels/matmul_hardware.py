@@ -17,38 +17,57 @@ from wgtensor.kernels.work import WORD
 TILE = 64
 SKINNY = 16  # A product with fewer rows or columns than this has no use for a tile.
 FEW_TILES = 64  # With fewer, a GPU would have idle cores, so the tiles are made smaller.
-ENOUGH_INVOCATIONS = 2**16
+ENOUGH_INVOCATIONS = 128 * teams.WORKGROUP
+SHORT_SUM = 16  # Steps of the depth that are not worth sharing.
 CHEAP_WORK = 2 * WORD  # An element of no more work than this may be computed any number of times.
 
 
 def team_for(batch: int, m: int, n: int, k: int) -> int:
-    """How many invocations share the depth of each sum."""
-    if min(m, n) >= SKINNY:
+    """How many invocations share the depth of each sum.
+
+    A small result gets teams large enough to fill a GPU, down to one vector of the depth for each
+    member. A large one still gets small teams, whose members load a long row side by side.
+    """
+    if min(m, n) >= SKINNY or k <= SHORT_SUM:
         return 1
     tiles = batch * -(-m // 4) * -(-n // 4)
-    most = min(teams.largest_interleaved(tiles), teams.power_of_two(ENOUGH_INVOCATIONS // tiles))
-    return teams.team_for(k, 16, most)
+    filling = min(teams.WORKGROUP, teams.power_of_two(-(-ENOUGH_INVOCATIONS // tiles)))
+    return max(teams.team_for(k, 4, filling), teams.team_for(k, 4 * SHORT_SUM, teams.NEIGHBOURS))
 
 
 def multiply(a: Expr, b: Expr, epilogue: Expr, out: Array, arguments: dict[str, Any]) -> None:
     """Store each part's products, of `arguments["depth"]` steps, through the epilogue."""
     rank = len(b.shape)
     columns = permuted(b, moved_axes(rank, rank - 1, rank - 2))
-    contract(a, columns, (rank - 2, 1), epilogue, out, arguments)
+    contract(a, columns, (rank - 2, 1), epilogue, out, arguments, may_store=True)
 
 
 def contract(
-    a: Expr, b: Expr, ranks: tuple[int, int], epilogue: Expr, out: Array, arguments: dict[str, Any]
+    a: Expr,
+    b: Expr,
+    ranks: tuple[int, int],
+    epilogue: Expr,
+    out: Array,
+    arguments: dict[str, Any],
+    may_store: bool = False,
 ) -> None:
-    """The operands are (batch..., outer..., depth...). `ranks` is of the batch and the depth."""
+    """The operands are (batch..., outer..., depth...). `ranks` is of the batch and the depth.
+
+    An expression is computed once for each tile that reads it. With `may_store`, a costly one is
+    stored first.
+    """
     batch, m, n, k = (arguments[name] for name in ("batch", "m", "n", "k"))
+    variant: dict[str, Any] = {"type": a.dtype.wgsl}
+    if n == 1:  # A column lies in memory as a row does, so one kernel serves both.
+        a, b, m, n = b, a, n, m
+        arguments |= {"m": m, "n": n}
     matrices, is_skinny = prod(out.shape) // (m * n), min(m, n) < SKINNY
     tile = 4 if is_skinny else TILE
     if not is_skinny and matrices * -(-m // tile) * -(-n // tile) < FEW_TILES:
         tile //= 2
     down, across = -(-m // tile), -(-n // tile)
-    left, a_along = _operand("a", a, ranks, across)
-    right, b_along = _operand("b", b, ranks, down)
+    left, a_along = _operand("a", a, ranks, across, may_store)
+    right, b_along = _operand("b", b, ranks, down, may_store)
     last, sink = (
         Access(x, [y], (len(y.shape),)) for x, y in (("epilogue", epilogue), ("sink", out))
     )
@@ -58,25 +77,33 @@ def contract(
         right.reader(arguments, 4 if b_along else 1),
     ]
     code += last.reader(arguments, lanes), sink.writer(arguments, lanes)
-    variant: dict[str, Any] = {"accessors": "\n".join(code), "type": a.dtype.wgsl, "lanes": lanes}
+    variant |= {"accessors": "\n".join(code), "lanes": lanes}
+    variant |= {"a_type": a.dtype.wgsl, "b_type": b.dtype.wgsl}
     variant |= {"a_along": a_along, "b_along": b_along, "tile": tile}
     arguments |= {"down": down, "across": across}
     tiles, depth = matrices * down * across, min(k, arguments["depth"])
     work = tiles * tile * (depth * (tile + left.work + right.work) + tile * (last.work + WORD))
     if is_skinny:
         team, takes_turns = team_for(batch, m, n, k), (a_along if m > n else b_along) != "depth"
+        variant["height"] = 1 if m == 1 else tile
         teams.launch_teams("matmul_skinny", tiles, team, variant, arguments, work, takes_turns)
     else:
         launch("matmul_tiled", tiles * 2 * tile, variant, arguments, work, workgroup=2 * tile)
 
 
-def _operand(name: str, x: Expr, ranks: tuple[int, int], repeats: int) -> tuple[Access, str]:
-    """The access to an operand, and the axis of its vectors, if it has any.
+def _operand(
+    name: str, x: Expr, ranks: tuple[int, int], repeats: int, may_store: bool
+) -> tuple[Access, str]:
+    access, along = _vector_access(name, x, ranks)
+    is_costly = not along or (repeats > 2 and access.work > CHEAP_WORK)
+    if may_store and is_costly and not isinstance(x, Array):
+        return _vector_access(name, realize(x), ranks)
+    return access, along
 
-    An expression is computed once for each tile that reads it, so a costly one is stored first.
-    """
+
+def _vector_access(name: str, x: Expr, ranks: tuple[int, int]) -> tuple[Access, str]:
+    """The access to an operand, and the axis of its vectors, if it has any."""
     batch_rank, depth_rank = ranks
-    outer, depth = x.shape[-1 - depth_rank], x.shape[-1]
     arrays = [
         each.table if isinstance(each, Lookup) else each
         for each in nodes([x])
@@ -85,11 +112,9 @@ def _operand(name: str, x: Expr, ranks: tuple[int, int], repeats: int) -> tuple[
     lies_outward = any(
         x.layout.strides[-1 - depth_rank] == 1 != x.layout.strides[-1] for x in arrays
     )
-    along = "" if outer % 4 else "outer"
-    if not depth % 4 and not (along and lies_outward):
-        along = "depth"
     groups = batch_rank, len(x.shape) - batch_rank - depth_rank, depth_rank
-    access = Access(name, [x], groups, 1 if along == "outer" else 2)
-    if not isinstance(x, Array) and (not along or (repeats > 2 and access.work > CHEAP_WORK)):
-        return _operand(name, realize(x), ranks, repeats)
-    return access, along
+    for along in ("outer", "depth") if lies_outward else ("depth", "outer"):
+        access = Access(name, [x], groups, 1 if along == "outer" else 2)
+        if not access.run % 4:
+            return access, along
+    return access, ""

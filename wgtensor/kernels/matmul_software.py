@@ -19,13 +19,14 @@ from wgtensor.kernels.work import WORD
 
 TILE = 16, 8  # Rows and columns, in registers.
 SIMD_LANES = 8  # Invocations that lavapipe runs in step.
+LARGE_MATRIX = 2**14  # From this size, its product with a single row is worth a shader of its own.
 
 
 def multiply(a: Array, b: Array, out: Array, arguments: dict[str, Any]) -> None:
     """Store each part's products, of `arguments["depth"]` steps."""
     a_axis, b_axis = _vector_axis(_bind("a", a, arguments)), _vector_axis(_bind("b", b, arguments))
     vectors = ("", "outer", "depth")[a_axis], ("", "depth", "outer")[b_axis]
-    _launch(a.dtype, vectors, (), out, arguments)
+    _launch((a.dtype, b.dtype), vectors, (), out, arguments)
 
 
 def contract(a: Array, b: Array, depth_rank: int, out: Array, arguments: dict[str, Any]) -> None:
@@ -47,7 +48,7 @@ def contract(a: Array, b: Array, depth_rank: int, out: Array, arguments: dict[st
             vectors.append("depth")
         else:
             vectors.append("outer" * _has_vectors(outer, [batch, *depth], layout.offset))
-    _launch(a.dtype, vectors, tuple(ranks), out, arguments)
+    _launch((a.dtype, b.dtype), vectors, tuple(ranks), out, arguments)
 
 
 def _bind_axis(name: str, dims: Dims, arguments: dict[str, Any]) -> None:
@@ -66,7 +67,7 @@ def _has_vectors(along: Dims, others: Dims, offset: int) -> bool:
 
 
 def _launch(
-    dtype: DType,
+    dtypes: tuple[DType, DType],
     vectors: Sequence[str],
     merged_axes: tuple[tuple[str, int], ...],
     out: Array,
@@ -76,6 +77,8 @@ def _launch(
     is_large = arguments["batch"] * m * n * arguments["k"] >= tuning.SMALL_MATMUL
     height = TILE[0] if is_large and m > 8 else 4
     width = TILE[1] if is_large and n > 4 else 4
+    if m == 1 and n * arguments["k"] >= LARGE_MATRIX:
+        height = 1
     down, across = -(-m // height), -(-n // width)
     # Where a workgroup shares its rows or columns, recent lavapipe loads them once for all lanes.
     shared = ""
@@ -86,7 +89,7 @@ def _launch(
     elif shared == "columns":
         down = -(-down // SIMD_LANES)
     variant: dict[str, Any] = {
-        **_buffers(dtype, out.dtype, bool(vectors[0]), bool(vectors[1]), n % 4 == 0),
+        **_buffers(*dtypes, out.dtype, bool(vectors[0]), bool(vectors[1]), n % 4 == 0),
         "height": height,
         "width": width,
         "a_vectors": vectors[0],
@@ -138,7 +141,7 @@ def _vector_axis(layout: Layout) -> int:
 
 
 @functools.cache
-def _buffers(given: DType, result: DType, *in_fours: bool) -> dict[str, Any]:
+def _buffers(left: DType, right: DType, result: DType, *in_fours: bool) -> dict[str, Any]:
     """The part of a variant that follows from the dtypes of the operands and of the result."""
-    a, b = Stored("a", given, False, in_fours[0]), Stored("b", given, False, in_fours[1])
-    return {"type": given.wgsl, "a": a, "b": b, "out": Stored("out", result, True, in_fours[2])}
+    a, b = Stored("a", left, False, in_fours[0]), Stored("b", right, False, in_fours[1])
+    return {"type": left.wgsl, "a": a, "b": b, "out": Stored("out", result, True, in_fours[2])}

@@ -12,30 +12,36 @@ from wgtensor.core.value import Spec, Typed, Value
 from wgtensor.kernels import matmul as matmul_kernel
 from wgtensor.kernels.expression import Expr
 from wgtensor.kernels.layout import Shape, inverse
-from wgtensor.primitives.elementwise import broadcast_shapes
-from wgtensor.primitives.views import move_axis, permute, reshape
+from wgtensor.primitives.elementwise import broadcast_shapes, cast
+from wgtensor.primitives.views import all_mapped, move_axis, permute, reshape
 
 
 @dataclass(slots=True, unsafe_hash=True)
 class MatMul(Primitive):
-    """Its operands have the same batch axes."""
+    """Its operands have the same batch axes.
 
+    If it `widens`, `b` is of narrow integers, and the result stays in the compute dtype of `a`.
+    """
+
+    widens: bool = False
     inlined = EVERY_ARGUMENT
 
     def spec(self, a: Typed, b: Typed) -> Spec:
-        return Spec((*a.shape[:-1], b.shape[-1]), a.dtype)
+        return Spec((*a.shape[:-1], b.shape[-1]), a.dtype.compute if self.widens else a.dtype)
 
     def run(self, a: Expr, b: Expr) -> Expr:
-        return matmul_kernel.matmul(a, b)
+        return matmul_kernel.matmul(a, b, self.spec(a, b).dtype)
 
     def saves(self, position: int) -> Collection[int]:
         return (1 - position,)
 
     def gradient(self, position: int, g: Value, out: Any, a: Any, b: Any) -> Value:
+        if self.widens:  # Only `a` can be of floats.
+            return cast(bind(self, g, transposed(b)), a.dtype)
         return matmul(transposed(a), g) if position else matmul(g, transposed(b))
 
     def batch(self, size: int, mapped: Sequence[bool], a: Value, b: Value) -> Value:
-        return matmul(a, b)
+        return bind(self, *all_mapped(size, mapped, (a, b))) if self.widens else matmul(a, b)
 
 
 def transposed(x: Value) -> Value:
