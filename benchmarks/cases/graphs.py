@@ -1,4 +1,4 @@
-"""Building and sampling graphs: how the cost grows from 100,000 to a million nodes."""
+"""Building and sampling graphs: how the cost grows with ten times the nodes."""
 
 import functools
 
@@ -45,6 +45,39 @@ def radius_graph():
     return _case(f"radius_graph in 3 dims, about {DEGREE} neighbours each", contender, GROWTH)
 
 
+def _knn_graph(title, draw):
+    """`draw` gives points whose near neighbours' squared distances are exact in float32."""
+    k, sizes = 16, {"100,000": 10**5, "10,000": 10**4}
+
+    def contender(size):
+        points = draw(size)
+        # SciPy breaks ties in its own way, so it finds more, which are then put in order.
+        near = KDTree(points).query(points, 2 * k)[1]
+        squares = ((points[near] - points[:, None]) ** 2).sum(2).astype(float)
+        squares[near == np.arange(size)[:, None]] = np.inf
+        sources = np.take_along_axis(near, np.lexsort((near, squares))[:, :k], 1)
+        expected = np.stack([sources.ravel(), np.arange(size).repeat(k)])
+        x = wt.tensor(points, dtype=wt.float32)
+        run = lambda: (wt.graph.knn_graph(x, k),)  # noqa: E731
+        return _exactly(libraries.wgtensor.contender(run, [expected]))
+
+    contenders = {name: functools.partial(contender, size) for name, size in sizes.items()}
+    ratios = [Ratio(*sizes, 15), Ratio(*sizes, 12, of="memory")]
+    return Case(f"knn_graph in 3 dims, {k} neighbours, {title}", contenders, ratios)
+
+
+def knn_graph():
+    return _knn_graph("uniform", lambda size: integers(0, 4096, size, 3))
+
+
+def knn_graph_clustered():
+    def draw(size):
+        offsets = np.random.default_rng(0).normal(4096, 200, (size, 3)).round()
+        return offsets / 4.0 ** integers(1, 8, size, 1)
+
+    return _knn_graph("8 clusters, each 64 times as dense as the last", draw)
+
+
 def coalesce():
     def contender(size):
         pairs = integers(0, size, 2, DEGREE * size)
@@ -80,4 +113,7 @@ def sample_neighbors():
     return _case(title, contender, [Ratio(*SIZES, 1.5)])
 
 
-CASES = {case.__name__: case for case in (radius_graph, coalesce, sample_neighbors)}
+CASES = {
+    case.__name__: case
+    for case in (radius_graph, knn_graph, knn_graph_clustered, coalesce, sample_neighbors)
+}

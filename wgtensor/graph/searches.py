@@ -4,21 +4,23 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple, cast
 
+from wgtensor.cells.host import to_host
 from wgtensor.core.lazy import fused
 from wgtensor.core.value import Value
 from wgtensor.dtypes import INT_MAX, int32
 from wgtensor.errors import error, named
-from wgtensor.graph import scaling, tiles
+from wgtensor.graph import scaling, tiles, trees
 from wgtensor.graph.arguments import batch_vector, immediate, point_list
 from wgtensor.kernels import grid_search
 from wgtensor.kernels.array import Array, constant
-from wgtensor.kernels.grid_search import Ball, Clouds
+from wgtensor.kernels.clouds import MOST_DIMS, Clouds
+from wgtensor.kernels.grid_search import Ball
 from wgtensor.kernels.layout import row_major
 from wgtensor.ops.arguments import TensorLike, int_of, long_tensor, one_of
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.reductions import reduce
 from wgtensor.primitives.sorting import search
-from wgtensor.primitives.views import concatenate, iota, strided, unsqueeze
+from wgtensor.primitives.views import concatenate, iota, narrow, strided, unsqueeze
 from wgtensor.tensor import Tensor
 
 
@@ -72,13 +74,29 @@ def _nearest(given: PointSearch, k: int, cosine: bool) -> Value:
     x: Value = given.x
     y: Value = given.y
     if cosine:
-        scaling.magnitudes(x, y)  # Unit vectors need no scale, but the coordinates must be finite.
+        scaling.magnitudes(x, y)  # The coordinates must be finite.
     scale = scaling.Scale() if cosine else scaling.for_ranking(x, y)
     if not (k and x.shape[0] and y.shape[0]):
         return constant(0, int32, (2, 0))
-    if cosine:
+    if cosine and x.shape[1] <= MOST_DIMS and not _has_zero_vector(x, y):
+        dims, are_same = x.shape[1], y is x
+        x = narrow(_on_sphere(x, 0), 1, 0, dims)
+        y = x if are_same else narrow(_on_sphere(y, 1), 1, 0, dims)
+        scale = scaling.for_ranking(x, y)
+    elif cosine:
         x, y = _on_sphere(x, 0), _on_sphere(y, 1)
-    return tiles.nearest(x, y, given.clouds(), scale, k, given.skips_self)
+    asked = x, y, given.clouds(), scale, k, given.skips_self
+    pairs = trees.nearest(*asked)
+    return tiles.nearest(*asked) if pairs is None else pairs
+
+
+def _largest_coordinates(x: Value) -> Value:
+    return reduce("maximum", ew.apply("abs", x), (1,), keepdim=True)
+
+
+def _has_zero_vector(x: Value, y: Value) -> bool:
+    sizes = concatenate([_largest_coordinates(x), _largest_coordinates(y)], 0)
+    return not to_host(reduce("minimum", sizes, (0, 1)))
 
 
 def _on_sphere(x: Value, side: int) -> Value:
@@ -87,7 +105,7 @@ def _on_sphere(x: Value, side: int) -> Value:
     A zero vector gets a further axis, one for points and one for queries, so that it is at a right
     angle to everything.
     """
-    largest = reduce("maximum", ew.apply("abs", x), (1,), keepdim=True)
+    largest = _largest_coordinates(x)
     is_zero = ew.eq(largest, 0)
     x = ew.div(x, ew.where(is_zero, 1, largest))
     further = ew.cast(ew.logical_and(is_zero, ew.eq(iota((1, 2), 1), side)), x.dtype)
@@ -104,7 +122,7 @@ def _within(given: PointSearch, ball: Ball, most: int) -> Value:
     _, largest = scaling.magnitudes(x, y)
     if not (most and x.shape[0] and y.shape[0]):
         return constant(0, int32, (2, 0))
-    if x.shape[1] <= grid_search.MOST_DIMS and ball.radius < grid_search.LARGEST_RADIUS:
+    if x.shape[1] <= MOST_DIMS and ball.radius < grid_search.LARGEST_RADIUS:
         return grid_search.pairs_within(x, y, given.clouds(), ball, most, given.skips_self)
     scale = scaling.for_ball(ball, largest)
     limit = ball.limit(scale.twos + scale.gap_twos)

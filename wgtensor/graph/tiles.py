@@ -12,7 +12,7 @@ from wgtensor.dtypes import INT_MAX, float32, int32
 from wgtensor.graph.adjacency import row_of, stacked
 from wgtensor.graph.scaling import Scale
 from wgtensor.kernels.array import constant
-from wgtensor.kernels.grid_search import Clouds
+from wgtensor.kernels.clouds import Clouds
 from wgtensor.ops.indexing.masks import ASCENDING, true_positions
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.indexing import gather, scatter

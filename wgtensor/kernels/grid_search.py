@@ -16,9 +16,9 @@ import numpy as np
 from wgtensor.dtypes import WORD_MASK, float32, int32, int64, to_bits
 from wgtensor.kernels import grouping
 from wgtensor.kernels.array import Array, constant
+from wgtensor.kernels.clouds import Clouds, in_order, indexed_columns, side_by_side
 from wgtensor.kernels.elementwise import concatenate, copy
-from wgtensor.kernels.expression import Apply, Expr, converted, narrowed, positions, with_ints
-from wgtensor.kernels.gather import gather
+from wgtensor.kernels.expression import Apply, Expr, converted, narrowed, with_ints
 from wgtensor.kernels.launch import empty, launch, require_countable
 from wgtensor.kernels.layout import row_major
 from wgtensor.kernels.reduce import reduce
@@ -27,7 +27,6 @@ from wgtensor.kernels.splitting import capacity
 from wgtensor.kernels.transfer import download
 from wgtensor.kernels.work import FUNCTION, SCATTERED_WORD
 
-MOST_DIMS = 3
 LARGEST_RADIUS = 2.0**126
 LARGEST_FLOAT = float(np.finfo(np.float32).max)
 STEPS = 1024  # Points for each query and dispatch.
@@ -46,14 +45,6 @@ class Ball(NamedTuple):
         """Squared distances with lower bits are inside, for gaps scaled by `2**twos`."""
         scaled = self.rounded * 2.0**twos
         return to_bits(scaled * scaled, float32) + (not self.is_open)
-
-
-class Clouds(NamedTuple):
-    """Columns that say where each point's cloud starts, and where each query's starts and ends."""
-
-    of_points: Array
-    first: Array
-    end: Array
 
 
 def pairs_within(
@@ -76,19 +67,20 @@ def pairs_within(
 
     own = buckets(points, clouds.of_points, 0)
     arguments: dict[str, Any] = {"offsets": grouping.offsets(own, rows).buffer}
-    arguments["points"] = _in_order(_with_indices(points), grouping.group(own, rows)[1]).buffer
+    order = grouping.group(own, rows)[1]
+    arguments["points"] = in_order(side_by_side(indexed_columns(points)), order).buffer
     # Queries that look in the same cells go side by side, so they load and loop together.
     order = grouping.group(buckets(queries, clouds.first, -1), rows)[1]
-    arguments["queries"] = _in_order(_with_indices(queries), order).buffer
+    arguments["queries"] = in_order(side_by_side(indexed_columns(queries)), order).buffer
     del own
     zeros = constant(0, int32, (count, 1))
-    start = concatenate([clouds.first, clouds.end, zeros, clouds.first], 1, (count, 4))
+    start = side_by_side([clouds.first, clouds.end, zeros, clouds.first])
     arguments |= {"twos": twos & WORD_MASK, "scale": to_bits(2.0**twos, float32), "width": width}
     arguments |= {"limit": ball.limit(twos), "mask": rows.size - 1, "steps": STEPS}
     arguments |= {"most": most, "skips_self": int(skips_self)}
 
     def search(**given: Any) -> None:
-        given |= arguments | {"progress": _in_order(start, order).buffer}
+        given |= arguments | {"progress": in_order(start, order).buffer}
         work = count * min(STEPS, size + 32) * (SCATTERED_WORD + FUNCTION)
         while True:
             unfinished = copy(constant(0, int32, (1,)))
@@ -108,14 +100,3 @@ def pairs_within(
     if len(parts) < 2:
         return parts[0] if parts else empty((2, 0), int32)
     return concatenate(parts, 1, (2, total))
-
-
-def _with_indices(x: Array) -> Array:
-    size, dims = x.shape
-    columns = Apply("copy", int32, x), constant(0, int32, (size, 3 - dims)), positions((size, 1))
-    return concatenate(columns, 1, (size, 4))
-
-
-def _in_order(rows: Array, order: Array) -> Array:
-    index = order.seen_as(row_major((*order.shape, 1)))
-    return copy(gather(rows, index, slice(0, 1), False, rows.shape))

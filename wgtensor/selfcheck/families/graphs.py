@@ -19,6 +19,8 @@ def searches_and_samplers() -> Iterator[Case]:
         [points],
         np.stack(np.nonzero(distances <= 49)),
     )
+    ranked = ((points[:300, None] - points) ** 2).sum(2).argsort(1, kind="stable")
+    yield Case("knn", lambda x: wt.graph.knn(x, x[:300], 5)[1], [points], ranked[:, :5].ravel())
     picks, nearest = [0], np.inf
     while len(picks) < 10:
         nearest = np.minimum(nearest, ((points - points[picks[-1]]) ** 2).sum(1))

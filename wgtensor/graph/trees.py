@@ -1,0 +1,60 @@
+"""Nearest neighbours through k-d trees, where those cost less than measuring every pair."""
+
+from __future__ import annotations
+
+from typing import cast
+
+from wgtensor.cells.host import to_host
+from wgtensor.core.value import Value
+from wgtensor.dtypes import int32
+from wgtensor.graph.adjacency import stacked
+from wgtensor.graph.scaling import Scale
+from wgtensor.kernels import kd_tree
+from wgtensor.kernels.array import Array, constant
+from wgtensor.kernels.clouds import MOST_DIMS, Clouds
+from wgtensor.ops.indexing.masks import true_positions
+from wgtensor.primitives import elementwise as ew
+from wgtensor.primitives.indexing import gather
+from wgtensor.primitives.reductions import reduce
+from wgtensor.primitives.sorting import search
+from wgtensor.primitives.views import concatenate, flat, unsqueeze
+
+# A point's share of the building costs about as much as this many distances, and so does a walk.
+BREAK_EVEN = 256
+
+
+def nearest(
+    x: Value, y: Value, clouds: Clouds, scale: Scale, k: int, skips_self: bool
+) -> Value | None:
+    """What `tiles.nearest` gives, or None where that is the one to use."""
+    size, dims = x.shape
+    # Each further walk passes over the neighbours that the walks before it found.
+    walks = -(-k // kd_tree.MOST_HELD)
+    shortest = BREAK_EVEN * walks * (walks + 1)
+    if dims > MOST_DIMS or size <= shortest or y.shape[0] <= BREAK_EVEN:
+        return None
+    if not kd_tree.can_bind(size, k):
+        return None
+    ends, longest = _ends_and_longest(clouds.of_points)
+    if longest <= shortest:
+        return None
+    points = cast(Array, ew.mul(x, 2.0**scale.twos))
+    queries = points if y is x else cast(Array, ew.mul(y, 2.0**scale.twos))
+    trees = kd_tree.build(points, clouds.of_points, ends, longest)
+    runs = kd_tree.nearest(trees, queries, clouds, k, y is x, skips_self)
+    return concatenate([_pairs(first, found) for first, found in runs], 1)
+
+
+def _ends_and_longest(starts: Array) -> tuple[Array, int]:
+    """Where each point's cloud ends, and the most points in a cloud."""
+    size = starts.shape[0]
+    if starts.buffer is None:
+        return constant(size, int32, starts.shape), size
+    ends = unsqueeze(search(flat(starts), flat(starts), True), 1)
+    return cast(Array, ends), int(to_host(reduce("maximum", ew.sub(ends, starts), (0, 1))))
+
+
+def _pairs(first: int, found: Value) -> Value:
+    places = true_positions(ew.ne(found, -1))
+    queries = ew.add(ew.apply("trunc_divide", places, found.shape[1]), first)
+    return stacked(queries, gather(flat(found), places, 0))
