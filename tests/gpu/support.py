@@ -61,6 +61,7 @@ def in_new_process(**environment):
 
 def on_mock_gpu(**environment):
     """Like `in_new_process`, on the mock GPU. The body steers it through `mock.state()`."""
+    environment = {"WGTENSOR_BATCH_WORK": str(2**35), **environment}  # Or counts would follow time.
 
     def decorate(test):
         @needs_mock_gpu

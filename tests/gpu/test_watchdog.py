@@ -61,7 +61,8 @@ def submitted(monkeypatch):
 def lower_the_limit(monkeypatch, submitted):
     wt.synchronize()
     submitted.clear()
-    monkeypatch.setattr(device.get().stream, "max_work", MAX_WORK)
+    for name, value in {"max_work": MAX_WORK, "_capacity": MAX_WORK, "_budget": None}.items():
+        monkeypatch.setattr(device.get().stream, name, value)
 
 
 def inputs():
@@ -145,12 +146,13 @@ def test_pieces_cover_the_grid_and_fit_the_limits(workgroups, work):
     assert covered == workgroups
 
 
-def test_the_limit_follows_the_adapter_and_the_variable(monkeypatch):
+def test_the_limit_is_measured_on_a_gpu_unless_the_variable_fixes_it(monkeypatch):
     monkeypatch.delenv("WGTENSOR_BATCH_WORK", raising=False)
-    assert grid.batch_work("discrete") > grid.batch_work("integrated") == grid.batch_work("unknown")
+    assert grid.fixed_batch_work(is_software=False) is None
+    assert grid.fixed_batch_work(is_software=True) == grid.BATCH_WORK
     monkeypatch.setenv("WGTENSOR_BATCH_WORK", "1000")
-    assert grid.batch_work("discrete") == 1000
+    assert grid.fixed_batch_work(is_software=False) == 1000
     for nonsense in ("0", "-1", "lots"):
         monkeypatch.setenv("WGTENSOR_BATCH_WORK", nonsense)
         with pytest.raises(ValueError, match=f"WGTENSOR_BATCH_WORK={nonsense} must be"):
-            grid.batch_work("discrete")
+            grid.fixed_batch_work(is_software=False)

@@ -16,7 +16,7 @@ from wgtensor.errors import DeviceLostError, OutOfMemoryError, called_op, error
 from wgtensor.gpu import faults, native
 from wgtensor.gpu.adapter import choose_adapter, describe
 from wgtensor.gpu.buffer import ALIGNMENT, Binding, Block, Buffer, Window
-from wgtensor.gpu.grid import MAX_WORKGROUPS, Grid, batch_work, pieces
+from wgtensor.gpu.grid import MAX_WORKGROUPS, Grid, pieces
 from wgtensor.gpu.heap import HeapFullError, create_buffer, create_query_set
 from wgtensor.gpu.pipelines import Pipeline, Pipelines
 from wgtensor.gpu.pool import Pool, default_limits
@@ -84,10 +84,9 @@ class Device:
         self.pipelines = Pipelines(self.raw, IMMEDIATE_BYTES * ("immediates" in self.features))
         budget = default_limits(self.info.kind)
         self.pool = Pool(budget, self.max_binding, self.max_buffer, self.new_block, self._free)
-        layout, max_work = self.pipelines.uniform_layout, batch_work(self.info.kind)
-        is_software = self.info.kind == "software"
+        layout, is_software = self.pipelines.uniform_layout, self.info.kind == "software"
         try:
-            self.stream = Stream(self.raw, layout, max_work, self.pool.recent_peak, is_software)
+            self.stream = Stream(self.raw, layout, self.pool.recent_peak, is_software)
         except HeapFullError:
             raise error(OutOfMemoryError, "the device has no room for its first buffers") from None
         self.timer: Timer | None = None
@@ -245,7 +244,7 @@ class Device:
     def _append_pieces(self, command: Dispatch, work: int) -> int:
         """Queue a dispatch as pieces that each fit a submit, and give their number."""
         pipeline, bind_group, params, workgroups, timestamps = command
-        parts = list(pieces((workgroups, work), self.stream.max_work))
+        parts = list(pieces((workgroups, work), self.stream.max_work_of(pipeline)))
         timer = self.timer if timestamps else None
         stamps = [timestamps, *[timer.repeat_pair() if timer else None for _ in parts[1:]]]
         with uninterrupted():  # With only some of its pieces, a write in place would be torn.

@@ -11,19 +11,18 @@ from collections.abc import Iterator
 
 MAX_WORKGROUPS = 65535  # In one dispatch.
 
-# The most work in one submit. The slowest integrated GPUs should manage 2**34 units a second, and
-# the slowest discrete ones 2**37, which makes either limit a quarter of a second. A lower limit
-# would starve fast GPUs, which finish it in a few milliseconds.
+# The most work in one submit, until its kernel has been timed. The slowest integrated GPUs should
+# manage it in a quarter of a second.
 BATCH_WORK = 2**32
-_DISCRETE_BATCH_WORK = 2**35
 
 Grid = tuple[int, int]  # The number of workgroups, and their work in all.
 
 
-def batch_work(adapter_kind: str) -> int:
+def fixed_batch_work(is_software: bool) -> int | None:
+    """None if the limit is to be measured. A software driver has no watchdog to measure it for."""
     chosen = os.environ.get("WGTENSOR_BATCH_WORK")
     if not chosen:
-        return _DISCRETE_BATCH_WORK if adapter_kind == "discrete" else BATCH_WORK
+        return BATCH_WORK if is_software else None
     if not chosen.isdigit() or not int(chosen):
         raise ValueError(f"WGTENSOR_BATCH_WORK={chosen} must be 1 or more, in multiply-adds")
     return int(chosen)

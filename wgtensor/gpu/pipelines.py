@@ -21,7 +21,7 @@ class Pipeline:
     """A compiled shader, with the names of its buffers and parameters in their order."""
 
     def __init__(self, name: str, shader: shaders.Shader, raw: Any, layout: Any) -> None:
-        self.name = name
+        self.template = self.name = name  # A user's kernel is then given a name of its own.
         self.raw = raw
         self.layout = layout
         self.buffers = shader.buffers
@@ -112,7 +112,9 @@ class Pipelines:
             if native.is_device_lost(failure) or native.is_out_of_memory(failure):
                 raise  # Here, wgpu gives up the device for either.
             raise shaders.ShaderError(str(failure), shader.code) from None
-        return Pipeline(str(variant.get("label", name)), shader, raw, layout)
+        pipeline = Pipeline(name, shader, raw, layout)
+        pipeline.name = str(variant.get("label", name))
+        return pipeline
 
     def _layout(self, buffers: list[dict[str, Any]]) -> Any:
         entries = [

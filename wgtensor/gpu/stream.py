@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import sys
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import wgpu
 
 from wgtensor.gpu import native
+from wgtensor.gpu.budget import MEASURED_WORK, Budget
 from wgtensor.gpu.buffer import Block
+from wgtensor.gpu.grid import BATCH_WORK, fixed_batch_work
 from wgtensor.gpu.heap import HeapFullError, create_buffer
 from wgtensor.gpu.pipelines import UNIFORM_BYTES, Pipeline
 from wgtensor.gpu.receipts import MAX_RECEIPTS, Receipts
 from wgtensor.gpu.staging import RESERVE_BYTES, Staging
+from wgtensor.gpu.stopwatch import Stopwatch
 from wgtensor.gpu.waits import Waits
 from wgtensor.interrupts import uninterrupted
 
@@ -22,6 +26,7 @@ BATCH_DISPATCHES = 256
 # An idle GPU gets a batch as soon as it has this many commands, or this share of a batch's work.
 EARLY_DISPATCHES = 128
 EARLY_WORK_DIVISOR = 16
+EARLY_SECONDS = 0.002  # A GPU that would finish that share sooner waits for more, up to half.
 MAX_SUBMITS_IN_FLIGHT = 8
 # The driver holds staged and freed memory until the work that uses it ends. That may come to this
 # many bytes, or to a quarter of the recent peak if that is more.
@@ -37,11 +42,12 @@ Span = tuple[Block, int, memoryview]  # A block, an offset in it, and the host's
 
 
 class _Batch:
-    __slots__ = ("commands", "held_bytes", "review_at", "uniform_bytes", "work")
+    __slots__ = ("commands", "held_bytes", "kernels", "review_at", "uniform_bytes", "work")
 
     def __init__(self, review_at: int) -> None:
         self.commands: list[Dispatch | Transfer] = []
-        self.work = 0
+        self.work = 0  # At the budget's prices, if there is one.
+        self.kernels: dict[Pipeline, int] = {}  # The estimated work of each, for the budget.
         self.uniform_bytes = 0
         self.held_bytes = 0  # Staged or freed memory that the driver holds until this batch ends.
         self.review_at = review_at  # The work at which `advance` is next due.
@@ -57,7 +63,6 @@ class Stream:
         self,
         device: Any,
         uniform_layout: Any,
-        max_work: int,
         recent_peak: Callable[[], int],
         is_software: bool,
     ) -> None:
@@ -65,7 +70,13 @@ class Stream:
         self.queue = native.Queue(device)
         self.commands = native.Commands(device)
         self.staging = Staging(device, self.queue)
-        self.max_work = max_work
+        fixed = fixed_batch_work(is_software)
+        self._budget = None if fixed else Budget()
+        self._measured_work = sys.maxsize if fixed else MEASURED_WORK
+        self._capacity = fixed or BATCH_WORK
+        self._early_work = self._capacity // EARLY_WORK_DIVISOR
+        self.max_work = self._capacity  # A dispatch with no more than this need never be cut.
+        self.stopwatch = Stopwatch(self._learn)
         usage = wgpu.BufferUsage.UNIFORM | wgpu.BufferUsage.COPY_DST
         self._uniforms = create_buffer(device, UNIFORM_RING_BYTES, usage)
         resource = {"buffer": self._uniforms, "offset": 0, "size": UNIFORM_BYTES}
@@ -74,31 +85,39 @@ class Stream:
         )
         self._batches = deque([self._new_batch()])  # All but the last are full.
         self._in_flight: deque[int] = deque()  # The bytes that each of the latest submits holds.
-        self.waits = Waits(self.queue, is_software)
+        self.waits = Waits(self.queue, self.stopwatch, is_software)
         self.receipts = Receipts(device, self.commands)
 
     def append(self, command: Dispatch | Transfer, work: int, uniform_bytes: int = 0) -> bool:
         """Queue a command without calling the driver. Gives whether `advance` is due."""
-        batch = self._batches[-1]
+        batch, cost, kernel = self._batches[-1], work, None
+        if work >= self._measured_work and self._budget and isinstance(command, tuple):
+            cost = self._budget.cost(kernel := command[0], work)
         count = len(batch.commands)
         if count and (
             count >= BATCH_DISPATCHES
-            or batch.work + work > self.max_work
+            or batch.work + cost > self._capacity
             or batch.uniform_bytes > UNIFORM_RING_BYTES - 2 * UNIFORM_BYTES
         ):
             batch = _Batch(review_at=0)
             self._batches.append(batch)
-        batch.work += work
+        batch.work += cost
         if uniform_bytes:
             batch.uniform_bytes += uniform_bytes + UNIFORM_ALIGNMENT
         batch.commands.append(command)
+        if kernel is not None:
+            batch.kernels[kernel] = batch.kernels.get(kernel, 0) + work
         return batch.work >= batch.review_at or count + 1 == EARLY_DISPATCHES
+
+    def max_work_of(self, kernel: Pipeline) -> int:
+        """The most that one of its dispatches may have."""
+        return self._budget.limit(kernel) if self._budget else self.max_work
 
     def advance(self) -> None:
         """Submit the full batches, and the open one too if there is a reason not to fill it."""
         while len(self._batches) > 1:
             self._submit_and_throttle()
-        batch, early_work = self._batches[0], self.max_work // EARLY_WORK_DIVISOR
+        batch, early_work = self._batches[0], self._early_work
         batch.review_at = batch.work + early_work
         is_worth_a_submit = batch.work >= early_work or len(batch.commands) >= EARLY_DISPATCHES
         if self._holds_too_much(batch) or (is_worth_a_submit and self._is_idle()):
@@ -168,7 +187,7 @@ class Stream:
             try:
                 transfer(encoder)
                 self.receipts.encode(encoder)
-                self._hand_over(encoder, 0)
+                self._hand_over(encoder, self._new_batch())
             finally:
                 self.commands.release(encoder)
         self._throttle()
@@ -186,7 +205,15 @@ class Stream:
             self._in_flight.popleft()
 
     def _new_batch(self) -> _Batch:
-        return _Batch(review_at=self.max_work // EARLY_WORK_DIVISOR)
+        return _Batch(review_at=self._early_work)
+
+    def _learn(self, works: Mapping[Pipeline, int], at_least: float, at_most: float) -> None:
+        assert self._budget is not None
+        self._budget.learn(works, at_least, at_most)
+        self.max_work = self._budget.lowest
+        cost = sum([self._budget.cost(kernel, work) for kernel, work in works.items()])
+        early_work = min(int(cost * EARLY_SECONDS / at_most), self._capacity // 2)
+        self._early_work = max(early_work, self._capacity // EARLY_WORK_DIVISOR)
 
     def _max_held_bytes(self) -> int:
         return max(MIN_BYTES_IN_FLIGHT, self._recent_peak() // 4)
@@ -273,7 +300,7 @@ class Stream:
                     commands.copy(block.raw, offset, readback, position, len(target), encoder)
                     position += len(target)
             self.staging.unmap()
-            self._hand_over(encoder, batch.held_bytes)
+            self._hand_over(encoder, batch)
         finally:
             commands.release(encoder)
         self._batches.popleft().commands.clear()  # A caller may still hold the batch.
@@ -281,10 +308,13 @@ class Stream:
             self._batches.append(self._new_batch())
         return position
 
-    def _hand_over(self, encoder: Any, held_bytes: int) -> None:
+    def _hand_over(self, encoder: Any, batch: _Batch) -> None:
         self.waits.before_submit()
-        self.queue.submit(encoder)
-        self._in_flight.append(held_bytes)
+        before = self.stopwatch.clock()
+        number = self.queue.submit(encoder)
+        if batch.kernels:
+            self.stopwatch.start(number, batch.kernels, before, self.queue.finished)
+        self._in_flight.append(batch.held_bytes)
         self.receipts.count += 1
 
     def _encode_uniforms(self, encoder: Any, batch: _Batch) -> None:

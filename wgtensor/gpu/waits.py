@@ -8,13 +8,15 @@ from __future__ import annotations
 
 import os
 import time
+from typing import Any
 
 import wgpu
 
 from wgtensor.gpu import native
+from wgtensor.gpu.stopwatch import Stopwatch
 from wgtensor.interrupts import uninterrupted
 
-DEFAULT_TIMEOUT = 60  # For one submit, which should take a quarter of a second.
+DEFAULT_TIMEOUT = 60  # For one submit, which should take a fraction of a second.
 # A short wait never sleeps. A longer one sleeps for a share of the time so far, and so ends late
 # by no more than that share.
 SPIN_SECONDS = 0.0005
@@ -34,18 +36,26 @@ def timeout_seconds() -> float:
 
 
 class Waits:
-    def __init__(self, queue: native.Queue, is_software: bool) -> None:
-        self._queue, self._is_software = queue, is_software
+    def __init__(self, queue: native.Queue, stopwatch: Stopwatch[Any], is_software: bool) -> None:
+        self._queue, self._stopwatch, self._is_software = queue, stopwatch, is_software
         self.timeout = timeout_seconds()
 
     def poll(self) -> None:
         with uninterrupted():  # A poll runs callbacks, which would swallow Ctrl-C.
+            self._poll()
+
+    def _poll(self) -> None:
+        if self._stopwatch.running:
+            before = self._stopwatch.clock()
+            self._queue.poll()
+            self._stopwatch.look(self._queue.finished, before)
+        else:
             self._queue.poll()
 
     def before_submit(self) -> None:
         """If the driver knows of a loss, this lets wgpu raise it before the submit would abort."""
         if not self._is_software:
-            self._queue.poll()
+            self._poll()
 
     def until_finished(self, submit: int) -> None:
         """Later submits go on running."""

@@ -1,6 +1,6 @@
 """Prices for the estimate of work that each launch gives, in multiply-adds.
 
-The estimates keep a submit within the watchdog's time: see `gpu/grid.py`. So they describe a slow
+The estimates keep a submit within the watchdog's time: see `gpu/budget.py`. So they describe a slow
 integrated GPU, and need only be right within a factor of a few. When in doubt, guess high.
 """
 
