@@ -174,6 +174,7 @@ from wgtensor.ops.linear_algebra.products import mm
 from wgtensor.ops.linear_algebra.products import mv
 from wgtensor.ops.linear_algebra.products import outer
 from wgtensor.ops.linear_algebra.products import tensordot
+from wgtensor.ops.linear_algebra.segments import segment_matmul
 from wgtensor.ops.ordering.quantiles import histc
 from wgtensor.ops.ordering.quantiles import quantile
 from wgtensor.ops.ordering.sorting import argsort
@@ -460,6 +461,7 @@ __all__ = [
     "segment_cumsum",
     "segment_log_softmax",
     "segment_logsumexp",
+    "segment_matmul",
     "segment_max",
     "segment_mean",
     "segment_min",

@@ -21,7 +21,7 @@ from wgtensor.graph.searches import PointSearch
 from wgtensor.kernels.grid_search import Ball
 from wgtensor.ops.arguments import long_tensor
 from wgtensor.tensor import Tensor
-from wgtensor.torch import private, sampling, tensors
+from wgtensor.torch import private, sampling, segment_products, tensors
 from wgtensor.torch.dispatch import as_kernel
 from wgtensor.torch.private import trees
 from wgtensor.torch.randomness import GENERATOR
@@ -132,11 +132,13 @@ def register(flags: Any) -> None:
     for schema, function in _OPS.items():
         name = library.define(f"{schema} -> Tensor")
         library.impl(name, _served(name, function), "CompositeExplicitAutograd")
+    segment_products.define(library, _served)
     # The dispatcher cannot see tensors in dicts, and no script calls a sampler.
     for name in ("neighbor_sample", "hetero_neighbor_sample"):
         setattr(torch.ops.pyg, name, _served(name, getattr(sampling, name)))
     for name in ("PYG_LIB", "KNN", "RADIUS", "NEAREST", "FPS"):
         setattr(flags, f"WITH_{name}", True)
+    wrapt.register_post_import_hook("wgtensor.torch.typed_layers:register", "torch_geometric.nn")
     wrapt.register_post_import_hook(_tell_node2vec, "torch_geometric.nn.models.node2vec")
     wrapt.register_post_import_hook(_keep_plain_linear, "torch_geometric.nn.to_hetero_module")
 

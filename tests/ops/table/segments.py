@@ -193,6 +193,32 @@ def by_boundaries(reduce):
     )
 
 
+def segment_matmul(x, offsets, matrices, biases=None):
+    out = np.zeros((len(x), matrices.shape[2]), x.dtype)
+    for n, rows in enumerate(map(slice, offsets, offsets[1:])):
+        out[rows] = x[rows] @ matrices[n] + (0 if biases is None else biases[n])
+    return out
+
+
+SEGMENT_MATMUL = Op(
+    "segment_matmul",
+    segment_matmul,
+    [
+        Sample(data(7, 2), boundaries(3, total=7, as_lengths=False), data(3, 2, 3), data(3, 3)),
+        Sample(data(11, 2), fixed([5, 5, 9, 10]), data(3, 2, 3)),
+        Sample(data(0, 2), fixed([0, 0]), data(1, 2, 3)),
+        Sample(data(5, 2), fixed([0]), data(0, 2, 3)),
+    ],
+    NUMBERS,
+    [
+        Bad(IndexError, data(3, 2), fixed([0, 4]), data(1, 2, 2), mentions=("4",)),
+        Bad(ValueError, data(3, 2), fixed([0, 2, 1]), data(2, 2, 2), mentions=("sorted",)),
+        Bad(ValueError, data(3, 2), fixed([0, 3]), data(2, 2, 2), mentions=("3 offsets",)),
+        Bad(ValueError, data(3, 2), fixed([0, 3]), data(1, 3, 2)),
+        Bad(ValueError, data(3, 2), fixed([0, 3]), data(1, 2, 2), data(2), mentions=("bias",)),
+    ],
+    home="function",
+)
 FILLED = [Sample(data(3, 2), fixed([2, 0, 2]), 4, fill_value=-7)]
 WITH_ZEROS = [
     Sample(factors(4, *width, zeros=zeros), fixed([1, 1, 1, 1]), 2, indices_are_sorted=ordered)
@@ -213,5 +239,6 @@ OPS = [
     segment_op("cumsum", cumsum),
     segment_op("sort", sort, extra=[Sample(data(7), index(7, below=2), 2, descending=True)]),
     segment_topk(),
+    SEGMENT_MATMUL,
     *(by_boundaries(reduce) for reduce in ("sum", "prod", "mean", "max", "min")),
 ]

@@ -1,12 +1,15 @@
 """What PyTorch Geometric would ask pyg-lib for."""
 
+import copy
+
 import pytest
 import torch
 from torch_geometric import nn
 from torch_geometric.data import Data, HeteroData
 from torch_geometric.loader import DataLoader, LinkNeighborLoader, NeighborLoader, PrefetchLoader
 
-from tests.parity.device.comparison import DEVICE
+from tests.gpu.support import counted
+from tests.parity.device.comparison import DEVICE, assert_same, gradients, moved
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 on_either = pytest.mark.parametrize("device", [DEVICE, "cpu"])
@@ -106,3 +109,64 @@ def test_seeds_that_numpy_changes_are_read_again():
     for node in (0, 2):
         seeds.numpy()[0] = node
         assert torch.ops.pyg.random_walk(pointers, targets, seeds, 1, 1, 1).tolist() == [[node] * 2]
+
+
+def test_segment_matmul_to_second_order():
+    def by_loop(x, pointers, matrices):
+        return torch.cat([rows @ each for rows, each in zip(x.split([4, 0, 5]), matrices)])
+
+    def results(function, x, pointers, matrices):
+        out = function(x, pointers, matrices)
+        first = torch.autograd.grad(out.square().sum(), (x, matrices), create_graph=True)
+        return out, first, gradients(first, (x, matrices))
+
+    x, matrices = torch.randn(9, 4, requires_grad=True), torch.randn(3, 4, 4, requires_grad=True)
+    pointers = torch.tensor([0, 4, 4, 9])  # pyg-lib lets it stay on the CPU.
+    found = results(torch.ops.pyg.segment_matmul, moved(x), pointers, moved(matrices))
+    assert_same(found, results(by_loop, x, pointers, matrices))
+
+
+def typed_layer(name, types, **options):
+    """A layer and its inputs."""
+    x = torch.randn(12, 4, requires_grad=True)
+    if name == "HeteroLinear":
+        return nn.HeteroLinear(4, 4, types), (x, torch.arange(12) % 3)
+    edges, kinds = torch.randint(12, (2, 40)), torch.randint(3, (40,))
+    return nn.RGCNConv(4, 4, types, **options), (x, edges, kinds)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("HeteroLinear", {}), ("RGCNConv", {}), ("RGCNConv", {"aggr": "add", "num_bases": 2})],
+)
+def test_typed_layers_match_the_cpu_and_do_not_loop(name, options):
+    def step(layer, inputs):
+        out = layer(*inputs)
+        return out, gradients(out, [inputs[0], *layer.parameters()])
+
+    counts = []
+    for types in (3, 24):
+        layer, inputs = typed_layer(name, types, **options)
+        with counted() as on_cpu:
+            expected = step(layer, inputs)
+        layer, inputs = copy.deepcopy(layer).to(DEVICE), moved(inputs)
+        with counted() as cost:
+            found = step(layer, inputs)
+        assert_same(found, expected)
+        assert not on_cpu.dispatches
+        counts.append(cost.dispatches + cost.readbacks)
+    # The sum of the matrices' gradients is a tree, which may gain a level.
+    assert counts[1] <= counts[0] + 1, counts
+
+
+@pytest.mark.parametrize("name", ["HeteroLinear", "RGCNConv"])
+def test_typed_layers_can_still_be_scripted(name):
+    layer, inputs = typed_layer(name, 3)
+    expected = layer(*inputs)  # PyG sets an attribute here, which the script needs.
+    assert_same(torch.jit.script(layer)(*inputs), expected)
+
+
+def test_an_unknown_relation_is_refused():
+    layer, (x, edges, kinds) = typed_layer("RGCNConv", 2)
+    with pytest.raises(IndexError, match="index 2 is out of range"):
+        layer.to(DEVICE)(*moved((x, edges, kinds))).cpu()

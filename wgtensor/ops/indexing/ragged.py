@@ -51,6 +51,14 @@ def ends_from_lengths(lengths: Value, total: int | None) -> Value:
     return ends
 
 
+def check_offsets(offsets: Value, rows: int) -> None:
+    name = called_op()
+    outside = f"{name}: offset {{value}} is out of range: offsets lie in [0, {{limit}})"
+    unsorted = f"{name}: the offsets are not sorted: {{value}} follows a larger one"
+    bind(Check(Site(IndexError, outside), 0, rows + 1), offsets)
+    bind(Check(Site(ValueError, unsorted), None, rows + 1), offsets)
+
+
 def _ids_from_bounds(
     x: Value, axis: int, lengths: TensorLike | None, offsets: TensorLike | None, unsafe: bool
 ) -> tuple[Value, int]:
@@ -67,11 +75,7 @@ def _ids_from_bounds(
         first = constant(0, int32, (*bounds.shape[:-1], 1))
         bounds = concatenate([first, ends_from_lengths(bounds, None if unsafe else rows)], axis)
     else:
-        name = called_op()
-        outside = f"{name}: offset {{value}} is out of range: offsets lie in [0, {{limit}})"
-        unsorted = f"{name}: the offsets are not sorted: {{value}} follows a larger one"
-        bind(Check(Site(IndexError, outside), 0, rows + 1), bounds)
-        bind(Check(Site(ValueError, unsorted), None, rows + 1), bounds)
+        check_offsets(bounds, rows)
     size = bounds.shape[-1] - 1
     # Rows before the first bound get -1, and rows past the last get `size`: both are dropped.
     ids = ew.sub(search(bounds, iota(x.shape[: axis + 1], axis), right=True), 1)
