@@ -12,8 +12,23 @@
 var<private> member: u32;
 var<private> own_rank: u32;
 
+{% if subgroups %}
+var<private> subgroup_width: u32;
+
+// Members are numbered by their subgroups, which need not follow `local_invocation_index`.
+@compute @workgroup_size({{ workgroup }})
+fn main(
+    @builtin(workgroup_id) id: vec3<u32>,
+    @builtin(subgroup_id) subgroup: u32,
+    @builtin(subgroup_size) width: u32,
+    @builtin(subgroup_invocation_id) lane: u32,
+) {
+    let index = subgroup * width + lane;
+    subgroup_width = width;
+{% else %}
 @compute @workgroup_size({{ workgroup }})
 fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) index: u32) {
+{% endif %}
     let teams = {{ workgroup }}u / params.team;
     let unit = (params.first_group + id.x) * teams + index {{ "% teams" if interleaved else "/ params.team" }};
     member = index;
@@ -31,25 +46,56 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
 {% endif %}
 {% endmacro %}
 
+{# `value` as another member of the subgroup has it. Only scalars and vectors can be shuffled. #}
+{% macro shuffled(shuffle, value, type, lane) -%}
+{% if type.startswith("array<") -%}
+{{ type }}({% for n in range(type[:-1].split(",")[-1] | int) %}{{ shuffle }}({{ value }}[{{ n }}], {{ lane }}), {% endfor %})
+{%- else -%}
+{{ shuffle }}({{ value }}, {{ lane }})
+{%- endif %}
+{%- endmacro %}
+
 {# Defines `name(value)`, which gives every member the team's values joined by `function`, in a tree
-   whose shape depends on the team's size alone. #}
+   whose shape depends on the team's size alone. With `subgroups`, the tree's last levels are
+   shuffles, which need no barrier. It is the same tree, so no subgroup's size changes a bit. #}
 {% macro joining(name, type, function) %}
 {% if cooperates %}
 var<workgroup> {{ name }}_shares: array<{{ type }}, {{ workgroup }}>;
 
-fn {{ name }}(value: {{ type }}) -> {{ type }} {
-    let spacing = {{ "%du / params.team" % workgroup if interleaved else "1u" }};
+{% macro levels(narrowest) %}
     {{ name }}_shares[member] = value;
-    for (var width = params.team / 2u; width > 0u; width /= 2u) {
+    for (var width = params.team / 2u; width >= {{ narrowest }}; width /= 2u) {
         workgroupBarrier();
         if own_rank < width {
             {{ name }}_shares[member] = {{ function }}({{ name }}_shares[member], {{ name }}_shares[member + width * spacing]);
         }
     }
     workgroupBarrier();
+{% endmacro %}
+fn {{ name }}(value: {{ type }}) -> {{ type }} {
+    let spacing = {{ "%du / params.team" % workgroup if interleaved else "1u" }};
+{% if subgroups %}
+    // So many members share a subgroup. Each subgroup joins the last of the shares for itself.
+    let together = clamp(subgroup_width / spacing, 1u, params.team);
+    let place = own_rank & (together - 1u);
+    var joined = value;
+    if together < params.team {
+    {{ levels("2u * together") | indent }}
+        let first = member - (own_rank - place) * spacing;
+        joined = {{ function }}({{ name }}_shares[first], {{ name }}_shares[first + together * spacing]);
+        workgroupBarrier();
+    }
+    for (var width = together / 2u; width > 0u; width /= 2u) {
+        joined = {{ function }}(joined, {{ shuffled("subgroupShuffleXor", "joined", type, "width * spacing") }});
+    }
+    let leader = (member - place * spacing) & (subgroup_width - 1u);
+    return {{ shuffled("subgroupShuffle", "joined", type, "leader") }};
+{% else %}
+{{ levels("1u") }}
     let joined = {{ name }}_shares[member - own_rank * spacing];
     workgroupBarrier();
     return joined;
+{% endif %}
 }
 {% else %}
 fn {{ name }}(value: {{ type }}) -> {{ type }} { return value; }

@@ -16,7 +16,11 @@ from typing import Any
 from wgtensor.gpu.shaders import IMMEDIATE, UNIFORM
 
 # What a shader's text has if it needs an optional feature.
-FEATURES = {"shader-float32-atomic": r"atomic<f32>", "shader-int64": r"\b[iu]64\b"}
+FEATURES = {
+    "shader-float32-atomic": r"atomic<f32>",
+    "shader-int64": r"\b[iu]64\b",
+    "subgroup": r"@builtin\(subgroup_",
+}
 
 # It takes a shader's text, and returns the compiler's complaint, or "".
 Compile = Callable[[str], str]

@@ -1,4 +1,4 @@
-"""Colliding float scatters: the same bits by default, and atomics only on request."""
+"""Float sums give the same bits by default, and scatters use atomics only on request."""
 
 import numpy as np
 import pytest
@@ -15,7 +15,10 @@ from tests.gpu.support import (
     whole_numbers,
 )
 from tests.ops.compare import salvaged
+from wgtensor.cells.base import wrap
 from wgtensor.gpu import device
+from wgtensor.kernels import tuning
+from wgtensor.kernels.reduce import reduce
 
 pytestmark = pytest.mark.kernel
 
@@ -85,3 +88,24 @@ def test_atomics_replace_the_sort_where_the_adapter_has_them(atomics_allowed):
         assert relaxed <= 3 < dispatches()
     else:
         assert relaxed == dispatches()
+
+
+def test_subgroups_give_the_bits_of_the_core_path(monkeypatch):
+    """For teams of 2 to 256, whose members are neighbours or take turns."""
+    opened = device.get()
+    if "subgroup" not in opened.features:
+        pytest.skip("the device has no subgroups")
+    monkeypatch.setattr(tuning, "current", lambda: tuning.TABLE["hardware"])
+    lengths = [17, 65, 257, 4001]
+    cases = [(random_floats(3, n), 1) for n in lengths] + [
+        (random_floats(n, 12), 0) for n in lengths
+    ]
+
+    def sums():
+        return [wrap(reduce("add", wt.tensor(x)._value(), (axis,))).numpy() for x, axis in cases]
+
+    shuffled = sums()
+    monkeypatch.setattr(opened, "features", opened.features - {"subgroup"})
+    for found, core, (x, axis) in zip(shuffled, sums(), cases, strict=True):
+        assert found.tobytes() == core.tobytes()
+        np.testing.assert_allclose(found, x.sum(axis, float), atol=1e-4)

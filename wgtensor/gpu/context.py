@@ -27,7 +27,13 @@ from wgtensor.interrupts import Lock, uninterrupted
 
 T = TypeVar("T")
 
-OPTIONAL_FEATURES = ("immediates", "shader-float32-atomic", "shader-int64", "timestamp-query")
+OPTIONAL_FEATURES = (
+    "immediates",
+    "shader-float32-atomic",
+    "shader-int64",
+    "subgroup",
+    "timestamp-query",
+)
 WEBGPU_DEFAULT_LIMITS = {
     "max-buffer-size": 2**28,
     "max-storage-buffer-binding-size": 2**27,

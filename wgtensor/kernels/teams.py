@@ -1,6 +1,6 @@
 """Launches kernels in which a team of invocations shares each unit of work: see shaders/team.wgsl.
 
-Teams join their results through workgroup memory, so nothing depends on a subgroup's size.
+Teams join their results in a fixed tree, so nothing depends on a subgroup's size.
 """
 
 from __future__ import annotations
@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import Any
 
+from wgtensor.gpu import device as devices
 from wgtensor.kernels.launch import launch
 
 WORKGROUP = 256  # The most that every adapter allows.
@@ -40,5 +41,6 @@ def launch_teams(
 ) -> None:
     """`workgroup` counts only for teams of one."""
     variant["cooperates"], variant["interleaved"] = team > 1, interleaved and team > 1
+    variant["subgroups"] = team > 1 and "subgroup" in devices.get().features
     arguments["units"], arguments["team"] = units, team
     launch(shader, units * team, variant, arguments, work, WORKGROUP if team > 1 else workgroup)

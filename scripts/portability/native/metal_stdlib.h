@@ -95,6 +95,8 @@ template <int N> float length(vec<float, N>);
 
 enum class mem_flags { mem_none, mem_device, mem_threadgroup };
 void threadgroup_barrier(mem_flags);
+template <class T> T simd_shuffle(T, unsigned short);
+template <class T> T simd_shuffle_xor(T, unsigned short);
 
 enum memory_order { memory_order_relaxed };
 template <class T> struct atomic { atomic() = default; atomic(const atomic&) = delete; using Value = T; T value; };
