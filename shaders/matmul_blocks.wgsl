@@ -1,5 +1,6 @@
-{# What the hardware products share. `a(entry, row, depth)` and `b(entry, column, depth)` are
-   generated, as is `epilogue`, which turns the product in `supplied0` into what `sink` stores. #}
+{# What the hardware products share. `a_origin(entry, row)` and `a(depth, origin)` are generated, and
+   the same for `b` and a column. So is `epilogue`, which turns the product in `supplied0` into what
+   `sink` stores. #}
 {% import "entry.wgsl" as entry with context %}
 alias Vector = vec4<{{ type }}>;
 {{ entry.quads() }}
@@ -8,21 +9,31 @@ var<private> supplied0: vec4<u32>;
 
 {# Four rows or columns at each of four steps of the depth, loaded as vectors along whichever axis
    allows it. Past the last row it is read again, and past `end` the values are 0. Integers
-   become floats here if the product is of floats. #}
-{% for name, own, along, size in (("a", a_type, a_along, "params.m"), ("b", b_type, b_along, "params.n")) %}
-fn {{ name }}_block(matrix: u32, first: u32, at: u32, end: u32) -> array<Vector, 4> {
+   become floats here if the product is of floats, but the bits of a "half" stay as they are. #}
+{% for name, own, along, size, words in (("a", a_type, a_along, "params.m", a_words), ("b", b_type, b_along, "params.n", b_words)) %}
+{% set four = "vec4<u32>" if own == "half" else "Vector" %}
+{% set origins = "array<array<u32, %d>, %d>" % (words, 1 if along == "outer" else 4) %}
+fn {{ name }}_origins(matrix: u32, first: u32) -> {{ origins }} {
+{% if along == "outer" %}
+    return {{ origins }}({{ name }}_origin(matrix, min(first, {{ size }} - 4u)));
+{% else %}
+    return {{ origins }}({% for r in range(4) %}{{ name }}_origin(matrix, min(first + {{ r }}u, {{ size }} - 1u)), {% endfor %});
+{% endif %}
+}
+
+fn {{ name }}_block(origins: {{ origins }}, at: u32, end: u32) -> array<{{ four }}, 4> {
 {% for n in range(4) %}
 {% if along == "depth" %}
-    let run{{ n }} = {{ name }}(matrix, min(first + {{ n }}u, {{ size }} - 1u), min(at, end - 4u));
+    let run{{ n }} = {{ name }}(min(at, end - 4u), origins[{{ n }}]);
 {% elif along == "outer" %}
-    let run{{ n }} = {{ name }}(matrix, min(first, {{ size }} - 4u), min(at + {{ n }}u, end - 1u));
+    let run{{ n }} = {{ name }}(min(at + {{ n }}u, end - 1u), origins[0]);
 {% else %}
-    let run{{ n }} = array({% for r in range(4) %}{{ name }}(matrix, min(first + {{ r }}u, {{ size }} - 1u), min(at + {{ n }}u, end - 1u))[0], {% endfor %});
+    let run{{ n }} = array({% for r in range(4) %}{{ name }}(min(at + {{ n }}u, end - 1u), origins[{{ r }}])[0], {% endfor %});
 {% endif %}
 {% endfor %}
-    return array<Vector, 4>(
+    return array<{{ four }}, 4>(
 {% for n in range(4) %}
-        Vector(bitcast<vec4<{{ own }}>>(select(vec4(0u), vec4({% for r in range(4) %}{{ "run%d[%d]" % ((r, n) if along == "depth" else (n, r)) }}, {% endfor %}), at{{ "" if along == "depth" else " + %du" % n }} < end))),
+        {{ four }}(bitcast<vec4<{{ "u32" if own == "half" else own }}>>(select(vec4(0u), vec4({% for r in range(4) %}{{ "run%d[%d]" % ((r, n) if along == "depth" else (n, r)) }}, {% endfor %}), at{{ "" if along == "depth" else " + %du" % n }} < end))),
 {% endfor %}
     );
 }

@@ -14,12 +14,17 @@
 var<workgroup> a_tile: array<array<Vector, {{ quads + 1 }}>, {{ steps }}>;
 var<workgroup> b_tile: array<array<Vector, {{ quads + 1 }}>, {{ steps }}>;
 
-{% macro stage(name, along, first) %}
-            let quad = {{ "slot / %du" % (steps // 4) if along == "depth" else "slot %% %du" % quads }};
-            let step = {{ "slot %% %du" % (steps // 4) if along == "depth" else "slot / %du" % quads }} * 4u;
-            let block = {{ name }}_block(entry, {{ first }} + 4u * quad, at + step, end);
+{# Which four rows or columns of the tile an invocation loads, and at which four steps. #}
+{% macro share(name, along, first) %}
+    let {{ name }}_quad = {{ "slot / %du" % (steps // 4) if along == "depth" else "slot %% %du" % quads }};
+    let {{ name }}_step = {{ "slot %% %du" % (steps // 4) if along == "depth" else "slot / %du" % quads }} * 4u;
+    let {{ name }}_first = {{ name }}_origins(entry, {{ first }} + 4u * {{ name }}_quad);
+{% endmacro %}
+
+{% macro stage(name) %}
+            let block = {{ name }}_block({{ name }}_first, at + {{ name }}_step, end);
 {% for n in range(4) %}
-            {{ name }}_tile[step + {{ n }}u][quad] = block[{{ n }}];
+            {{ name }}_tile[{{ name }}_step + {{ n }}u][{{ name }}_quad] = block[{{ n }}];
 {% endfor %}
 {% endmacro %}
 
@@ -33,15 +38,17 @@ fn run(tile: u32, member: u32) {
     let y = member / {{ quads }}u;
     let x = member % {{ quads }}u;
     let slot = member % 64u;
+{{ share("a", a_along, "top") }}
+{{ share("b", b_along, "left") }}
 {% for r in range(4 * bands) %}
     var sum{{ r }} = Vector();
 {% endfor %}
     let end = min(params.k, (part + 1u) * params.depth);
     for (var at = part * params.depth; at < end; at += {{ steps }}u) {
         {{ "if member < 64u " if tile == 64 }}{
-{{ stage("a", a_along, "top") }}
+{{ stage("a") }}
         } {{ "else " if tile == 64 }}{
-{{ stage("b", b_along, "left") }}
+{{ stage("b") }}
         }
         workgroupBarrier();
 {% for step in range(steps) %}

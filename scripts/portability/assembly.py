@@ -28,7 +28,8 @@ from scripts.portability.common import (
 
 FAMILIES = ("navi21", "polaris10")  # RDNA 2, and the older GCN.
 PACKAGES = ["gcc", "libc6-dev", "libvulkan-dev", *drivers.LAVAPIPE_PACKAGES]
-LEAST_MULTIPLY_ADDS = 0.6
+# By what a product loads. A convolution's windows cost divisions, and tests for the padding.
+LEAST_MULTIPLY_ADDS = {"vectors": 0.6, "windows": 0.4, "scalars": 0}
 _MULTIPLY_ADD = re.compile(r"v_(fma|fmac|mac|mad)_f32")
 
 
@@ -105,14 +106,19 @@ def report(family: str, kernels: dict[str, list[Kernel]]) -> bool:
     for kernel in kernels.get("matmul_tiled", []):
         if kernel.multiply_adds:  # An integer product has none.
             tile = re.findall(r"owns a (\d+) x", kernel.source)[0]
-            has_vectors = not re.search(r"Vectors along:.*nothing", kernel.source)
-            shares[has_vectors, tile].append(kernel.multiply_adds)
-    for (has_vectors, tile), own in sorted(shares.items(), reverse=True):
-        kind = f"{tile}x{tile} tile, {'vector' if has_vectors else 'scalar'} loads"
+            shares[_loads(kernel.source), tile].append(kernel.multiply_adds)
+    for (loads, tile), own in sorted(shares.items()):
+        kind = f"{tile}x{tile} tile, loading {loads}"
         print(f"multiply-adds in the main loop, {kind}:", *[f"{x:.0%}" for x in sorted(own)])
-    held = [share for (has_vectors, _), own in shares.items() if has_vectors for share in own]
+    is_dense = all(min(own) >= LEAST_MULTIPLY_ADDS[loads] for (loads, _), own in shares.items())
     spills = any(x.spills for own in kernels.values() for x in own)
-    return min(held, default=0) >= LEAST_MULTIPLY_ADDS and not spills
+    return bool(shares) and is_dense and not spills
+
+
+def _loads(source: str) -> str:
+    if re.search(r"Vectors along:.*nothing", source):
+        return "scalars"
+    return "windows" if "at2_outer" in source else "vectors"  # Its depth has several axes.
 
 
 def main() -> int:

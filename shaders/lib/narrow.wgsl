@@ -9,9 +9,9 @@ fn decode_bool(bits: u32) -> u32 { return bits; }
 fn encode_bool(word: u32) -> u32 { return word; }
 fn decode_uint8(bits: u32) -> u32 { return bits; }
 fn encode_uint8(word: u32) -> u32 { return word & 0xFFu; }
-fn decode_int8(bits: u32) -> u32 { return (bits ^ 0x80u) - 0x80u; }
+fn decode_int8(bits: u32) -> u32 { return bitcast<u32>(bitcast<i32>(bits << 24u) >> 24u); }
 fn encode_int8(word: u32) -> u32 { return word & 0xFFu; }
-fn decode_int16(bits: u32) -> u32 { return (bits ^ 0x8000u) - 0x8000u; }
+fn decode_int16(bits: u32) -> u32 { return bitcast<u32>(bitcast<i32>(bits << 16u) >> 16u); }
 fn encode_int16(word: u32) -> u32 { return word & 0xFFFFu; }
 
 // x / 2^shift, to the nearest integer. Ties go to the even one.

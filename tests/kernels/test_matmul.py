@@ -163,3 +163,9 @@ def test_int8_weights_are_read_as_they_lie(dtype, m, k, n):
         return wrap(bind(MatMul(widens=True), a._value(), weight.t()._value())) + 1
 
     assert_equal(wt.compile(layer)(wt.tensor(a), wt.tensor(weight)), a.astype(int) @ weight.T + 1)
+
+
+def test_every_half_reaches_a_skinny_product_exactly():
+    halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    found = wt.tensor(halves[:, None]) @ wt.ones(1, 1, dtype=wt.float16)
+    assert_equal(found, halves[:, None])

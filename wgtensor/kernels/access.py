@@ -41,9 +41,9 @@ class Access:
         )
         self.work = self.kind.work  # For one element.
 
-    def reader(self, arguments: dict[str, Any], lanes: int = 1) -> str:
+    def reader(self, arguments: dict[str, Any], lanes: int = 1, in_stages: bool = False) -> str:
         """The WGSL of `fn name(indices) -> array<u32>`. Adds what it needs to `arguments`."""
-        return self._code(arguments, lanes, ((self._name, self._results),))
+        return self._code(arguments, lanes, ((self._name, self._results),), in_stages)
 
     def readers(
         self, arguments: dict[str, Any], lanes: int, functions: dict[str, Sequence[Expr]]
@@ -62,8 +62,14 @@ class Access:
         arguments[f"{self._name}_buffer"] = self._arguments[f"{self._name}_0"]
         return Access(self._name, [Position(layout)], self._ranks).reader(arguments)
 
-    def _code(self, arguments: dict[str, Any], lanes: int, readers: Readers | None) -> str:
-        text, names = code_for(self.kind, self._name, lanes, readers)
+    def _code(
+        self,
+        arguments: dict[str, Any],
+        lanes: int,
+        readers: Readers | None,
+        in_stages: bool = False,
+    ) -> str:
+        text, names = code_for(self.kind, self._name, lanes, readers, in_stages)
         arguments.update(zip(names, self._parameters))
         arguments.update(self._arguments)
         return text

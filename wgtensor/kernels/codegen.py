@@ -31,15 +31,25 @@ class _Step(NamedTuple):
 
 
 def code_for(
-    kind: LayoutClass, name: str, lanes: int, readers: Readers | None
+    kind: LayoutClass, name: str, lanes: int, readers: Readers | None, in_stages: bool = False
 ) -> tuple[str, list[str]]:
-    """The readers or, without any, `fn name` that stores each step; and the parameters' names."""
-    code = kind.codes.get((name, lanes, readers))
+    """The readers or, without any, `fn name` that stores each step; and the parameters' names.
+
+    `in_stages` is for a loop over the last group, out of which not every compiler moves the other
+    groups' arithmetic. `name_origin` then takes their indices, and gives `origin_words` words. A
+    reader takes the last group's index and those.
+    """
+    code = kind.codes.get((name, lanes, readers, in_stages))
     if code is None:
-        writer = _Writer(kind, name, lanes)
+        writer = _Writer(kind, name, lanes, in_stages)
         text = writer.storing() if readers is None else writer.reading(readers)
-        code = kind.codes[name, lanes, readers] = text, kind.parameter_names(name)
+        code = kind.codes[name, lanes, readers, in_stages] = text, kind.parameter_names(name)
     return code
+
+
+def origin_words(kind: LayoutClass) -> int:
+    """One for each layout. WGSL has no empty array."""
+    return max(1, len(kind.spacings))
 
 
 def _opaque(word: str, times: int) -> str:
@@ -53,18 +63,35 @@ def _vectors(words: list[str], size: int) -> list[str]:
 
 
 class _Writer:
-    def __init__(self, kind: LayoutClass, name: str, lanes: int) -> None:
+    def __init__(self, kind: LayoutClass, name: str, lanes: int, in_stages: bool) -> None:
         self.kind = kind
         self.steps = [_Step(*step) for step in kind.steps]
         self.name = name
         self.lanes = lanes
         self.declarations: dict[str, None] = {}
         self.lines: list[str] = []
-        self.indices = ", ".join(f"index{group}: u32" for group in range(kind.groups[-1] + 1))
+        self.in_stages = in_stages
+        self.groups = range(kind.groups[-1] + 1)  # Those whose indices the function takes.
+        self.has_origin = False
 
     def reading(self, readers: Readers) -> str:
-        functions = [self._reader(name, results, False) for name, results in readers]
+        functions = [self._origin()] if self.in_stages else []
+        functions += [self._reader(name, results, False) for name, results in readers]
         return "\n".join([*self.declarations, *functions])
+
+    def _origin(self) -> str:
+        """Leaves only the last group to the functions that are written after it."""
+        self.groups, last = self.groups[:-1], self.groups[-1:]
+        self._coordinates()
+        starts = [self._start(number) for number in self.kind.spacings] or ["0u"]
+        self.lines.append(f"return array({', '.join(starts)});")
+        header = f"fn {self.name}_origin({self._indices()}) -> array<u32, {len(starts)}>"
+        self.groups, self.has_origin = last, True
+        return self._function(header)
+
+    def _indices(self) -> str:
+        origin = [f"origin: array<u32, {origin_words(self.kind)}>"] * self.has_origin
+        return ", ".join([*[f"index{n}: u32" for n in range(len(self.groups))], *origin])
 
     def storing(self) -> str:
         """Also writes `name_current`, which reads the arrays back through the same bindings."""
@@ -83,7 +110,7 @@ class _Writer:
                 values = _vectors(words, step.dtype.words)
             self.lines += map(buffer.store, addresses, values)
             place = end
-        header = f"fn {self.name}({self.indices}, words: array<u32, {place}>)"
+        header = f"fn {self.name}({self._indices()}, words: array<u32, {place}>)"
         return "\n".join([*self.declarations, current, self._function(header)])
 
     def _reader(self, name: str, results: tuple[int, ...], writable: bool) -> str:
@@ -122,7 +149,7 @@ class _Writer:
             for part in (("",) if self.steps[n].dtype.words == 1 else (".x", ".y"))
         ]
         self.lines.append(f"return array({', '.join(flat)});")
-        return self._function(f"fn {name}({self.indices}) -> array<u32, {len(flat)}>")
+        return self._function(f"fn {name}({self._indices()}) -> array<u32, {len(flat)}>")
 
     def _function(self, header: str) -> str:
         lines, self.lines = self.lines, []
@@ -145,17 +172,20 @@ class _Writer:
         return [flat, *reversed(coordinates)]
 
     def _coordinates(self) -> None:
-        self.at: list[str] = []
-        for group in range(self.kind.groups[-1] + 1):
-            sizes = [f"size{dim}" for dim, own in enumerate(self.kind.groups) if own == group]
-            self.at += self._unravel(f"index{group}", sizes, f"at{group}")
+        self.at: dict[int, str] = {}  # By merged axis.
+        for place, group in enumerate(self.groups):
+            dims = [dim for dim, own in enumerate(self.kind.groups) if own == group]
+            sizes = [f"size{dim}" for dim in dims]
+            self.at.update(zip(dims, self._unravel(f"index{place}", sizes, f"at{group}")))
 
     def _stride(self, number: int, dim: int) -> str:
         return self._param(f"{number}_stride{dim}")
 
     def _start(self, number: int) -> str:
         terms = [self._param(f"{number}_offset")]
-        terms += [f"{at} * {self._stride(number, dim)}" for dim, at in enumerate(self.at)]
+        if self.has_origin:
+            terms = [f"origin[{list(self.kind.spacings).index(number)}]"]
+        terms += [f"{at} * {self._stride(number, dim)}" for dim, at in self.at.items()]
         return self._let(f"start{number}", " + ".join(terms))
 
     def _addresses(self, number: int, start: str) -> list[str]:

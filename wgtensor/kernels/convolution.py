@@ -20,7 +20,7 @@ from wgtensor.kernels.contraction import contract
 from wgtensor.kernels.elementwise import copy, fill
 from wgtensor.kernels.expression import permuted
 from wgtensor.kernels.launch import require_countable
-from wgtensor.kernels.layout import Layout, moved_axes, replaced
+from wgtensor.kernels.layout import Layout, inserted, moved_axes, replaced
 from wgtensor.kernels.windows import Slide, padded, sliding, windows, windows_in_place
 
 
@@ -55,14 +55,33 @@ def _correlated(x: Array, weight: Array, slides: Sequence[Slide]) -> Array:
     if 0 in x.shape or 0 in weight.shape or not all(s.windows for s in slides):
         return from_bits(0, x.dtype, (*outer, x.shape[0], *[s.windows for s in slides]))
     if tuning.current().team > 1:
-        axes = (1, 0, *range(3, 3 + rank), 2, *range(3 + rank, 3 + 2 * rank))
-        return contract(weight, permuted(windows_in_place(x, slides), axes), 1 + rank)
+        return _correlated_in_place(x, weight, slides)
     patches = _patches(x, slides, math.prod(outer[1:]))
     order = moved_axes(len(weight.shape), len(outer), len(weight.shape) - 1)
     if patches.shape[2] > 1 and math.prod(outer[1:]) > 1 and math.prod(weight.shape[-rank:]) > 1:
         weight = padded(weight, replaced(weight.shape, len(outer), patches.shape[2]), (), 0, order)
     patches = _permuted(patches, (1, 0, *range(3, 3 + 2 * rank), 2))
     return contract(_permuted(weight, order), patches, 1 + rank)
+
+
+def _correlated_in_place(x: Array, weight: Array, slides: Sequence[Slide]) -> Array:
+    """The depth is (C / 4, taps..., 4). Four channels then share a tap's coordinates and its test,
+    and neighbouring steps still read neighbouring weights."""
+    rank, channels = len(slides), x.shape[2]
+    outer, together = len(weight.shape) - 1 - rank, 1 if channels % 4 else 4
+    weight = _in_runs(weight, outer, together)
+    weight = _permuted(weight, moved_axes(len(weight.shape), outer + 1, len(weight.shape) - 1))
+    counts, taps = range(4, 4 + rank), range(4 + rank, 4 + 2 * rank)
+    patches = windows_in_place(_in_runs(x, 2, together), slides)
+    return contract(weight, permuted(patches, (1, 0, *counts, 2, *taps, 3)), 2 + rank)
+
+
+def _in_runs(x: Array, axis: int, length: int) -> Array:
+    """With an axis split in two, of which the second has this length."""
+    layout = x.layout.narrow(axis, 0, x.shape[axis] // length, length)
+    shape = inserted(layout.shape, axis + 1, length)
+    strides = inserted(layout.strides, axis + 1, x.layout.strides[axis])
+    return x.seen_as(Layout(shape, strides, layout.offset))
 
 
 def _patches(x: Array, slides: Sequence[Slide], outputs: int) -> Array:

@@ -5,9 +5,11 @@ from __future__ import annotations
 from math import prod
 from typing import Any
 
+from wgtensor.dtypes import float16, int16
 from wgtensor.kernels import teams
 from wgtensor.kernels.access import Access, lanes_for
 from wgtensor.kernels.array import Array
+from wgtensor.kernels.codegen import origin_words
 from wgtensor.kernels.elementwise import realize
 from wgtensor.kernels.expression import Expr, Lookup, nodes, permuted
 from wgtensor.kernels.launch import launch
@@ -66,6 +68,9 @@ def contract(
     if not is_skinny and matrices * -(-m // tile) * -(-n // tile) < FEW_TILES:
         tile //= 2
     down, across = -(-m // tile), -(-n // tile)
+    variant |= {"a_type": a.dtype.wgsl, "b_type": b.dtype.wgsl}
+    if is_skinny:
+        (a, variant["a_type"]), (b, variant["b_type"]) = _as_loaded(a), _as_loaded(b)
     left, a_along = _operand("a", a, ranks, across, may_store)
     right, b_along = _operand("b", b, ranks, down, may_store)
     last, sink = (
@@ -73,13 +78,13 @@ def contract(
     )
     lanes = 1 if n % 4 else lanes_for(4, last)
     code = [
-        left.reader(arguments, 4 if a_along else 1),
-        right.reader(arguments, 4 if b_along else 1),
+        left.reader(arguments, 4 if a_along else 1, in_stages=True),
+        right.reader(arguments, 4 if b_along else 1, in_stages=True),
     ]
     code += last.reader(arguments, lanes), sink.writer(arguments, lanes)
     variant |= {"accessors": "\n".join(code), "lanes": lanes}
-    variant |= {"a_type": a.dtype.wgsl, "b_type": b.dtype.wgsl}
     variant |= {"a_along": a_along, "b_along": b_along, "tile": tile}
+    variant |= {"a_words": origin_words(left.kind), "b_words": origin_words(right.kind)}
     arguments |= {"down": down, "across": across}
     tiles, depth = matrices * down * across, min(k, arguments["depth"])
     work = tiles * tile * (depth * (tile + left.work + right.work) + tile * (last.work + WORD))
@@ -89,6 +94,13 @@ def contract(
         teams.launch_teams("matmul_skinny", tiles, team, variant, arguments, work, takes_turns)
     else:
         launch("matmul_tiled", tiles * 2 * tile, variant, arguments, work, workgroup=2 * tile)
+
+
+def _as_loaded(x: Expr) -> tuple[Expr, str]:
+    """A skinny product spends most of its time on loads, so it converts float16 by itself."""
+    if isinstance(x, Array) and x.buffer is not None and x.dtype is float16:
+        return Array(x.buffer, int16, x.layout), "half"
+    return x, x.dtype.wgsl
 
 
 def _operand(

@@ -16,6 +16,7 @@ namespace metal {
 
 using uint = unsigned;
 using ulong = unsigned long;
+using half = _Float16;
 
 template <class T, int N> struct vec;
 
@@ -59,7 +60,7 @@ template <class T, int N> struct vec : Components<T, N> {
 };
 
 #define VECTORS(T) using T##2 = vec<T, 2>; using T##3 = vec<T, 3>; using T##4 = vec<T, 4>; using packed_##T##3 = T##3;
-VECTORS(bool) VECTORS(int) VECTORS(uint) VECTORS(long) VECTORS(ulong) VECTORS(float)
+VECTORS(bool) VECTORS(int) VECTORS(uint) VECTORS(long) VECTORS(ulong) VECTORS(float) VECTORS(half)
 
 template <int N> bool all(vec<bool, N> mask) { bool so_far = true; for (int n = 0; n < N; n++) so_far &= mask[n]; return so_far; }
 template <int N> bool any(vec<bool, N> mask) { return !all(!mask); }
@@ -114,7 +115,7 @@ ATOMIC(fetch_and) ATOMIC(fetch_or) ATOMIC(fetch_xor)
 
 // Metal has these outside its namespace too.
 using metal::int2, metal::int3, metal::int4, metal::uint2, metal::uint3, metal::uint4, metal::ulong;
-using metal::float2, metal::float3, metal::float4;
+using metal::half2, metal::float2, metal::float3, metal::float4;
 
 template <class To, class From> requires(sizeof(To) == sizeof(From))
 To as_type(From value) { return __builtin_bit_cast(To, value); }

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 import wgtensor as wt
 from wgtensor.nn import functional
@@ -91,13 +92,18 @@ def fused() -> Iterator[Case]:
 
 def convolutions() -> Iterator[Case]:
     x, weight = whole(2, 8, 14, 14), whole(20, 8, 3, 3)
-    windows = np.lib.stride_tricks.sliding_window_view(x, (3, 3), (2, 3))
+    windows = sliding_window_view(x, (3, 3), (2, 3))
     of_x = np.zeros(x.shape)
     for row, column in np.ndindex(3, 3):
         of_x[..., row : row + 12, column : column + 12] += weight.sum(0)[:, row, column, None, None]
     of_weight = np.broadcast_to(windows.sum((0, 2, 3)), weight.shape)
     expected = np.einsum("nchwij,ocij->nohw", windows, weight), of_x, of_weight
     yield Case("conv2d", _with_gradients(functional.conv2d, 2), [x, weight], expected)
+    windows_of_padded = sliding_window_view(
+        np.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)]), (3, 3), (2, 3)
+    )
+    expected = np.einsum("nchwij,ocij->nohw", windows_of_padded, weight)
+    yield Case("conv2d with padding", partial(functional.conv2d, padding=1), [x, weight], expected)
     yield Case("max_pool2d", lambda x: functional.max_pool2d(x, 3, 1), [x], windows.max((4, 5)))
 
 
