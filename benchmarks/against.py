@@ -18,13 +18,13 @@ from contextlib import ExitStack, chdir
 from pathlib import Path
 from unittest import mock
 
-from benchmarks import harness, libraries, onnx_runtime
+from benchmarks import harness, libraries, llama_cpp, onnx_runtime
 from benchmarks.cases import CASES
 
 ROOT = Path(__file__).parents[1]
 PEERS = (
     *(libraries.TINYGRAD, libraries.TORCH_CPU, libraries.TORCH_CUDA, onnx_runtime.ONNX_RUNTIME),
-    *("plain kernel", "raw wgpu", "importing wgpu"),
+    *(llama_cpp.LLAMA_CPP, "plain kernel", "raw wgpu", "importing wgpu"),
 )
 
 _ready = {}  # In a worker: the present contender, and the seconds that a call takes.

@@ -2,6 +2,7 @@
 
 from benchmarks.cases import (
     compiling,
+    decoding,
     graphs,
     kernels,
     layers,
@@ -24,4 +25,5 @@ CASES = (
     | compiling.CASES
     | overhead.CASES
     | torch_device.CASES
+    | decoding.CASES
 )

@@ -1,10 +1,12 @@
-"""Layer, batch and group norm."""
+"""Layer, RMS, batch and group norm."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from math import prod
 from typing import Any
+
+import torch
 
 import wgtensor as wt
 from wgtensor.cells.base import wrap
@@ -14,7 +16,8 @@ from wgtensor.kernels.array import constant
 from wgtensor.nn import functional
 from wgtensor.primitives.norms import Normalize
 from wgtensor.tensor import Tensor
-from wgtensor.torch.aten.table import implements
+from wgtensor.torch import private
+from wgtensor.torch.aten.table import differentiated, implements
 
 Axes = tuple[int, ...]
 
@@ -97,6 +100,13 @@ def _layer_norm_backward(
     of_x, *others = _gradients(grad, x, *_trailing(x, shape), mean, scale, weight)
     others = [each.reshape(shape).to((x if like is None else like).dtype) for each in others]
     return _wanted([of_x, *others], mask)
+
+
+@differentiated("_fused_rms_norm.default")
+@fuse
+def _rms_norm_and_scale(*args: Any) -> Any:
+    """PyTorch's own formula, in one graph. `rms_norm` has a kernel, and does not come here."""
+    return private.call_composite(torch.ops.aten._fused_rms_norm.default, *args)
 
 
 def _by_channel(x: Tensor) -> tuple[Axes, list[int]]:
