@@ -107,7 +107,9 @@ class WaitingProduct(NamedTuple):
     def run(self) -> Expr:
         return matmul.matmul(self.a, self.b, epilogue=self.epilogue)
 
-    given_up = run
+    def given_up(self) -> Expr:
+        """The value so far. An epilogue may end at any step."""
+        return self.run()
 
 
 def _small(expr: Expr) -> Expr:

@@ -142,15 +142,12 @@ def _decide(
         backwards.append(_Decision(position in stored, len(own) > 1, last_uses, *kinds))
     decisions = backwards[::-1]
     is_busy = [not outline[0] or position in stored for position, outline in enumerate(graph)]
-    # An output otherwise waits for the end, where it may take an input's buffer.
-    last_busy = max(compress(count(), is_busy), default=0)
-    last_outputs = [] if may_overwrite else [x for x in outputs if x > last_busy]
-    # A product's epilogue needs its other operands, so no total's chain may enter one.
-    free = list(roles)
-    for position in ends.values():
-        free[position] = epilogues.OTHER
-    needed = {*outputs, *held, *kept}
-    for *way, end in row_totals.find(free, readers, is_busy, {*stored, *last_outputs}, needed):
+    if not may_overwrite:  # Otherwise an output waits for the end, to take an input's buffer.
+        last_busy = max(compress(count(), is_busy), default=0)
+        stored.update([position for position in outputs if position > last_busy])
+    for position in ends.values():  # An epilogue needs its other operands, which cannot wait.
+        roles[position] = epilogues.OTHER
+    for *way, end in row_totals.find(roles, readers, is_busy, stored, {*outputs, *held, *kept}):
         for position in way:
             decisions[position] = decisions[position]._replace(waits=True)
         decisions[end] = decisions[end]._replace(is_stored=True)
@@ -213,7 +210,7 @@ def launch_graph(graph: Graph, leaves: Sequence[Array], recording: Recording) ->
         else:
             run = partial(_run_step, primitive, args, decision, position in outputs)
             exprs = [x for arg in args for x in (arg.exprs if type(arg) in _WAITING else (arg,))]
-            kinds = tuple(
+            kinds: Any = tuple(
                 [(x.combine, x.axes) if type(x) is WaitingTotal else type(x) for x in args]
             )
             step = primitive, decision.is_stored, decision.is_shared, position in outputs, kinds
