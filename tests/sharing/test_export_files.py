@@ -5,11 +5,15 @@ import errno
 import itertools
 import os
 import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import wgtensor as wt
+from tests.gpu.support import HANG_SECONDS, posix_only
 from tests.sharing.test_export_contents import files_of
+from wgtensor.exporting.folder import replace
 
 NAMES = ["model.d.ts", "model.js", "model.safetensors"]
 
@@ -92,6 +96,31 @@ def test_a_failure_at_any_step_leaves_one_whole_export(problem, has_earlier, tmp
             export(site, 3)
         outcomes.append([before, files_of(tmp_path / "new")].index(files_of(site)))
     assert next(steps) <= step and outcomes[:8] == [0] * 8 and outcomes[-1] == 1
+
+
+@posix_only
+def test_a_second_export_at_any_step_of_the_first_waits_its_turn(tmp_path, monkeypatch):
+    import fcntl
+
+    for width in (2, 3):
+        export(tmp_path / str(width), width)
+    first, second, flock = files_of(tmp_path / "2"), files_of(tmp_path / "3"), fcntl.flock
+    for step in range(20):
+        site, steps, started = tmp_path / f"site{step}", itertools.count(), []
+        has_come_far = threading.Event()
+
+        def start(step=step, site=site, steps=steps, started=started, has_come_far=has_come_far):
+            if next(steps) == step:
+                patch.setattr(fcntl, "flock", lambda *args: (has_come_far.set(), flock(*args)))
+                started.append(other.submit(replace, site, second, "b" * 16))
+                started[0].add_done_callback(lambda _: has_come_far.set())
+                assert has_come_far.wait(HANG_SECONDS)
+
+        with monkeypatch.context() as patch, ThreadPoolExecutor(1) as other:
+            at_each_step(patch, start)
+            replace(site, first, "a" * 16)
+            started[0].result()
+        assert files_of(site) == second
 
 
 def killed_exports(folder, monkeypatch):

@@ -2,16 +2,19 @@
 
 No system renames three files at once. So the new weights first get a spare name, under which the
 new module also looks for them. The rename of the module is then the one step from the earlier
-export to this one, even if the process is killed.
+export to this one, even if the process is killed. Exports into one folder take turns.
 """
 
 from __future__ import annotations
 
+import ctypes
+import hashlib
 import os
 import re
 import shutil
-from collections.abc import Callable
-from contextlib import suppress
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from wgtensor.errors import error
@@ -63,11 +66,43 @@ def _require_ours(path: Path, is_ours: Callable[[Path], bool]) -> None:
 
 def replace(folder: Path, contents: dict[str, bytes], mark: str) -> None:
     """`contents` has the three files, by name."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with _locked(folder):
+        _replace(folder, contents, mark)
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Against other threads and processes. The system ends the lock if its holder is killed."""
+    if sys.platform == "win32":
+        # It cannot lock a folder, so a mutex is named after it.
+        system, path = ctypes.windll.kernel32, os.path.normcase(os.path.realpath(folder))
+        mutex = system.CreateMutexW(None, False, hashlib.sha256(os.fsencode(path)).hexdigest())
+        try:
+            system.WaitForSingleObject(mutex, -1)
+            yield
+        finally:
+            system.ReleaseMutex(mutex)
+            system.CloseHandle(mutex)
+    else:
+        import fcntl
+
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            with suppress(OSError):  # Some network file systems have no locks.
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+        finally:
+            with suppress(OSError):  # Closing is not enough if the process has forked meanwhile.
+                fcntl.flock(descriptor, fcntl.LOCK_UN)
+            os.close(descriptor)
+
+
+def _replace(folder: Path, contents: dict[str, bytes], mark: str) -> None:
     spare, own = folder / f"model.{mark}.incoming", os.urandom(8).hex()
     new, old = ({x: folder / f".{x}.{own}.{age}" for x in contents} for age in ("new", "old"))
     require_replaceable(folder)
     _require_ours(spare, _is_our_weights)
-    folder.mkdir(parents=True, exist_ok=True)
     try:
         for name, content in contents.items():
             files.write_draft(new[name], content, folder / name)
