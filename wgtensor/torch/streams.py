@@ -1,89 +1,94 @@
 """Streams and events. The device has one queue, so to wait for either is to wait for all of it.
 
-PyTorch's own do nothing on a device in Python, and their methods cannot be replaced. So subclasses
-take their names. On any other device those behave as before.
+PyTorch's own methods do nothing on a device in Python. On any other device they run as before.
 """
 
 from __future__ import annotations
 
+import functools
 import time
+from collections.abc import Callable
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 
 import wgtensor as wt
+from wgtensor.torch.patching import redirect, set_method
 from wgtensor.torch.tensors import NAME, require_only_device
 
-
-class _StandIn(type):
-    """PyTorch's class and its other subclasses count as the class that took its name."""
-
-    def __instancecheck__(cls, instance: Any) -> bool:
-        return cls.__subclasscheck__(type(instance))
-
-    def __subclasscheck__(cls, other: Any) -> bool:
-        return type.__subclasscheck__(cls.__bases__[-1] if cls in (Stream, Event) else cls, other)
+# For each event that was made with `enable_timing`, when it was recorded.
+_seconds: WeakKeyDictionary[Any, float | None] = WeakKeyDictionary()
+_record_untimed = torch.Event.record
 
 
 def _is_ours(owner: Any) -> bool:
-    return bool(owner.device.type == NAME)
+    return getattr(owner.device, "type", None) == NAME  # A new CUDA event has no device.
 
 
-class _Waiting:
-    """What a stream and an event share. It comes before PyTorch's class among their bases."""
-
-    def synchronize(self) -> None:
-        (wt.synchronize if _is_ours(self) else super().synchronize)()  # type: ignore[misc]
-
-    def query(self) -> bool:
-        """It waits, since a wait is also what reports an error."""
-        if _is_ours(self):
-            wt.synchronize()
-        return bool(super().query())  # type: ignore[misc]
+def _init_stream(stream: Any, /, *args: Any, **kwargs: Any) -> None:
+    if _is_ours(stream) and len(args) < 3:  # Three are a stream's id, index and device type.
+        require_only_device(args[0] if args else kwargs.get("device"))
 
 
-class Stream(_Waiting, torch.Stream, metaclass=_StandIn):  # type: ignore[misc]
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        if _is_ours(self) and len(args) < 3:  # Three are a stream's id, index and device type.
-            require_only_device(args[0] if args else kwargs.get("device"))
-
-    def record_event(self, event: Any = None) -> Any:
-        if not _is_ours(self):
-            return super().record_event(event)
-        event = Event(self.device) if event is None else event
-        event.record(self)
-        return event
+def _init_event(event: Any, /, *args: Any, **kwargs: Any) -> None:
+    if _is_ours(event):
+        require_only_device(args[0] if args else kwargs.get("device"))
+        if kwargs.get("enable_timing"):
+            _seconds[event] = None
 
 
-class Event(_Waiting, torch.Event, metaclass=_StandIn):  # type: ignore[misc]
-    _is_timed = False
-    _seconds: float | None = None
-
-    def __init__(self, device: Any = None, *, enable_timing: bool = False, **_: Any) -> None:
-        self._is_timed = enable_timing
-        if _is_ours(self):
-            require_only_device(device)
-
-    def record(self, *args: Any, **kwargs: Any) -> None:
-        super().record(*args, **kwargs)
-        if self._is_timed and _is_ours(self):
-            wt.synchronize()
-            self._seconds = time.perf_counter()
-
-    def elapsed_time(self, end_event: Any) -> float:
-        if not _is_ours(self):
-            return float(super().elapsed_time(end_event))
-        end: float | None = getattr(end_event, "_seconds", None)
-        if self._seconds is None or end is None:
-            raise ValueError("both events must be made with enable_timing=True, and recorded")
-        return 1000 * (end - self._seconds)
+def _synchronize(_: Any) -> None:
+    wt.synchronize()
 
 
-def current_stream(device: Any = None) -> Stream:
+def _query(_: Any) -> bool:
+    """It waits, since a wait is also what reports an error."""
+    wt.synchronize()
+    return True
+
+
+def _record_event(stream: Any, event: Any = None) -> Any:
+    event = torch.Event(stream.device) if event is None else event
+    event.record(stream)
+    return event
+
+
+def _record(event: Any, stream: Any = None) -> None:
+    _record_untimed(event, stream)
+    if event in _seconds:
+        wt.synchronize()
+        _seconds[event] = time.perf_counter()
+
+
+def _elapsed_time(event: Any, end_event: Any) -> float:
+    start, end = _seconds.get(event), _seconds.get(end_event)
+    if start is None or end is None:
+        raise ValueError("both events must be made with enable_timing=True, and recorded")
+    return 1000 * (end - start)
+
+
+def _current_stream(device: Any = None) -> Any:
     require_only_device(device)
-    return Stream(NAME)
+    return torch.Stream(NAME)
+
+
+def _override(owner: type, **methods: Callable[..., Any]) -> None:
+    def either(ours: Callable[..., Any], original: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(original)
+        def method(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+            return (ours if _is_ours(self) else original)(self, *args, **kwargs)
+
+        return method
+
+    for name, ours in methods.items():
+        set_method(owner, name, either(ours, getattr(owner, name)))
 
 
 def register() -> None:
-    torch.Stream, torch.Event = Stream, Event
-    torch.accelerator.current_stream = current_stream
+    set_method(torch.Stream, "__init__", _init_stream)
+    set_method(torch.Event, "__init__", _init_event)
+    _override(torch.Stream, synchronize=_synchronize, query=_query, record_event=_record_event)
+    _override(torch.Event, synchronize=_synchronize, query=_query)
+    _override(torch.Event, record=_record, elapsed_time=_elapsed_time)
+    redirect(torch.accelerator.current_stream, _current_stream)

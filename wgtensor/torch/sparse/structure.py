@@ -10,7 +10,7 @@ from torch import Tensor
 
 from wgtensor.errors import FunctionT
 from wgtensor.torch.aten.table import borrowed, raw
-from wgtensor.torch.tensors import KEY
+from wgtensor.torch.tensors import KEY, require_only_device
 
 aten = torch.ops.aten
 
@@ -26,7 +26,15 @@ def sparse(names: str, keys: Sequence[str] = KEYS) -> Callable[[FunctionT], Func
 def _borrow(names: str, key: str) -> None:
     """The CPU's kernels for these read no data: they call dense ops, or touch only metadata."""
     for name in names.split():
-        sparse(name, [key])(borrowed(name, key.replace(KEY, "CPU")))
+        sparse(name, [key])(_on_the_only_device(borrowed(name, key.replace(KEY, "CPU"))))
+
+
+def _on_the_only_device(kernel: Callable[..., Any]) -> Callable[..., Any]:
+    def checked(*args: Any, **kwargs: Any) -> Any:
+        require_only_device(kwargs.get("device"))
+        return kernel(*args, **kwargs)
+
+    return checked
 
 
 _SHARED = """sparse_dim dense_dim _nnz values clone copy_ empty.memory_format empty_like zero_
