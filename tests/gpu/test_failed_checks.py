@@ -127,6 +127,36 @@ def test_gradients_are_affected_though_not_computed_from_the_result(table, wrap,
         elsewhere(gradient.tolist)
 
 
+@both_ways
+@pytest.mark.parametrize("upstream", ["constant", "given"])
+def test_a_sparse_gradient_is_affected_though_its_rows_are_only_passed_on(table, wrap, upstream):
+    ids, given = unseen(1, 4), wt.tensor([[1.0, 2.0], [3.0, 4.0]])
+
+    def step():
+        rows = F.embedding(ids, table, sparse=True)
+        rows.backward(given) if upstream == "given" else rows.sum().backward()
+
+    wrap(step)()
+    with raises():
+        elsewhere(table.grad.tolist)
+
+
+@both_ways
+def test_an_index_into_an_empty_table_gives_no_zeros(table, wrap):
+    picked = wrap(lambda ids: table.detach()[:0][ids] + 1)(unseen(4))
+    with raises():
+        elsewhere(picked.tolist)
+
+
+def test_an_empty_read_gets_only_an_error_that_nothing_carries(table):
+    failed = table[unseen(4)]
+    assert table[:0].tolist() == []
+    with raises():
+        failed.tolist()
+    with raises(9):
+        table[:, :0][unseen(9)].tolist()
+
+
 def test_a_condition_on_values_affects_the_result():
     draws = wt.bernoulli(wt.ones(3) * 2)
     with pytest.raises(ValueError, match="between 0 and 1"):
@@ -154,6 +184,22 @@ def test_training_goes_on_and_can_be_saved_after_a_bad_batch(wrap, tmp_path):
     assert elsewhere(lambda: step(unseen(1, 2)).item()) > 0
     with raises():
         failed.item()
+
+
+@both_ways
+def test_weights_survive_a_step_that_reads_its_own_loss(table, wrap):
+    optimizer = wt.optim.SGD([table], lr=1)
+
+    @wrap
+    def step(ids):
+        loss = table[ids].sum()
+        loss.backward()
+        optimizer.step()
+        return loss.item()
+
+    with raises():
+        step(unseen(0, 4))
+    assert table[0].tolist() == [-1, 0]
 
 
 @both_ways

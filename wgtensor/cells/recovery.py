@@ -19,14 +19,14 @@ from wgtensor.kernels.elementwise import copy
 
 if TYPE_CHECKING:
     from wgtensor.cells.cell import Storage
+    from wgtensor.core.value import Value
 
 _written: WeakSet[Storage] = WeakSet()  # Guarded by the device's lock.
 
 
 def note_written(storage: Storage) -> None:
     """Its data has just taken the place of a tensor's earlier value."""
-    data = storage.data
-    if type(data) is Array and data.is_in_doubt():
+    if (data := _array_of(storage.data)) is not None and data.is_in_doubt():
         device = devices.get()
         with device.lock:
             _written.add(storage)
@@ -34,9 +34,15 @@ def note_written(storage: Storage) -> None:
                 _recover(storage)
 
 
+def _array_of(value: Value) -> Array | None:
+    """A compiled call that reads and then raises leaves its writes as ops that have run."""
+    data = value if type(value) is Array else getattr(value, "data", None)
+    return data if type(data) is Array else None
+
+
 def _recover(storage: Storage) -> None:
-    data: Any = storage.data
-    if type(data) is not Array or data.buffer is None:
+    data = _array_of(value := storage.data)
+    if data is None or data.buffer is None:
         return
     found = devices.get().faults
     doubt = found.current(data.buffer)
@@ -45,7 +51,7 @@ def _recover(storage: Storage) -> None:
         with suppress(OutOfMemoryError):
             fresh: Any = copy(data)
             fresh.buffer.doubt = rest
-            if storage.data is data:
+            if storage.data is value:
                 storage.data = fresh
 
 

@@ -191,6 +191,10 @@ class Device:
             self.readbacks += 1
         return words
 
+    def read_nothing(self) -> None:
+        """For an empty tensor. It has no buffer, so it gets only the errors that none carries."""
+        self._wait([], self.fault_record)
+
     def copy_out(self, source: Buffer, target: Any, offset: int, nbytes: int) -> None:
         """To the caller's wgpu buffer. No error can follow the data there, so it comes first."""
         with self.lock:

@@ -33,8 +33,10 @@ MOST_PART_NODES = 4  # Of each part of a concatenation that is an expression.
 def gather(table: Array, index: Expr, axes: slice, wraps: bool, shape: Shape) -> Expr:
     """Index the adjacent `axes` of `table`, flattened, giving `shape`. A bad index reads 0."""
     size = prod(table.shape[axes])
-    if not size or 0 in shape:
+    if 0 in shape:
         return from_bits(0, table.dtype, shape)
+    if not size:  # Every index is bad, and only a buffer can carry the error to a reader.
+        return copy(from_bits(0, table.dtype, shape))
     table = in_memory(table)
     strides = table.layout.strides
     origin = Layout(shape, (*strides[: axes.start], 0, *strides[axes.stop :]), table.layout.offset)

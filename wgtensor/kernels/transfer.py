@@ -79,10 +79,11 @@ def holds_zero(integers: Array) -> bool | None:
 
 def download(array: Array) -> npt.NDArray[Any]:
     """Wait for the array. This raises any error that affects it."""
-    if 0 in array.shape:
-        devices.synchronize()
-        return np.empty(array.shape, array.dtype.numpy)
     run_waiting_checks()
+    if 0 in array.shape:
+        if devices.is_open():
+            devices.get().read_nothing()
+        return np.empty(array.shape, array.dtype.numpy)
     if array.buffer is None or not array.layout.is_contiguous():
         array = copy(array)
     assert array.buffer is not None

@@ -14,8 +14,10 @@ from wgtensor.core.lazy import realized
 from wgtensor.core.primitive import bind
 from wgtensor.core.value import SPARSE_RANK, Level, Tracer, Typed, Value
 from wgtensor.dtypes import DType, int32
+from wgtensor.errors import running_call
 from wgtensor.kernels import grouping
 from wgtensor.kernels.array import Array, constant
+from wgtensor.kernels.elementwise import copy
 from wgtensor.kernels.layout import Layout, Shape
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.indexing import Gather, IndexRule, Ranking, gather, in_range, scatter
@@ -64,6 +66,8 @@ class SparseRows(Tracer):
 def sparse_gradient(shape: Shape, ids: Value, rows: Value) -> Value:
     """Under vmap, or for a higher derivative, it is dense, so that the transforms see each step."""
     ids, rows = realized([ids, rows])  # No expression may outlive the gradient's formula.
+    if type(rows) is Array and not rows.is_in_doubt() and running_call().doubt is not None:
+        rows = copy(rows)  # The pass has not written them, so they would not carry its errors.
     sparse = SparseRows(shape, ids, rows)
     return sparse if _is_plain(ids) and _is_plain(rows) else dense(sparse)
 
