@@ -7,7 +7,7 @@ import pytest
 import wgtensor as wt
 import wgtensor.nn.functional as F
 from tests.gpu import mock
-from tests.gpu.support import QUICK, bits, counted, on_mock_gpu, random_floats
+from tests.gpu.support import QUICK, ROOT, bits, counted, on_mock_gpu, random_floats
 from wgtensor.gpu import budget, device, waits
 from wgtensor.gpu.grid import BATCH_WORK, pieces
 from wgtensor.gpu.stopwatch import Stopwatch
@@ -78,6 +78,10 @@ def test_little_work_or_lucky_data_proves_nothing(work, template):
         gpu.submit({kernel: work})
         gpu.wait(pause=1e-5)
     assert gpu.budget.limit(kernel) == BATCH_WORK
+
+
+def test_the_unpredictable_templates_exist():
+    assert {each.stem for each in ROOT.glob("shaders/*.wgsl")} > budget.UNPREDICTABLE_TEMPLATES
 
 
 def test_one_slow_submit_lowers_the_limit_and_its_like_do_not_compound():
@@ -156,5 +160,4 @@ def test_a_slow_gpu_gets_the_same_bits_in_pieces_and_a_fast_one_whole_grids():
             wt.autograd.grad(result, (q, k, v), q.detach())
             wt.synchronize()
         costs.append(cost)
-    print(costs)
     assert costs[0].submits > 16 and costs[-1].submits <= 4 and costs[-1].dispatches <= 6

@@ -93,6 +93,8 @@ def _holds_huge_ints(data: object, array: npt.NDArray[Any]) -> bool:
 
 def to_host(value: Value, for_shape: bool = False) -> npt.NDArray[Any]:
     """Wait for a value. `for_shape` says that it decides the shape of a result."""
+    if type(value) is Array:
+        return download(value)
     if not for_shape:
         return download(concrete(value, "the host cannot read a value", "", "; return it instead"))
     hint = "; use where or nonzero_static, or give the size"

@@ -184,16 +184,17 @@ class Device:
         """Wait for the bytes, and raise any error that affects them."""
         words = np.empty(nbytes // 4, np.uint32)
         target = words.data.cast("B")
-        for start in range(0, nbytes, STAGING_BYTES):
-            span = buffer.block, offset + start, target[start : start + STAGING_BYTES]
-            self._wait([span], buffer)
         with self.lock:
+            for start in range(0, nbytes, STAGING_BYTES):
+                span = buffer.block, offset + start, target[start : start + STAGING_BYTES]
+                self._wait([span], buffer)
             self.readbacks += 1
         return words
 
     def read_nothing(self) -> None:
         """For an empty tensor. It has no buffer, so it gets only the errors that none carries."""
-        self._wait([], self.fault_record)
+        with self.lock:
+            self._wait([], self.fault_record)
 
     def copy_out(self, source: Buffer, target: Any, offset: int, nbytes: int) -> None:
         """To the caller's wgpu buffer. No error can follow the data there, so it comes first."""
@@ -219,7 +220,8 @@ class Device:
             raise self._lost(cause) from None
 
     def synchronize(self) -> None:
-        self._wait([], None)
+        with self.lock:
+            self._wait([], None)
 
     def new_block(self, size: int, usage: int | str = STORAGE) -> Block:
         """A block that the pool does not know of. The caller holds the lock."""
@@ -264,11 +266,11 @@ class Device:
         return len(parts)
 
     def _wait(self, spans: list[Span], read: Buffer | None) -> None:
-        with self.lock:
-            if (dropped := self._end_round(spans)) is not None:
-                raise faults.reported([dropped])
-            if self.faults.has_failures:
-                self.faults.raise_for(read, self.pool.lent)
+        """The caller holds the lock."""
+        if (dropped := self._end_round(spans)) is not None:
+            raise faults.reported([dropped])
+        if self.faults.has_failures:
+            self.faults.raise_for(read, self.pool.lent)
 
     def _end_round(self, spans: list[Span]) -> faults.Failure | None:
         """Finish all queued work, fill the spans, and give the failure if not all of it ran."""

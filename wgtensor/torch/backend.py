@@ -56,7 +56,7 @@ def register() -> None:
         _LIBRARY.impl("_copy_from", torch.library.fallthrough_kernel, key)
     streams.register()
     redirect(torch.accelerator.set_device_index, device_module.set_device)
-    torch.accelerator.device_index.__init__ = _init_device_index  # type: ignore[method-assign]
+    torch.accelerator.device_index.__init__ = _init_device_index
     # Transformer layers look here for the devices that have their one-kernel inference path.
     private.replace(private.FAST_PATH_DEVICE, lambda _: taken)
     private.replace(private.FORMATTER, _formatting_on_host)
