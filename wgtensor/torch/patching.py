@@ -10,12 +10,17 @@ import ctypes
 from collections.abc import Callable
 from typing import Any
 
+from wgtensor.torch import private
+
 _IMMUTABLE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
 _FLAGS_OFFSET = object.__basicsize__ + 19 * ctypes.sizeof(ctypes.c_void_p)  # Of tp_flags.
 
 
 def _forward(*args: Any, _target: Callable[..., Any], **kwargs: Any) -> Any:
     return _target(*args, **kwargs)
+
+
+private.hide_from_dynamo(_forward.__code__)  # Dynamo calls `current_stream` as it starts to trace.
 
 
 def redirect(function: Any, target: Callable[..., Any]) -> None:

@@ -17,8 +17,14 @@ def recorded(**options):
     return event
 
 
+def waiting(x):
+    torch.accelerator.current_stream().synchronize()
+    return x + 1
+
+
 WAITS = {
     "the current stream": lambda: torch.accelerator.current_stream().synchronize(),
+    "a compiled function": lambda: torch.compile(waiting, backend="eager")(torch.ones(1)),
     "a new stream": lambda: torch.Stream(DEVICE).synchronize(),
     "a stream's query": lambda: torch.Stream().query(),
     "a stream's event": lambda: torch.Stream().record_event().synchronize(),
