@@ -46,18 +46,10 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
 {% endif %}
 {% endmacro %}
 
-{# `value` as another member of the subgroup has it. Only scalars and vectors can be shuffled. #}
-{% macro shuffled(shuffle, value, type, lane) -%}
-{% if type.startswith("array<") -%}
-{{ type }}({% for n in range(type[:-1].split(",")[-1] | int) %}{{ shuffle }}({{ value }}[{{ n }}], {{ lane }}), {% endfor %})
-{%- else -%}
-{{ shuffle }}({{ value }}, {{ lane }})
-{%- endif %}
-{%- endmacro %}
-
 {# Defines `name(value)`, which gives every member the team's values joined by `function`, in a tree
    whose shape depends on the team's size alone. With `subgroups`, the tree's last levels are
-   shuffles, which need no barrier. It is the same tree, so no subgroup's size changes a bit. #}
+   shuffles, which need no barrier. It is the same tree, so no subgroup's size changes a bit. That is
+   only for members that are neighbours, and a `type` that is a scalar or a vector. #}
 {% macro joining(name, type, function) %}
 {% if cooperates %}
 var<workgroup> {{ name }}_shares: array<{{ type }}, {{ workgroup }}>;
@@ -76,20 +68,19 @@ fn {{ name }}(value: {{ type }}) -> {{ type }} {
     let spacing = {{ "%du / params.team" % workgroup if interleaved else "1u" }};
 {% if subgroups %}
     // So many members share a subgroup. Each subgroup joins the last of the shares for itself.
-    let together = clamp(subgroup_width / spacing, 1u, params.team);
+    let together = min(subgroup_width, params.team);
     let place = own_rank & (together - 1u);
     var joined = value;
     if together < params.team {
     {{ levels("2u * together") | indent }}
-        let first = member - (own_rank - place) * spacing;
-        joined = {{ function }}({{ name }}_shares[first], {{ name }}_shares[first + together * spacing]);
+        let first = member - own_rank + place;
+        joined = {{ function }}({{ name }}_shares[first], {{ name }}_shares[first + together]);
         workgroupBarrier();
     }
     for (var width = together / 2u; width > 0u; width /= 2u) {
-        joined = {{ function }}(joined, {{ shuffled("subgroupShuffleXor", "joined", type, "width * spacing") }});
+        joined = {{ function }}(joined, subgroupShuffleXor(joined, width));
     }
-    let leader = (member - place * spacing) & (subgroup_width - 1u);
-    return {{ shuffled("subgroupShuffle", "joined", type, "leader") }};
+    return subgroupShuffle(joined, (member - place) & (subgroup_width - 1u));
 {% else %}
 {{ levels("1u") }}
     let joined = {{ name }}_shares[member - own_rank * spacing];

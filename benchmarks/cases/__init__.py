@@ -8,6 +8,7 @@ from benchmarks.cases import (
     layers,
     optimizers,
     overhead,
+    products,
     scatter,
     steps,
     torch_device,
@@ -17,6 +18,7 @@ from benchmarks.cases import (
 CASES = (
     kernels.CASES
     | layers.CASES
+    | products.CASES
     | variants.CASES
     | scatter.CASES
     | graphs.CASES

@@ -101,6 +101,18 @@ def skinny_matmul():
     )
 
 
+def matrix_vector():
+    x, weight = floats(0, 1, 896), floats(1, 896, 896)
+    return _case(
+        "a vector times 896x896, as in nn.Linear",
+        lambda api, x, weight: (x @ weight.T,),
+        [x, weight],
+        [x @ weight.T],
+        [("Gemm", "in0 in1", "out0", {"transB": 1})],
+        at_most=None,
+    )
+
+
 def convolution():
     x, weight = floats(0, 1, 64, 56, 56), floats(1, 64, 64, 3, 3)
     windows = sliding_window_view(np.pad(x[0], [(0, 0), (1, 1), (1, 1)]), (3, 3), (1, 2))
@@ -123,6 +135,7 @@ CASES = {
         softmax,
         attention,
         skinny_matmul,
+        matrix_vector,
         convolution,
     )
 }

@@ -91,21 +91,18 @@ def test_atomics_replace_the_sort_where_the_adapter_has_them(atomics_allowed):
 
 
 def test_subgroups_give_the_bits_of_the_core_path(monkeypatch):
-    """For teams of 2 to 256, whose members are neighbours or take turns."""
+    """For teams from 2 members, which share a subgroup, to 256."""
     opened = device.get()
     if "subgroup" not in opened.features:
         pytest.skip("the device has no subgroups")
     monkeypatch.setattr(tuning, "current", lambda: tuning.TABLE["hardware"])
-    lengths = [17, 65, 257, 4001]
-    cases = [(random_floats(3, n), 1) for n in lengths] + [
-        (random_floats(n, 12), 0) for n in lengths
-    ]
+    cases = [random_floats(3, length) for length in (17, 65, 257, 4001)]
 
     def sums():
-        return [wrap(reduce("add", wt.tensor(x)._value(), (axis,))).numpy() for x, axis in cases]
+        return [wrap(reduce("add", wt.tensor(x)._value(), (1,))).numpy() for x in cases]
 
     shuffled = sums()
     monkeypatch.setattr(opened, "features", opened.features - {"subgroup"})
-    for found, core, (x, axis) in zip(shuffled, sums(), cases, strict=True):
+    for found, core, x in zip(shuffled, sums(), cases, strict=True):
         assert found.tobytes() == core.tobytes()
-        np.testing.assert_allclose(found, x.sum(axis, float), atol=1e-4)
+        np.testing.assert_allclose(found, x.sum(1, float), atol=1e-4)

@@ -91,7 +91,9 @@ def contract(
     if is_skinny:
         team, takes_turns = team_for(batch, m, n, k), (a_along if m > n else b_along) != "depth"
         variant["height"] = 1 if m == 1 else tile
-        teams.launch_teams("matmul_skinny", tiles, team, variant, arguments, work, takes_turns)
+        teams.launch_teams(
+            "matmul_skinny", tiles, team, variant, arguments, work, takes_turns, shuffles=False
+        )
     else:
         launch("matmul_tiled", tiles * 2 * tile, variant, arguments, work, workgroup=2 * tile)
 

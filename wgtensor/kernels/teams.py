@@ -38,9 +38,16 @@ def launch_teams(
     work: int,
     interleaved: bool = False,
     workgroup: int = 0,
+    shuffles: bool = True,
 ) -> None:
-    """`workgroup` counts only for teams of one."""
+    """`workgroup` counts only for teams of one.
+
+    On AMD's RDNA a shuffle of four words takes more instructions than a barrier's round, so a
+    kernel that joins so many turns `shuffles` off.
+    """
     variant["cooperates"], variant["interleaved"] = team > 1, interleaved and team > 1
-    variant["subgroups"] = team > 1 and "subgroup" in devices.get().features
+    variant["subgroups"] = (
+        shuffles and team > 1 and not interleaved and "subgroup" in devices.get().features
+    )
     arguments["units"], arguments["team"] = units, team
     launch(shader, units * team, variant, arguments, work, WORKGROUP if team > 1 else workgroup)

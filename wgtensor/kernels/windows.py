@@ -88,7 +88,9 @@ def windows_in_place(x: Array, slides: Sequence[Slide]) -> Expr:
         return sliding(x.seen_as(Layout(x.shape, tuple(strides), offset)), slides)
 
     axes = range(-first, rank)
-    moves = [Position(only([step * (m == n) for m in axes], 0).layout) for n, step in steps.items()]
+    moves: list[Expr] = [
+        Position(only([step * (m == n) for m in axes], 0).layout) for n, step in steps.items()
+    ]
     limits = [slides[n].length * step for n, step in steps.items()]
     tests = [with_ints("in_range", bool_, *pair) for pair in zip(moves, limits, strict=True)]
     is_inside = reduce(partial(Apply, "logical_and", bool_), tests)

@@ -67,6 +67,9 @@ def matmul() -> Iterator[Case]:
     yield Case("int32", wt.matmul, [a, b], a @ b)
     a, b = np.tile(special_rows(19), (4, 1)), whole(19, 21)
     yield Case("NaN and infinity", wt.matmul, [a, b], (a[..., None] * b).sum(1))
+    halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    halves = halves[~np.isnan(halves), None]
+    yield Case("every float16, times 1", wt.matmul, [halves, np.ones((1, 1), np.float16)], halves)
 
 
 def sorting() -> Iterator[Case]:
