@@ -12,6 +12,7 @@ from benchmarks.cases import (
     scatter,
     steps,
     torch_device,
+    torch_models,
     variants,
 )
 
@@ -28,4 +29,5 @@ CASES = (
     | overhead.CASES
     | torch_device.CASES
     | decoding.CASES
+    | torch_models.CASES
 )

@@ -25,7 +25,7 @@ OPS = {
 
 
 @functools.cache
-def _device():
+def device_library():
     import wgtensor.torch  # noqa: F401
 
     library = libraries.Torch("PyTorch device", "webgpu")
@@ -48,7 +48,7 @@ def torch_op():
                 x = op(x, *others)
             return x, time.thread_time() - started
 
-        library, reference = _device(), libraries.torches()[0]
+        library, reference = device_library(), libraries.torches()[0]
         tensors = list(map(library.tensor, arrays))
         if is_native:  # The same buffers and dtypes.
             tensors = list(map(importlib.import_module("wgtensor.torch").from_torch, tensors))
@@ -77,7 +77,7 @@ def torch_gcn():
     arrays = floats(0, nodes, width), integers(1, nodes, 2, edges)
 
     def contender(fuse_loss=lambda loss: loss, fuse_step=lambda step: step):
-        library = _device()
+        library = device_library()
         import torch
         from torch_geometric.nn import GCNConv
 
@@ -100,7 +100,7 @@ def torch_gcn():
         return library.contender(fuse_step(step), cpu.read(build(layer, cpu)()))
 
     def with_dynamo(loss):
-        return _device().api.compile(loss, backend="wgtensor")
+        return device_library().api.compile(loss, backend="wgtensor")
 
     contenders = {
         "unfused": contender,
