@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, settings
 
 import wgtensor as wt
 from wgtensor.gpu import device
+from wgtensor.kernels.plans import forget_plans
 
 # Read when the device opens. A kernel that skips an output element then shows a NaN.
 os.environ.setdefault("WGTENSOR_POISON", "1")
@@ -66,9 +67,14 @@ def pytest_runtest_logfinish():
 
 
 @pytest.fixture(autouse=True)
-def _isolated():
+def _isolated(request):
     """Seed each test, and raise a late index error in the test that caused it."""
     wt.manual_seed(0)
+    is_patched = "monkeypatch" in request.fixturenames  # A plan would skip a patched launcher.
+    if is_patched:
+        forget_plans()
     yield
+    if is_patched:
+        forget_plans()
     if device.is_open():
         wt.synchronize()

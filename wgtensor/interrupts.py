@@ -45,6 +45,10 @@ def _hold_back(number: int, frame: Any) -> None:
     _received[number] = frame
 
 
+def is_signal_held_back() -> bool:
+    return bool(_received)
+
+
 def _restore(number: int, handler: Any, inner: Any) -> None:
     """Put back each handler of a chain, and call it if its signal came. Any of them may raise."""
     try:

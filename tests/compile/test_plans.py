@@ -14,7 +14,8 @@ from tests.gpu.support import (
     summed_rows,
     whole_numbers,
 )
-from wgtensor.compiler import fusion, level, plans
+from wgtensor.compiler import fusion, level
+from wgtensor.kernels import plans
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -70,23 +71,26 @@ def test_new_index_values_are_seen(given_as, dtype):
 
 def test_the_cache_keeps_the_most_recently_used():
     f, captures = wt.compile(wt.neg, cache_size=2), []
-    for size in (1, 2, 1, 3, 1, 2):
-        assert f(wt.ones(size)).tolist() == [-1] * size
+    for rank in (1, 2, 1, 3, 1, 4, 1, 5, 1, 2):
+        assert f(wt.ones([1] * rank)).item() == -1
         captures.append(f.captures)
-    assert captures == [1, 2, 2, 3, 3, 4]
+    assert captures == [1, 2, 2, 3, 3, 4, 4, 5, 5, 6]
 
 
 def test_the_cache_has_room_for_all_the_plans_of_a_call():
-    f = wt.compile(lambda x: [x[:n].sum().item() for n in range(2, 7)], cache_size=1)
-    x = wt.ones(6)
-    assert f(x) == f(x) == [2, 3, 4, 5, 6] and f.captures == 5
+    f = wt.compile(lambda x: [x.expand([2] * n).sum().item() for n in range(1, 6)], cache_size=1)
+    x = wt.ones(2)
+    for _ in range(2):
+        assert f(x) == [2, 4, 8, 16, 32]
+    made = f.captures
+    assert f(x) == [2, 4, 8, 16, 32] and f.captures == made
 
 
 def test_the_cache_is_bounded_in_steps(monkeypatch):
-    monkeypatch.setattr(plans, "MAX_CACHED_STEPS", 5)
+    monkeypatch.setattr(plans, "MAX_CACHED_STEPS", 1)
     f = wt.compile(lambda x: x.neg().abs(), cache_size=100)
-    for size in (1, 2, 3, 1):
-        f(wt.ones(size))
+    for rank in (1, 2, 3, 1):
+        f(wt.ones([1] * rank))
     assert f.captures == 4
 
 

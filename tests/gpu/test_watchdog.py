@@ -7,7 +7,7 @@ from tests.gpu.support import bits, counted, random_floats, random_ids
 from wgtensor.gpu import device, grid, stream
 from wgtensor.gpu.plan import Placeholder, Recording
 from wgtensor.kernels.array import Array
-from wgtensor.kernels.launch import recording_into
+from wgtensor.kernels.launch import call_recording
 from wgtensor.kernels.layout import row_major
 from wgtensor.kernels.matmul import matmul
 from wgtensor.kernels.reduce import reduce
@@ -123,8 +123,7 @@ def test_an_interrupt_cannot_tear_a_split_write(monkeypatch, submitted):
 def estimated(launcher, *shapes):
     """The work of a launcher's dispatches, which are recorded and never run."""
     arrays = [Array(Placeholder(4), wt.float32, row_major(shape)) for shape in shapes]
-    with recording_into(recording := Recording()):
-        launcher(*arrays)
+    call_recording(recording := Recording(), launcher, *arrays)
     return sum(dispatch.grid[1] for dispatch in recording.dispatches)
 
 

@@ -272,7 +272,7 @@ def test_the_sum_of_slice_gradients_does_not_write_to_a_given_gradient():
 
 
 def write_with_a_reader_just_after_the_count(monkeypatch, x, read):
-    count, reader = donation._is_sole_owner, threading.Thread(target=read)
+    count, reader = donation.is_sole_owner_of_data, threading.Thread(target=read)
 
     def count_then_read(owner):
         verdict = count(owner)
@@ -280,7 +280,7 @@ def write_with_a_reader_just_after_the_count(monkeypatch, x, read):
         reader.join(1)  # It finishes this early only if the write lets it through.
         return verdict
 
-    monkeypatch.setattr(donation, "_is_sole_owner", count_then_read)
+    monkeypatch.setattr(donation, "is_sole_owner_of_data", count_then_read)
     x[0] = 9
     reader.join()
 

@@ -41,6 +41,15 @@ class Storage:
         if state.base_level is not None:
             state.base_level.adopt(self)
 
+    def replace(self, data: Value) -> None:
+        if state.base_level is not None:
+            state.base_level.note_write(self)
+        self.data = data
+        if self.is_blank:
+            self.is_blank = False
+        else:
+            note_in_place(self)
+
 
 class StoredCell:
     """The usual cell: a storage and its history."""
@@ -86,14 +95,7 @@ class StoredCell:
             raise _outside_write_error()
 
     def _store(self, data: Value) -> None:
-        storage = self.storage
-        if state.base_level is not None:
-            state.base_level.note_write(storage)
-        storage.data = data
-        if storage.is_blank:
-            storage.is_blank = False
-        else:
-            note_in_place(storage)
+        self.storage.replace(data)
 
     def detached(self) -> StoredCell:
         """A cell without history that shares this one's writes."""

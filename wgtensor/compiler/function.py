@@ -8,10 +8,10 @@ from collections.abc import Callable
 from typing import Any, cast
 
 from wgtensor.compiler.level import LazyGraph
-from wgtensor.compiler.plans import PlanCache
 from wgtensor.core.export import is_exporting
 from wgtensor.core.state import is_grad_enabled, state
 from wgtensor.errors import FunctionT, error, keeping_name, named_as, user_code
+from wgtensor.kernels.plans import PlanCache
 from wgtensor.ops.arguments import int_of
 from wgtensor.tensor import Tensor
 

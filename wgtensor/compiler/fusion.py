@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import compress, count
 from math import prod
 from typing import Any, NamedTuple
@@ -13,7 +13,6 @@ from wgtensor.compiler.duplicates import without_duplicates
 from wgtensor.compiler.epilogues import ATTENTION, JOIN, RESHAPE, STEP, WaitingProduct
 from wgtensor.compiler.graph import Graph, Result, Step
 from wgtensor.compiler.in_place import buffers_read, free_base, free_buffers, realize_over
-from wgtensor.compiler.repeats import launched
 from wgtensor.compiler.row_totals import WaitingTotal
 from wgtensor.core.inlining import fits_one_kernel, inlinable, realize_all
 from wgtensor.core.primitive import MultiPrimitive, MultiUpdate, Update
@@ -185,7 +184,8 @@ def _keeping(
 
 def launch_graph(graph: Graph, leaves: Sequence[Array], recording: Recording) -> dict[int, Array]:
     """Launch the kernels into the recording. Gives the outputs and the kept steps, by place."""
-    steps, may_overwrite = without_duplicates(graph), not recording.inputs <= recording.read_only
+    steps = without_duplicates(graph)
+    may_overwrite = not recording.read_only.issuperset(recording.inputs)
     outlines = _outlines(steps, leaves)
     fusion = _decide(outlines, graph.outputs, graph.held, graph.keeps_held, may_overwrite)
     values: dict[int, Any] = {~number: leaf for number, leaf in enumerate(leaves)}
@@ -205,16 +205,8 @@ def launch_graph(graph: Graph, leaves: Sequence[Array], recording: Recording) ->
             result = primitive.run_donated(args[0], *inlinable(primitive, args)[1:])
         elif isinstance(primitive, MultiUpdate):
             result = _update_several(primitive, args, values.values(), recording)
-        elif (primitive.is_cheap and not decision.is_stored) or decision.is_put_off:
-            result = _run_step(primitive, args, decision, position in outputs)
         else:
-            run = partial(_run_step, primitive, args, decision, position in outputs)
-            exprs = [x for arg in args for x in (arg.exprs if type(arg) in _WAITING else (arg,))]
-            kinds: Any = tuple(
-                [(x.combine, x.axes) if type(x) is WaitingTotal else type(x) for x in args]
-            )
-            step = primitive, decision.is_stored, decision.is_shared, position in outputs, kinds
-            result = launched(run, step, exprs, recording)
+            result = _run_step(primitive, args, decision, position in outputs)
         if position not in decision.last_uses:
             values[position] = result
     recording.op = "elementwise"
@@ -230,8 +222,7 @@ def _update_several(
     free = free_buffers(olds, [*args, *later], recording)
     for buffer in free:
         recording.overwrite(buffer)
-    step = primitive, tuple([old.buffer in free for old in olds])
-    return launched(lambda: list(primitive.run_donated(free, *args)), step, args, recording)
+    return list(primitive.run_donated(free, *args))
 
 
 def _run_step(primitive: Any, args: Sequence[Any], decision: _Decision, is_output: bool) -> Any:

@@ -28,7 +28,7 @@ from wgtensor.compiler.graph import (
     waiting_parts,
 )
 from wgtensor.compiler.journal import Journal
-from wgtensor.compiler.plans import SHARED, PlanCache
+from wgtensor.compiler.plans import SHARED, run_graph
 from wgtensor.core.modes import call_on_level
 from wgtensor.core.primitive import MultiPrimitive, Operation, Primitive, bind
 from wgtensor.core.state import state
@@ -41,7 +41,7 @@ from wgtensor.gpu.buffer import Buffer
 from wgtensor.gpu.faults import waiting_checks
 from wgtensor.interrupts import uninterrupted
 from wgtensor.kernels.array import Array
-from wgtensor.primitives.views import Strided
+from wgtensor.kernels.plans import PlanCache
 from wgtensor.transforms.donation import held_elsewhere
 
 T = TypeVar("T")
@@ -109,7 +109,7 @@ class LazyGraph(BaseLevel):
             return bind(primitive, *computed(args))
         if not isinstance(primitive, Primitive):
             return self._process_multi(primitive, args)
-        is_view = type(primitive) is Strided
+        is_view = primitive.is_view
         if is_view or primitive.is_immediate:
             args = [finished(arg) for arg in args]
             if type(x := args[0]) is Array:
@@ -252,7 +252,7 @@ class LazyGraph(BaseLevel):
         self._runs += is_own
         if self.plans is not SHARED:
             self.plans.per_call = max(self.plans.per_call, self._runs)
-        (self.plans if is_own else SHARED).run(graph, leaves, donated, commit)
+        run_graph(self.plans if is_own else SHARED, graph, leaves, donated, commit)
 
 
 def _take_data(owners: Sequence[Storage]) -> None:

@@ -11,7 +11,6 @@ from wgtensor.kernels.code_size import fits_one_shader
 from wgtensor.kernels.elementwise import realize
 from wgtensor.kernels.expression import Expr, bindings_of, has_loop, nodes
 from wgtensor.kernels.launch import empty
-from wgtensor.kernels.layout import Shape
 from wgtensor.kernels.many import Group, fill_groups
 
 if TYPE_CHECKING:
@@ -64,14 +63,21 @@ def kernel_groups(exprs: Sequence[Expr]) -> list[list[Expr]]:
     if len(pending) < 2:
         return [pending] if pending else []
     limit = devices.get().max_bindings
-    by_shape: dict[Shape, list[tuple[list[Expr], set[Expr]]]] = {}  # Each with all of its nodes.
+    groups: list[list[Expr]] = []
+    users: dict[Expr, list[tuple[list[Expr], set[Expr]]]] = {}  # Groups, each with all its nodes.
     for expr in pending:
-        own, groups = set(nodes([expr])), by_shape.setdefault(expr.shape, [])
-        for group, parts in groups:
-            if not own.isdisjoint(parts) and fits_one_kernel(own | parts, limit - len(group) - 1):
-                group.append(expr)
-                parts |= own
+        own = nodes([expr])
+        for group, parts in [each for node in own for each in users.get(node, ())]:
+            if group[0].shape == expr.shape and fits_one_kernel(
+                parts.union(own), limit - len(group) - 1
+            ):
                 break
         else:
-            groups.append(([expr], own))
-    return [group for groups in by_shape.values() for group, _ in groups]
+            group, parts = [], set()
+            groups.append(group)
+        group.append(expr)
+        for node in own:
+            if node not in parts:
+                parts.add(node)
+                users.setdefault(node, []).append((group, parts))
+    return groups

@@ -11,6 +11,7 @@ from wgtensor.core.value import Level, Spec, Tracer, Typed, Value
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.elementwise import realize
 from wgtensor.kernels.expression import Expr
+from wgtensor.kernels.plans import planned
 
 
 def output(number: int) -> int:
@@ -33,6 +34,7 @@ class Operation:
     __slots__ = ()
 
     is_cheap: ClassVar[bool] = False  # `run` gives an expression, which is free to repeat.
+    is_view: ClassVar[bool] = False  # On an array, `run` seldom has anything to launch.
     has_effect: ClassVar[bool] = False  # It runs even if nothing uses its result.
     # On concrete arrays it never waits in a graph, since it uses what is cached on their buffers.
     is_immediate: ClassVar[bool] = False
@@ -146,6 +148,12 @@ def bind(primitive: Primitive | MultiPrimitive, *args: Value) -> Any:
             top = arg.level
     if top is not None or (top := state.base_level) is not None:
         return top.process(primitive, args)
-    if isinstance(primitive, Primitive):
-        return realize(primitive.run(*args))
-    return realize_all(primitive.run(*args))
+    if primitive.is_view or primitive.is_immediate:
+        return realize(primitive.run(*args))  # type: ignore[arg-type]
+    results = planned(_launch, primitive, args)[0]  # type: ignore[arg-type]
+    return results[0] if isinstance(primitive, Primitive) else results
+
+
+def _launch(primitive: Any, args: list[Array]) -> tuple[list[Array], None]:
+    result = primitive.run(*args)
+    return [realize(result)] if isinstance(primitive, Primitive) else realize_all(result), None

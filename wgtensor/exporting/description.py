@@ -22,10 +22,10 @@ from wgtensor.gpu import faults
 from wgtensor.gpu.browser import Browser
 from wgtensor.gpu.buffer import Binding, Buffer, Window
 from wgtensor.gpu.grid import BATCH_WORK, pieces
-from wgtensor.gpu.plan import CHECK_SLOT, Dispatch, Plan, Recording, buffers_of, shared_scratch
+from wgtensor.gpu.plan import CHECK_SLOT, Dispatch, Recording, buffers_of, shared_scratch
 from wgtensor.kernels.array import Array, from_bits
 from wgtensor.kernels.elementwise import copy
-from wgtensor.kernels.launch import empty, recording_into
+from wgtensor.kernels.launch import call_recording, empty
 from wgtensor.primitives.views import Place
 
 Json = dict[str, Any]
@@ -40,7 +40,8 @@ def describe(
     specs: Sequence[Typed], function: Function, cut: Cut, entries: Mapping[Node, Entry]
 ) -> Export:
     browser, recording = Browser(), Recording()
-    with devices.standing_in(browser), recording_into(recording):
+
+    def launch_all() -> tuple[list[Array], dict[Node, Array], list[Array]]:
         inputs = [empty(x.shape, x.dtype) for x in specs]
         slots = {x: empty(entry.box.shape, x.dtype) for x, entry in entries.items()}
         given = {slot.buffer for slot in (*inputs, *slots.values())}
@@ -51,10 +52,14 @@ def describe(
         results = {
             n: x if x.is_whole() and x.buffer not in given else copy(x) for n, x in results.items()
         }
-        arrays = [results[place] for place in graph.outputs]
+        return inputs, slots, [results[place] for place in graph.outputs]
+
+    recording.is_eager = recording.checks_ahead = False
+    with devices.standing_in(browser):
+        inputs, slots, arrays = call_recording(recording, launch_all)
         kept = [x.buffer for x in (*inputs, *slots.values(), *arrays) if x.buffer is not None]
         changing = {x.buffer for x in (*inputs, *[slots[each] for each in function.nexts])}
-        layout = _Layout(browser, Plan(recording, kept), changing, kept)
+        layout = _Layout(browser, recording, changing, kept)
     nexts = dict(zip(function.nexts, arrays[len(function.outputs) :], strict=True))
     weights = [
         {**layout.slot(slots[node]), "name": entry.name}
@@ -128,9 +133,10 @@ class _Layout:
     """Numbers the buffers and the shaders, and shares scratch buffers by their lifetimes."""
 
     def __init__(
-        self, browser: Browser, plan: Plan, changing: set[Any], kept: list[Buffer]
+        self, browser: Browser, recording: Recording, changing: set[Any], kept: list[Buffer]
     ) -> None:
-        self._browser, self._record, dispatches = browser, plan.fault_record, plan.dispatches
+        self._browser, self._record = browser, recording.fault_record
+        dispatches = recording.dispatches
         varies = _varying(dispatches, changing)
         self._setup = [each for each, does in zip(dispatches, varies, strict=True) if not does]
         self._steps = list(itertools.compress(dispatches, varies))

@@ -119,12 +119,11 @@ class Device:
         )
 
     def allocate(self, nbytes: int) -> Buffer:
-        self.require_room(nbytes)
-        with self.lock:
-            buffer = self.pool.take(nbytes)
-            if self.poison:
-                self._poison(buffer)
-            return buffer
+        """The caller holds the lock, and has checked the size with `require_room`."""
+        buffer = self.pool.take(nbytes)
+        if self.poison:
+            self._poison(buffer)
+        return buffer
 
     def upload(self, data: memoryview) -> Buffer:
         """`data` is of bytes, in whole words."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Hashable, Mapping, Sequence
+from operator import attrgetter
 from typing import Any
 
 import wgpu
@@ -15,6 +16,8 @@ from wgtensor.interrupts import uninterrupted
 MAX_PIPELINES = 4096
 MAX_BIND_GROUPS = 16384
 UNIFORM_BYTES = 4096  # The most parameters that one dispatch can have.
+
+_key_of = attrgetter("key")
 
 
 class Pipeline:
@@ -64,7 +67,7 @@ class Pipelines:
         return pipeline
 
     def bind_group(self, pipeline: Pipeline, bindings: Sequence[Binding]) -> Any:
-        key = (pipeline.writable, *[binding.key for binding in bindings])
+        key = (pipeline.layout, *map(_key_of, bindings))
         entry = self._bind_groups.get(key)
         if entry is not None:
             return entry[0]

@@ -1,13 +1,15 @@
-"""A plan: a flat list of dispatches over placeholder buffers, which can run any number of times.
+"""A plan: a flat list of dispatches over numbered slots, which can run any number of times.
 
 A plan holds no memory. A run is given its inputs' buffers and its late numbers, takes each scratch
 buffer from the pool when it is first bound, and gives it back after its last use, as eager code
-would. Every parameter that may change between runs is a `Late`, which works out its own word.
+would. A plan is plain tuples, so `symbols.Formulas` can work one out anew for other sizes.
 """
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Collection, Sequence
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from wgtensor.dtypes import WORD_MASK
@@ -15,11 +17,24 @@ from wgtensor.gpu import device as devices
 from wgtensor.gpu.buffer import Binding, Block, Buffer, Window
 from wgtensor.gpu.grid import Grid
 from wgtensor.interrupts import uninterrupted
+from wgtensor.symbols import Symbol, applied
 
 if TYPE_CHECKING:
+    from wgtensor.gpu.context import Device
     from wgtensor.gpu.pipelines import Pipeline
 
 _NO_BLOCK = Block(None, 0)
+
+
+class Unplannable(BaseException):
+    """The work needs what no plan has, such as data on the host, and must run by itself.
+
+    It has to pass through any `except Exception` on its way out.
+    """
+
+
+class Restart(BaseException):
+    """Ends a recording so that a signal can be handled. It then begins again."""
 
 
 class Late:
@@ -41,11 +56,8 @@ class Late:
         assert mask == WORD_MASK
         return self
 
-    def word(self, numbers: Sequence[int]) -> int:
-        return numbers[self.number] >> self.shift & WORD_MASK
 
-
-CHECK_SLOT = Late(-1)  # In the fault record. A run adds it after its numbers.
+CHECK_SLOT = Late(-1)  # In the fault record.
 
 
 class Placeholder(Buffer):
@@ -60,12 +72,9 @@ class Placeholder(Buffer):
 class Dispatch(NamedTuple):
     pipeline: Pipeline
     bindings: Sequence[Binding]
-    words: Sequence[Any]  # Each is an int or a `Late`.
+    words: Sequence[Any]  # Each is an int, a symbol or a `Late`.
     grid: Grid
     op: str
-
-    def params(self, numbers: Sequence[int]) -> bytes:
-        return self.pipeline.pack(*[x.word(numbers) if type(x) is Late else x for x in self.words])
 
 
 class Recording:
@@ -75,10 +84,26 @@ class Recording:
         self.dispatches: list[Dispatch] = []
         self.op = ""  # What a profile calls the dispatches that come next.
         self.fault_record = Placeholder(0)
-        self.derived_lookups = 0  # How often a launcher has asked for what is cached on a buffer.
-        self.inputs: set[Buffer] = set()
+        self.inputs: dict[Buffer, None] = {}  # In the order of their slots.
         self.read_only: set[Buffer | None] = set()  # Something outside the plan still reads these.
         self.overwritten: dict[Buffer, int] = {}  # Inputs, each with its first dispatch to write.
+        self.ahead: list[Any] = []  # See `kernels.plans.run_ahead`.
+        self.draws: list[Callable[[], Sequence[int]]] = []  # Each gives a run more late numbers.
+        # Whether it stands for eager code, which raises at once for a fault that the host knows.
+        self.is_eager = True
+        self.checks_ahead = True  # Whether an input's check runs by itself, before the plan.
+        self.restarts_after = sys.maxsize  # So many dispatches, if a signal is waiting.
+        self._numbers = 0
+
+    def input(self, nbytes: int, is_donated: bool) -> Placeholder:
+        self.inputs[placeholder := Placeholder(nbytes)] = None
+        if not is_donated:
+            self.read_only.add(placeholder)
+        return placeholder
+
+    def late(self) -> Late:
+        self._numbers += 1
+        return Late(self._numbers - 1)
 
     def overwrite(self, buffer: Buffer) -> None:
         """The dispatches that come next write over the buffer's contents."""
@@ -87,79 +112,160 @@ class Recording:
             self.overwritten.setdefault(buffer, len(self.dispatches))
 
 
-class Plan:
+class _LateParams(NamedTuple):
+    words: Sequence[int]
+    lates: Sequence[tuple[int, int, int]]  # A place among the words, a number and a shift.
+    check_place: int | None
+
+
+class _Windows(NamedTuple):
+    """Picks a step's bindings, where some are windows."""
+
+    parts: Sequence[tuple[int, tuple[int, int] | None]]
+
+    def __call__(self, buffers: list[Any]) -> list[Binding]:
+        return [Window(buffers[slot], *own) if own else buffers[slot] for slot, own in self.parts]
+
+
+_Scratch = Sequence[tuple[int, int]]  # Slots, each with its bytes.
+# A pipeline, what picks its bindings, its parameters, its grid, the buffers to take before it, the
+# slots to empty after it, and its op.
+_Step = tuple["Pipeline", Callable[[list[Any]], Any], Any, Grid, _Scratch, Sequence[int], str]
+
+
+class Plan(NamedTuple):
     """A run that fails has written nothing that anyone can see.
 
     Up to the first dispatch that writes over an input, that is plain. The rest, the *tail*, gets
     all of its memory beforehand and runs with Ctrl-C put off, so nothing can stop it halfway.
     """
 
-    def __init__(self, recording: Recording, outputs: Collection[Buffer]) -> None:
-        self.dispatches = dispatches = recording.dispatches
-        self.fault_record = recording.fault_record
-        self._overwritten = list(recording.overwritten)
-        lasting = {*recording.inputs, *outputs, self.fault_record}
-        start = min(recording.overwritten.values(), default=len(dispatches))
-        self._head = list(zip(dispatches[:start], _last_uses(dispatches, lasting)))
-        self._tail = dispatches[start:]
-        self._has_checks = any(self.fault_record in each.bindings for each in dispatches)
-        self._outputs = list(outputs) if self._has_checks else []
-        self._reserved = shared_scratch(self._tail, lasting, dispatches[:start])
-        self._reserved.update({each: each for each in outputs if each not in recording.inputs})
+    spare: Sequence[None]  # A slot for each buffer that a run is not given.
+    head: Sequence[_Step]
+    reserved: _Scratch
+    tail: Sequence[_Step]
+    overwritten: Sequence[int]
+    checked: Sequence[int] | None  # If it has checks: the fault record's slot, then the outputs'.
+
+    @property
+    def length(self) -> int:
+        return len(self.head) + len(self.tail)
 
     def run(
         self,
-        buffers: dict[Buffer, Buffer],
+        buffers: list[Any],
         numbers: Sequence[int],
-        commit: Callable[[], object],
-        label: str | None = None,
+        finish: Callable[[], object],
+        is_atomic: bool,
+        label: str | None,
     ) -> None:
-        """`buffers` has the inputs, and by `commit` the outputs. Hold the device's lock.
+        """`buffers` has the inputs, and by `finish` the outputs. Hold the device's lock.
 
-        `commit` ends the tail. It must give the new values to whatever held an overwritten input.
+        `finish` ends the tail. It must give the new values to whatever held an overwritten input.
         With a `label`, a profile shows it and each dispatch's op, and not the running call's name.
         """
-        device, numbers = devices.get(), [*numbers, 0]
-
-        def queue(dispatch: Dispatch) -> None:
-            if self._has_checks and self.fault_record in dispatch.bindings:
-                numbers[-1] = device.add_check()
-            bindings = [buffers.get(x) or _real(x, buffers) for x in dispatch.bindings]  # type: ignore[arg-type]
-            op = f"{label}: {dispatch.op.lower()}" if label and device.timer else None
-            device.dispatch(
-                dispatch.pipeline, bindings, dispatch.params(numbers), dispatch.grid, op
-            )
-
+        _, head, reserved, tail, overwritten, checked = self
+        device = devices.get()
         try:
-            if self._has_checks:
-                buffers[self.fault_record] = device.fault_record
-            for dispatch, finished in self._head:
-                queue(dispatch)
-                for placeholder in finished:
-                    del buffers[placeholder]
-            for placeholder, shared in self._reserved.items():
-                buffers[placeholder] = _real(shared, buffers)
+            if checked:
+                buffers[checked[0]] = device.fault_record
+            _queue(device, head, buffers, numbers, label)
+            for slot, nbytes in reserved:
+                buffers[slot] = device.allocate(nbytes)
+            if not (tail or checked or is_atomic):
+                finish()
+                return
             with uninterrupted():
-                for placeholder in self._overwritten:
-                    buffers[placeholder].derived.clear()
-                for dispatch in self._tail:
-                    queue(dispatch)
-                for each in self._outputs:  # Fusion may have put its last write ahead of a check.
-                    device.faults.pass_on([buffers[each]], [0])
-                commit()
+                for slot in overwritten:
+                    buffers[slot].derived.clear()
+                _queue(device, tail, buffers, numbers, label)
+                for slot in checked[1:] if checked else ():
+                    # Fusion may have put an output's last write ahead of a check.
+                    device.faults.pass_on([buffers[slot]], [0])
+                finish()
         finally:
             buffers.clear()  # A traceback would keep the scratch buffers from the pool.
 
 
-def _real(binding: Binding, buffers: dict[Buffer, Buffer]) -> Any:
-    """A placeholder gets its buffer when it is first bound."""
-    if type(binding) is Placeholder:
-        if (found := buffers.get(binding)) is None:
-            found = buffers[binding] = devices.get().allocate(binding.nbytes)
-        return found
-    if type(binding) is Window:
-        return Window(_real(binding.buffer, buffers), binding.offset, binding.nbytes)
-    return binding
+def _queue(
+    device: Device,
+    steps: Sequence[_Step],
+    buffers: list[Any],
+    numbers: Sequence[int],
+    label: str | None,
+) -> None:
+    for pipeline, pick, params, grid, taken, finished, op in steps:
+        for slot, nbytes in taken:
+            buffers[slot] = device.allocate(nbytes)
+        if type(params) is not bytes:
+            words = list(params.words)
+            for place, number, shift in params.lates:
+                words[place] = numbers[number] >> shift & WORD_MASK
+            if params.check_place is not None:
+                words[params.check_place] = device.add_check()
+            params = pipeline.pack(*words)
+        name = f"{label}: {op.lower()}" if label and device.timer else None
+        device.dispatch(pipeline, pick(buffers), params, grid, name)
+        for slot in finished:
+            buffers[slot] = None
+
+
+def planned_from(
+    recording: Recording, outputs: Collection[Buffer]
+) -> tuple[Plan, dict[Buffer, int]]:
+    """The plan, and the slots of its inputs and outputs. The given inputs have the first ones."""
+    dispatches, record = recording.dispatches, recording.fault_record
+    bound = [buffer for dispatch in dispatches for buffer in buffers_of(dispatch)]
+    if any(type(buffer) is not Placeholder for buffer in (*bound, *outputs)):
+        raise Unplannable  # It would hold that memory.
+    lasting = {*recording.inputs, *outputs, record}
+    start = min(recording.overwritten.values(), default=len(dispatches))
+    slots = {buffer: slot for slot, buffer in enumerate(recording.inputs)}
+    given = len(slots) - sum([len(found) for *_, found in recording.ahead])
+    has_checks = record in bound
+    if has_checks:
+        slots[record] = len(slots)
+
+    def taken(buffers: Sequence[Buffer]) -> _Scratch:
+        new = [x for x in dict.fromkeys(buffers) if x not in slots]
+        slots.update({buffer: slot for slot, buffer in enumerate(new, len(slots))})
+        return tuple([(slots[buffer], buffer.nbytes) for buffer in new])
+
+    head = []
+    for dispatch, finished in zip(dispatches[:start], _last_uses(dispatches, lasting)):
+        scratch = taken(buffers_of(dispatch))
+        head.append(_step(dispatch, slots, scratch, tuple([slots[x] for x in finished])))
+    shared = shared_scratch(dispatches[start:], lasting, dispatches[:start])
+    reserved = taken([*shared.values(), *outputs])
+    spare = (None,) * (len(slots) - given)
+    slots.update({own: slots[lender] for own, lender in shared.items()})
+    tail = [_step(dispatch, slots, (), ()) for dispatch in dispatches[start:]]
+    overwritten = tuple([slots[buffer] for buffer in recording.overwritten])
+    written = [x for x in outputs if x not in recording.inputs or x in recording.overwritten]
+    checked = tuple([slots[buffer] for buffer in (record, *written)]) if has_checks else None
+    return Plan(spare, tuple(head), reserved, tuple(tail), overwritten, checked), slots
+
+
+def _step(
+    dispatch: Dispatch, slots: dict[Buffer, int], taken: _Scratch, finished: Sequence[int]
+) -> _Step:
+    pipeline, bindings, words, grid, op = dispatch
+    own = [slots[buffer] for buffer in buffers_of(dispatch)]
+    pick: Any
+    if any(type(x) is Window for x in bindings):
+        ranges = [(x.offset, x.nbytes) if type(x) is Window else None for x in bindings]
+        pick = _Windows(tuple(zip(own, ranges)))
+    else:  # For one item it would give no sequence.
+        pick = itemgetter(*own) if len(own) > 1 else itemgetter(slice(own[0], own[0] + 1))
+    lates = {place: x for place, x in enumerate(words) if type(x) is Late}
+    if not lates:
+        return pipeline, pick, applied(pipeline.pack, *words), grid, taken, finished, op
+    params = _LateParams(
+        tuple([0 if place in lates else x for place, x in enumerate(words)]),
+        tuple([(place, x.number, x.shift) for place, x in lates.items() if x is not CHECK_SLOT]),
+        next((place for place, x in lates.items() if x is CHECK_SLOT), None),
+    )
+    return pipeline, pick, params, grid, taken, finished, op
 
 
 def buffers_of(dispatch: Dispatch) -> list[Buffer]:
@@ -168,11 +274,7 @@ def buffers_of(dispatch: Dispatch) -> list[Buffer]:
 
 def _last_uses(dispatches: Sequence[Dispatch], lasting: set[Buffer]) -> list[list[Buffer]]:
     """For each dispatch, the scratch placeholders that no later one binds."""
-    last = {
-        x.buffer if type(x) is Window else x: number
-        for number, dispatch in enumerate(dispatches)
-        for x in dispatch.bindings
-    }
+    last = {x: number for number, each in enumerate(dispatches) for x in buffers_of(each)}
     found: list[list[Buffer]] = [[] for _ in dispatches]
     for buffer, number in last.items():
         if type(buffer) is Placeholder and buffer not in lasting:
@@ -196,6 +298,8 @@ def shared_scratch(
     idle: list[Buffer] = []
 
     def fits(free: Buffer, wanted: Buffer) -> bool:
+        if Symbol in (type(free.nbytes), type(wanted.nbytes)):  # A near size would be a condition.
+            return free.nbytes is wanted.nbytes
         is_near = wanted.nbytes <= size_class(free.nbytes) <= 2 * size_class(wanted.nbytes)
         return is_near and free.oversized == wanted.oversized
 

@@ -12,6 +12,7 @@ step uses the same blocks for the same things each time, and finds its bind grou
 from __future__ import annotations
 
 import ctypes
+import functools
 import gc
 import os
 import sys
@@ -104,6 +105,8 @@ class Pool:
         self._lent: dict[weakref.ref[Buffer], Block] = {}
         # A buffer can die in any thread, even inside these methods, so its death is only queued.
         self._returned: deque[weakref.ref[Buffer]] = deque()
+        self._note_return = self._returned.append
+        self._cached_size_class = functools.lru_cache(4096)(self.size_class)
         self._active = self._cached = self._peak = self._requests = self._misses = 0
         self._period_peak = self._last_period_peak = 0
 
@@ -116,8 +119,9 @@ class Pool:
 
     def take(self, nbytes: int) -> Buffer:
         """A buffer of at least `nbytes`."""
-        self._collect()
-        size = self.size_class(nbytes)
+        if self._returned:
+            self._collect()
+        size = self._cached_size_class(nbytes)
         bucket = self._buckets[size]
         if bucket:
             block = bucket.pop()
@@ -125,7 +129,7 @@ class Pool:
         else:
             block = self._new_block(size)
         buffer = Buffer(block, nbytes, nbytes > self._max_binding)
-        self._lent[weakref.ref(buffer, self._returned.append)] = block
+        self._lent[weakref.ref(buffer, self._note_return)] = block
         self._active += size
         if self._active > self._peak:
             self._peak = self._active
@@ -219,10 +223,17 @@ class Pool:
     def _keep_or_free(self, block: Block) -> None:
         bucket = self._buckets[block.size]
         cached_bytes, per_bucket, total_bytes = self.limits
-        room = min(cached_bytes, total_bytes - self._active) - self._cached
-        if len(bucket) < per_bucket and block.size <= room:
-            insort(bucket, block, key=_seniority)
-            self._cached += block.size
+        cached = self._cached + block.size
+        if (
+            len(bucket) < per_bucket
+            and cached <= cached_bytes
+            and cached <= total_bytes - self._active
+        ):
+            if bucket and block.key < bucket[-1].key:
+                insort(bucket, block, key=_seniority)
+            else:
+                bucket.append(block)
+            self._cached = cached
         else:
             self._free(block)
 

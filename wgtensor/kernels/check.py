@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from math import prod
 from typing import Any
 
@@ -13,18 +14,21 @@ from wgtensor.kernels import grouping
 from wgtensor.kernels.access import Access, lanes_for
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.expression import Apply, Expr, with_ints
-from wgtensor.kernels.launch import launch, state
+from wgtensor.kernels.launch import launch, refuse_eager_plan, state
 from wgtensor.kernels.layout import row_major
+from wgtensor.kernels.plans import is_input, planned, run_ahead
 from wgtensor.kernels.splitting import pieces
 from wgtensor.kernels.transfer import HOST_SUMMARY, Summary
 
 
 def check_range(index: Array, low: int, limit: int, site: Site, ignored: int | None) -> None:
     """Report a value, other than `ignored`, outside `low <= value < limit`."""
-    if 0 in index.shape:
+    if 0 in index.shape or _runs_ahead(check_range, index, low, limit, site, ignored):
+        return
+    summary = _summary(index)
+    if summary is not None and low <= summary.low and summary.high < limit:
         return
     index = index.seen_as(index.layout.unexpanded())
-    summary = _summary(index)
     if summary is not None:
         seen = (summary.high, summary.low, summary.top_negative)
         outside = [value for value in seen if value is not None and not low <= value < limit]
@@ -33,15 +37,29 @@ def check_range(index: Array, low: int, limit: int, site: Site, ignored: int | N
             raise site.error(bad[0], limit)
         if not outside or (not bad and low == 0 and outside[0] < 0):
             return
+    planned(_check_range_on_device, (low, limit, site, ignored), [index])
+
+
+def _check_range_on_device(description: Any, arrays: list[Array]) -> tuple[list[Array], None]:
+    (low, limit, site, ignored), (index,) = description, arrays
     values: Expr = index
     if ignored is not None:
         values = with_ints("select_word", int32, with_ints("eq", bool_, index, ignored), low, index)
     _check_on_device(values, low, limit, site)
+    return [], None
+
+
+def _runs_ahead(check: Callable[..., None], index: Array, *args: Any) -> bool:
+    """A plan's input is checked by itself, since the host may know its values."""
+    if state.recording is None or not state.recording.checks_ahead or not is_input(index):
+        return False
+    run_ahead(check, index, args)
+    return True
 
 
 def check_sorted(ids: Array, size: int, site: Site) -> None:
     """Report an id, other than padding, that is below an earlier one along the last axis."""
-    if 0 in ids.shape or not size:
+    if 0 in ids.shape or not size or _runs_ahead(check_sorted, ids, size, site):
         return
     ids = ids.seen_as(ids.layout.unexpanded())
     summary = _summary(ids)
@@ -63,9 +81,10 @@ def host_total(values: Array) -> int | None:
 
 
 def _summary(index: Array) -> Summary | None:
+    if type(index.bits) is Late or is_input(index):
+        refuse_eager_plan()
+        return None
     if index.buffer is None:
-        if type(index.bits) is Late:
-            return None
         value = index.bits - 2**32 if index.bits >= 2**31 else index.bits
         return Summary(value, value, value * index.layout.size, value if value < 0 else None, None)
     with devices.get().lock:  # A write in another thread may be about to drop the summary.
@@ -74,8 +93,8 @@ def _summary(index: Array) -> Summary | None:
 
 
 def _may_raise_now(index: Array) -> bool:
-    """Whether the summary is of exactly this index's values, outside a plan."""
-    if state.recording is not None:
+    """Whether the summary is of exactly this index's values, outside a graph's plan."""
+    if state.recording is not None and not state.recording.checks_ahead:
         return False
     buffer, layout = index.buffer, index.layout
     return buffer is None or (4 * layout.size == buffer.nbytes and not layout.may_overlap())

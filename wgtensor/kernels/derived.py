@@ -2,101 +2,108 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
 
+from wgtensor.dtypes import int32
 from wgtensor.errors import running_call
 from wgtensor.gpu import device as devices
 from wgtensor.gpu.buffer import Buffer
-from wgtensor.gpu.plan import Placeholder, Recording
 from wgtensor.kernels.array import Array
-from wgtensor.kernels.launch import recording_into, state
-from wgtensor.kernels.layout import Layout
+from wgtensor.kernels.launch import empty, refuse_plan, state
+from wgtensor.kernels.layout import Layout, Shape
+from wgtensor.kernels.plans import is_input, planned, run_ahead
 
 # Per buffer. The least recently used goes first. A result for part of the buffer counts as that
 # share of one, so that an index that is split into pieces keeps the groupings of all of them.
 MAX_DERIVED = 8
 SMALLEST_SHARE = 1 / 32
+# A placeholder's results are in a list under this key, since a hash would pin their sizes.
+_RECORDED = "recorded"
 
-Build = Callable[[Array], tuple[Array, ...]]
-
-
-class Derivation(NamedTuple):
-    """A result derived from a plan's input. Each run looks it up on the real buffer."""
-
-    source: Array
-    key: Hashable
-    build: Build
-    placeholders: tuple[Array, ...]
+Arrays = Sequence[Array]
 
 
-class DerivingRecording(Recording):
-    """A recording for inputs that are at hand, so their cached results can be further inputs."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.real: dict[Buffer, Buffer] = {}  # By their placeholders.
-        self.derivations: list[Derivation] = []
-
-    def stand_in(self, buffer: Buffer) -> Placeholder:
-        placeholder = Placeholder(buffer.nbytes)
-        self.real[placeholder] = buffer
-        self.inputs.add(placeholder)
-        return placeholder
-
-    def derive(self, array: Array, key: Hashable, build: Build) -> tuple[Array, ...]:
-        with recording_into(None):
-            found = derived(with_buffers(array, self.real), key, build)
-        stand_ins = {x.buffer: self.stand_in(x.buffer) for x in found if x.buffer is not None}
-        results = tuple([with_buffers(x, stand_ins) for x in found])
-        self.derivations.append(Derivation(array, key, build, results))
-        return results
-
-
-def with_buffers(array: Array, buffers: Mapping[Buffer, Buffer]) -> Array:
-    buffer = array.buffer and buffers.get(array.buffer, array.buffer)
-    return Array(buffer, array.dtype, array.layout, array.bits)
-
-
-def is_derived(array: Array, key: Hashable) -> bool:
-    if state.recording is not None:
-        state.recording.derived_lookups += 1
-    return array.buffer is not None and (key, array.layout) in array.buffer.derived
-
-
-def derived(array: Array, key: Hashable, build: Build) -> tuple[Array, ...]:
+def derived(array: Array, key: Hashable, build: Callable[[Array], Arrays]) -> Arrays:
     """`build(array)`, whose results must not share the array's buffer."""
-    buffer, recording = array.buffer, state.recording
-    if recording is not None:
-        recording.derived_lookups += 1
+    refuse_plan()
+    buffer = array.buffer
     if buffer is None:
         return build(array)
     with devices.get().lock:
-        results: tuple[Array, ...] | None = buffer.derived.pop((key, array.layout), None)
+        results: Arrays | None = buffer.derived.pop(entry := (key, array.layout), None)
         if results is None:
-            if (
-                isinstance(recording, DerivingRecording)
-                and buffer in recording.inputs
-                and buffer not in recording.overwritten
-            ):
-                results = recording.derive(array, key, build)
-            else:
-                results = _built(array, build, recording if type(buffer) is Placeholder else None)
-            if recording is not None:  # The cache reads them too.
-                recording.read_only.update([each.buffer for each in results])
+            results = _built(array, build)
             _make_room(buffer, array)
-        buffer.derived[key, array.layout] = results
+        buffer.derived[entry] = results
     return results
 
 
-def _built(array: Array, build: Build, recording: Recording | None) -> tuple[Array, ...]:
+def derivation(
+    array: Array,
+    build: Callable[[Array, Any], Arrays],
+    rule: Hashable,
+    shapes: Sequence[Shape],
+    carried: str | None = None,
+) -> Arrays:
+    """`derived`, for plans too. `build(array, rule)` gives whole int32 arrays of those shapes.
+
+    It must depend on nothing else. A plan looks the results up on its real input before it runs.
+    `carried` names something that is cached on the array's buffer, and holds for the results too.
+    """
+    recording, buffer = state.recording, array.buffer
+    if buffer is None:
+        return build(array, rule)
+    if recording is None:
+        return _looked_up(array, build, rule, carried)
+    if (results := _recorded(array, build, rule)) is None:
+        if is_input(array):
+            results = [empty(shape, int32) for shape in shapes]
+            run_ahead(_looked_up, array, (build, rule, carried), results)
+        else:
+            results = build(array, rule)
+        recording.read_only.update([each.buffer for each in results])  # The cache reads them too.
+        buffer.derived.setdefault(_RECORDED, []).append(((build, rule, array.layout), results))
+    return results
+
+
+def is_derived(array: Array, build: Callable[[Array, Any], Arrays], rule: Hashable) -> bool:
+    if array.buffer is None:
+        return False
+    if state.recording is not None:
+        return _recorded(array, build, rule) is not None
+    return ((build, rule), array.layout) in array.buffer.derived
+
+
+def _recorded(array: Array, build: Any, rule: Hashable) -> Arrays | None:
+    assert array.buffer is not None
+    known = array.buffer.derived.get(_RECORDED, ())
+    return next((results for key, results in known if key == (build, rule, array.layout)), None)
+
+
+def _looked_up(array: Array, build: Any, rule: Hashable, carried: str | None) -> Arrays:
+    def build_by_plan(array: Any) -> Arrays:
+        results: Any = planned(_trace, (build, rule), [array])[0]
+        if carried in array.buffer.derived:
+            for result in results:
+                result.buffer.derived[carried] = array.buffer.derived[carried]
+        return results  # type: ignore[no-any-return]
+
+    return derived(array, (build, rule), build_by_plan)
+
+
+def _trace(description: Any, arrays: list[Array]) -> tuple[Arrays, None]:
+    build, rule = description
+    return build(arrays[0], rule), None
+
+
+def _built(array: Array, build: Callable[[Array], Arrays]) -> Arrays:
     """Later calls use the results, so a check that fails in this one must not affect them."""
     call = running_call()
     doubt = call.doubt
     try:
         call.doubt = None
-        with recording_into(recording):
-            return build(array)
+        return build(array)
     finally:
         call.doubt = doubt
 
@@ -105,6 +112,8 @@ def _make_room(buffer: Buffer, array: Array) -> None:
     def share(layout: Layout) -> float:
         return min(1, max(SMALLEST_SHARE, layout.size * array.dtype.itemsize / buffer.nbytes))
 
+    if len(buffer.derived) < MAX_DERIVED:
+        return
     cached = [each for each in buffer.derived if isinstance(each, tuple)]
     held = share(array.layout) + sum(share(layout) for _, layout in cached)
     for key in cached:

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterator, Sequence
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any
 
 from wgtensor.dtypes import DType
 from wgtensor.gpu import device as devices
-from wgtensor.gpu.plan import Dispatch, Late, Placeholder, Recording
 from wgtensor.kernels import tuning
 from wgtensor.kernels.access import Access, lanes_for
 from wgtensor.kernels.array import Array, padded_bytes
 from wgtensor.kernels.expression import Apply, Expr, converted
-from wgtensor.kernels.launch import empty, launch, recording_into, require_countable, state
+from wgtensor.kernels.launch import empty, launch, require_countable
 from wgtensor.kernels.layout import Layout
+from wgtensor.kernels.plans import planned
 from wgtensor.kernels.splitting import Piece, grouped, pieces
 
 
@@ -60,65 +59,11 @@ def compute(exprs: Sequence[Expr]) -> list[Array]:
 
 
 def copy(expr: Expr) -> Array:
-    if type(expr) is Apply and state.recording is None and (result := _run_prepared(expr)):
-        return result
-    return compute([expr])[0]
+    return planned(_copy, None, [expr])[0][0] if type(expr) is Array else compute([expr])[0]
 
 
-class _Prepared(NamedTuple):
-    """The dispatch for one function of given layouts, with operand numbers in place of operands."""
-
-    dispatch: Dispatch
-    order: list[int]  # For each binding, its operand; then come the result and the flag.
-    params: bytes | None  # None where a constant operand is among the words.
-    layout: Layout  # Of the result.
-    nbytes: int
-
-
-def _run_prepared(expr: Apply) -> Array | None:
-    """The hot path of eager mode: one function of arrays, planned once for their layouts."""
-    key: list[Any] = [expr.function, expr.dtype]
-    operands: list[Any] = list(expr.operands)
-    for operand in operands:
-        if type(operand) is not Array or (operand.buffer is not None and operand.buffer.oversized):
-            return None
-        key.append((operand.dtype, operand.layout, operand.buffer is None))
-    prepared = _prepare(*key)
-    if prepared is None:
-        return None
-    dispatch, order, params, layout, nbytes = prepared
-    device = devices.get()
-    result = Array(device.allocate(nbytes), expr.dtype, layout)
-    if params is None:
-        params = dispatch.params([operand.bits for operand in operands])
-    operands.append(result)
-    bindings = [operands[number].buffer for number in order]
-    device.dispatch(dispatch.pipeline, bindings, params, dispatch.grid)
-    return result
-
-
-@functools.lru_cache(maxsize=1024)
-def _prepare(
-    function: str, dtype: DType, *operands: tuple[DType, Layout, bool]
-) -> _Prepared | None:
-    device, nbytes = devices.get(), padded_bytes(operands[0][1].size, dtype)
-    if not 0 < nbytes <= device.max_binding:
-        return None
-    arrays = [
-        Array(None, own, at, Late(n)) if is_constant else Array(Placeholder(0), own, at)
-        for n, (own, at, is_constant) in enumerate(operands)
-    ]
-    recording = Recording()
-    with recording_into(recording):
-        arrays += compute([Apply(function, dtype, *arrays)])
-    (dispatch,) = recording.dispatches
-    buffers = [array.buffer for array in arrays]
-    is_fixed = not any(type(word) is Late for word in dispatch.words)
-    order = [
-        next(n for n, own in enumerate(buffers) if own is bound) for bound in dispatch.bindings
-    ]
-    params = dispatch.params(()) if is_fixed else None
-    return _Prepared(dispatch, order, params, arrays[-1].layout, nbytes)
+def _copy(_: None, arrays: list[Array]) -> tuple[list[Array], None]:
+    return compute(arrays), None
 
 
 def realize(expr: Expr) -> Array:

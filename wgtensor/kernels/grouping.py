@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
 
 from wgtensor.dtypes import bool_, int32
 from wgtensor.kernels.array import Array
-from wgtensor.kernels.derived import derived, is_derived
-from wgtensor.kernels.elementwise import compute, copy
+from wgtensor.kernels.derived import derivation, is_derived
+from wgtensor.kernels.elementwise import compute, copy, packed
 from wgtensor.kernels.expression import Apply, Expr, Position, positions, with_ints
 from wgtensor.kernels.layout import Layout, Shape, row_major
 from wgtensor.kernels.scan import scan
@@ -40,33 +41,32 @@ def row_numbers(index: Expr, rows: Rows, dropped: int) -> Expr:
 
 
 def is_grouped(index: Array, rows: Rows) -> bool:
-    return rows.is_sorted or is_derived(index, rows)
+    return rows.is_sorted or is_derived(index, _group, rows)
 
 
-def group(index: Array, rows: Rows) -> tuple[Array, ...]:
+def group(index: Array, rows: Rows) -> Sequence[Array]:
     """The positions' rows in ascending order, and the position that each came from."""
-    return derived(index, rows, lambda index: _group(index, rows))
+    return derivation(index, _group, rows, [(prod(index.shape),)] * 2)
 
 
 def offsets(index: Array, rows: Rows) -> Array:
     """Where each row's positions start in `group`'s order, and where the last row's end."""
+    return derivation(index, _offsets, rows, [(prod(index.shape[:-1]) * rows.size + 1,)])[0]
 
-    def build(index: Array) -> tuple[Array, ...]:
-        total = prod(index.shape[:-1]) * rows.size
-        return (search(group(index, rows)[0], positions((total + 1,)), right=False),)
 
-    return derived(index, (rows, "offsets"), build)[0]
+def _offsets(index: Array, rows: Rows) -> Sequence[Array]:
+    total = prod(index.shape[:-1]) * rows.size
+    return (packed(search(group(index, rows)[0], positions((total + 1,)), right=False)),)
 
 
 def ranking(index: Array, rows: Rows) -> Array:
     """The stable argsort of each batch entry's ids, with those that have no row last."""
+    return derivation(index, _ranking, rows, [index.shape])[0]
 
-    def build(index: Array) -> tuple[Array, ...]:
-        ids = _wrapped(index, rows)
-        keys = with_ints("row_number", int32, ids, rows.size, 0, rows.size)
-        return (sort_keys(keys, max(1, rows.size.bit_length()))[1],)
 
-    return derived(index, (rows, "ranking"), build)[0]
+def _ranking(index: Array, rows: Rows) -> Sequence[Array]:
+    keys = with_ints("row_number", int32, _wrapped(index, rows), rows.size, 0, rows.size)
+    return (packed(sort_keys(keys, max(1, rows.size.bit_length()))[1]),)
 
 
 def has_skips(index: Array, rows: Rows) -> bool:

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable
 from math import prod
-from typing import Any
+from typing import Any, TypeVar
 
 from wgtensor.dtypes import INT_MAX, DType
 from wgtensor.errors import OutOfMemoryError, error
 from wgtensor.gpu import device as devices
-from wgtensor.gpu.plan import Dispatch, Placeholder, Recording
+from wgtensor.gpu.plan import Dispatch, Placeholder, Recording, Restart, Unplannable
+from wgtensor.interrupts import is_signal_held_back
 from wgtensor.kernels import tuning
 from wgtensor.kernels.array import Array, from_bits
 from wgtensor.kernels.layout import Shape, row_major
+
+T = TypeVar("T")
 
 STRIPES = 16  # As in shaders/entry.wgsl.
 
@@ -26,14 +28,26 @@ class _State(threading.local):
 state = _State()
 
 
-@contextmanager
-def recording_into(recording: Recording | None) -> Iterator[None]:
+def call_recording(recording: Recording, function: Callable[..., T], *args: Any) -> T:
+    """Not a `with` block, whose exit Ctrl-C could skip."""
     previous = state.recording
     try:
         state.recording = recording
-        yield
+        return function(*args)
     finally:
         state.recording = previous
+
+
+def refuse_plan() -> None:
+    """For work that a recording cannot take, such as a transfer."""
+    if state.recording is not None:
+        raise Unplannable
+
+
+def refuse_eager_plan() -> None:
+    """For what the host knows of an input's data. A graph checks on the device instead."""
+    if state.recording is not None and state.recording.is_eager:
+        raise Unplannable
 
 
 def empty(shape: Shape, dtype: DType) -> Array:
@@ -42,10 +56,11 @@ def empty(shape: Shape, dtype: DType) -> Array:
     if not nbytes:
         return from_bits(0, dtype, shape)
     device = devices.get()
-    if state.recording is None:
-        return Array(device.allocate(nbytes), dtype, row_major(shape))
     device.require_room(nbytes)
-    return Array(Placeholder(nbytes), dtype, row_major(shape))
+    if state.recording is not None:
+        return Array(Placeholder(nbytes), dtype, row_major(shape))
+    with device.lock:
+        return Array(device.allocate(nbytes), dtype, row_major(shape))
 
 
 def require_countable(shape: Shape) -> None:
@@ -85,6 +100,8 @@ def launch(
         device.dispatch(pipeline, bindings, pipeline.pack(*words), grid)
     else:
         recording.dispatches.append(Dispatch(pipeline, bindings, words, grid, recording.op))
+        if is_signal_held_back() and len(recording.dispatches) > recording.restarts_after:
+            raise Restart
 
 
 def launch_striped(

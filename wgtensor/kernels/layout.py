@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterable, Sequence
 from math import prod
 from typing import NamedTuple
+
+from wgtensor.symbols import cached_by_sizes
 
 Shape = tuple[int, ...]
 
@@ -115,7 +116,7 @@ class Layout(NamedTuple):
         return Layout(inner.shape, tuple(strides), self.offset + _position(origin, runs))
 
 
-@functools.lru_cache(maxsize=4096)
+@cached_by_sizes(4096)
 def row_major(shape: Shape) -> Layout:
     strides, stride = [], 1
     for size in reversed(shape):

@@ -15,6 +15,7 @@ from typing import NamedTuple
 from wgtensor.dtypes import WORD_MASK, DType
 from wgtensor.kernels.layout import Layout, Shape
 from wgtensor.kernels.work import AXIS, step_work
+from wgtensor.symbols import cached_by_sizes
 
 # How a step's neighbouring elements lie: all in one place, in whole 16-byte vectors, side by side
 # but not aligned, or apart.
@@ -73,7 +74,7 @@ class Addressing(NamedTuple):
     run: int  # The length of the last axis. Any number of lanes that divides it will do.
 
 
-@functools.lru_cache(maxsize=2048)
+@cached_by_sizes(2048)
 def addressing_for(
     steps: tuple[Step, ...],
     placements: tuple[Placement, ...],

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from wgtensor.dtypes import INT_MAX, INT_MIN, int32
-from wgtensor.gpu import device as devices
 from wgtensor.gpu.plan import Late
 from wgtensor.kernels.array import Array, constant
-from wgtensor.kernels.derived import derived
+from wgtensor.kernels.derived import derivation
 from wgtensor.kernels.elementwise import copy
 from wgtensor.kernels.expression import Apply, Expr
+from wgtensor.kernels.launch import refuse_eager_plan
 from wgtensor.kernels.layout import Layout
 from wgtensor.kernels.transfer import HOST_SUMMARY
 
@@ -21,7 +21,10 @@ def narrowed_index(index: Expr) -> Expr:
     The whole buffer is narrowed, once, and the result is seen through the same layout. So the rows
     of an edge list share the work, and keep their groupings and the host's summary as int32 would.
     """
-    if not isinstance(index, Array) or type(index.bits) is Late:
+    if not isinstance(index, Array):
+        return Apply("saturate", int32, index)
+    if type(index.bits) is Late:
+        refuse_eager_plan()
         return Apply("saturate", int32, index)
     buffer, layout = index.buffer, index.layout
     if buffer is None:
@@ -30,20 +33,12 @@ def narrowed_index(index: Expr) -> Expr:
     count = buffer.nbytes // 8
     distinct = layout if layout.size == count else layout.unexpanded()
     if distinct.size * SMALL_SHARE < count:
-        (part,) = derived(index.seen_as(distinct), "narrowed", _saturated)
+        (part,) = derivation(index.seen_as(distinct), _saturated, None, [distinct.shape])
         return part.seen_as(part.layout.broadcast(index.shape))
-    (whole,) = derived(index.seen_as(Layout((count,), (1,))), "narrowed", _with_summary)
+    flat = index.seen_as(Layout((count,), (1,)))
+    (whole,) = derivation(flat, _saturated, "whole", [flat.shape], HOST_SUMMARY)
     return whole.seen_as(layout)
 
 
-def _saturated(index: Array) -> tuple[Array, ...]:
+def _saturated(index: Array, _: object) -> tuple[Array, ...]:
     return (copy(Apply("saturate", int32, index)),)
-
-
-def _with_summary(index: Array) -> tuple[Array, ...]:
-    (result,) = _saturated(index)
-    assert index.buffer is not None and result.buffer is not None
-    with devices.get().lock:
-        if HOST_SUMMARY in index.buffer.derived:
-            result.buffer.derived[HOST_SUMMARY] = index.buffer.derived[HOST_SUMMARY]
-    return (result,)

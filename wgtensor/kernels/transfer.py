@@ -10,9 +10,12 @@ import numpy.typing as npt
 from wgtensor.dtypes import DType, bool_, int32, int64
 from wgtensor.gpu import device as devices
 from wgtensor.gpu.faults import run_waiting_checks
+from wgtensor.gpu.plan import Late
 from wgtensor.kernels.array import Array, from_bits
 from wgtensor.kernels.elementwise import copy
+from wgtensor.kernels.launch import refuse_eager_plan, refuse_plan
 from wgtensor.kernels.layout import row_major
+from wgtensor.kernels.plans import is_input
 
 HOST_SUMMARY = "host summary"
 
@@ -30,6 +33,7 @@ class Summary(NamedTuple):
 
 def upload(data: npt.NDArray[Any], dtype: DType) -> Array:
     """`data` is already of `dtype`, in any memory order."""
+    refuse_plan()
     if not data.size:
         return from_bits(0, dtype, data.shape)
     flat = np.ascontiguousarray(data, dtype.numpy).ravel()
@@ -69,6 +73,9 @@ def _first_descent(ids: npt.NDArray[Any], low: int) -> int | None:
 def holds_zero(integers: Array) -> bool | None:
     """Whether one of them is 0, or None if the host does not know."""
     buffer, layout = integers.buffer, integers.layout
+    if type(integers.bits) is Late or is_input(integers):
+        refuse_eager_plan()
+        return None
     if buffer is None:
         return layout.size > 0 and integers.bits == 0
     with devices.get().lock:  # A write in another thread may be about to drop the summary.
@@ -79,6 +86,7 @@ def holds_zero(integers: Array) -> bool | None:
 
 def download(array: Array) -> npt.NDArray[Any]:
     """Wait for the array. This raises any error that affects it."""
+    refuse_plan()
     run_waiting_checks()
     if 0 in array.shape:
         if devices.is_open():

@@ -11,7 +11,6 @@ from wgtensor.cells.base import wrap
 from wgtensor.cells.cell import write_lock
 from wgtensor.compiler import fuse
 from wgtensor.core.primitive import bind
-from wgtensor.dtypes import DType
 from wgtensor.errors import error, named
 from wgtensor.nn.gradients import gradients_of, listed, set_gradients
 from wgtensor.ops.indexing.sparse import sparse_rows
@@ -52,13 +51,11 @@ def clip_grad_norm_(
     tensors = listed(parameters)
     with write_lock:
         gradients = _coalesced(gradients_of(tensors, grads))
-        wide = {p: _stored(g).float() for p, g in gradients.items()}
-        total = _joint_norm([g for g in wide.values() if g.numel()], order)
+        total, scaled = clipped_by_norm(list(map(_stored, gradients.values())), max_norm, order)
         if error_if_nonfinite and not math.isfinite(total.item()):
             raise error(RuntimeError, f"the norm of the gradients is {total.item()}")
-        scale, dtypes = _scale_for(total, max_norm), [parameter.dtype for parameter in wide]
-        scaled = zip(wide, _scaled(scale, dtypes, *wide.values()), strict=True)
-        set_gradients({p: _like(gradients[p], g) for p, g in scaled}, grads)
+        pairs = zip(gradients.items(), scaled, strict=True)
+        set_gradients({p: _like(g, new) for (p, g), new in pairs}, grads)
     return total
 
 
@@ -87,13 +84,14 @@ def clip_grad_value_(
 
 
 @fuse
-def _scale_for(total: Tensor, max_norm: float) -> Tensor:
-    return (max_norm / (total + 1e-6)).clamp(max=1.0)
-
-
-@fuse
-def _scaled(scale: Tensor, dtypes: list[DType], *gradients: Tensor) -> list[Tensor]:
-    return [(g * scale).to(dtype) for g, dtype in zip(gradients, dtypes, strict=True)]
+def clipped_by_norm(
+    gradients: list[Tensor], max_norm: float | Tensor, order: float
+) -> tuple[Tensor, list[Tensor]]:
+    """Their joint norm, and each of them scaled."""
+    wide = [each.float() for each in gradients]
+    total = _joint_norm([each for each in wide if each.numel()], order)
+    scale = (max_norm / (total + 1e-6)).clamp(max=1.0)
+    return total, [(x * scale).to(own.dtype) for x, own in zip(wide, gradients, strict=True)]
 
 
 @fuse

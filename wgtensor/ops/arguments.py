@@ -31,6 +31,7 @@ from wgtensor.kernels.layout import Shape
 from wgtensor.primitives.elementwise import cast
 from wgtensor.primitives.indexing import as_index
 from wgtensor.primitives.views import broadcast, flat
+from wgtensor.symbols import Symbol
 
 if TYPE_CHECKING:
     import numpy.typing as npt
@@ -173,12 +174,12 @@ def int_of(x: Any, name: str, low: int | None = None) -> int:
     if isinstance(x, TensorBase) and x._dtype.kind != INTEGER:
         raise error(TypeError, f"{name} must be an int, not a {x._dtype.name} tensor")
     try:
-        number = operator.index(x)
+        number: Any = x if type(x) is Symbol and isinstance(x, int) else operator.index(x)
     except TypeError:
         raise error(TypeError, f"{name} must be an int, not {x!r}") from None
     if low is not None and number < low:
         raise error(ValueError, f"{name} must be at least {low}, not {number}")
-    return number
+    return number  # type: ignore[no-any-return]
 
 
 def _is_list(x: object) -> bool:

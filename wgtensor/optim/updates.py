@@ -126,7 +126,10 @@ def _write_rows(update: ParameterStep) -> None:
 
 
 def _write_batch(rule: Rule, moments: int, batch: Sequence[ParameterStep]) -> None:
-    numbers = [constant(float(number), float32) for number in rule.coefficients]
+    numbers = [
+        x._value() if isinstance(x, Tensor) else constant(float(x), float32)
+        for x in rule.coefficients
+    ]
     tensors = [x for update in batch for x in (*update.targets, update.gradient)]
     values = [x._cell.data() if x._view is None else detached(x._value()) for x in tensors]
     news = bind(ApplyRule(rule.formula, len(numbers), moments), *numbers, *values)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
@@ -17,6 +16,7 @@ from wgtensor.kernels.array import Array, constant
 from wgtensor.kernels.expression import Expr, NotAViewError, Position, relayout
 from wgtensor.kernels.launch import require_countable
 from wgtensor.kernels.layout import Layout, Shape, inserted, moved_axes, replaced, row_major
+from wgtensor.symbols import cached_by_sizes
 
 
 class Patch(NamedTuple):
@@ -32,7 +32,7 @@ class Strided(Primitive):
     """The argument's elements at a layout's positions, counting them in row-major order."""
 
     layout: Layout
-    is_cheap = True
+    is_cheap = is_view = True
     inlined = EVERY_ARGUMENT
 
     def spec(self, x: Typed) -> Spec:
@@ -165,7 +165,7 @@ def _for_each_entry(layout: Layout, batched_shape: Shape) -> Layout:
     return Layout((size, *layout.shape), (entry, *layout.strides), layout.offset)
 
 
-@functools.lru_cache(maxsize=1024)
+@cached_by_sizes(1024)
 def _undoing(region: Layout, size: int) -> Layout | None:
     """If the region only reorders `size` elements, the layout that puts them back in order."""
     undo = row_major(region.shape)

@@ -18,16 +18,19 @@ from wgtensor.cells.base import wrap
 from wgtensor.cells.cell import write_lock
 from wgtensor.compiler.function import CompiledCall
 from wgtensor.core.state import state
-from wgtensor.dtypes import INTEGER, DType, int64
+from wgtensor.core.value import Value
+from wgtensor.dtypes import INTEGER, DType, int64, uint8
 from wgtensor.errors import named_as
+from wgtensor.gpu.plan import Unplannable
 from wgtensor.ops.factories.generator import drawing_from
-from wgtensor.primitives.elementwise import cast
 from wgtensor.tensor import Tensor
 from wgtensor.torch import private, tensors
 from wgtensor.torch.aten import TABLE, Entry
 from wgtensor.torch.backward import note_compiled_op
+from wgtensor.torch.planning import call_planned
 from wgtensor.torch.randomness import generator_for
-from wgtensor.torch.strides import elementwise_order, is_channels_last
+from wgtensor.torch.strides import is_channels_last, order_like
+from wgtensor.torch.tensors import mixed_devices_error, own_argument
 from wgtensor.torch.transfers import uploaded
 
 Function = Callable[..., Any]
@@ -35,8 +38,7 @@ Function = Callable[..., Any]
 LIBRARY = torch.library.Library("aten", "IMPL")
 _COMPOSITE_KEYS = ("CompositeImplicitAutograd", "CompositeExplicitAutograd")
 _THROUGH_OUT_KEY = "CompositeExplicitAutogradNonFunctional"
-_PLACEMENT = ("layout", "device", "pin_memory", "memory_format")
-_KEEPING_CHANNELS_LAST = ("convolution", "native_batch_norm", "_adaptive_avg_pool2d")
+PLACEMENT = ("layout", "device", "pin_memory", "memory_format")
 _WRAPPING_NUMBERS = (
     *("add", "sub", "mul", "remainder", "bitwise_and", "bitwise_or", "bitwise_xor"),
     *("eq", "ne", "lt", "le", "gt", "ge"),
@@ -60,31 +62,10 @@ def as_kernel(function: Function) -> Function:
     return kernel
 
 
-def own_argument(given: Any) -> Any:
-    if isinstance(given, torch.Tensor):
-        if not given.is_cpu:
-            return tensors.unwrapped(given)
-        if given.dim():
-            raise mixed_devices_error()
-        return tensors.cpu_scalar(given)
-    if type(given) is list:
-        return [own_argument(each) for each in given]
-    return tensors.own_dtype(given) if type(given) is torch.dtype else given
-
-
-def mixed_devices_error() -> RuntimeError:
-    return RuntimeError(
-        "Expected all tensors to be on the same device, but found at least two devices, "
-        "webgpu:0 and cpu!"
-    )
-
-
 def _with_indices_on_device(indices: list[Any]) -> list[Any]:
-    """Subscripts may be on the CPU. PyTorch takes uint8 for a mask."""
+    """Subscripts may be on the CPU."""
     found = []
     for index in indices:
-        if index is not None and index.dtype == torch.uint8:
-            index = index.bool()
         if index is not None and index.is_cpu:
             dtype = tensors.own_dtype(index.dtype) if index.numel() else int64
             found.append(wrap(uploaded(index, dtype)))
@@ -104,97 +85,143 @@ class _Call:
         self.function = entry.function if entry.is_checked else named_as(name)(entry.function)
         self.update = entry.update and named_as(name)(entry.update)
         self.defaults = tuple(each.default_value for each in positional)
-        self.converters = [
-            _with_indices_on_device if str(each.type) == "List[Optional[Tensor]]" else own_argument
-            for each in positional
+        self.subscripts = [
+            place for place, x in enumerate(positional) if str(x.type) == "List[Optional[Tensor]]"
         ]
         self.outs = [each.name for each in schema.arguments if each.is_out]
         self.is_in_place = (name.endswith("_") and not name.startswith("__")) or name[:3] == "__i"
         self.is_in_place &= bool(schema.returns)  # An op on lists does its own writing.
+        self.written_lists = [
+            place
+            for place, x in enumerate(positional)
+            if x.alias_info and x.alias_info.is_write and str(x.type) == "List[Tensor]"
+        ]
         self.is_pointwise = torch.Tag.pointwise in op.tags or entry.keeps_order
-        self.keeps_channels_last = entry.keeps_channels_last or name in _KEEPING_CHANNELS_LAST
         self.wraps_numbers = name.removesuffix("_") in _WRAPPING_NUMBERS
         self.is_random = torch.Tag.nondeterministic_seeded in op.tags
-        self.returns_nothing = not schema.returns
+        self.returns = len(schema.returns)
+        self.gives_list = any(str(each.type) == "List[Tensor]" for each in schema.returns)
+        self._call_planned = named_as(name)(call_planned)
+        self._traced, self._traced_with_options = self._trace, self._trace_with_options
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        targets: Any = [kwargs.pop(name) for name in self.outs] if self.outs else None
-        if self.is_in_place:
-            targets = args[:1]
+        targets: Any = args[:1] if self.is_in_place else ()
+        if self.outs:
+            targets = [kwargs.pop(name) for name in self.outs]
+        written = targets
+        if self.written_lists:
+            written = [x for place in self.written_lists for x in args[place]]
         try:
-            if self.is_random:
-                with drawing_from(generator_for(kwargs.pop("generator", None))):
-                    return self._run(args, kwargs, targets)
-            return self._run(args, kwargs, targets)
+            try:
+                if kwargs or self.outs:
+                    given = args, targets, list(kwargs), list(kwargs.values())
+                    results = self._call_planned(self._traced_with_options, given, written)
+                else:
+                    results = self._call_planned(self._traced, args, written)
+            except Unplannable:
+                results = None
+            if results is None:
+                results = self._run(args, kwargs, targets)
         except (ArithmeticError, TypeError, ValueError) as problem:
             if "webgpu device does not support" in str(problem):
                 raise
             raise RuntimeError(str(problem)) from problem  # What PyTorch's kernels raise.
+        if self.returns == 1 and not self.gives_list:
+            return (targets or results)[0]
+        return tuple(targets or results) if self.returns else None
 
-    def _run(self, args: tuple[Any, ...], kwargs: dict[str, Any], targets: Any) -> Any:
-        own: list[Any] = [convert(given) for convert, given in zip(self.converters, args)]
-        own += self.defaults[len(own) :]
-        if self.wraps_numbers and type(own[1]) is int and type(own[0]) is Tensor:
-            own[1] = _wrapped_around(own[1], own[0]._dtype)
-        if kwargs:
-            tensors.require_only_device(kwargs.get("device"))
-            kwargs = {k: own_argument(v) for k, v in kwargs.items() if k not in _PLACEMENT}
-        if targets is None:
-            result = self.function(*own, **kwargs)
-            if self.keeps_channels_last and is_channels_last(args[0]):
-                return _torch_result(result, args[:1])
-            return _torch_result(result, args if self.is_pointwise else ())
+    def _trace(self, *own: Any) -> Sequence[Any]:
+        return self._trace_with_options(list(own), own[:1] if self.is_in_place else (), [], [])
+
+    def _trace_with_options(self, own: Any, targets: Any, names: Any, values: Any) -> Sequence[Any]:
+        options = _without_placement(dict(zip(names, values, strict=True)))
+        if not targets:
+            return self._new_results(own, options)
+        if self.update and self.is_in_place:
+            self.computed(own, options, self.update)
+            return ()
+        for value, target in self._values_for(targets, own, options):
+            if value.shape != target._shape:  # Only PyTorch can resize it.
+                raise Unplannable
+            tensors.assign(target, value)
+        return ()
+
+    def _run(self, args: tuple[Any, ...], kwargs: dict[str, Any], targets: Any) -> Sequence[Any]:
+        """The call without a plan."""
+        own = [
+            _with_indices_on_device(x) if place in self.subscripts else own_argument(x)
+            for place, x in enumerate(args)
+        ]
+        options = {key: own_argument(x) for key, x in _without_placement(kwargs).items()}
+        if not targets:
+            results = self._new_results(own, options)
+            return [tensors.as_torch(x) if isinstance(x, Tensor) else x for x in results]
         if targets[0].is_cpu:
             raise mixed_devices_error()
-        if self.update and targets[0] is args[0]:
-            with write_lock:
-                self.update(*own, **kwargs)
-                tensors.write_back(args[0], own[0])
-            return args[0]
-        if self.entry.takes_dtype:
-            kwargs["dtype"] = tensors.own_dtype(targets[0].dtype)
         with write_lock:  # No other thread's write may come between the read and this one.
-            result = self.function(*own, **kwargs)
-            if len(targets) == 1:
-                _store(result, targets[0], self.is_in_place)
-                return None if self.returns_nothing else targets[0]
-            for each, target in zip(result, targets, strict=True):
-                _store(each, target, False)
-        return tuple(targets)
+            if self.update and targets[0] is args[0]:
+                self.computed(own, options, self.update)
+                tensors.write_back(args[0], own[0])
+                return ()
+            for value, target in self._values_for(targets, own, options):
+                if value.shape != target.shape:
+                    target.resize_(value.shape)
+                tensors.write(target, value)
+        return ()
+
+    def computed(self, own: list[Any], options: dict[str, Any], function: Any = None) -> Any:
+        """What the entry gives for arguments that are already wgtensor's."""
+        own = [*own, *self.defaults[len(own) :]]
+        if self.wraps_numbers and isinstance(own[1], int) and type(own[0]) is Tensor:
+            own[1] = _wrapped_around(own[1], own[0]._dtype)
+        for place in self.subscripts:  # PyTorch takes uint8 for a mask.
+            own[place] = [x if x is None or x.dtype is not uint8 else x.bool() for x in own[place]]
+        if not self.is_random:
+            return (function or self.function)(*own, **options)
+        with drawing_from(generator_for(options.pop("generator", None))):
+            return (function or self.function)(*own, **options)
+
+    def _new_results(self, own: list[Any], options: dict[str, Any]) -> list[Any]:
+        """The operands decide the order of each result's axes in memory."""
+        operands: Sequence[Any] = own if self.is_pointwise else ()
+        if self.entry.keeps_channels_last and is_channels_last(own[0]._layout()):
+            operands = own[:1]
+        layouts = [x._layout() for x in operands if isinstance(x, Tensor)]
+        result = self.computed(own, options)
+        return [
+            tensors.laid_out(x._value(), order_like(layouts, len(x._shape)))
+            if isinstance(x, Tensor)
+            else x
+            for x in (result if isinstance(result, (tuple, list)) else [result])
+        ]
+
+    def _values_for(self, targets: Any, own: list[Any], options: Any) -> list[tuple[Value, Any]]:
+        """Each result with its target, which may be either library's tensor."""
+        dtypes = [own_argument(target.dtype) for target in targets]
+        if self.entry.takes_dtype:
+            options["dtype"] = dtypes[0]
+        result = self.computed(own, options)
+        values = [x._value() for x in ([result] if len(targets) == 1 else result)]
+        for value, dtype in zip(values, dtypes, strict=True):
+            if value.dtype.kind > dtype.kind and value.dtype.kind > 0:
+                found, wanted = tensors.TORCH_DTYPES[value.dtype], tensors.TORCH_DTYPES[dtype]
+                raise RuntimeError(f"result type {found} can't be cast to the output type {wanted}")
+        if self.is_in_place and values[0].shape != own[0]._shape:
+            shapes = f"{list(own[0]._shape)} doesn't match the broadcast shape"
+            raise RuntimeError(f"output with shape {shapes} {list(values[0].shape)}")
+        return list(zip(values, targets, strict=True))
+
+
+def _without_placement(options: dict[str, Any]) -> dict[str, Any]:
+    tensors.require_only_device(options.get("device"))
+    return {key: x for key, x in options.items() if key not in PLACEMENT}
 
 
 def _wrapped_around(number: int, dtype: DType) -> int:
     """PyTorch casts a number to an integer tensor's dtype, where wgtensor would refuse it."""
-    if dtype.kind != INTEGER:
+    if dtype.kind != INTEGER or dtype.lowest <= number <= dtype.highest:
         return number
     return int((number - dtype.lowest) % 256**dtype.itemsize + dtype.lowest)
-
-
-def _store(result: Tensor, target: torch.Tensor, is_in_place: bool) -> None:
-    value, dtype = result._value(), tensors.own_dtype(target.dtype)
-    if value.dtype.kind > dtype.kind and value.dtype.kind > 0:
-        found = tensors.TORCH_DTYPES[value.dtype]
-        raise RuntimeError(f"result type {found} can't be cast to the output type {target.dtype}")
-    if value.shape != target.shape:
-        if is_in_place:
-            shapes = f"{list(target.shape)} doesn't match the broadcast shape {list(value.shape)}"
-            raise RuntimeError(f"output with shape {shapes}")
-        target.resize_(value.shape)
-    tensors.write(target, cast(value, dtype))
-
-
-def _torch_result(result: Any, operands: Sequence[Any] = ()) -> Any:
-    """The operands decide the order of the result's axes in memory."""
-    if isinstance(result, Tensor):
-        rank = len(result._shape)
-        for x in operands:
-            if isinstance(x, torch.Tensor) and not x.is_contiguous() and x.dim() <= rank:
-                known = [x for x in operands if isinstance(x, torch.Tensor)]
-                return tensors.wrapped(result._value(), elementwise_order(known, rank))
-        return tensors.wrapped(result._value())
-    if isinstance(result, (tuple, list)):
-        return tuple([_torch_result(each, operands) for each in result])
-    return result
 
 
 def overload_named(name: str) -> Any:
@@ -202,14 +229,7 @@ def overload_named(name: str) -> Any:
     return getattr(getattr(torch.ops.aten, base), overload or "default")
 
 
-def _needs_kernel(op: Any, entry: Entry) -> bool:
-    has_kernel = functools.partial(private.has_kernel_for, op.name())
-    if not private.has_kernel(op.name()) or any(map(has_kernel, _COMPOSITE_KEYS)):
-        return False
-    return entry.is_checked or not has_kernel(_THROUGH_OUT_KEY)
-
-
-def _overloads(name: str, entry: Entry) -> Iterator[Any]:
+def _overloads(name: str) -> Iterator[Any]:
     """A name with a dot means that one overload, even if PyTorch could build it from others."""
     if "." in name:
         yield overload_named(name)
@@ -218,8 +238,12 @@ def _overloads(name: str, entry: Entry) -> Iterator[Any]:
         None, [getattr(torch.ops.aten, each, None) for each in (name, name + "_")]
     ):
         for op in map(functools.partial(getattr, packet), packet.overloads()):
-            if _needs_kernel(op, entry):
+            has_kernel = functools.partial(private.has_kernel_for, op.name())
+            if private.has_kernel(op.name()) and not any(map(has_kernel, _COMPOSITE_KEYS)):
                 yield op
+
+
+FUNCTIONAL: dict[Any, _Call] = {}  # By the ops that write to no argument, for a traced graph.
 
 
 def register() -> None:
@@ -228,6 +252,10 @@ def register() -> None:
     entries = {}
     # Single overloads come last, so that they replace what their op's name gave them.
     for (name, key), entry in sorted(TABLE.items(), key=lambda item: "." in item[0][0]):
-        entries.update({(op, key): entry for op in _overloads(name, entry)})
-    for (op, key), entry in entries.items():
-        LIBRARY.impl(op, as_kernel(entry.function if entry.is_raw else _Call(op, entry)), key)
+        entries.update({(op, key): (entry, "." in name) for op in _overloads(name)})
+    for (op, key), (entry, is_named) in entries.items():
+        kernel = entry.function if entry.is_raw else _Call(op, entry)
+        if type(kernel) is _Call and not private.schema_of(op).is_mutable:
+            FUNCTIONAL[op] = kernel
+        if is_named or entry.is_checked or not private.has_kernel_for(op.name(), _THROUGH_OUT_KEY):
+            LIBRARY.impl(op, kernel if entry.is_borrowed else as_kernel(kernel), key)

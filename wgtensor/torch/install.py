@@ -9,6 +9,7 @@ from wgtensor.torch import (
     backward,
     dispatch,
     fallback,
+    optimizers,
     private,
     sparse,
     storages,
@@ -25,6 +26,7 @@ def install() -> None:
     fallback.register()
     sparse.register()
     autocast.register()
+    optimizers.register()
     GUESTS.append(PyTorchGuest)
     # Both packages take seconds to import, and many programs use neither.
     wrapt.register_post_import_hook("wgtensor.torch.compiler:register", private.DYNAMO)

@@ -45,6 +45,7 @@ is_fused_attention_enabled = _C._get_overrideable_sdp_enabled
 
 LeafNode = _C._functions.AccumulateGrad
 node_number, next_node_number = methodcaller("_sequence_nr"), _C._autograd._get_sequence_nr
+add_to_each = torch._foreach_add_
 SCALE = "_scale"  # Of a `GradScaler`.
 DYNAMO = "torch._dynamo"
 
@@ -68,6 +69,20 @@ def is_transformed() -> bool:
     return bool(_C._are_functorch_transforms_active() or is_dual)
 
 
+def is_observed() -> bool:
+    """Whether a transform, a dispatch mode or the JIT's tracer has to see each op."""
+    return is_transformed() or bool(count_of_dispatch_modes() or _C._is_tracing())
+
+
+def is_op(target: Any) -> bool:
+    return isinstance(target, torch._ops.OpOverload)
+
+
+def hint_of(size: Any) -> int:
+    """A traced size's value in the example. Unlike `int`, this adds no guard."""
+    return int(size.node.hint if isinstance(size, torch.SymInt) else size)
+
+
 def has_only_keys_of(tensor: torch.Tensor, model: torch.Tensor) -> bool:
     """Another device, layout or kind of wrapper would each add a dispatch key."""
     keys = _C._dispatch_keys(model)
@@ -88,14 +103,31 @@ def aot_backend(compile_graph: Callable[[Any], Any]) -> Any:
     def compiler(graph: Any, example_inputs: Any) -> Any:
         return make_boxed_func(compile_graph(graph))
 
-    return aot_autograd(fw_compiler=compiler, bw_compiler=compiler)
+    return aot_autograd(
+        fw_compiler=compiler, bw_compiler=compiler, keep_inference_input_mutations=True
+    )
 
 
 # The objects inside PyTorch that the device replaces, each as its owner and its name.
 ENGINE = torch.autograd.Variable, "_execution_engine"
+INDUCTOR = torch._TorchCompileInductorWrapper, "__call__"
 FORMATTER = torch._tensor_str, "_Formatter"
 DATA_PARALLEL_DEVICE = sys.modules["torch.nn.parallel.data_parallel"], "_get_available_device_type"
 FAST_PATH_DEVICE = backend_registration, "_privateuse1_backend_name"
+# Adafactor's step reads from the device for each tensor, so there is nothing to fuse.
+OPTIMIZER_STEPS = [
+    (name, (sys.modules[f"torch.optim.{name}"], f"_{kind}_{name}"))
+    for kind, names in {
+        "multi_tensor": "adadelta adagrad adam adamax asgd nadam radam rmsprop rprop sgd",
+        "fused": "adam sgd",
+    }.items()
+    for name in names.split()
+]
+
+
+def inside_no_grad(public: Any) -> tuple[Any, str]:
+    """The function that a clipping function wraps. A program may have imported the outer one."""
+    return public.__closure__[0], "cell_contents"
 
 
 def replace(place: tuple[Any, str], make: Callable[[Any], Any]) -> None:

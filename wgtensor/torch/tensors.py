@@ -7,6 +7,7 @@ storage's elements. So a PyTorch view is a wgtensor view of that cell, and a wri
 
 from __future__ import annotations
 
+import itertools
 from math import prod
 from typing import Any
 
@@ -66,7 +67,9 @@ def is_plain(tensor: torch.Tensor) -> bool:
 
 
 def require_only_device(device: Any) -> None:
-    index = device if device is None or isinstance(device, int) else torch.device(device).index
+    if isinstance(device, str):
+        device = torch.device(device)
+    index = device if device is None or isinstance(device, int) else device.index
     if index is not None and index > 0:
         raise RuntimeError(f"there is no device webgpu:{index}; a process has only webgpu:0")
 
@@ -74,11 +77,16 @@ def require_only_device(device: Any) -> None:
 class _Addresses:
     """False addresses that never repeat, since libraries compare them to find shared memory."""
 
+    SMALL = 2**16  # These all take that many bytes, from a counter that needs no lock.
+
     def __init__(self) -> None:
+        self._small = itertools.count(2**60, self.SMALL)
         self._next = 2**56  # Beyond any real one.
         self._lock = Lock()
 
     def take(self, nbytes: int) -> int:
+        if nbytes < self.SMALL:
+            return next(self._small) if nbytes else 0
         with self._lock:
             address = self._next
             self._next += (nbytes + 256) & -256
@@ -90,8 +98,7 @@ _ADDRESSES = _Addresses()
 
 def fill_storage(storage: Any, cell: Cell, nbytes: int) -> None:
     """Make a storage that has no bytes stand for a cell."""
-    address = _ADDRESSES.take(nbytes) if nbytes else 0
-    private.swap_addresses(storage, private.storage_at(address, _DEVICE, nbytes))
+    private.swap_addresses(storage, private.storage_at(_ADDRESSES.take(nbytes), _DEVICE, nbytes))
     storage.cell = cell
 
 
@@ -164,18 +171,45 @@ def layout_of(tensor: torch.Tensor) -> Layout:
 def unwrapped(tensor: torch.Tensor) -> Tensor:
     """A wgtensor tensor on the same cell or, for a view as another dtype, on a copy of it."""
     storage, dtype = tensor.untyped_storage(), own_dtype(tensor.dtype)
-    cell, shape = cell_in(storage), tuple(tensor.size())  # A lazy parameter has no `shape`.
+    cell, layout = cell_in(storage), layout_of(tensor)
+    if cell.storage.data.dtype is not dtype:
+        cell, layout = _as_dtype(storage, _within(cell, layout, dtype), dtype)
+    return seen_through(cell, layout, dtype)
+
+
+def seen_through(cell: Cell, layout: Layout, dtype: DType) -> Tensor:
+    if layout.shape == cell.storage.data.shape and layout.is_contiguous():
+        return assemble(cell, None, layout.shape, dtype)
+    view = View(_within(cell, layout, dtype), (), cell.epoch, False)
+    return assemble(cell, view, layout.shape, dtype)
+
+
+def _within(cell: Cell, layout: Layout, dtype: DType) -> Layout:
     data = cell.storage.data
-    if data.dtype is dtype and shape == data.shape and tensor.is_contiguous():
-        return assemble(cell, None, shape, dtype)
-    layout = Layout(shape, tensor.stride(), tensor.storage_offset())
-    if 0 in shape:
-        layout = row_major(shape)
-    elif extent(layout) * dtype.itemsize > prod(data.shape) * data.dtype.itemsize:
-        raise RuntimeError(f"a tensor of shape {shape} reaches beyond its storage")
-    if data.dtype is not dtype:
-        cell, layout = _as_dtype(storage, layout, dtype)
-    return assemble(cell, View(layout, (), cell.epoch, False), shape, dtype)
+    if 0 in layout.shape:
+        return row_major(layout.shape)
+    if extent(layout) * dtype.itemsize > prod(data.shape) * data.dtype.itemsize:
+        raise RuntimeError(f"a tensor of shape {layout.shape} reaches beyond its storage")
+    return layout
+
+
+def own_argument(given: Any) -> Any:
+    if isinstance(given, torch.Tensor):
+        if not given.is_cpu:
+            return unwrapped(given)
+        if given.dim():
+            raise mixed_devices_error()
+        return cpu_scalar(given)
+    if type(given) is list:
+        return [own_argument(each) for each in given]
+    return own_dtype(given) if type(given) is torch.dtype else given
+
+
+def mixed_devices_error() -> RuntimeError:
+    return RuntimeError(
+        "Expected all tensors to be on the same device, but found at least two devices, "
+        "webgpu:0 and cpu!"
+    )
 
 
 def _as_dtype(storage: Any, layout: Layout, dtype: DType) -> tuple[Cell, Layout]:
@@ -227,23 +261,28 @@ def write_back(tensor: torch.Tensor, written: Tensor) -> None:
 
 def write(tensor: torch.Tensor, value: Value) -> None:
     """Give a tensor a value of its shape."""
+    if 0 not in value.shape:
+        with write_lock:
+            assign(target := unwrapped(tensor), value)
+            write_back(tensor, target)
+
+
+def assign(target: Tensor, value: Value) -> None:
+    """`write`, for a tensor from `unwrapped`."""
     if 0 in value.shape:
         return
-    with write_lock:
-        target = unwrapped(tensor)
-        value, view, cell = cast(value, target._dtype), target._view, target._cell
-        if view is None:
-            cell.write(value)
-        elif (order := _order_if_whole(view.layout, cell.shape)) is not None:
-            cell.write(reshape(permute(value, order), cell.shape))
-        elif view.layout.expanded_axes():
-            raise RuntimeError(
-                "unsupported operation: more than one element of the written-to tensor refers to "
-                "a single memory location. Please clone() the tensor first."
-            )
-        else:
-            target._assign(value)
-        write_back(tensor, target)
+    value, view, cell = cast(value, target._dtype), target._view, target._cell
+    if view is None:
+        cell.write(value)
+    elif (order := _order_if_whole(view.layout, cell.shape)) is not None:
+        cell.write(reshape(permute(value, order), cell.shape))
+    elif view.layout.expanded_axes():
+        raise RuntimeError(
+            "unsupported operation: more than one element of the written-to tensor refers to "
+            "a single memory location. Please clone() the tensor first."
+        )
+    else:
+        target._assign(value)
 
 
 def memory_order(layout: Layout) -> list[int] | None:
@@ -256,13 +295,22 @@ def _order_if_whole(layout: Layout, shape: Shape) -> list[int] | None:
     return memory_order(layout) if layout.size == prod(shape) else None
 
 
-def wrapped(value: Value, order: list[int] | None = None) -> torch.Tensor:
-    """A new PyTorch tensor, whose axes lie in memory in this order from the outermost."""
+def laid_out(value: Value, order: list[int] | None = None) -> Tensor:
+    """A new tensor, whose axes lie in memory in this order from the outermost."""
     if order is None or order == sorted(order):
-        return tensor_on(cell_of(value), value.dtype)
-    stored = permute(value, order)
-    layout = row_major(stored.shape).permute([order.index(axis) for axis in sorted(order)])
-    return tensor_on(cell_of(stored), value.dtype, layout)
+        return wrap(value)
+    cell = cell_of(permute(value, order))
+    layout = row_major(cell.shape).permute([order.index(axis) for axis in sorted(order)])
+    return assemble(cell, View(layout, (), cell.epoch, False), value.shape, value.dtype)
+
+
+def as_torch(x: Tensor) -> torch.Tensor:
+    """A PyTorch tensor with a new storage on the same cell."""
+    return tensor_on(x._cell, x._dtype, x._view and x._view.layout)
+
+
+def wrapped(value: Value) -> torch.Tensor:
+    return tensor_on(cell_of(value), value.dtype)
 
 
 def cpu_scalar(tensor: torch.Tensor) -> Tensor:

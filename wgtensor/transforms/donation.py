@@ -17,7 +17,9 @@ from wgtensor.core.primitive import Update, bind
 from wgtensor.core.state import state
 from wgtensor.core.value import Value
 from wgtensor.gpu import device as devices
+from wgtensor.kernels import launch
 from wgtensor.kernels.array import Array
+from wgtensor.kernels.plans import planned
 from wgtensor.transforms.tape import AMBIENT, saved_positions
 
 _ONE_REFERENCE = 2  # `getrefcount` counts its own argument too.
@@ -43,7 +45,7 @@ def bind_update(
     # Another thread may pick the array up just after the count. The lock keeps that thread's
     # dispatches behind this write, so it sees the new contents only.
     with devices.get().lock:
-        is_sole_owner = _is_sole_owner(owner)
+        is_sole_owner = is_sole_owner_of_data(owner)
         args = read_base(), *operands
         inner, parents = zip(*map(AMBIENT.unwrap, args), strict=True)
         if (
@@ -52,9 +54,16 @@ def bind_update(
             or (AMBIENT.records() and 0 in saved_positions(update, parents))
         ):
             return bind(update, *args)
-        inner[0].buffer.derived.clear()
-        result = update.run_donated(*inner)
+        (result,), _ = planned(_write_over, update, inner, [inner[0].buffer])
     return AMBIENT.record(update, parents, inner, result) if any(parents) else result
+
+
+def _write_over(update: Update, arrays: list[Any]) -> tuple[list[Array], None]:
+    if launch.state.recording is None:
+        arrays[0].buffer.derived.clear()
+    else:
+        launch.state.recording.overwrite(arrays[0].buffer)
+    return [update.run_donated(*arrays)], None
 
 
 def held_elsewhere(objects: list[Any], known: Sequence[int]) -> list[bool]:
@@ -65,7 +74,7 @@ def held_elsewhere(objects: list[Any], known: Sequence[int]) -> list[bool]:
     return [count - overhead > own for count, own in zip(counts, known, strict=True)]
 
 
-def _is_sole_owner(owner: Owner) -> bool:
+def is_sole_owner_of_data(owner: Owner) -> bool:
     # A local name for the array or the buffer would add to the counts.
     return (
         isinstance(owner.data, Array)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from wgtensor.core.hooks import HookHandle
@@ -12,6 +12,10 @@ from wgtensor.core.modes import call_on_level
 from wgtensor.core.primitive import Operation, Primitive, bind
 from wgtensor.core.state import is_recording, state
 from wgtensor.core.value import AMBIENT_RANK, Level, Spec, Tracer, Value, computed
+from wgtensor.kernels.array import Array
+from wgtensor.kernels.layout import Layout, Shape
+from wgtensor.kernels.plans import planned
+from wgtensor.primitives.sparse import SparseRows
 from wgtensor.primitives.views import Patch
 
 _serials = itertools.count()
@@ -132,7 +136,8 @@ class _OperationNode(Node):
         """A node for each output, in the order of `saved`."""
         raise NotImplementedError
 
-    def _gradients(self, g: Any, wanted: Sequence[bool], saved: list[Any]) -> Sequence[Any]:
+    @staticmethod
+    def _gradients(primitive: Any, g: Any, wanted: Sequence[bool], saved: list[Any]) -> Any:
         raise NotImplementedError
 
     def backward(self, g: Any, wanted: Sequence[bool], create_graph: bool) -> Sequence[Any]:
@@ -145,12 +150,15 @@ class _OperationNode(Node):
                 else value
                 for value, node in zip(saved, (*self.parents, *self._output_nodes()), strict=True)
             ]
-        if not runs_at_once([*(g.values() if type(g) is dict else (g,)), *saved]):
-            return self._gradients(g, wanted, saved)
-        lazy = call_on_level(Lazy(), self._gradients, g, wanted, saved)
-        if isinstance(lazy[0], Patch):
-            return [lazy[0]._replace(value=realized([lazy[0].value])[0])]
-        return realized(lazy)
+        values = [*(g.values() if type(g) is dict else (g,)), *saved]
+        if not runs_at_once(values):
+            return self._gradients(self.primitive, g, wanted, saved)  # type: ignore[no-any-return]
+        specs = tuple([x if type(x) is Spec else None for x in saved])
+        numbers = tuple(g) if type(g) is dict else None
+        description = self._gradients, self.primitive, numbers, tuple(wanted), specs
+        arrays, forms = planned(_run_rule, description, [x for x in values if type(x) is Array])
+        found = iter(arrays)
+        return [None if form is None else form[0](found, *form[1:]) for form in forms]
 
     def release(self) -> None:
         if any(type(value) is not Spec for value in self.saved):
@@ -162,15 +170,46 @@ class _OperationNode(Node):
         return f"<{name.title().replace('_', '')}Backward>"
 
 
+def _run_rule(description: Any, arrays: list[Array]) -> tuple[list[Array], list[Any]]:
+    """The gradients' arrays. For each gradient, a function and sizes that make it from those."""
+    (rule, primitive, numbers, wanted, specs), given = description, iter(arrays)
+    g = next(given) if numbers is None else {number: next(given) for number in numbers}
+    saved = [spec or next(given) for spec in specs]
+    parts: list[Any] = []
+    forms: list[Any] = []
+    for grad in call_on_level(Lazy(), rule, primitive, g, wanted, saved):
+        if grad is None:
+            forms.append(None)
+        elif isinstance(grad, Patch):
+            parts.append(grad.value)
+            forms.append((_patch, grad.shape, grad.region))
+        elif isinstance(grad, SparseRows):
+            parts += grad.parts()
+            forms.append((_sparse_rows, grad.shape, grad.is_coalesced))
+        else:
+            parts.append(grad)
+            forms.append((next,))
+    return realized(parts), forms
+
+
+def _patch(arrays: Iterator[Array], shape: Shape, region: Layout) -> Patch:
+    return Patch(shape, region, next(arrays))
+
+
+def _sparse_rows(arrays: Iterator[Array], shape: Shape, is_coalesced: bool) -> SparseRows:
+    return SparseRows(shape, next(arrays), next(arrays), is_coalesced)
+
+
 class PrimitiveNode(_OperationNode):
     __slots__ = ()
 
     def _output_nodes(self) -> Sequence[Node]:
         return (self,)
 
-    def _gradients(self, g: Value, wanted: Sequence[bool], saved: list[Any]) -> Sequence[Any]:
+    @staticmethod
+    def _gradients(primitive: Any, g: Value, wanted: Sequence[bool], saved: list[Any]) -> Any:
         *args, out = saved
-        gradient = self.primitive.gradient
+        gradient = primitive.gradient
         return [gradient(n, g, out, *args) if want else None for n, want in enumerate(wanted)]
 
 
@@ -196,13 +235,13 @@ class MultiPrimitiveNode(_OperationNode, JointNode):
         count = len(self.saved) - len(self.parents)
         return [ResultNode(self, number) for number in reversed(range(count))]
 
+    @staticmethod
     def _gradients(
-        self, g: dict[int, Value], wanted: Sequence[bool], saved: list[Any]
-    ) -> Sequence[Any]:
+        primitive: Any, g: dict[int, Value], wanted: Sequence[bool], saved: list[Any]
+    ) -> Any:
         args, outs = saved[: len(wanted)], saved[len(wanted) :][::-1]
         gs = [g.get(number) for number in range(len(outs))]
-        grads: Sequence[Any] = self.primitive.gradients(wanted, gs, outs, *args)
-        return grads
+        return primitive.gradients(wanted, gs, outs, *args)
 
 
 class ResultNode(Node):

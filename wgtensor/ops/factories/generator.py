@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from wgtensor.cells.base import wrap
+from wgtensor.cells.base import TensorBase, wrap
 from wgtensor.cells.cell import write_lock
 from wgtensor.cells.counts import new_count, read_count, write_count
 from wgtensor.cells.host import from_host
@@ -19,8 +19,9 @@ from wgtensor.core.state import state
 from wgtensor.core.value import Value
 from wgtensor.dtypes import WORD_MASK, DType, int32
 from wgtensor.errors import error, named
+from wgtensor.kernels import launch
 from wgtensor.kernels.array import from_bits
-from wgtensor.kernels.launch import require_countable
+from wgtensor.kernels.launch import refuse_plan, require_countable
 from wgtensor.kernels.layout import Shape, row_major
 from wgtensor.ops.arguments import int_of, tensor_of
 from wgtensor.ops.conversion import Device, require_device
@@ -76,6 +77,7 @@ class Generator:
         self._restart(int.from_bytes(os.urandom(8), "little"))
 
     def _restart(self, seed: int, draws: int = 0) -> None:
+        refuse_plan()  # Each run would go on from the last one's draws.
         with write_lock:
             self._seed, self._draws = seed & _MASK64, new_count(_signed(draws))
 
@@ -120,7 +122,10 @@ class Generator:
         return self
 
     def _next_key(self) -> tuple[Any, Any]:
-        """Two words, as ints or, during an export, as tensors."""
+        """Two words: ints, late ones while a plan is made, or tensors during an export."""
+        if (recording := launch.state.recording) is not None:
+            recording.draws.append(self._next_key)
+            return recording.late(), recording.late()
         with write_lock:  # Threads that share a generator must not get the same key.
             draws = read_count(self._draws) + 1
             write_count(self._draws, _signed(draws) if isinstance(draws, int) else draws)
@@ -216,6 +221,11 @@ def new_key(generator: Generator | None = None) -> tuple[Value, Value]:
     return low, high
 
 
+def word_value(word: Any) -> Value:
+    """One word of `Generator._next_key`."""
+    return word.int()._value() if isinstance(word, TensorBase) else from_bits(word, int32)
+
+
 def _running_vmaps() -> list[Batching]:
     return [level for level in state.levels if isinstance(level, Batching)]
 
@@ -229,7 +239,7 @@ def _key(generator: Generator | None, repeating: list[Batching]) -> tuple[Value,
         key = earlier[0]
     else:
         words = (generator or _default.generator)._next_key()
-        key = tuple(from_bits(x, int32) if isinstance(x, int) else x.int()._value() for x in words)
+        key = tuple(map(word_value, words))
     for level in repeating:
         level.keys[level.draws : level.draws + 1] = [key]
         level.draws += 1

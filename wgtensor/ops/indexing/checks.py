@@ -12,6 +12,7 @@ from wgtensor.dtypes import int32
 from wgtensor.errors import called_op
 from wgtensor.gpu.faults import Site
 from wgtensor.kernels.layout import replaced
+from wgtensor.kernels.plans import forget_plans
 from wgtensor.ops.declaration import op
 from wgtensor.primitives.elementwise import cast
 from wgtensor.primitives.indexing import Check, IndexRule
@@ -27,7 +28,9 @@ def use_deterministic_algorithms(mode: bool) -> None:
     >>> wt.use_deterministic_algorithms(True)  # The default.
     """
     global _deterministic
-    _deterministic = bool(mode)
+    if _deterministic != bool(mode):
+        _deterministic = bool(mode)
+        forget_plans()
 
 
 @op()

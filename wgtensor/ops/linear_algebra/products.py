@@ -52,15 +52,14 @@ def _factors(
     else:
         b = value_of(other)
         a = source_for(input, b.dtype, "the first operand")
-    shapes = f"shapes {a.shape} and {b.shape}"
     if a.dtype is bool_:
         raise error(TypeError, "needs numbers, not bool")
     if ranks not in (None, (len(a.shape), len(b.shape))):
-        raise error(ValueError, f"needs ranks {ranks}, not {shapes}")
+        raise error(ValueError, f"needs ranks {ranks}, not shapes {a.shape} and {b.shape}")
     if not a.shape or not b.shape or a.shape[-1] != b.shape[-min(2, len(b.shape))]:
-        raise error(ValueError, f"{shapes} cannot be multiplied")
+        raise error(ValueError, f"shapes {a.shape} and {b.shape} cannot be multiplied")
     if ranks == (3, 3) and a.shape[0] != b.shape[0]:
-        raise error(ValueError, f"{shapes} have different batch sizes")
+        raise error(ValueError, f"shapes {a.shape} and {b.shape} have different batch sizes")
     return a, b
 
 

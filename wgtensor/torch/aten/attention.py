@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
-from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
 import torch
 
 import wgtensor as wt
-from wgtensor.core.export import is_exporting
+from wgtensor.cells.base import wrap
 from wgtensor.nn.functional import scaled_dot_product_attention
-from wgtensor.ops.factories.generator import Generator, drawing_from
+from wgtensor.ops.factories.generator import Generator, drawing_from, word_value
+from wgtensor.tensor import Tensor
 from wgtensor.torch import private, randomness
-from wgtensor.torch.aten.table import differentiated, pullback, raw, recorded_pullback, saveable
-from wgtensor.torch.strides import elementwise_order
+from wgtensor.torch.aten.table import (
+    differentiated,
+    implements,
+    pullback,
+    raw,
+    recorded_pullback,
+    saveable,
+)
 from wgtensor.torch.tensors import KEY, unwrapped, wrapped
 
 _FUSED = "_scaled_dot_product_fused_attention_overrideable"
@@ -31,10 +37,8 @@ def _attention(
     **options: Any,
 ) -> torch.Tensor:
     """PyTorch chooses a fused kernel through a C++ hook, so the choice is made here instead."""
-    # The fused op passes its dropout's seed through the host, so an export cannot use that.
-    is_frozen = dropout_p and is_exporting()
     shares_heads = options.get("enable_gqa", False)
-    if is_frozen or not _can_fuse(query, key, value, mask, is_causal, shares_heads):
+    if not _can_fuse(query, key, value, mask, is_causal, shares_heads):
         op = torch.ops.aten.scaled_dot_product_attention.default
         return private.call_composite(op, query, key, value, mask, dropout_p, is_causal, **options)
     fused = partial(getattr(torch.ops.aten, _FUSED), scale=options.get("scale"))
@@ -85,59 +89,55 @@ def _can_fuse(
     )
 
 
-def _attended(seed: Any, operands: Any, dropout_p: float, is_causal: bool, scale: Any) -> Any:
+class _GivenKey(Generator):
+    """Gives one key again and again, so that the backward op drops what the forward one did."""
+
+    def __init__(self, *words: Tensor) -> None:
+        self._words = words
+
+    def _next_key(self) -> Any:
+        return self._words
+
+
+def _attended(words: Any, operands: Any, dropout_p: float, is_causal: bool, scale: Any) -> Any:
     query, key, value, mask = operands
-    with drawing_from(Generator().manual_seed(int(seed))) if dropout_p else nullcontext():
-        try:
-            return scaled_dot_product_attention(
-                query, key, value, mask, dropout_p, is_causal, scale=scale, enable_gqa=True
-            )
-        except (TypeError, ValueError) as problem:
-            raise RuntimeError(str(problem)) from problem
+    with drawing_from(_GivenKey(*words)):
+        return scaled_dot_product_attention(
+            query, key, value, mask, dropout_p, is_causal, scale=scale, enable_gqa=True
+        )
 
 
-def _own(*operands: torch.Tensor | None) -> list[Any]:
-    return [None if each is None else unwrapped(each) for each in operands]
-
-
-@raw(f"{_FUSED}.default")
+@implements(f"{_FUSED}.default", is_checked=True, keeps_order=True)
 def _fused(
-    query: torch.Tensor,
-    key: torch.Tensor,
-    value: torch.Tensor,
-    mask: torch.Tensor | None = None,
-    dropout_p: float = 0.0,
-    is_causal: bool = False,
-    return_debug_mask: bool = False,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+    dropout_p: float,
+    is_causal: bool,
+    return_debug_mask: bool,
     scale: float | None = None,
 ) -> Any:
-    """The backward op works the weights out again, and needs only the seed of the dropout."""
-    low, high = randomness.GENERATOR._next_key() if dropout_p else (0, 0)
-    seed = torch.tensor(low | high >> 1 << 32, device="cpu")
-    out = _attended(seed, _own(query, key, value, mask), dropout_p, is_causal, scale)
-    unused = query.new_empty(query.shape[:3], dtype=torch.float32)
-    lengths = query.shape[2], key.shape[2]
-    return (
-        wrapped(out._value(), elementwise_order([query], 4)),
-        unused,
-        None,
-        None,
-        *lengths,
-        seed,
-        seed.clone(),
-        None,
-    )
+    """The backward op works the weights out again, and needs only the key of the dropout.
+
+    Its two words stand in for PyTorch's seed and offset. As constants, they cost no dispatch.
+    """
+    words = [
+        wrap(word_value(x)) for x in (randomness.GENERATOR._next_key() if dropout_p else (0, 0))
+    ]
+    out = _attended(words, (query, key, value, mask), dropout_p, is_causal, scale)
+    lengths = query._shape[2], key._shape[2]
+    return out, wt.zeros(query._shape[:3]), None, None, *lengths, *words, None
 
 
-@raw(f"{_FUSED}_backward.default")
-def _fused_backward(grad: torch.Tensor, *args: Any, scale: float | None = None) -> Any:
-    wanted, (dropout_p, is_causal, seed, _) = args[4], args[-4:]
+@implements(f"{_FUSED}_backward.default", is_checked=True)
+def _fused_backward(grad: Tensor, *args: Any, scale: float | None = None) -> Any:
+    wanted, (dropout_p, is_causal, *words) = args[4], args[-4:]
 
     def forward(*operands: Any) -> Any:
-        return _attended(seed, operands, dropout_p, is_causal, scale)
+        return _attended(words, operands, dropout_p, is_causal, scale)
 
-    found = pullback(forward, unwrapped(grad), _own(*args[:4]), wanted)
-    return tuple([None if each is None else wrapped(each._value()) for each in found])
+    return pullback(forward, grad, args[:4], wanted)
 
 
 @raw(f"{_FUSED}_backward.default", [f"Autograd{KEY}"])
@@ -146,7 +146,7 @@ def _differentiable_backward(grad: torch.Tensor, *args: Any, scale: float | None
     if not torch.is_grad_enabled():
         with private.below_autograd():
             return getattr(torch.ops.aten, f"{_FUSED}_backward")(grad, *args, scale=scale)
-    wanted, (dropout_p, is_causal, seed, _) = args[4], args[-4:]
+    wanted, (dropout_p, is_causal, *words) = args[4], args[-4:]
 
     def forward(query: Any, key: Any, value: Any, mask: Any) -> Any:
         if mask is not None and mask.dtype == torch.bool:
@@ -157,15 +157,16 @@ def _differentiable_backward(grad: torch.Tensor, *args: Any, scale: float | None
         )
         if dropout_p:
             values = value.float().repeat_interleave(query.shape[1] // value.shape[1], 1)
-            out = (weights * _dropout_factors(weights, seed, dropout_p)) @ values
+            out = (weights * _dropout_factors(weights, words, dropout_p)) @ values
         return out.to(query.dtype)
 
     return tuple(recorded_pullback(forward, grad, args[:4], wanted))
 
 
-def _dropout_factors(weights: torch.Tensor, seed: Any, dropout_p: float) -> torch.Tensor:
+def _dropout_factors(weights: torch.Tensor, words: Any, dropout_p: float) -> torch.Tensor:
     """What the fused op multiplied each weight by. Even weights on unit vectors show it."""
     count = weights.shape[-1]
     query, key = wt.zeros(*weights.shape[:-1], 1), wt.zeros(1, count, 1)
-    shares = _attended(seed, (query, key, wt.eye(count)[None], None), dropout_p, False, 1.0)
+    operands = query, key, wt.eye(count)[None], None
+    shares = _attended(map(unwrapped, words), operands, dropout_p, False, 1.0)
     return wrapped((shares * count)._value())

@@ -22,7 +22,7 @@ def _per_dim(sizes: list[int]) -> Any:
     return sizes[0] if len(sizes) == 1 else sizes
 
 
-@implements("convolution.default")
+@implements("convolution.default", keeps_channels_last=True)
 def _convolution(x: Tensor, weight: Tensor, bias: Tensor | None, *options: Any) -> Tensor:
     stride, padding, dilation, is_transposed, extra, groups = options
     sizes = [_per_dim(each) for each in (stride, padding, dilation)]
@@ -97,4 +97,5 @@ _POOLS: dict[str, Any] = {
 }
 for _rank in (2, 3):
     for _names, _function in _POOLS.items():
-        implements(_names.format(_rank))(partial(_function, _rank))
+        _keeps = _rank == 2 and _function is pooling.adaptive_avg_pool
+        implements(_names.format(_rank), keeps_channels_last=_keeps)(partial(_function, _rank))

@@ -14,11 +14,12 @@ from typing import Any
 import torch
 
 import wgtensor as wt
+from wgtensor.cells.base import wrap
 from wgtensor.compiler import fuse
 from wgtensor.errors import named_as
 from wgtensor.nn import functional
 from wgtensor.tensor import Tensor
-from wgtensor.torch import private, tensors
+from wgtensor.torch import planning, private, tensors
 from wgtensor.torch.aten.losses import REDUCTIONS
 from wgtensor.torch.aten.table import (
     Function,
@@ -27,7 +28,8 @@ from wgtensor.torch.aten.table import (
     recorded_pullback,
     saveable,
 )
-from wgtensor.torch.strides import elementwise_order, is_channels_last
+from wgtensor.torch.planning import Fixed
+from wgtensor.torch.strides import is_channels_last, order_like
 
 _CDIST_MODES = (
     "use_mm_for_euclid_dist_if_necessary",
@@ -42,8 +44,14 @@ def _is_plain(args: Any) -> bool:
     return all(tensors.is_plain(x) for x in args if isinstance(x, torch.Tensor))
 
 
-def _own(args: Any) -> list[Any]:
-    return [tensors.unwrapped(x) if isinstance(x, torch.Tensor) else x for x in args]
+def _forward(ours: Function, *args: Any) -> list[Tensor]:
+    value, first = ours(*args)._value(), args[0]._layout()
+    keeps_order = value.shape == first.shape and is_channels_last(first)
+    return [tensors.laid_out(value, order_like([first], len(first.shape)) if keeps_order else None)]
+
+
+def _backward(ours: Function, grad: Tensor, args: Any, wanted: Any) -> list[Any]:
+    return [None if x is None else wrap(x._value()) for x in pullback(ours, grad, args, wanted)]
 
 
 class _Layer(torch.autograd.Function):  # type: ignore[misc]
@@ -52,10 +60,7 @@ class _Layer(torch.autograd.Function):  # type: ignore[misc]
         ctx.ours, ctx.theirs = ours, theirs
         ctx.options = [None if isinstance(x, torch.Tensor) else x for x in args]
         ctx.save_for_backward(*[x if isinstance(x, torch.Tensor) else None for x in args])
-        value = ours(*_own(args))._value()
-        keeps_order = value.shape == args[0].shape and is_channels_last(args[0])
-        order = elementwise_order(args[:1], len(value.shape)) if keeps_order else None
-        return tensors.wrapped(value, order)
+        return planning.call(_forward, (Fixed(ours), *args))[0]
 
     @staticmethod
     def backward(ctx: Any, grad: torch.Tensor) -> Any:
@@ -63,8 +68,7 @@ class _Layer(torch.autograd.Function):  # type: ignore[misc]
         wanted = ctx.needs_input_grad[2:]
         if torch.is_grad_enabled() or not _is_plain([grad]):
             return None, None, *recorded_pullback(ctx.theirs, grad, args, wanted)
-        found = pullback(ctx.ours, tensors.unwrapped(grad), _own(args), wanted)
-        return None, None, *[None if x is None else tensors.wrapped(x._value()) for x in found]
+        return None, None, *planning.call(_backward, (Fixed(ctx.ours), grad, args, wanted))
 
 
 def _layer(name: str, saves_copy: bool = False) -> Callable[[Function], Function]:

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from math import prod
 from typing import Any
 
 import torch
 
 import wgtensor as wt
-from wgtensor.cells.base import cell_of, wrap
+from wgtensor.cells.base import wrap
+from wgtensor.cells.cell import Storage, StoredCell
 from wgtensor.cells.host import to_host
 from wgtensor.core.value import Value
 from wgtensor.dtypes import INTEGER, DType, to_bits
 from wgtensor.gpu import device as devices
+from wgtensor.gpu.plan import Unplannable
 from wgtensor.kernels.array import from_bits
 from wgtensor.kernels.launch import require_countable
 from wgtensor.kernels.layout import Layout, row_major
@@ -22,11 +25,12 @@ from wgtensor.primitives.views import broadcast
 from wgtensor.tensor import Tensor
 from wgtensor.torch import casts, private, tensors
 from wgtensor.torch.aten.table import borrowed, implements, raw
+from wgtensor.torch.planning import call_planned
 from wgtensor.torch.transfers import downloaded, uploaded
 
 # The CPU's kernels for these touch no data.
 for _name in ("view", "as_strided", "_reshape_alias", "unfold", "is_set_to"):
-    raw(f"{_name}.default")(borrowed(_name, "CPU"))
+    implements(f"{_name}.default", is_raw=True, is_borrowed=True)(borrowed(_name, "CPU"))
 
 
 @raw("empty_strided")
@@ -59,7 +63,7 @@ def _zeros(shape: tuple[int, ...], dtype: DType) -> Any:
     if prod(shape) > 2**24:  # A size that can never fit should fail here, not at its first use.
         require_countable(shape)
         devices.get().require_room(prod(shape) * dtype.itemsize)
-    cell = cell_of(from_bits(0, dtype, shape))
+    cell = StoredCell(Storage(from_bits(0, dtype, shape)))
     cell.storage.is_blank = True
     return cell
 
@@ -73,6 +77,11 @@ def _strides(size: Sequence[int], memory_format: Any) -> Sequence[int]:
 
 @raw("empty.memory_format")
 def _empty(size: Sequence[int], memory_format: Any = None, **options: Any) -> torch.Tensor:
+    is_plain = memory_format is None or memory_format == torch.contiguous_format
+    if is_plain and min(size, default=0) >= 0 and not options.get("pin_memory"):
+        own = tensors.own_dtype(options.get("dtype") or torch.get_default_dtype())
+        tensors.require_only_device(options.get("device"))
+        return tensors.tensor_on(_zeros(tuple(size), own), own)
     return _empty_strided(size, _strides(size, memory_format), **options)
 
 
@@ -134,6 +143,10 @@ def _copy(source: torch.Tensor, target: torch.Tensor, non_blocking: bool = False
     if not tensors.is_on_device(target):
         return target.copy_(downloaded(_value_of(source)))
     if tensors.is_on_device(source):
+        if not source.is_neg() and not target.is_neg():
+            with suppress(Unplannable):
+                call_planned(_copy_on_device, (source, target), [target])
+                return target
         value = _value_of(source)
         if value.dtype is tensors.own_dtype(target.dtype):  # A slice must not pin its base.
             value = wt.clone(wrap(value))._value()
@@ -142,6 +155,11 @@ def _copy(source: torch.Tensor, target: torch.Tensor, non_blocking: bool = False
     value = broadcast(value, tuple(shape))
     tensors.write(target, ew.neg(value) if target.is_neg() else value)
     return target
+
+
+def _copy_on_device(source: Tensor, target: Tensor) -> tuple[()]:
+    tensors.assign(target, broadcast(source._value(), target._shape))
+    return ()
 
 
 @raw("_to_copy.default")

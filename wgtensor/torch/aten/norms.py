@@ -113,7 +113,7 @@ def _by_channel(x: Tensor) -> tuple[Axes, list[int]]:
     return (0, *range(2, x.ndim)), [1, x.shape[1], *[1] * (x.ndim - 2)]
 
 
-@implements("native_batch_norm _native_batch_norm_legit.default")
+@implements("native_batch_norm _native_batch_norm_legit.default", keeps_channels_last=True)
 @fuse
 def _batch_norm(
     x: Tensor,

@@ -32,6 +32,7 @@ class Entry(NamedTuple):
     keeps_order: bool = False  # Whether its result lies in memory as its operands do.
     keeps_channels_last: bool = False  # Whether it does so only for that order.
     is_raw: bool = False  # Whether it takes PyTorch's tensors, and does its own writing.
+    is_borrowed: bool = False  # Whether it is raw, and PyTorch's own C++.
 
 
 TABLE: dict[tuple[str, str], Entry] = {}  # By the op's name and the dispatch key.
@@ -128,7 +129,7 @@ def as_element(given: Any, dtype: wt.dtype) -> Any:
     if not isinstance(given, Tensor):
         return (
             given % (dtype.highest + 1)
-            if type(given) is int and lowest <= given < dtype.lowest
+            if isinstance(given, int) and lowest <= given < dtype.lowest
             else given
         )
     if given.ndim == 0 and given.dtype is not dtype:

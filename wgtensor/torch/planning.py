@@ -1,0 +1,170 @@
+"""Calls a function of wgtensor's tensors with PyTorch's, through a plan.
+
+The plan is found by a description of the arguments, so a call that has one builds no tensor of
+ours, and runs none of the function.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import torch
+
+from wgtensor.cells.cell import Storage, StoredCell
+from wgtensor.compiler.calls import can_plan, run_planned
+from wgtensor.core.value import Value
+from wgtensor.dtypes import float32
+from wgtensor.gpu.plan import Unplannable
+from wgtensor.kernels.array import constant
+from wgtensor.kernels.families import from_number_key, number_key
+from wgtensor.kernels.layout import Layout
+from wgtensor.kernels.plans import EAGER, PlanCache
+from wgtensor.tensor import Tensor
+from wgtensor.torch import tensors
+
+Function = Callable[..., Sequence[Any]]
+
+_TorchTensor = torch.Tensor
+_AS_THEY_ARE = {int, str, type(None), torch.dtype, torch.device, torch.layout, torch.memory_format}
+_NEW, _VIEW_OF_RESULT, _VIEW_OF_ARGUMENT, _ARGUMENT, _OTHER = (
+    "new",
+    "of result",
+    "of argument",
+    "argument",
+    "other",
+)
+
+
+class Changing(float):
+    """A number that is new in most calls. The function gets a 0-d tensor, and the key no value."""
+
+
+class Fixed:
+    """Any hashable argument, to be handed on as it is."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def call_planned(
+    function: Function,
+    args: Sequence[Any],
+    written: Iterable[torch.Tensor] = (),
+    cache: PlanCache = EAGER,
+) -> list[Any]:
+    """The function's results, which keep their layouts and what they share with other tensors.
+
+    Raises `Unplannable`, having changed nothing, if it has to run by itself.
+    """
+    if not can_plan():
+        raise Unplannable
+    places: dict[Storage, int] = {}
+    description = function, _described(args, places)
+    try:
+        targets = written and [x.untyped_storage().cell.storage for x in written]
+    except AttributeError:  # It is on the CPU.
+        raise Unplannable from None
+    arrays, forms = run_planned(cache, _run_function, description, list(places), targets)  # type: ignore[arg-type]
+    results: list[Any] = []
+    for kind, source, layout in forms:
+        if kind is _NEW:
+            array = arrays[source]
+            results.append(tensors.tensor_on(StoredCell(Storage(array)), array.dtype, layout))
+        elif kind is _OTHER:
+            results.append(source)
+        elif kind is _ARGUMENT:
+            results.append(args[source])
+        else:
+            results.append(
+                (results if kind is _VIEW_OF_RESULT else args)[source].as_strided(*layout)
+            )
+    return results
+
+
+def call(function: Function, args: Sequence[Any], written: Sequence[Any] = ()) -> list[Any]:
+    """`call_planned`, or else the function itself. Its results must be new tensors."""
+    try:
+        return call_planned(function, args, written)
+    except Unplannable:
+        pass
+    own = [_own(x) for x in args]
+    results = function(*own)
+    return [tensors.as_torch(x) if isinstance(x, Tensor) else x for x in results]
+
+
+def _own(x: Any) -> Any:
+    if type(x) is list or type(x) is tuple:
+        return [_own(each) for each in x]
+    return x.value if type(x) is Fixed else tensors.own_argument(x)
+
+
+def _described(args: Iterable[Any], places: dict[Storage, int]) -> tuple[Any, ...]:
+    """A tensor is its storage's place, its layout and its dtype. Other tuples start with a type."""
+    found: list[Any] = []
+    for x in args:
+        kind = type(x)
+        if kind in _AS_THEY_ARE:
+            found.append(x)
+        elif isinstance(x, _TorchTensor):
+            cell = getattr(x.untyped_storage(), "cell", None)
+            if type(cell) is StoredCell and not cell.history:
+                place = places.setdefault(cell.storage, len(places))
+                found.append((place, x.size(), x.stride(), x.storage_offset(), x.dtype))
+            elif x.is_cpu and not x.dim():
+                found.append(_scalar(tensors.cpu_scalar(x)._cell.storage, places))
+            else:
+                raise Unplannable
+        elif kind is list or kind is tuple or kind is torch.Size:
+            found.append((list, _described(x, places)))
+        elif kind is float or kind is bool:
+            found.append(number_key(x))
+        elif kind is Changing:
+            found.append(_scalar(Storage(constant(float(x), float32)), places))
+        elif kind is Fixed:
+            found.append((Fixed, x.value))
+        else:
+            raise Unplannable
+    return tuple(found)
+
+
+def _scalar(storage: Storage, places: dict[Storage, int]) -> tuple[Any, ...]:
+    place = places.setdefault(storage, len(places))
+    return place, (), (), 0, tensors.TORCH_DTYPES[storage.data.dtype]
+
+
+def _rebuilt(x: Any, cells: Sequence[StoredCell]) -> Any:
+    if type(x) is not tuple:
+        return tensors.own_dtype(x) if type(x) is torch.dtype else x
+    if len(x) == 2:
+        return [_rebuilt(each, cells) for each in x[1]] if x[0] is list else from_number_key(x)
+    place, shape, strides, offset, dtype = x
+    cell, own = cells[place], tensors.own_dtype(dtype)
+    if cell.storage.data.dtype is not own:  # A write to such a view has to go back to its storage.
+        raise Unplannable
+    return tensors.seen_through(cell, Layout(tuple(shape), strides, offset), own)
+
+
+def _run_function(description: Any, cells: list[StoredCell]) -> tuple[list[Value], list[Any]]:
+    """The new storages' values. For each result, its kind, where it comes from, and its layout."""
+    function, described = description
+    args = [_rebuilt(x, cells) for x in described]
+    tensor_places = [n for n, x in enumerate(args) if isinstance(x, Tensor)]
+    given = {id(args[n]): n for n in tensor_places}
+    bases = {args[n]._cell.storage: (_VIEW_OF_ARGUMENT, n) for n in tensor_places}
+    values: list[Value] = []
+    forms: list[Any] = []
+    for x in function(*args):
+        if not isinstance(x, Tensor):
+            forms.append((_OTHER, x, None))
+        elif id(x) in given:
+            forms.append((_ARGUMENT, given[id(x)], None))
+        elif (storage := x._cell.storage) in bases:
+            forms.append((*bases[storage], x._layout()))
+        else:
+            bases[storage] = _VIEW_OF_RESULT, len(forms)
+            forms.append((_NEW, len(values), x._view and x._view.layout))
+            values.append(storage.data)
+    return values, forms
