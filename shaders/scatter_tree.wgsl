@@ -17,14 +17,14 @@ fn run(thread: u32) {
     if row >= params.rows || row != keys[(block + 1u) * params.span - 1u] {
         return;
     }
+{% if leaves %}
+    let total = total_of_leaves(block * {{ fanout }}u, (block + 1u) * {{ fanout }}u, column);
+{% else %}
     var total = {{ entry.identities(lanes) }};
     for (var place = block * {{ fanout }}u; place < (block + 1u) * {{ fanout }}u; place++) {
-{% if leaves %}
-        total = combine_lanes(total, load_leaf(place, column));
-{% else %}
         total = combine_lanes(total, load_block((params.below + place) * params.columns + column));
-{% endif %}
     }
+{% endif %}
     let at = params.start * params.columns + thread;
 {% for n in range(words if lanes == 1 else 0) %}
     tree[at * {{ words }}u + {{ n }}u] = total[{{ n }}];

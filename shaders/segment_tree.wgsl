@@ -27,4 +27,12 @@ fn load_leaf(place: u32, column: u32) -> array<u32, {{ words }}> {
 {% endif %}
     return source(position, column * {{ lanes }}u);
 }
+
+fn total_of_leaves(start: u32, end: u32, column: u32) -> array<u32, {{ words }}> {
+    var total = {{ entry.identities(lanes) }};
+    for (var place = start; place < end; place++) {
+        total = combine_lanes(total, load_leaf(place, column));
+    }
+    return total;
+}
 {% endmacro %}

@@ -13,7 +13,7 @@ from tests.gpu.support import (
     whole_numbers,
 )
 from wgtensor.gpu.grid import MAX_WORKGROUPS
-from wgtensor.kernels import bitonic, scatter, selection, sort, teams, tuning
+from wgtensor.kernels import bitonic, grouping, scatter, selection, sort, teams, tuning
 
 pytestmark = pytest.mark.kernel
 
@@ -106,8 +106,9 @@ def test_stable_sort(tuned):
 
 
 def test_sort_of_many_blocks():
-    keys = random_ids(2**20, sort.FEW_BLOCKS * 4096 + 1) * 2047
-    assert_equal(wt.tensor(keys).argsort(), keys.argsort(kind="stable"))
+    for length in (*around(sort.SUMMED_BLOCKS * 1024)[1:], sort.FEW_BLOCKS * 4096 + 1):
+        keys = random_ids(2**20, length) * 2047
+        assert_equal(wt.tensor(keys).argsort(), keys.argsort(kind="stable"), length)
 
 
 def with_ties_and_extremes(*shape):
@@ -198,6 +199,14 @@ def test_segment_that_starts_and_ends_around_each_level_of_the_tree(ordered):
             assert_equal(sums, np.bincount(ids, data, 4), (before, length))
 
 
+def test_counts_at_which_the_grouping_and_the_tree_change():
+    top = scatter.TOP_BLOCKS * FANOUT
+    for count in around(2 * FANOUT, scatter.LONGEST_WALK, sort.LONGEST_COUNTED, top, top * FANOUT):
+        ids, data = ids_with_a_run(1, count - 6, ordered=False), whole_numbers(count)
+        sums = wt.segment_sum(wt.tensor(data), wt.tensor(ids), 4)
+        assert_equal(sums, np.bincount(ids, data, 4), count)
+
+
 def test_extremes_and_last_writers_at_the_ends_of_a_segment():
     for length in around(FANOUT, FANOUT**2):
         ids = ids_with_a_run(1, length, ordered=False)
@@ -231,7 +240,7 @@ def test_row_counts_at_which_the_grouping_changes(tuned, in_place):
     # The radix sort gains a pass, or the scatter follows positions and no longer rows.
     radix = 256
     for length in around(tuning.RANK_SORT_LENGTH, bitonic.LONGEST):
-        for rows in around(radix, radix**2, scatter.SPARSE_RATIO * length):
+        for rows in around(radix, radix**2, grouping.SPARSE_RATIO * length):
             ids, data, base = random_ids(rows, length), whole_numbers(length), whole_numbers(rows)
             ids[: FANOUT + 9], ids[-1] = rows - 1, 0
             op = wt.Tensor.index_add_ if in_place else wt.index_add

@@ -77,7 +77,7 @@ def test_atomic_scatter_drops_padding_and_bad_ids(atomics_allowed):
 
 def test_atomics_replace_the_sort_where_the_adapter_has_them(atomics_allowed):
     def dispatches():
-        x, index = wt.ones(5000), wt.tensor(random_ids(100, 5000))
+        x, index = wt.ones(20_000), wt.tensor(random_ids(100, 20_000))
         with counted() as cost:
             wt.segment_sum(x, index, 100)
         return cost.dispatches

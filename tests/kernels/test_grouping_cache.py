@@ -31,7 +31,7 @@ def sorting_cost(call):
 
 def test_second_scatter_skips_the_sort():
     x, index = wt.tensor(DATA), wt.tensor(IDS)
-    assert sorting_cost(lambda: wt.segment_sum(x, index, 50)) == 2  # A sort and a search.
+    assert sorting_cost(lambda: wt.segment_sum(x, index, 50)) == 1
 
 
 def test_ops_widths_aliases_and_gradients_share_one_grouping():

@@ -33,7 +33,7 @@ def test_dispatches():
         "sum": (2, x.sum),
         "softmax": (2, lambda: logits.softmax(1)),
         "layer_norm": (1, lambda: F.layer_norm(rows[:8], (1024,), rows[0], rows[1])),
-        "scatter-add": (20, lambda: wt.segment_sum(x, ids, 100_000)),
+        "scatter-add": (17, lambda: wt.segment_sum(x, ids, 100_000)),
         "cross entropy": (8, lambda: F.cross_entropy(logits, classes).backward()),
         "clipping": (60, lambda: wt.nn.utils.clip_grad_norm_(parameters, 1.0)),
     }

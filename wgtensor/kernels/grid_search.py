@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wgtensor.dtypes import WORD_MASK, float32, int32, int64, to_bits
+from wgtensor.gpu import device as devices
 from wgtensor.kernels import grouping
 from wgtensor.kernels.array import Array, constant
 from wgtensor.kernels.clouds import Clouds, in_order, indexed_columns, side_by_side
@@ -23,6 +24,7 @@ from wgtensor.kernels.launch import empty, launch, require_countable
 from wgtensor.kernels.layout import row_major
 from wgtensor.kernels.reduce import reduce
 from wgtensor.kernels.scan import scan
+from wgtensor.kernels.sort import sort_keys
 from wgtensor.kernels.splitting import capacity
 from wgtensor.kernels.transfer import download
 from wgtensor.kernels.work import FUNCTION, SCATTERED_WORD
@@ -52,6 +54,8 @@ def pairs_within(
 ) -> Array:
     """A row of queries over a row of points: each query's first `most` in its ball."""
     (size, dims), count = points.shape, queries.shape[0]
+    if (nbytes := 16 * size) > devices.get().max_binding:
+        raise devices.get().binding_error(nbytes)
     # Scaled, the radius is from 8 to 16, so rounding it up wastes little, and no square overflows.
     twos = min(126, 4 - math.frexp(ball.rounded)[1]) if ball.rounded else 126
     width = int(ball.rounded * 2.0**twos * (1 + 2**-20)) + 1
@@ -65,14 +69,12 @@ def pairs_within(
         hashes = copy(with_ints("bitwise_and", int32, cloud, rows.size - 1))
         return hashes.seen_as(row_major(x.shape[:1]))
 
-    own = buckets(points, clouds.of_points, 0)
-    arguments: dict[str, Any] = {"offsets": grouping.offsets(own, rows).buffer}
-    order = grouping.group(own, rows)[1]
+    order, offsets = grouping.group(buckets(points, clouds.of_points, 0), rows)[1:]
+    arguments: dict[str, Any] = {"offsets": offsets.buffer}
     arguments["points"] = in_order(side_by_side(indexed_columns(points)), order).buffer
     # Queries that look in the same cells go side by side, so they load and loop together.
-    order = grouping.group(buckets(queries, clouds.first, -1), rows)[1]
+    order = sort_keys(buckets(queries, clouds.first, -1), rows.size.bit_length())[1]
     arguments["queries"] = in_order(side_by_side(indexed_columns(queries)), order).buffer
-    del own
     zeros = constant(0, int32, (count, 1))
     start = side_by_side([clouds.first, clouds.end, zeros, clouds.first])
     arguments |= {"twos": twos & WORD_MASK, "scale": to_bits(2.0**twos, float32), "width": width}

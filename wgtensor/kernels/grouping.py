@@ -7,15 +7,17 @@ from math import prod
 from typing import NamedTuple
 
 from wgtensor.dtypes import bool_, int32
+from wgtensor.gpu import device as devices
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.derived import derivation, is_derived
 from wgtensor.kernels.elementwise import compute, copy, packed
 from wgtensor.kernels.expression import Apply, Expr, Position, positions, with_ints
 from wgtensor.kernels.layout import Layout, Shape, row_major
 from wgtensor.kernels.scan import scan
-from wgtensor.kernels.sort import search, sort_keys
+from wgtensor.kernels.sort import LONGEST_COUNTED, search, sort_by_counting, sort_keys
 
 SKIPPED = -1  # In `order`: the position is dropped.
+SPARSE_RATIO = 4  # With this many rows for each position, nothing is kept for each row.
 
 
 class Rows(NamedTuple):
@@ -44,19 +46,25 @@ def is_grouped(index: Array, rows: Rows) -> bool:
     return rows.is_sorted or is_derived(index, _group, rows)
 
 
+def row_count(index: Array, rows: Rows) -> int:
+    return prod(index.shape[:-1]) * rows.size
+
+
+def is_dense(index: Array, rows: Rows) -> bool:
+    """Whether the rows are few enough for the grouping to have their offsets."""
+    count = row_count(index, rows)
+    return count < SPARSE_RATIO * prod(index.shape) and 4 * count < devices.get().max_binding
+
+
 def group(index: Array, rows: Rows) -> Sequence[Array]:
-    """The positions' rows in ascending order, and the position that each came from."""
-    return derivation(index, _group, rows, [(prod(index.shape),)] * 2)
+    """The positions' rows in ascending order, and the position that each came from.
 
-
-def offsets(index: Array, rows: Rows) -> Array:
-    """Where each row's positions start in `group`'s order, and where the last row's end."""
-    return derivation(index, _offsets, rows, [(prod(index.shape[:-1]) * rows.size + 1,)])[0]
-
-
-def _offsets(index: Array, rows: Rows) -> Sequence[Array]:
-    total = prod(index.shape[:-1]) * rows.size
-    return (packed(search(group(index, rows)[0], positions((total + 1,)), right=False)),)
+    If it `is_dense`, also where each row's positions start in that order, and where the last ends.
+    """
+    shapes = [(prod(index.shape),)] * 2
+    if is_dense(index, rows):
+        shapes.append((row_count(index, rows) + 1,))
+    return derivation(index, _group, rows, shapes)
 
 
 def ranking(index: Array, rows: Rows) -> Array:
@@ -70,18 +78,24 @@ def _ranking(index: Array, rows: Rows) -> Sequence[Array]:
 
 
 def has_skips(index: Array, rows: Rows) -> bool:
-    """Whether dropped positions lie among the others, marked `SKIPPED`, rather than at the end."""
+    """Whether dropped positions may lie among the others, marked `SKIPPED`, and not at the end."""
     return rows.is_sorted or prod(index.shape[:-1]) > 1
 
 
 def _group(index: Array, rows: Rows) -> tuple[Array, ...]:
-    flat = row_major((prod(index.shape),))
-    if not has_skips(index, rows):
-        keys = row_numbers(index, rows, dropped=rows.size)
-        results = sort_keys(keys, max(1, rows.size.bit_length()))
+    count, total, has_offsets = prod(index.shape), row_count(index, rows), is_dense(index, rows)
+    if rows.is_sorted:
+        results = _group_sorted(index, rows)
+    elif has_offsets and count <= LONGEST_COUNTED:
+        return sort_by_counting(row_numbers(index, rows, dropped=total), total + 1)
+    elif has_skips(index, rows):
+        results = _group_each_entry(index, rows)
     else:
-        results = _group_sorted(index, rows) if rows.is_sorted else _group_each_entry(index, rows)
-    return tuple(result.seen_as(flat) for result in results)
+        results = sort_keys(row_numbers(index, rows, dropped=total), max(1, total.bit_length()))
+    keys, order = [result.seen_as(row_major((count,))) for result in results]
+    if not has_offsets:
+        return keys, order
+    return keys, order, search(keys, positions((total + 1,)), right=False)
 
 
 def _entry_starts(shape: Shape, length: int) -> Position:
@@ -102,9 +116,9 @@ def _group_each_entry(index: Array, rows: Rows) -> tuple[Array, Array]:
 
 
 def _group_sorted(index: Array, rows: Rows) -> tuple[Array, Array]:
-    """Padding may lie anywhere, so it joins the row before it."""
-    flat = row_major((prod(index.shape),))
-    own = copy(row_numbers(index, rows, dropped=-1)).seen_as(flat)
-    running = scan("maximum", [with_ints("relu", int32, own)], 0)
+    """Padding may lie anywhere, so it joins the row before it, or its batch entry's first."""
+    own = row_numbers(index, rows, dropped=-1)
+    joined = Apply("maximum", int32, own, _entry_starts(index.shape, rows.size))
+    running = scan("maximum", [joined], len(index.shape) - 1)
     in_place = Apply("eq", bool_, own, running)
-    return running, copy(with_ints("select_word", int32, in_place, Position(flat), SKIPPED))
+    return running, copy(with_ints("select_word", int32, in_place, positions(index.shape), SKIPPED))

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from wgtensor.dtypes import float32, int32
 from wgtensor.gpu import device as devices
-from wgtensor.kernels import grouping, tuning
+from wgtensor.kernels import grouping, teams, tuning
 from wgtensor.kernels.access import Access, lanes_for
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.elementwise import copy, fill, realize
@@ -22,8 +22,11 @@ from wgtensor.kernels.reduce import identity_arguments
 from wgtensor.kernels.splitting import Limit, capacity, fits, grouped, pieces
 from wgtensor.kernels.work import SCATTERED_WORD
 
-SPARSE_RATIO = 4  # With this many rows per index position, invocations follow the positions.
-RESERVED_BINDINGS = 5  # The base, the result, two of the grouping's arrays, and the tree.
+RESERVED_BINDINGS = 5  # The base, the result, and three of the grouping's arrays and the tree.
+TOP_BLOCKS = teams.WORKGROUP  # The most that a row has in the tree's top level.
+# A software driver builds no tree for segments up to this length, and with up to this many elements,
+# which one core soon adds up.
+LONGEST_WALK, MOST_WALKED = 2048, 2**18
 
 
 class IndexRule(NamedTuple):
@@ -126,10 +129,9 @@ class _Job:
         self.combine = combine
         self.rows = grouping.Rows(size, options.rule.wraps, options.rule.is_sorted, part_of)
         self.count = by_rows.size
-        self.row_count = prod(by_rows.shape[:-1]) * size
+        self.row_count = grouping.row_count(self.index, self.rows)
         self.width = prod(shape[a] for a in width)
-        self.is_dense = self.row_count < SPARSE_RATIO * self.count
-        self.is_dense &= 4 * self.row_count < devices.get().max_binding  # For the offsets.
+        self.is_dense = grouping.is_dense(self.index, self.rows)
         exact = source.dtype is int32
         allowed = options.rule.atomic and "shader-float32-atomic" in devices.get().features
         # With one position for each batch entry, as in a write to a cache, none can collide.
@@ -183,8 +185,8 @@ class _Job:
 
     def combine_groups(self, target: Array, base: Expr | None) -> None:
         """Deterministic: each row is one invocation's. Without `base`, `target` is the base."""
-        dtype, assigns = self.source.dtype, self.combine == "assign"
-        keys, order = grouping.group(self.index, self.rows)
+        dtype, tree = self.source.dtype, self._kind_of_tree()
+        keys, order, *offsets = grouping.group(self.index, self.rows)
         arguments: dict[str, Any] = {"keys": keys.buffer, "order": order.buffer}
         source, sink = self.access("source", self.source), self.access("sink", target)
         before = [] if base is None else [self.access("base", base)]
@@ -201,31 +203,49 @@ class _Job:
             "fanout": tuning.SEGMENT_FANOUT,
         }
         row_work = self.width * (source.work + SCATTERED_WORD)  # To read a row of the source.
-        if not assigns:
+        if self.combine != "assign":
             arguments |= identity_arguments(self.combine, dtype)
+        if tree == "stored":
             self._build_tree(variant, arguments, self.count * row_work)
         if self.is_dense:
-            arguments["offsets"] = grouping.offsets(self.index, self.rows).buffer
+            arguments["offsets"] = offsets[0].buffer
         code = [variant["accessors"], sink.writer(arguments, lanes)]
         code += [access.reader(arguments, lanes) for access in before]
         variant |= {"accessors": "\n".join(code), "dense": self.is_dense, "in_place": base is None}
+        variant["tree"] = tree
         threads = (self.row_count if self.is_dense else self.count) * columns
-        # The tree has combined the middle of each long segment, which leaves its two ends.
-        rows_read = min(self.count, self.row_count * 2 * tuning.SEGMENT_FANOUT)
+        rows_read = self.count
+        if tree == "stored":  # It has combined the middle of each long segment.
+            rows_read = min(rows_read, self.row_count * 2 * tuning.SEGMENT_FANOUT)
         work = rows_read * row_work + threads * lanes * (sink.work + SCATTERED_WORD)
-        launch_striped("scatter_rows", threads, variant, arguments, work)
+        if tree == "shared":
+            arguments["used"], size = threads, teams.WORKGROUP
+            launch("scatter_rows", columns * size + threads, variant, arguments, work, size)
+        else:
+            launch_striped("scatter_rows", threads, variant, arguments, work)
+
+    def _kind_of_tree(self) -> str:
+        """None, one that is "shared" in workgroup memory, or one "stored" by earlier dispatches.
+
+        This decides the order of a sum, so it follows from the shapes, which fusion keeps.
+        """
+        longest, fanout = self.index.shape[-1], tuning.SEGMENT_FANOUT
+        if self.combine == "assign" or longest < 2 * fanout:
+            return ""
+        if tuning.current().team > 1:
+            return "shared" if self.count <= TOP_BLOCKS * fanout else "stored"
+        is_small = longest <= LONGEST_WALK and longest * self.width <= MOST_WALKED
+        return "" if is_small else "stored"
 
     def _build_tree(self, variant: dict[str, Any], arguments: dict[str, Any], work: int) -> None:
         """Combine every aligned block of sorted positions that lies within one row."""
         fanout = tuning.SEGMENT_FANOUT
-        levels: list[int] = []  # The blocks in each.
-        blocks = self.count // fanout
-        longest = self.count if self.rows.is_sorted else self.index.shape[-1]
-        while fanout ** (len(levels) + 1) <= longest:
-            levels.append(blocks)
-            blocks //= fanout
+        levels = [self.count // fanout]  # The blocks in each.
+        while self.index.shape[-1] > TOP_BLOCKS * fanout ** len(levels):
+            levels.append(levels[-1] // fanout)
         words = self.width * self.source.dtype.words
-        arguments["tree"] = empty((max(1, sum(levels)), words), int32).buffer
+        arguments["tree"] = empty((sum(levels), words), int32).buffer
+        arguments["levels"] = len(levels)
         start = 0
         for level, blocks in enumerate(levels):
             below = start - levels[level - 1] if level else 0

@@ -18,6 +18,9 @@ from wgtensor.kernels.splitting import Limit, Piece, capacity, fits, grouped, pi
 from wgtensor.kernels.work import SCATTERED_WORD, WORD
 
 FEW_BLOCKS = 128  # With fewer, a GPU would have idle cores, so the blocks are made smaller.
+SUMMED_BLOCKS = 64  # Up to here each workgroup adds up the blocks' counts, which saves their scan.
+LONGEST_COUNTED = 8192  # Each owner of a range of values reads all the keys, so they must be few.
+_COUNTING_INVOCATIONS = 8  # A software driver runs that many in step, for the price of one.
 
 
 def sort_keys(unsorted: Expr, bits: int) -> tuple[Array, Array]:
@@ -37,6 +40,27 @@ def sort_keys(unsorted: Expr, bits: int) -> tuple[Array, Array]:
     return _by_invocations(copy(unsorted), bits)
 
 
+def sort_by_counting(unsorted: Expr, values: int) -> tuple[Array, Array, Array]:
+    """Sort all the keys, each below `values`, in one dispatch. There are about as many of both.
+
+    Gives them, where each was, and where each value starts.
+    """
+    length, cooperates = prod(unsorted.shape), tuning.current().team > 1
+    keys, order, offsets = [empty((size,), int32) for size in (length, length, values)]
+    arguments: dict[str, Any] = {"new_keys": keys.buffer, "new_order": order.buffer}
+    arguments |= {"offsets": offsets.buffer, "length": length, "values": values}
+    source = Access("source", [unsorted], (len(unsorted.shape),))
+    variant: dict[str, Any] = {"accessors": source.reader(arguments), "cooperates": cooperates}
+    if cooperates:
+        size, owners = teams.WORKGROUP, -(-values // teams.WORKGROUP)
+    else:
+        size = owners = _COUNTING_INVOCATIONS
+        arguments["each"] = -(-values // owners)
+    work = length * (2 * owners * (source.work + SCATTERED_WORD) + 2 * SCATTERED_WORD)
+    launch("counting_sort", owners * size if cooperates else owners, variant, arguments, work, size)
+    return keys, order, offsets
+
+
 def _by_workgroups(keys: Array, bits: int) -> tuple[Array, Array]:
     shape, size = keys.shape, teams.WORKGROUP
     rows, length = prod(shape[:-1]), shape[-1]
@@ -51,7 +75,8 @@ def _by_workgroups(keys: Array, bits: int) -> tuple[Array, Array]:
         arguments |= {"shift": shift, "keys": keys.buffer, "order": order.buffer}
         arguments["counts"] = counts.buffer
         launch("radix_sort_shared", threads, {"phase": "count"}, arguments, work, size)
-        if blocks > 1:
+        arguments["is_scanned"] = int(blocks > SUMMED_BLOCKS)
+        if arguments["is_scanned"]:
             arguments["counts"] = scan("add", [counts], 1).buffer
         keys, order = empty(shape, int32), empty(shape, int32)
         arguments |= {"new_keys": keys.buffer, "new_order": order.buffer}

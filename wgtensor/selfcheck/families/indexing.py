@@ -67,6 +67,10 @@ def scatters() -> Iterator[Case]:
     last[ids] = x
     yield Case("last write wins", lambda x, ids: wt.zeros(50).scatter(0, ids, x), [x, ids], last)
 
+    x, ids = whole(8000, 4), np.minimum(ids_below(2000, 8000), 999)
+    totals = combined(np.add, 0, 1000, ids, x)
+    yield Case("a mini-batch", partial(wt.segment_sum, num_segments=1000), [x, ids], totals)
+
     x, ids = special_rows(301).T, ids_below(3, 301)
     references = {"sum": (np.add, 0), "max": (np.maximum, -inf), "min": (np.minimum, inf)}
     for name, (ufunc, start) in references.items():
