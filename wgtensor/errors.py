@@ -111,7 +111,7 @@ def named_as(name: str) -> Callable[[FunctionT], FunctionT]:
                 # Passing on even an empty `kwargs` copies it, which shows in a tiny op's cost.
                 return function(*args, **kwargs) if kwargs else function(*args)
             except _ARGUMENT_ERRORS as problem:
-                _put_name_first(name, problem)
+                put_name_first(name, problem)
                 raise
             finally:
                 call.name = None
@@ -123,7 +123,7 @@ def named_as(name: str) -> Callable[[FunctionT], FunctionT]:
     return decorate
 
 
-def _put_name_first(name: str, problem: Exception) -> None:
+def put_name_first(name: str, problem: Exception) -> None:
     """Name an error that Python itself raised in the package, as for a string in a number's place.
 
     One that has passed through other code, such as the user's hook, is theirs and stays as it is.

@@ -138,7 +138,7 @@ def gin_host():
         "eager": lambda: contender(libraries.wgtensor),
         "compiled": lambda: contender(libraries.wgtensor, wt.compile),
     }
-    ratios = [Ratio(mode, libraries.TORCH_CPU, 4) for mode in contenders]
+    ratios = [Ratio(mode, libraries.TORCH_CPU, 2.5) for mode in contenders]
     for torch in libraries.torches()[:1]:
         contenders[torch.name] = lambda torch=torch: contender(torch)
     return Case("that step's CPU time in the calling thread", contenders, ratios)

@@ -9,6 +9,7 @@ import numpy as np
 import wgtensor as wt
 from benchmarks import libraries
 from benchmarks.cases.common import eager, floats, integers
+from benchmarks.cases.torch_device import device_library
 from benchmarks.harness import Case, Ratio
 
 
@@ -40,9 +41,7 @@ def int8_weights():
     expected = [x @ weight.T * scales]
 
     def contender(function, *arrays):
-        importlib.import_module("wgtensor.torch")
-        library = libraries.Torch("PyTorch device", "webgpu")
-        library.wait = wt.synchronize
+        library = device_library()
         tensors = [library.api.from_numpy(each).to("webgpu") for each in arrays]
         return library.contender(lambda: function(library.api, *tensors), expected)
 

@@ -1,4 +1,4 @@
-"""The PyTorch device: what the dispatcher adds to an op, and what fusion saves PyG."""
+"""The PyTorch device: what a tiny op costs the host, and what fusion saves PyG."""
 
 import copy
 import functools
@@ -13,7 +13,6 @@ from benchmarks.cases.common import floats, integers
 from benchmarks.harness import Case, Ratio
 
 CHAIN = 500
-MOST_EXTRA_MICROSECONDS = 30
 # Each keeps the shape and the size of its first argument's values.
 OPS = {
     "add": lambda x, matrix, ids: x + matrix,
@@ -41,34 +40,31 @@ def torch_op():
     ids = np.roll(np.arange(8, dtype=np.int32), 1)
     arrays = integers(0, 9, 8, 8).astype(np.float32), np.eye(8, dtype=np.float32)[ids], ids
 
-    def contender(op, is_native):
+    def contender(op, is_on_device):
         def chain(x, *others):
             x, started = x.clone(), time.thread_time()
             for _ in range(CHAIN):
                 x = op(x, *others)
+            library.wait()
             return x, time.thread_time() - started
 
-        library, reference = device_library(), libraries.torches()[0]
+        reference = libraries.torches()[0]
+        library = device_library() if is_on_device else reference
         tensors = list(map(library.tensor, arrays))
-        if is_native:  # The same buffers and dtypes.
-            tensors = list(map(importlib.import_module("wgtensor.torch").from_torch, tensors))
         expected = reference.read(chain(*map(reference.tensor, arrays))[:1])
         timed = library.contender(lambda: chain(*tensors), expected, own_seconds=lambda x: x[1])
         timed.read = lambda output: library.read(output[:1])
         return timed
 
     contenders = {
-        f"{name}, {way}": functools.partial(contender, op, way == "native")
+        f"{name}, {way}": functools.partial(contender, op, way == "device")
         for name, op in OPS.items()
-        for way in ("device", "native")
+        for way in ("device", "CPU")
     }
-    extra = [
-        Ratio(f"{name}, device", f"{name}, native", MOST_EXTRA_MICROSECONDS, of="extra time")
-        for name in OPS
-    ]
-    title = "the calling thread's CPU time for a tiny op, on the PyTorch device and natively"
+    ratios = [Ratio(f"{name}, device", f"{name}, CPU", 10) for name in OPS]
+    title = "the calling thread's CPU time for a tiny op through PyTorch, with its share of submits"
     return Case(
-        title, _if_installed(contenders), extra, ops_per_call=dict.fromkeys(contenders, CHAIN)
+        title, _if_installed(contenders), ratios, ops_per_call=dict.fromkeys(contenders, CHAIN)
     )
 
 

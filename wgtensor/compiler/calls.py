@@ -7,15 +7,15 @@ their arguments. A user's function is run in every call: see `function.py`.
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import Any
 
 from wgtensor.cells.base import trimmed
-from wgtensor.cells.cell import Storage, StoredCell, write_lock
+from wgtensor.cells.cell import Storage, StoredCell, note_in_place, write_lock
 from wgtensor.compiler.fusion import launch_graph
 from wgtensor.compiler.graph import Graph, PendingOp, flattened, in_order
 from wgtensor.compiler.level import LazyGraph
 from wgtensor.core.modes import call_on_level
-from wgtensor.core.state import state
 from wgtensor.core.value import Typed, Value
 from wgtensor.gpu import device as devices
 from wgtensor.gpu.plan import Unplannable
@@ -28,11 +28,6 @@ from wgtensor.transforms.donation import is_sole_owner_of_data
 CellFunction = Callable[[Any, list[StoredCell]], tuple[Sequence[Value], Any]]
 
 
-def can_plan() -> bool:
-    """Whether no transform, graph or export of this thread's has to see the ops."""
-    return state.base_level is None and not state.levels
-
-
 def run_planned(
     cache: PlanCache,
     function: CellFunction,
@@ -43,25 +38,32 @@ def run_planned(
     """`function(description, cells)`, with a cell on each of the distinct storages.
 
     Those that are known to be `written` may be written over, and change all together or not at all.
+    No transform, graph or export may be running in this thread, since they have to see each op.
     Raises `Unplannable`, having changed nothing, if the function has to run by itself.
     """
-
-    def store(results: list[Array], extra: Any) -> None:
-        for place in reversed(extra[0]):
-            storages[place].replace(results.pop())
-
-    with write_lock, devices.get().lock:
-        donated = written and {x.data.buffer for x in written if is_sole_owner_of_data(x)}  # type: ignore[union-attr]
-        arrays: list[Any] = [storage.data for storage in storages]
-        for array in arrays:
-            if type(array) is not Array:
+    with write_lock, (device := devices.get()).lock:
+        donated: Any = ()
+        commit = None
+        if written:
+            donated = {x.data.buffer for x in written if is_sole_owner_of_data(x)}  # type: ignore[union-attr]
+            commit = partial(_store, storages)
+        arrays = []
+        for storage in storages:
+            if type(data := storage.data) is not Array:
                 raise Unplannable
-        is_atomic = donated or len(written) > 1
-        key = function, description
-        results, extra = cache.run(_trace, key, arrays, donated, store if is_atomic else None)  # type: ignore[arg-type]
-        if extra[0] and not is_atomic:
-            store(results, extra)
-    return results, extra[1]
+            arrays.append(data)
+        results, extra = cache.run(device, _trace, (function, description), arrays, donated, commit)
+        if extra[0] and not written:
+            _store(storages, results, extra)
+    return results, extra[2]
+
+
+def _store(storages: Sequence[Storage], results: list[Array], extra: Any) -> None:
+    replaced, rewritten, _ = extra
+    for place in reversed(replaced):
+        storages[place].replace(results.pop())
+    for place in rewritten:
+        note_in_place(storages[place])
 
 
 class _Tracing(LazyGraph):
@@ -82,7 +84,7 @@ class _Tracing(LazyGraph):
 
 
 def _trace(key: Any, arrays: list[Array]) -> tuple[list[Array], Any]:
-    """The function's values, then the new data of the cells that it wrote, and their places."""
+    """The function's values, and then the data for the cells that need another array."""
     (function, description), recording = key, launch.state.recording
     assert recording is not None
     level, cells = _Tracing(), [StoredCell(Storage(x)) for x in arrays]
@@ -96,4 +98,11 @@ def _trace(key: Any, arrays: list[Array]) -> tuple[list[Array], Any]:
     graph = Graph(steps, tuple(sorted({places[op] for op in pending})))
     found = launch_graph(graph, leaves, recording)
     results: Any = [trimmed(found[places[x]] if type(x) is PendingOp else x) for x in wanted]
-    return results, (changed, extra)
+    news = dict(zip(changed, results[len(values) :], strict=True))
+    rewritten = [place for place, new in news.items() if _is_same(new, arrays[place])]
+    replaced = [place for place in changed if place not in rewritten]
+    return [*results[: len(values)], *map(news.get, replaced)], (replaced, rewritten, extra)
+
+
+def _is_same(a: Array, b: Array) -> bool:
+    return a.buffer is not None and (a.buffer, a.dtype, a.layout) == (b.buffer, b.dtype, b.layout)

@@ -7,6 +7,7 @@ from typing import Any
 
 from wgtensor.compiler.fusion import launch_graph
 from wgtensor.compiler.graph import Graph
+from wgtensor.gpu import device as devices
 from wgtensor.gpu.buffer import Buffer
 from wgtensor.kernels import launch
 from wgtensor.kernels.array import Array
@@ -42,7 +43,11 @@ def run_graph(
     """`commit` gets the results by their places. An error before that changes nothing."""
     primitives, args, shapes = zip(*graph.steps, strict=True)
     description = _Wiring(args, *graph[1:]), primitives, shapes
-    cache.run(_trace, description, leaves, donated, lambda found, at: commit(dict(zip(at, found))))
+
+    def by_places(results: list[Array], places: Sequence[int]) -> None:
+        commit(dict(zip(places, results, strict=True)))
+
+    cache.run(devices.get(), _trace, description, leaves, donated, by_places)
 
 
 def _trace(description: Any, leaves: list[Array]) -> tuple[list[Array], tuple[int, ...]]:

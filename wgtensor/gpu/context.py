@@ -152,26 +152,26 @@ class Device:
         grid: Grid,
         op: str | None = None,
     ) -> None:
-        with self.lock:
-            try:
-                timer = self.timer
-                timestamps = timer.next_pair(op or called_op(), pipeline.name) if timer else None
-                bind_group = self.pipelines.bind_group(pipeline, bindings)
-                (workgroups, work), stream, found = grid, self.stream, self.faults
-                for place in pipeline.written:
-                    bindings[place].written_in = found.round.number
-                if found.is_active:
-                    found.pass_on(bindings, pipeline.written)
-                command = pipeline, bind_group, params, workgroups, timestamps
-                if work > stream.max_work or workgroups > MAX_WORKGROUPS:
-                    self.dispatches += self._append_pieces(command, work)
-                    stream.advance()
-                    return
-                self.dispatches += 1
-                if stream.append(command, work, pipeline.uniform_bytes):
-                    stream.advance()
-            except wgpu.GPUError as cause:
-                raise self._lost(cause) from None
+        """The caller holds the lock."""
+        try:
+            timer = self.timer
+            timestamps = timer.next_pair(op or called_op(), pipeline.name) if timer else None
+            bind_group = self.pipelines.bind_group(pipeline, bindings)
+            (workgroups, work), stream, found = grid, self.stream, self.faults
+            for place in pipeline.written:
+                bindings[place].written_in = found.round.number
+            if found.is_active:
+                found.pass_on(bindings, pipeline.written)
+            command = pipeline, bind_group, params, workgroups, timestamps
+            if work > stream.max_work or workgroups > MAX_WORKGROUPS:
+                self.dispatches += self._append_pieces(command, work)
+                stream.advance()
+                return
+            self.dispatches += 1
+            if stream.append(command, work, pipeline.uniform_bytes):
+                stream.advance()
+        except wgpu.GPUError as cause:
+            raise self._lost(cause) from None
 
     def add_check(self) -> int:
         """A slot in the fault record. Hold the lock until the check is queued."""

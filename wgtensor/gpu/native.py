@@ -139,10 +139,10 @@ class Commands:
     """
 
     def __init__(self, device: Any) -> None:
-        from wgpu.backends.wgpu_native._api import GPUBindGroup, libf
+        from wgpu.backends.wgpu_native._api import libf
         from wgpu.backends.wgpu_native._ffi import ffi, lib
 
-        self._device, self._new, self._wrap, self._library = device, ffi.new, GPUBindGroup, lib
+        self._device, self._new, self._owning, self._library = device, ffi.new, ffi.gc, lib
         self._null, self._create_bind_group = ffi.NULL, libf.wgpuDeviceCreateBindGroup
         create = libf.wgpuDeviceCreateCommandEncoder
         self.new_encoder = functools.partial(create, device._internal, ffi.NULL)
@@ -183,7 +183,7 @@ class Commands:
             if pipeline is not current:
                 set_pipeline(compute, pipeline.raw._internal)
                 current, immediates = pipeline, None
-            set_bind_group(compute, 0, bind_group._internal, 0, null)
+            set_bind_group(compute, 0, bind_group, 0, null)
             if not pipeline.immediate:
                 set_bind_group(compute, 1, uniforms._internal, 1, [offset])
                 offset += len(params) + -len(params) % alignment
@@ -211,14 +211,14 @@ class Commands:
             self._library.wgpuComputePassEncoderRelease(compute)
 
     def bind_group(self, layout: Any, ranges: list[tuple[Any, int, int]]) -> Any:
-        """For buffers, each with an offset and a size."""
+        """For buffers, each with an offset and a size. The handle is released when it is dropped."""
         null = self._null
         each = [(null, n, raw._internal, at, size) for n, (raw, at, size) in enumerate(ranges)]
         entries = self._new("WGPUBindGroupEntry[]", each)
         fields = null, (null, 0), layout._internal, len(ranges), entries
         descriptor = self._new("WGPUBindGroupDescriptor *", fields)
-        device = self._device
-        return self._wrap("", self._create_bind_group(device._internal, descriptor), device)
+        handle = self._create_bind_group(self._device._internal, descriptor)
+        return self._owning(handle, self._library.wgpuBindGroupRelease)
 
 
 owner = attrgetter("_device")  # Of a buffer.

@@ -71,7 +71,7 @@ class Pipelines:
         entry = self._bind_groups.get(key)
         if entry is not None:
             return entry[0]
-        group = self._commands.bind_group(pipeline.layout, [_range_of(x) for x in bindings])
+        group = self._commands.bind_group(pipeline.layout, list(map(_range_of, bindings)))
         if len(self._bind_groups) >= MAX_BIND_GROUPS:
             self._drop(next(iter(self._bind_groups)))
         blocks = [binding.block for binding in bindings]

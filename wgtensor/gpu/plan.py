@@ -16,7 +16,6 @@ from wgtensor.dtypes import WORD_MASK
 from wgtensor.gpu import device as devices
 from wgtensor.gpu.buffer import Binding, Block, Buffer, Window
 from wgtensor.gpu.grid import Grid
-from wgtensor.interrupts import uninterrupted
 from wgtensor.symbols import Symbol, applied
 
 if TYPE_CHECKING:
@@ -137,7 +136,7 @@ class Plan(NamedTuple):
     """A run that fails has written nothing that anyone can see.
 
     Up to the first dispatch that writes over an input, that is plain. The rest, the *tail*, gets
-    all of its memory beforehand and runs with Ctrl-C put off, so nothing can stop it halfway.
+    all of its memory beforehand, so nothing but Ctrl-C could stop it halfway.
     """
 
     spare: Sequence[None]  # A slot for each buffer that a run is not given.
@@ -151,40 +150,30 @@ class Plan(NamedTuple):
     def length(self) -> int:
         return len(self.head) + len(self.tail)
 
-    def run(
-        self,
-        buffers: list[Any],
-        numbers: Sequence[int],
-        finish: Callable[[], object],
-        is_atomic: bool,
-        label: str | None,
+    def start(
+        self, device: Device, buffers: list[Any], numbers: Sequence[int], label: str | None
     ) -> None:
-        """`buffers` has the inputs, and by `finish` the outputs. Hold the device's lock.
+        """Run the head. `buffers` has the inputs, and gets the outputs. Hold the device's lock.
 
-        `finish` ends the tail. It must give the new values to whatever held an overwritten input.
         With a `label`, a profile shows it and each dispatch's op, and not the running call's name.
         """
-        _, head, reserved, tail, overwritten, checked = self
-        device = devices.get()
-        try:
-            if checked:
-                buffers[checked[0]] = device.fault_record
-            _queue(device, head, buffers, numbers, label)
-            for slot, nbytes in reserved:
-                buffers[slot] = device.allocate(nbytes)
-            if not (tail or checked or is_atomic):
-                finish()
-                return
-            with uninterrupted():
-                for slot in overwritten:
-                    buffers[slot].derived.clear()
-                _queue(device, tail, buffers, numbers, label)
-                for slot in checked[1:] if checked else ():
-                    # Fusion may have put an output's last write ahead of a check.
-                    device.faults.pass_on([buffers[slot]], [0])
-                finish()
-        finally:
-            buffers.clear()  # A traceback would keep the scratch buffers from the pool.
+        if self.checked:
+            buffers[self.checked[0]] = device.fault_record
+        if self.head:
+            _queue(device, self.head, buffers, numbers, label)
+        for slot, nbytes in self.reserved:
+            buffers[slot] = device.allocate(nbytes)
+
+    def finish(
+        self, device: Device, buffers: list[Any], numbers: Sequence[int], label: str | None
+    ) -> None:
+        """Run the tail."""
+        for slot in self.overwritten:
+            buffers[slot].derived.clear()
+        _queue(device, self.tail, buffers, numbers, label)
+        # Fusion may have put an output's last write ahead of a check.
+        for slot in self.checked[1:] if self.checked else ():
+            device.faults.pass_on([buffers[slot]], [0])
 
 
 def _queue(
@@ -194,18 +183,19 @@ def _queue(
     numbers: Sequence[int],
     label: str | None,
 ) -> None:
+    label = device.timer and label
     for pipeline, pick, params, grid, taken, finished, op in steps:
         for slot, nbytes in taken:
             buffers[slot] = device.allocate(nbytes)
         if type(params) is not bytes:
-            words = list(params.words)
-            for place, number, shift in params.lates:
+            words, lates, check_place = params
+            words = list(words)
+            for place, number, shift in lates:
                 words[place] = numbers[number] >> shift & WORD_MASK
-            if params.check_place is not None:
-                words[params.check_place] = device.add_check()
+            if check_place is not None:
+                words[check_place] = device.add_check()
             params = pipeline.pack(*words)
-        name = f"{label}: {op.lower()}" if label and device.timer else None
-        device.dispatch(pipeline, pick(buffers), params, grid, name)
+        device.dispatch(pipeline, pick(buffers), params, grid, label and f"{label}: {op.lower()}")
         for slot in finished:
             buffers[slot] = None
 

@@ -97,7 +97,8 @@ def launch(
     words = [arguments[name] for name in pipeline.params]
     recording = state.recording
     if recording is None:
-        device.dispatch(pipeline, bindings, pipeline.pack(*words), grid)
+        with device.lock:
+            device.dispatch(pipeline, bindings, pipeline.pack(*words), grid)
     else:
         recording.dispatches.append(Dispatch(pipeline, bindings, words, grid, recording.op))
         if is_signal_held_back() and len(recording.dispatches) > recording.restarts_after:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable, Sequence
 from contextlib import suppress
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from wgtensor.dtypes import DType
 from wgtensor.gpu import device as devices
@@ -20,6 +20,9 @@ from wgtensor.kernels.array import Array
 from wgtensor.kernels.families import Family, split
 from wgtensor.kernels.launch import call_recording, state
 from wgtensor.kernels.layout import Layout
+
+if TYPE_CHECKING:
+    from wgtensor.gpu.context import Device
 
 V = TypeVar("V")
 
@@ -42,6 +45,7 @@ class _Call(NamedTuple):
     ahead: Sequence[tuple[Callable[..., Any], _Place, Sequence[Any], Sequence[int]]]
     results: Sequence[_Place]
     extra: Any
+    is_atomic: bool  # Whether Ctrl-C could leave its tail, or the taking of its results, half done.
 
 
 class _Recent(Generic[V]):
@@ -77,6 +81,7 @@ class PlanCache:
 
     def run(
         self,
+        device: Device,
         trace: Trace,
         description: Hashable,
         arrays: Sequence[Array],
@@ -98,28 +103,36 @@ class PlanCache:
                 slot = slots.setdefault(buffer, len(slots))
                 parts.append((x.dtype, x.layout, slot, buffer.nbytes, buffer in donated))
         key = tuple(parts)
-        plan, draws, ahead, places, extra = self._calls.new.get(key) or self._find(key)
+        plan, draws, ahead, places, extra, is_atomic = self._calls.new.get(key) or self._find(key)
         buffers: list[Any] = [*slots, *plan.spare]
-        for draw in draws:
-            numbers += draw()
-        for function, (own, dtype, layout, _), args, filled in ahead:
-            found = function(Array(buffers[own], dtype, layout), *args)  # type: ignore[index]
-            for slot, x in zip(filled, found or ()):
-                buffers[slot] = x.buffer
-        results: list[Array] = []
-
-        def finish() -> None:
-            for slot, dtype, layout, bits in places:
-                if slot is not None:
-                    results.append(Array(buffers[slot], dtype, layout))
-                else:
-                    own = numbers[bits.number] if type(bits) is Late else bits
-                    results.append(Array(None, dtype, layout, own))
-            if commit is not None:
+        try:
+            for draw in draws:
+                numbers += draw()
+            for function, (own, dtype, layout, _), args, filled in ahead:
+                found = function(Array(buffers[own], dtype, layout), *args)  # type: ignore[index]
+                for slot, x in zip(filled, found or ()):
+                    buffers[slot] = x.buffer
+            plan.start(device, buffers, numbers, self.label)
+            results = []
+            for own, dtype, layout, bits in places:
+                if type(bits) is Late:
+                    bits = numbers[bits.number]
+                results.append(Array(None if own is None else buffers[own], dtype, layout, bits))
+            if is_atomic and (commit or plan.tail):
+                with uninterrupted():
+                    plan.finish(device, buffers, numbers, self.label)
+                    if commit:
+                        commit(results, extra)
+                return results, extra
+            if plan.tail or plan.checked:
+                plan.finish(device, buffers, numbers, self.label)
+            if commit:
                 commit(results, extra)
-
-        plan.run(buffers, numbers, finish, commit is not None, self.label)
-        return results, extra
+            return results, extra
+        except BaseException:
+            buffers.clear()  # The traceback would keep the scratch buffers from the pool.
+            results = []
+            raise
 
     def _weight(self, steps: int) -> int:
         return max(steps, MAX_CACHED_STEPS // (self.size * self.per_call), 1)
@@ -177,7 +190,9 @@ def _traced(key: tuple[Any, ...]) -> _Call:
         (function, place_of(x), args, tuple([slots[each.buffer] for each in found]))
         for function, x, args, found in recording.ahead
     ]
-    return _Call(plan, tuple(recording.draws), ahead, list(map(place_of, results)), extra)
+    is_atomic = len(plan.tail) + len(results) > 1 or bool(plan.checked)
+    places = list(map(place_of, results))
+    return _Call(plan, tuple(recording.draws), ahead, places, extra, is_atomic)
 
 
 def _stand_ins(given: Sequence[Any], recording: Recording) -> list[Array]:
@@ -206,8 +221,8 @@ def planned(
     """`trace(description, arrays)`, through a plan wherever it can have one."""
     if state.recording is None:
         try:
-            with devices.get().lock:
-                return EAGER.run(trace, description, arrays, donated)
+            with (device := devices.get()).lock:
+                return EAGER.run(device, trace, description, arrays, donated)
         except Unplannable:
             pass
     return trace(description, list(arrays))

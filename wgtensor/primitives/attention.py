@@ -123,7 +123,7 @@ class _Attention(MultiPrimitive):
             max(FEWEST_BLOCK_QUERIES, BLOCK_SCORES // max(1, prod(batch) * keys)),
             len(batch),
         )
-        for start in range(0, max(queries, 1), step):
+        for start in range(0, queries, step) if queries > step else [0]:
             length = min(step, queries - start)
             first = None if self.first_query is None else start
             part = replace(

@@ -20,7 +20,7 @@ from wgtensor.compiler.function import CompiledCall
 from wgtensor.core.state import state
 from wgtensor.core.value import Value
 from wgtensor.dtypes import INTEGER, DType, int64, uint8
-from wgtensor.errors import named_as
+from wgtensor.errors import named_as, put_name_first, running_call
 from wgtensor.gpu.plan import Unplannable
 from wgtensor.ops.factories.generator import drawing_from
 from wgtensor.tensor import Tensor
@@ -45,19 +45,26 @@ _WRAPPING_NUMBERS = (
 )
 
 
-def as_kernel(function: Function) -> Function:
-    """The function, run out of sight of tensor subclasses and Dynamo."""
+def as_kernel(function: Function, name: str | None = None) -> Function:
+    """The function, run out of sight of tensor subclasses and Dynamo, and `named_as` the name."""
 
     def kernel(*args: Any, **kwargs: Any) -> Any:
         if type(state.base_level) is CompiledCall:
             note_compiled_op()
-        previous = state.in_torch_kernel
+        previous, call = state.in_torch_kernel, running_call()
+        is_outermost = name and call.name is None
         try:
             state.in_torch_kernel = True
+            if is_outermost:
+                call.name = name
             with private.without_torch_function():
-                return function(*args, **kwargs)
+                return function(*args, **kwargs) if kwargs else function(*args)
         finally:
             state.in_torch_kernel = previous
+            if is_outermost:
+                call.name = None
+                if not call.keeps_doubt:
+                    call.doubt = None
 
     return kernel
 
@@ -81,7 +88,7 @@ class _Call:
         schema = private.schema_of(op)
         name = schema.name.partition("::")[2]
         positional = [each for each in schema.arguments if not each.kwarg_only]
-        self.entry = entry
+        self.name, self.entry = name, entry
         self.function = entry.function if entry.is_checked else named_as(name)(entry.function)
         self.update = entry.update and named_as(name)(entry.update)
         self.defaults = tuple(each.default_value for each in positional)
@@ -101,10 +108,9 @@ class _Call:
         self.is_random = torch.Tag.nondeterministic_seeded in op.tags
         self.returns = len(schema.returns)
         self.gives_list = any(str(each.type) == "List[Tensor]" for each in schema.returns)
-        self._call_planned = named_as(name)(call_planned)
         self._traced, self._traced_with_options = self._trace, self._trace_with_options
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def run(self, *args: Any, **kwargs: Any) -> Any:
         targets: Any = args[:1] if self.is_in_place else ()
         if self.outs:
             targets = [kwargs.pop(name) for name in self.outs]
@@ -115,16 +121,17 @@ class _Call:
             try:
                 if kwargs or self.outs:
                     given = args, targets, list(kwargs), list(kwargs.values())
-                    results = self._call_planned(self._traced_with_options, given, written)
+                    results = call_planned(self._traced_with_options, given, written)
                 else:
-                    results = self._call_planned(self._traced, args, written)
+                    results = call_planned(self._traced, args, written)
             except Unplannable:
                 results = None
             if results is None:
-                results = self._run(args, kwargs, targets)
+                results = self._run_by_itself(args, kwargs, targets)
         except (ArithmeticError, TypeError, ValueError) as problem:
             if "webgpu device does not support" in str(problem):
                 raise
+            put_name_first(self.name, problem)
             raise RuntimeError(str(problem)) from problem  # What PyTorch's kernels raise.
         if self.returns == 1 and not self.gives_list:
             return (targets or results)[0]
@@ -146,8 +153,7 @@ class _Call:
             tensors.assign(target, value)
         return ()
 
-    def _run(self, args: tuple[Any, ...], kwargs: dict[str, Any], targets: Any) -> Sequence[Any]:
-        """The call without a plan."""
+    def _run_by_itself(self, args: tuple[Any, ...], kwargs: dict[str, Any], targets: Any) -> Sequence[Any]:
         own = [
             _with_indices_on_device(x) if place in self.subscripts else own_argument(x)
             for place, x in enumerate(args)
@@ -254,8 +260,12 @@ def register() -> None:
     for (name, key), entry in sorted(TABLE.items(), key=lambda item: "." in item[0][0]):
         entries.update({(op, key): (entry, "." in name) for op in _overloads(name)})
     for (op, key), (entry, is_named) in entries.items():
-        kernel = entry.function if entry.is_raw else _Call(op, entry)
-        if type(kernel) is _Call and not private.schema_of(op).is_mutable:
-            FUNCTIONAL[op] = kernel
+        if entry.is_raw:
+            kernel = entry.function if entry.is_borrowed else as_kernel(entry.function)
+        else:
+            call = _Call(op, entry)
+            kernel = as_kernel(call.run, call.name)
+            if not private.schema_of(op).is_mutable:
+                FUNCTIONAL[op] = call
         if is_named or entry.is_checked or not private.has_kernel_for(op.name(), _THROUGH_OUT_KEY):
-            LIBRARY.impl(op, kernel if entry.is_borrowed else as_kernel(kernel), key)
+            LIBRARY.impl(op, kernel, key)

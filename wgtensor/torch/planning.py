@@ -12,7 +12,8 @@ from typing import Any
 import torch
 
 from wgtensor.cells.cell import Storage, StoredCell
-from wgtensor.compiler.calls import can_plan, run_planned
+from wgtensor.compiler.calls import run_planned
+from wgtensor.core.state import state
 from wgtensor.core.value import Value
 from wgtensor.dtypes import float32
 from wgtensor.gpu.plan import Unplannable
@@ -59,7 +60,7 @@ def call_planned(
 
     Raises `Unplannable`, having changed nothing, if it has to run by itself.
     """
-    if not can_plan():
+    if state.base_level is not None or state.levels:
         raise Unplannable
     places: dict[Storage, int] = {}
     description = function, _described(args, places)
@@ -71,8 +72,7 @@ def call_planned(
     results: list[Any] = []
     for kind, source, layout in forms:
         if kind is _NEW:
-            array = arrays[source]
-            results.append(tensors.tensor_on(StoredCell(Storage(array)), array.dtype, layout))
+            results.append(tensors.holding(arrays[source], layout))
         elif kind is _OTHER:
             results.append(source)
         elif kind is _ARGUMENT:
@@ -108,7 +108,7 @@ def _described(args: Iterable[Any], places: dict[Storage, int]) -> tuple[Any, ..
         kind = type(x)
         if kind in _AS_THEY_ARE:
             found.append(x)
-        elif isinstance(x, _TorchTensor):
+        elif kind is _TorchTensor or isinstance(x, _TorchTensor):
             cell = getattr(x.untyped_storage(), "cell", None)
             if type(cell) is StoredCell and not cell.history:
                 place = places.setdefault(cell.storage, len(places))

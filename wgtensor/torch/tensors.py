@@ -15,13 +15,13 @@ import torch
 
 from wgtensor import dtypes
 from wgtensor.cells.base import MAX_RANK, View, assemble, cell_of, wrap
-from wgtensor.cells.cell import Cell, write_lock
+from wgtensor.cells.cell import Cell, Storage, StoredCell, write_lock
 from wgtensor.core.export import is_exporting
 from wgtensor.core.primitive import bind
 from wgtensor.core.value import Value
 from wgtensor.dtypes import DType
 from wgtensor.interrupts import Lock
-from wgtensor.kernels.array import from_bits
+from wgtensor.kernels.array import Array, from_bits
 from wgtensor.kernels.layout import Layout, Shape, row_major
 from wgtensor.primitives.elementwise import cast
 from wgtensor.primitives.views import (
@@ -108,6 +108,18 @@ def tensor_on(cell: Cell, dtype: DType, layout: Layout | None = None) -> torch.T
     tensor = private.tensor_without_data(shape, TORCH_DTYPES[dtype])
     storage = tensor.untyped_storage()
     fill_storage(storage, cell, prod(shape) * dtype.itemsize)
+    if layout is not None:
+        lay_out(tensor, storage, layout)
+    return tensor
+
+
+def holding(array: Array, layout: Layout | None = None) -> torch.Tensor:
+    """`tensor_on` a new cell. This is the end of nearly every op, so it makes few calls."""
+    dtype, shape = array.dtype, array.shape
+    tensor = private.tensor_without_data(shape, TORCH_DTYPES[dtype])
+    storage, nbytes = tensor.untyped_storage(), prod(shape) * dtype.itemsize
+    private.swap_addresses(storage, private.storage_at(_ADDRESSES.take(nbytes), _DEVICE, nbytes))
+    storage.cell = StoredCell(Storage(array))
     if layout is not None:
         lay_out(tensor, storage, layout)
     return tensor

@@ -54,16 +54,19 @@ def bind_update(
             or (AMBIENT.records() and 0 in saved_positions(update, parents))
         ):
             return bind(update, *args)
-        (result,), _ = planned(_write_over, update, inner, [inner[0].buffer])
+        copies, _ = planned(_write_over, update, inner, [inner[0].buffer])
+        result = copies[0] if copies else inner[0]
     return AMBIENT.record(update, parents, inner, result) if any(parents) else result
 
 
 def _write_over(update: Update, arrays: list[Any]) -> tuple[list[Array], None]:
+    """Gives no array where the result is the base."""
     if launch.state.recording is None:
         arrays[0].buffer.derived.clear()
     else:
         launch.state.recording.overwrite(arrays[0].buffer)
-    return [update.run_donated(*arrays)], None
+    result = update.run_donated(*arrays)
+    return [] if result is arrays[0] else [result], None
 
 
 def held_elsewhere(objects: list[Any], known: Sequence[int]) -> list[bool]:

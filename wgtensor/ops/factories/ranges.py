@@ -30,7 +30,7 @@ def _number(x: object, name: str) -> Scalar:
     number = x.item() if isinstance(x, TensorBase._tensor_class) else as_scalar(x)
     if number is None:
         raise error(TypeError, f"{name} must be a number, not {type(x).__name__}")
-    if not math.isfinite(number):
+    if not isinstance(number, int) and not math.isfinite(number):
         raise error(ValueError, f"{name} must be finite, not {number}")
     return number
 
@@ -56,7 +56,7 @@ def arange(
     if not step or (end - start) * step < 0:
         raise error(ValueError, f"a step of {step} does not lead from {start} to {end}")
     if dtype is int64 and int(step):  # For this dtype alone, PyTorch cuts the numbers first.
-        start, end, step = int(start), int(end), int(step)
+        start, end, step = map(math.trunc, (start, end, step))
     if isinstance(start, int) and isinstance(end, int) and isinstance(step, int):
         (count,), dtype = shape_of(-((start - end) // step)), chosen(dtype, int64)
         ends = (start, start + (count - 1) * step) if count else ()
