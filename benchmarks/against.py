@@ -75,14 +75,22 @@ def table(commit, cases, rounds):
             shutil.copytree(ROOT / folder, Path(earlier, folder))
         old, new = (stack.enter_context(_worker(folder)) for folder in (earlier, ROOT))
         for case in cases:
-            for name in [name for name in CASES[case]().contenders if name not in PEERS]:
+            for name in [name for name in CASES[case]().contenders if not _is_peer(name)]:
                 rows.append([case, name, *_compared(old, new, case, name, rounds)])
                 print(*rows[-1], file=sys.stderr, flush=True)
     return ["case", "contender", f"time / {commit}", "middle half", "peak memory"], rows
 
 
+def _is_peer(name):
+    return name in PEERS or name.endswith(", CPU")
+
+
 def _compared(old, new, case, name, rounds):
-    peaks = [worker.submit(_prepare, case, name).result() for worker in (old, new)]
+    peak = new.submit(_prepare, case, name).result()
+    try:
+        peaks = [old.submit(_prepare, case, name).result(), peak]
+    except Exception as problem:  # The case may use what that commit lacks.
+        return f"fails there: {type(problem).__name__}", "", ""
     ratios = []
     for turn in range(max(2, rounds)):
         order = (old, new) if turn % 2 else (new, old)

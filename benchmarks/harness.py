@@ -45,8 +45,7 @@ class Contender:
 class Ratio:
     """A figure to report: `subject`'s time or peak memory over that of `against`.
 
-    With `of="pipelines"` it is a count: those that the subject built after its warm-up. With
-    `of="extra time"` it is a difference, in microseconds.
+    With `of="pipelines"` it is a count: those that the subject built after its warm-up.
     """
 
     subject: str

@@ -24,12 +24,6 @@ def ratio_table(results):
                 label = f"{ratio.subject}, pipelines built after warm-up"
                 rows.append([name, label, str(count), str(ratio.at_most), verdict])
                 continue
-            if ratio.of == "extra time":
-                times = [result.seconds.get(each) for each in (ratio.subject, ratio.against)]
-                extra = None if None in times else 1e6 * (times[0] - times[1])
-                label = f"{ratio.subject} - {ratio.against}, µs"
-                rows.append([name, label, *_judge(extra, ratio.at_most)])
-                continue
             figures = result.seconds if ratio.of == "time" else result.peak_bytes | case.sizes
             pair = ratio.subject, ratio.against
             measured = all(contender in result.seconds | case.sizes for contender in pair)

@@ -1,12 +1,15 @@
 """What the cases share: seeded data, and the line-up for a function of a few arrays."""
 
+import contextlib
 import functools
+import os
 
 import numpy as np
 
 from benchmarks import libraries
 from benchmarks.harness import Ratio
 from benchmarks.libraries import TORCH_CPU, TORCH_CUDA, WGTENSOR
+from wgtensor.kernels import tuning
 
 
 def floats(seed, *shape):
@@ -47,3 +50,19 @@ def with_tinygrad(function, arrays, expected):
 
 def against_torch(subject=WGTENSOR):
     return [Ratio(subject, TORCH_CPU), Ratio(subject, TORCH_CUDA)]
+
+
+@contextlib.contextmanager
+def tuned(name):
+    """Use the kernel variants for software or for hardware, whatever the adapter is."""
+
+    def retune(name):
+        os.environ["WGTENSOR_TUNING"] = name
+        tuning.for_device.cache_clear()
+
+    before = os.environ.get("WGTENSOR_TUNING", "")
+    retune(name)
+    try:
+        yield
+    finally:
+        retune(before)

@@ -1,12 +1,10 @@
 """Products with a matrix for each segment, and with int8 weights, against the plain ways."""
 
 import functools
-import importlib.util
 import itertools
 
 import numpy as np
 
-import wgtensor as wt
 from benchmarks import libraries
 from benchmarks.cases.common import eager, floats, integers
 from benchmarks.cases.torch_device import device_library

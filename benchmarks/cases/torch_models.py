@@ -1,6 +1,7 @@
 """The host's time for steps of real models on the PyTorch device, which is what a GPU would leave.
 
-The models are so small that PyTorch's own step on one CPU thread is nearly all overhead too.
+The models are so small that PyTorch's own step on one CPU thread is nearly all overhead too. The
+device uses the kernels that it would on a GPU.
 """
 
 import copy
@@ -12,6 +13,7 @@ import time
 import numpy as np
 
 from benchmarks import libraries
+from benchmarks.cases.common import tuned
 from benchmarks.cases.torch_device import device_library
 from benchmarks.harness import WARM_UP_CALLS, Case, Contender, Ratio
 
@@ -70,7 +72,7 @@ class Bert:
     """
 
     PACKAGE, TARGETS = "transformers", {EAGER: 3.5, COMPILED: 1.6}
-    WORDS, SHAPE, DROPOUT = 100, (2, 8), 1e-12
+    WORDS, SHAPE, DROPOUT = 100, (2, 16), 1e-12
     PRACTICE = 3
     units = 1
 
@@ -108,7 +110,7 @@ class Llama:
 
     PACKAGE, TARGETS = "transformers", {EAGER: 5, COMPILED: 1.3}
     WORDS, PROMPT = 256, 4
-    PRACTICE = 1
+    PRACTICE = 2
     units = 24
 
     def model(self, torch):
@@ -136,7 +138,7 @@ def _contender(workload, model, library, compiles, expected):
 
     model = copy.deepcopy(model).to(library.device)
     initial = copy.deepcopy(model.state_dict())
-    with library.one_thread():
+    with library.one_thread(), tuned("hardware"):
         step = workload.step_function(library.api, model, compiles)
         for seed in range(workload.PRACTICE):
             step(*uploaded(1_000_000 + seed))
@@ -150,7 +152,7 @@ def _contender(workload, model, library, compiles, expected):
         ready[:] = [uploaded(next(seeds)) for _ in range(calls)]
 
     def run():
-        with library.one_thread():
+        with library.one_thread(), tuned("hardware"):
             started = time.thread_time()
             output = step(*ready.pop(0))
             library.wait()

@@ -1,14 +1,13 @@
 """Each software variant against the one for GPUs, on this adapter, whose own must be faster."""
 
 import functools
-import os
 
 import numpy as np
 from scipy import special
 
 import wgtensor as wt
 from benchmarks import libraries
-from benchmarks.cases.common import floats
+from benchmarks.cases.common import floats, tuned
 from benchmarks.harness import Case, Ratio
 from wgtensor.kernels import tuning
 
@@ -37,21 +36,12 @@ KERNELS = {
 }
 
 
-def _retune(name):
-    os.environ["WGTENSOR_TUNING"] = name
-    tuning.for_device.cache_clear()
-
-
 def _contender(name, function, array, expected):
     x = wt.tensor(array)
 
     def run():
-        before = os.environ.get("WGTENSOR_TUNING", "")
-        _retune(name)
-        try:
+        with tuned(name):
             return (function(x),)
-        finally:
-            _retune(before)
 
     return libraries.wgtensor.contender(run, [expected])
 

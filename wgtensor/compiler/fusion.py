@@ -21,7 +21,7 @@ from wgtensor.gpu import device as devices
 from wgtensor.gpu.plan import Recording
 from wgtensor.kernels import gather
 from wgtensor.kernels.array import Array, padded_bytes
-from wgtensor.kernels.elementwise import realize
+from wgtensor.kernels.elementwise import copy, realize
 from wgtensor.kernels.expression import Apply, Expr, Lookup, bindings_of, nodes
 from wgtensor.primitives.averages import Average
 from wgtensor.primitives.elementwise import Elementwise
@@ -198,6 +198,8 @@ def launch_graph(graph: Graph, leaves: Sequence[Array], recording: Recording) ->
         for place in decision.last_uses:
             values.pop(place, None)
         recording.op = type(primitive).__name__
+        if places and places[0] in values and _needs_packing(primitive, args[0], decision):
+            values[places[0]] = args[0] = copy(args[0])  # Its later views then need no copy.
         if type(primitive) is Result:
             result: Any = args[0][primitive.number]
         elif isinstance(primitive, Update) and free_base(args, values, last_writes, recording):
@@ -212,6 +214,11 @@ def launch_graph(graph: Graph, leaves: Sequence[Array], recording: Recording) ->
     recording.op = "elementwise"
     places = (*graph.outputs, *fusion.kept)
     return dict(zip(places, realize_over([values[x] for x in places], recording), strict=True))
+
+
+def _needs_packing(primitive: Any, x: Any, decision: _Decision) -> bool:
+    is_view_of_array = type(primitive) is Strided and type(x) is Array and not decision.is_lookup
+    return is_view_of_array and not (x.layout.compose(primitive.layout) or x.layout.may_overlap())
 
 
 def _update_several(

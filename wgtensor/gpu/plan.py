@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from wgtensor.gpu.context import Device
     from wgtensor.gpu.pipelines import Pipeline
 
+SMALL_SCRATCH = 2**13  # Bytes.
+MOST_IDLE = 8  # Small buffers that wait in a plan's head for their next use.
 _NO_BLOCK = Block(None, 0)
 
 
@@ -126,7 +128,9 @@ class _Windows(NamedTuple):
         return [Window(buffers[slot], *own) if own else buffers[slot] for slot, own in self.parts]
 
 
-_Scratch = Sequence[tuple[int, int]]  # Slots, each with its bytes.
+_Scratch = Sequence[
+    tuple[int, int]
+]  # Slots, each with its bytes, or with 0 to use its buffer again.
 # A pipeline, what picks its bindings, its parameters, its grid, the buffers to take before it, the
 # slots to empty after it, and its op.
 _Step = tuple["Pipeline", Callable[[list[Any]], Any], Any, Grid, _Scratch, Sequence[int], str]
@@ -186,7 +190,10 @@ def _queue(
     label = device.timer and label
     for pipeline, pick, params, grid, taken, finished, op in steps:
         for slot, nbytes in taken:
-            buffers[slot] = device.allocate(nbytes)
+            if nbytes:
+                buffers[slot] = device.allocate(nbytes)
+            else:
+                buffers[slot].doubt = None  # No error in what it held affects what it is to hold.
         if type(params) is not bytes:
             words, lates, check_place = params
             words = list(words)
@@ -215,25 +222,31 @@ def planned_from(
     has_checks = record in bound
     if has_checks:
         slots[record] = len(slots)
-
-    def taken(buffers: Sequence[Buffer]) -> _Scratch:
-        new = [x for x in dict.fromkeys(buffers) if x not in slots]
-        slots.update({buffer: slot for slot, buffer in enumerate(new, len(slots))})
-        return tuple([(slots[buffer], buffer.nbytes) for buffer in new])
-
-    head = []
-    for dispatch, finished in zip(dispatches[:start], _last_uses(dispatches, lasting)):
-        scratch = taken(buffers_of(dispatch))
-        head.append(_step(dispatch, slots, scratch, tuple([slots[x] for x in finished])))
-    shared = shared_scratch(dispatches[start:], lasting, dispatches[:start])
-    reserved = taken([*shared.values(), *outputs])
-    spare = (None,) * (len(slots) - given)
-    slots.update({own: slots[lender] for own, lender in shared.items()})
-    tail = [_step(dispatch, slots, (), ()) for dispatch in dispatches[start:]]
+    count = len(slots)
+    lenders = _lenders(dispatches, lasting, start)
+    lent = set(lenders.values())
+    reserved, steps, begun = [], [], set(slots)
+    for number, (dispatch, finished) in enumerate(zip(dispatches, _last_uses(dispatches, lasting))):
+        taken = []
+        for buffer in [x for x in dict.fromkeys(buffers_of(dispatch)) if x not in begun]:
+            begun.add(buffer)
+            if (lender := lenders.get(buffer)) is not None:
+                slots[buffer] = slots[lender]
+                taken.append((slots[buffer], 0))
+            else:
+                slots[buffer] = count
+                (taken if number < start else reserved).append((count, buffer.nbytes))
+                count += 1
+        emptied = [slots[x] for x in finished if number < start and x not in lent]
+        steps.append(_step(dispatch, slots, tuple(taken), tuple(emptied)))
+    for buffer in [x for x in dict.fromkeys(outputs) if x not in slots]:  # No kernel writes it.
+        reserved.append((slots.setdefault(buffer, count), buffer.nbytes))
+        count += 1
     overwritten = tuple([slots[buffer] for buffer in recording.overwritten])
     written = [x for x in outputs if x not in recording.inputs or x in recording.overwritten]
     checked = tuple([slots[buffer] for buffer in (record, *written)]) if has_checks else None
-    return Plan(spare, tuple(head), reserved, tuple(tail), overwritten, checked), slots
+    head, tail = tuple(steps[:start]), tuple(steps[start:])
+    return Plan((None,) * (count - given), head, tuple(reserved), tail, overwritten, checked), slots
 
 
 def _step(
@@ -272,33 +285,49 @@ def _last_uses(dispatches: Sequence[Dispatch], lasting: set[Buffer]) -> list[lis
     return found
 
 
-def shared_scratch(
-    dispatches: Sequence[Dispatch], lasting: set[Buffer], earlier: Sequence[Dispatch] = ()
+def _lenders(
+    dispatches: Sequence[Dispatch], lasting: set[Buffer], start: int
 ) -> dict[Buffer, Buffer]:
-    """For each scratch placeholder, the one whose buffer it takes, so that few are held at once.
+    """The scratch placeholders that take over a finished one's buffer, each with that one.
 
-    Those that the `earlier` dispatches bind already hold data, and so keep their own.
+    The tail, from `start` on, holds all of its buffers at once, so it shares all that it can. The
+    head shares only small ones, for which the way through the pool costs more than the memory.
     """
-    ends = _last_uses(dispatches, lasting)
-    if not any(ends):
-        return {}
-    begun = {buffer for dispatch in earlier for buffer in buffers_of(dispatch)}
     size_class = devices.get().pool.size_class
-    shared: dict[Buffer, Buffer] = {}
+    lenders: dict[Buffer, Buffer] = {}
+    sizes: dict[Buffer, int] = {}  # Of the buffer that each has.
     idle: list[Buffer] = []
 
-    def fits(free: Buffer, wanted: Buffer) -> bool:
-        if Symbol in (type(free.nbytes), type(wanted.nbytes)):  # A near size would be a condition.
-            return free.nbytes is wanted.nbytes
-        is_near = wanted.nbytes <= size_class(free.nbytes) <= 2 * size_class(wanted.nbytes)
-        return is_near and free.oversized == wanted.oversized
+    def fits(free: int, wanted: Buffer, is_in_head: bool) -> bool:
+        if Symbol in (type(free), type(wanted.nbytes)):  # A near size would be a condition.
+            return free is wanted.nbytes
+        most = size_class(wanted.nbytes) * (1 if is_in_head else 2)
+        is_near = wanted.nbytes <= size_class(free) <= most
+        return is_near and (free > devices.get().max_binding) == wanted.oversized
 
-    for dispatch, finished in zip(dispatches, ends, strict=True):
+    for number, (dispatch, finished) in enumerate(zip(dispatches, _last_uses(dispatches, lasting))):
+        if number == start:
+            idle.clear()
         for buffer in buffers_of(dispatch):
-            if type(buffer) is Placeholder and buffer not in shared and buffer not in lasting:
-                options = [] if buffer in begun else [x for x in idle if fits(x, buffer)]
-                shared[buffer] = min(options, key=lambda each: each.nbytes, default=buffer)
+            if type(buffer) is Placeholder and buffer not in sizes and buffer not in lasting:
+                options = [x for x in idle if fits(sizes[x], buffer, number < start)]
                 if options:
-                    idle.remove(shared[buffer])
-        idle += [shared[buffer] for buffer in finished]
-    return shared
+                    idle.remove(lender := min(options, key=sizes.__getitem__))
+                    lenders[buffer] = lender
+                sizes[buffer] = sizes[lender] if options else buffer.nbytes
+        idle += [x for x in finished if number >= start or _is_small(sizes[x])]
+        if number < start:
+            del idle[:-MOST_IDLE]
+    return lenders
+
+
+def _is_small(nbytes: Any) -> bool:
+    return type(nbytes) is int and nbytes <= SMALL_SCRATCH
+
+
+def shared_scratch(dispatches: Sequence[Dispatch], lasting: set[Buffer]) -> dict[Buffer, Buffer]:
+    """For dispatches that hold all their buffers at once: whose buffer each borrower has."""
+    owners: dict[Buffer, Buffer] = {}
+    for borrower, lender in _lenders(dispatches, lasting, 0).items():
+        owners[borrower] = owners.get(lender, lender)
+    return owners

@@ -13,9 +13,13 @@ from wgtensor.gpu.plan import Unplannable
 from wgtensor.symbols import Formulas, field_names
 
 MOST_VARIANTS = 32
+MOST_ITEMS = 2**13
+_LONG = 8
 
 Numbers = list[Any]
 Variant = Callable[[Numbers], Any]  # Gives a plan, or None where its conditions fail.
+
+_split_items: dict[Any, tuple[Any, Numbers]] = {}
 
 
 def number_key(x: Any) -> tuple[Any, Any]:
@@ -30,26 +34,40 @@ def from_number_key(key: tuple[Any, Any]) -> Any:
 def split(key: tuple[Any, ...]) -> tuple[tuple[Any, ...], Numbers]:
     form: list[Any] = []
     numbers: Numbers = []
-    _split(key, form.append, numbers.append)
+    _split(key, form, numbers)
     return tuple(form), numbers
 
 
-def _split(items: Sequence[Any], to_form: Any, to_numbers: Any) -> None:
+def _split(items: Sequence[Any], form: list[Any], numbers: Numbers) -> None:
+    is_long = len(items) > _LONG
     for x in items:
         kind = type(x)
         if (kind is int and x > 1) or (kind is float and x != 0 and x != 1):
-            to_numbers(x)
-            to_form(kind)
-        elif kind is int:
-            to_form(x)
+            numbers.append(x)
+            form.append(kind)
+        elif is_long and (kind is tuple or field_names(kind)):
+            own_form, own_numbers = _split_items.get(x) or _split_item(x)
+            form.append(own_form)
+            numbers += own_numbers
         elif isinstance(x, tuple):
-            to_form((kind, len(x)))
-            _split(x, to_form, to_numbers)
-        elif names := field_names(kind):
-            to_form(kind)
-            _split([getattr(x, name) for name in names], to_form, to_numbers)
+            form += kind, len(x)
+            _split(x, form, numbers)
+        elif kind is not int and (names := field_names(kind)):
+            form.append(kind)
+            _split([getattr(x, name) for name in names], form, numbers)
         else:
-            to_form(x)
+            form.append(x)
+
+
+def _split_item(x: Any) -> tuple[Any, Numbers]:
+    """Most items of a long key, such as a model's weights, are the same as in the last one."""
+    form, numbers = split((x,))
+    found = frozenset([form]), numbers  # A set keeps its hash.
+    if len(form) + len(numbers) <= _LONG**2:
+        if len(_split_items) >= MOST_ITEMS:
+            _split_items.clear()
+        _split_items[x] = found
+    return found
 
 
 def _joined(x: Any, numbers: Iterator[Any]) -> Any:

@@ -20,6 +20,7 @@ from wgtensor.kernels.array import Array
 from wgtensor.kernels.families import Family, split
 from wgtensor.kernels.launch import call_recording, state
 from wgtensor.kernels.layout import Layout
+from wgtensor.kernels.tuning import for_device
 
 if TYPE_CHECKING:
     from wgtensor.gpu.context import Device
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 V = TypeVar("V")
 
 MAX_CACHED_STEPS = 2**15  # In one cache. A step takes under a kilobyte of host memory.
-FORM_PER_STEP = 32  # About so many items of a key's form make one step.
+NUMBERS_PER_STEP = 4  # About so many of a key's numbers stand for one step.
 EAGER_KINDS = 2048
 EAGER_PATIENCE = 4  # New sizes that an eager op meets before its plan gets formulas.
 
@@ -94,7 +95,7 @@ class PlanCache:
         """
         slots: dict[Buffer, int] = {}
         numbers = []
-        parts: list[Any] = [trace, description, self.epoch]
+        parts: list[Any] = [trace, description, self.epoch, for_device(device).name]
         for x in arrays:
             if (buffer := x.buffer) is None:
                 numbers.append(x.bits)
@@ -146,7 +147,7 @@ class PlanCache:
         form, numbers = split(key)
         if (family := self._families.new.get(form)) is None:
             family = self._families.take_old(form) or Family(numbers)
-            self._families.add(form, family, self._weight(len(form) // FORM_PER_STEP))
+            self._families.add(form, family, self._weight(len(numbers) // NUMBERS_PER_STEP))
         call: _Call | None = family.find(numbers)
         if call is not None:
             return call
@@ -167,7 +168,7 @@ class PlanCache:
 def _recorded(key: tuple[Any, ...]) -> tuple[Recording, Sequence[Array], Any]:
     """A signal's handler may use tensors, so it must not run inside a recording. But compiling a
     graph's shaders can take seconds, so a signal ends the recording, and the next gets further."""
-    trace, description, _, *given = key
+    trace, description, _, _, *given = key
     progress = 0
     while True:
         recording = Recording()

@@ -20,6 +20,7 @@ SMALL_MATMUL = 2**19  # Below this many products, a large tile costs more to com
 
 
 class Tuning(NamedTuple):
+    name: str
     workgroup: int
     wide_words: bool  # Move vectors as 64-bit words: lavapipe pays per component, not per byte.
     row_lanes: int  # Elements of an indexed row per invocation, which share one index load.
@@ -39,6 +40,7 @@ class Tuning(NamedTuple):
 
 TABLE = {
     "software": Tuning(
+        name="software",
         workgroup=64,
         wide_words=True,
         row_lanes=16,
@@ -56,6 +58,7 @@ TABLE = {
         code_size=900,
     ),
     "hardware": Tuning(
+        name="hardware",
         workgroup=64,
         wide_words=False,
         row_lanes=4,

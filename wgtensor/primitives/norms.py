@@ -143,3 +143,21 @@ class _NormalizeBackward(_Norm):
         if self.by_channel:
             return ew.cast(ew.mul(rest, ew.mul(inverse_deviation, weight)), x.dtype), along, total
         return ew.cast(ew.mul(rest, inverse_deviation), x.dtype), pivot, zoom, offset, scale
+
+
+@dataclass(slots=True, unsafe_hash=True)
+class ThroughStatistics(RowKernel):
+    """A centred norm's gradient for its data, given the mean and one over the deviation."""
+
+    def specs(self, x: Typed, *others: Typed) -> Sequence[Spec]:
+        return [Spec(x.shape, x.dtype)]
+
+    def formula(self, x: Value, *others: Value) -> Sequence[Value]:
+        g, weight, mean, scale = map(ew.widened, others)
+        standard = _standardised(ew.widened(x), mean, scale)
+        slope = ew.mul(broadcast(g, x.shape), weight)
+        share = ew.div(slope, prod([x.shape[axis] for axis in self.axes]))  # No sum can overflow.
+        explained = ew.mul(standard, self.total(ew.mul(share, standard)))
+        return [
+            ew.cast(ew.mul(ew.sub(ew.sub(slope, self.total(share)), explained), scale), x.dtype)
+        ]

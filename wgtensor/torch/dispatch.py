@@ -153,7 +153,9 @@ class _Call:
             tensors.assign(target, value)
         return ()
 
-    def _run_by_itself(self, args: tuple[Any, ...], kwargs: dict[str, Any], targets: Any) -> Sequence[Any]:
+    def _run_by_itself(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], targets: Any
+    ) -> Sequence[Any]:
         own = [
             _with_indices_on_device(x) if place in self.subscripts else own_argument(x)
             for place, x in enumerate(args)

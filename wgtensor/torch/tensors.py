@@ -121,7 +121,8 @@ def holding(array: Array, layout: Layout | None = None) -> torch.Tensor:
     private.swap_addresses(storage, private.storage_at(_ADDRESSES.take(nbytes), _DEVICE, nbytes))
     storage.cell = StoredCell(Storage(array))
     if layout is not None:
-        lay_out(tensor, storage, layout)
+        shape, strides, offset = layout
+        _SET_ON_CPU.call_boxed(_CPU_KEYS, tensor, storage, offset, shape, strides)
     return tensor
 
 

@@ -4,15 +4,38 @@ from __future__ import annotations
 
 from typing import Any
 
+import torch
+
 import wgtensor as wt
 from wgtensor.compiler import fuse
 from wgtensor.nn import functional
 from wgtensor.tensor import Tensor
-from wgtensor.torch.aten.table import as_element, implements, same_as_ours
+from wgtensor.torch import planning, tensors
+from wgtensor.torch.aten.table import as_element, implements, raw, same_as_ours
 
 same_as_ours("index_select take masked_select nonzero nonzero_static tril triu cat")
 same_as_ours("flip", keeps_order=True)
 same_as_ours("arange linspace", takes_dtype=True)
+
+
+@raw("arange.default arange.start arange.start_step")
+def _arange(*numbers: Any, dtype: Any = None, device: Any = None, **options: Any) -> Any:
+    """PyTorch would resize an empty result, which no plan can do."""
+    tensors.require_only_device(device)
+    if options.get("pin_memory"):
+        raise RuntimeError("only dense CPU tensors can be pinned")
+    is_whole = all(isinstance(each, int) for each in numbers)
+    dtype = dtype or (torch.int64 if is_whole else torch.get_default_dtype())
+    try:
+        return planning.call(_range, (dtype, *numbers))[0]
+    except (OverflowError, ValueError) as problem:
+        raise RuntimeError(str(problem)) from problem
+
+
+def _range(dtype: wt.dtype, *numbers: Any) -> list[Tensor]:
+    return [wt.arange(*numbers, dtype=dtype)]
+
+
 implements("eye", takes_dtype=True)(wt.eye)
 
 for (

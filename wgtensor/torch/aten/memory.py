@@ -209,7 +209,11 @@ def _bits(number: Any, dtype: DType) -> int:
 
 @raw("zero_.default")
 def _zero(x: torch.Tensor) -> torch.Tensor:
-    return _fill(x, 0)
+    storage = tensors.cell_in(x.untyped_storage()).storage
+    if not storage.is_blank:
+        return _fill(x, 0)
+    storage.is_blank = False  # It is from `empty`, and so holds zeros already.
+    return x
 
 
 @raw("record_stream.default")

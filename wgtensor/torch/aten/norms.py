@@ -14,7 +14,7 @@ from wgtensor.compiler import fuse
 from wgtensor.core.primitive import bind
 from wgtensor.kernels.array import constant
 from wgtensor.nn import functional
-from wgtensor.primitives.norms import Normalize
+from wgtensor.primitives.norms import Normalize, ThroughStatistics
 from wgtensor.tensor import Tensor
 from wgtensor.torch import private
 from wgtensor.torch.aten.table import differentiated, implements
@@ -48,15 +48,18 @@ def _gradients(
     weight: Any,
 ) -> list[Tensor]:
     """Of the input, the weight and the bias. With no `axes`, the statistics were constants."""
-    grad, scale = grad.float(), scale.float()
+    given, grad, scale = grad, grad.float(), scale.float()
     standard = (x.float() - mean.float()) * scale
-    slope = grad if weight is None else grad * weight.float().reshape(spread)
-    if axes:
-        slope = slope - slope.mean(axes, True) - standard * (slope * standard).mean(axes, True)
+    factor = wt.ones([1] * x.ndim) if weight is None else weight.reshape(spread)
+    if axes and x.numel():
+        operands = [each._value() for each in (x, given, factor, mean, scale)]
+        of_x = wrap(bind(ThroughStatistics(axes), *operands)[0])
+    else:
+        of_x = (grad * factor.float() * scale).to(x.dtype)
     shared = [axis for axis, size in enumerate(spread) if size == 1]
     totals = [each.sum(shared) if shared else each for each in (grad * standard, grad)]
     like = x if weight is None else weight
-    return [(slope * scale).to(x.dtype), *[each.to(like.dtype).flatten() for each in totals]]
+    return [of_x, *[each.to(like.dtype).flatten() for each in totals]]
 
 
 def _wanted(found: Sequence[Tensor], mask: Sequence[bool]) -> list[Tensor | None]:
