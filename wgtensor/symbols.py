@@ -131,12 +131,13 @@ def parts_of(x: Any) -> Sequence[Any] | None:
     """The items of a tuple, a list or a dataclass."""
     if isinstance(x, (tuple, list)):
         return x
-    names = field_names(type(x))
+    kind: Any = type(x)
+    names = field_names(kind)
     return None if names is None else [getattr(x, name) for name in names]
 
 
 @functools.cache
-def field_names(kind: type) -> tuple[str, ...] | None:
+def field_names(kind: Any) -> tuple[str, ...] | None:
     is_dataclass = dataclasses.is_dataclass(kind)
     return tuple([field.name for field in dataclasses.fields(kind)]) if is_dataclass else None
 
@@ -201,7 +202,7 @@ class Symbol:
         self.name, self.value = name, value
 
     @property  # type: ignore[misc]
-    def __class__(self) -> type:  # type: ignore[override]
+    def __class__(self) -> type:
         """`isinstance` goes by this, so code that tells numbers from tensors needs no change."""
         return type(self.value)
 
@@ -246,12 +247,13 @@ class Symbol:
     __lt__, __le__ = _comparison("<", operator.lt), _comparison("<=", operator.le)
     __gt__, __ge__ = _comparison(">", operator.gt), _comparison(">=", operator.ge)
 
-    __abs__, __invert__, __round__ = map(_applying, (abs, operator.invert, round))
-    __ceil__, __floor__, __trunc__ = map(_applying, (math.ceil, math.floor, math.trunc))
+    __abs__, __invert__ = _applying(abs), _applying(operator.invert)
+    __round__, __trunc__ = _applying(round), _applying(math.trunc)
+    __ceil__, __floor__ = _applying(math.ceil), _applying(math.floor)
     bit_length = _applying(int.bit_length)
 
-    __index__, __int__, __float__ = map(_pinning, (operator.index, int, float))
-    __hash__, __repr__, __format__ = map(_pinning, (hash, repr, format))
+    __index__, __int__, __float__ = _pinning(operator.index), _pinning(int), _pinning(float)
+    __hash__, __repr__, __format__ = _pinning(hash), _pinning(repr), _pinning(format)
 
     def __array__(self, *args: Any, **kwargs: Any) -> Any:
         return np.asarray(self.pinned(), *args, **kwargs)

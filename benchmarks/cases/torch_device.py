@@ -12,7 +12,7 @@ from benchmarks import libraries
 from benchmarks.cases.common import floats, integers
 from benchmarks.harness import Case, Ratio
 
-CHAIN = 500
+CHAIN = 2000
 # Each keeps the shape and the size of its first argument's values.
 OPS = {
     "add": lambda x, matrix, ids: x + matrix,

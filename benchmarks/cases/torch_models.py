@@ -18,6 +18,7 @@ from benchmarks.cases.torch_device import device_library
 from benchmarks.harness import WARM_UP_CALLS, Case, Contender, Ratio
 
 EAGER, COMPILED = "eager", "torch.compile"
+STATIC_CPU = "static cache, CPU"
 
 
 class Gin:
@@ -26,7 +27,7 @@ class Gin:
     PACKAGE, TARGETS = "torch_geometric", {EAGER: 4.5, COMPILED: 2.5}
     GRAPHS, WIDTH, CLASSES = 32, 32, 4
     PRACTICE = 100  # Kernels have variants by the sizes' remainders, and each must come up.
-    units = 1
+    STEPS = units = 4  # In a row, since the first after a pause finds the CPU's caches cold.
 
     def model(self, torch):
         from torch_geometric.nn import GIN, global_add_pool
@@ -51,9 +52,9 @@ class Gin:
         x = random.standard_normal((len(graph), self.WIDTH), np.float32) / 8
         return x, np.stack([source, target]), graph, random.integers(self.CLASSES, size=self.GRAPHS)
 
-    def step_function(self, torch, model, compiles):
+    def step_function(self, torch, model, mode):
         optimizer = torch.optim.Adam(model.parameters())
-        forward = torch.compile(model) if compiles else model
+        forward = torch.compile(model) if mode == COMPILED else model
 
         def step(x, edges, graph, labels):
             optimizer.zero_grad()
@@ -74,7 +75,7 @@ class Bert:
     PACKAGE, TARGETS = "transformers", {EAGER: 3.5, COMPILED: 1.6}
     WORDS, SHAPE, DROPOUT = 100, (2, 16), 1e-12
     PRACTICE = 3
-    units = 1
+    STEPS = units = 4  # In a row, since the first after a pause finds the CPU's caches cold.
 
     def model(self, torch):
         from transformers import BertConfig, BertForSequenceClassification
@@ -88,9 +89,9 @@ class Bert:
         random = np.random.default_rng(seed)
         return random.integers(self.WORDS, size=self.SHAPE), random.integers(2, size=self.SHAPE[0])
 
-    def step_function(self, torch, model, compiles):
+    def step_function(self, torch, model, mode):
         optimizer = torch.optim.Adam(model.parameters())
-        forward = torch.compile(model) if compiles else model
+        forward = torch.compile(model) if mode == COMPILED else model
 
         def step(ids, labels):
             optimizer.zero_grad()
@@ -111,7 +112,7 @@ class Llama:
     PACKAGE, TARGETS = "transformers", {EAGER: 5, COMPILED: 1.3}
     WORDS, PROMPT = 256, 4
     PRACTICE = 2
-    units = 24
+    STEPS, units = 1, 24
 
     def model(self, torch):
         from transformers import LlamaConfig, LlamaForCausalLM
@@ -124,38 +125,40 @@ class Llama:
     def batch(self, seed):
         return (np.random.default_rng(seed).integers(self.WORDS, size=(1, self.PROMPT)),)
 
-    def step_function(self, torch, model, compiles):
+    def step_function(self, torch, model, mode):
         options = {"max_new_tokens": self.units, "do_sample": False}
-        if compiles:
+        if mode == COMPILED:
             model.forward = torch.compile(model.forward, dynamic=False)
+        if mode in (COMPILED, STATIC_CPU):
             options["cache_implementation"] = "static"
         return functools.partial(model.generate, **options)
 
 
-def _contender(workload, model, library, compiles, expected):
+def _contender(workload, model, library, mode, expected):
     def uploaded(seed):
         return [library.tensor(array) for array in workload.batch(seed)]
 
     model = copy.deepcopy(model).to(library.device)
     initial = copy.deepcopy(model.state_dict())
     with library.one_thread(), tuned("hardware"):
-        step = workload.step_function(library.api, model, compiles)
+        step = workload.step_function(library.api, model, mode)
         for seed in range(workload.PRACTICE):
             step(*uploaded(1_000_000 + seed))
     # Training is chaotic, so the run that is checked starts again, with the plans now at hand.
     if model.training:
         model.load_state_dict(initial)
-        step = workload.step_function(library.api, model, compiles)
+        step = workload.step_function(library.api, model, mode)
     seeds, ready = itertools.count(), []
 
     def prepare(calls):
-        ready[:] = [uploaded(next(seeds)) for _ in range(calls)]
+        ready[:] = [uploaded(next(seeds)) for _ in range(calls * workload.STEPS)]
 
     def run():
         with library.one_thread(), tuned("hardware"):
             started = time.thread_time()
-            output = step(*ready.pop(0))
-            library.wait()
+            for _ in range(workload.STEPS):
+                output = step(*ready.pop(0))
+                library.wait()
             return output, time.thread_time() - started
 
     def read(both):
@@ -171,15 +174,17 @@ def _host_time(workload):
     device, cpu = device_library(), libraries.torches()[0]
     cpu.api.manual_seed(0)
     build = functools.partial(_contender, workload, workload.model(cpu.api))
-    reference = build(cpu, False, None)
+    reference = build(cpu, EAGER, None)
     reference.prepare(WARM_UP_CALLS)
     expected = reference.read([reference.run() for _ in range(WARM_UP_CALLS)][-1])
     contenders = {
-        EAGER: functools.partial(build, device, False, expected),
-        COMPILED: functools.partial(build, device, True, expected),
-        cpu.name: functools.partial(build, cpu, False, expected),
+        mode: functools.partial(build, device, mode, expected) for mode in workload.TARGETS
     }
+    contenders[cpu.name] = functools.partial(build, cpu, EAGER, expected)
     ratios = [Ratio(mode, cpu.name, target) for mode, target in workload.TARGETS.items()]
+    if isinstance(workload, Llama):
+        contenders[STATIC_CPU] = functools.partial(build, cpu, STATIC_CPU, expected)
+        ratios.append(Ratio(COMPILED, STATIC_CPU))
     return Case(title, contenders, ratios, ops_per_call=dict.fromkeys(contenders, workload.units))
 
 

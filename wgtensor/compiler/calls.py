@@ -80,7 +80,7 @@ class _Tracing(LazyGraph):
     def adopt(self, *_: Any) -> None:
         pass
 
-    note_write = note_in_place = if_lost = adopt
+    note_write = note_in_place = if_lost = adopt  # type: ignore[assignment]
 
 
 def _trace(key: Any, arrays: list[Array]) -> tuple[list[Array], Any]:
@@ -101,7 +101,7 @@ def _trace(key: Any, arrays: list[Array]) -> tuple[list[Array], Any]:
     news = dict(zip(changed, results[len(values) :], strict=True))
     rewritten = [place for place, new in news.items() if _is_same(new, arrays[place])]
     replaced = [place for place in changed if place not in rewritten]
-    return [*results[: len(values)], *map(news.get, replaced)], (replaced, rewritten, extra)
+    return results[: len(values)] + [news[x] for x in replaced], (replaced, rewritten, extra)
 
 
 def _is_same(a: Array, b: Array) -> bool:

@@ -138,12 +138,17 @@ class Faults:
 
     def pass_on(self, bindings: Sequence[Binding], written: Sequence[int]) -> None:
         """For a dispatch, which writes the bindings at these places."""
-        doubt = self.current(running_call())
-        if doubt is not None and doubt.failures:  # A call that has caught its error goes on.
-            doubt = self.without_reported_checks(doubt)
+        doubt = (call := running_call()).doubt
+        if doubt is not None and (doubt.round is not self.round or doubt.failures):
+            # A call that has caught its error goes on.
+            doubt = self.without_reported_checks(self.current(call))
         for binding in bindings:
-            if binding.doubt is not None and binding.doubt is not doubt:
+            if (own := binding.doubt) is None or own is doubt:
+                continue
+            if own.round is not self.round:
                 doubt = _joined(doubt, self.current(binding))
+            elif doubt is None or own.failures or own.checks & ~doubt.checks:
+                doubt = _joined(doubt, own)
         if doubt is not None:
             for place in written:
                 bindings[place].doubt = doubt
@@ -158,7 +163,7 @@ class Faults:
         """The doubt of a buffer or a call, with the outcome of a round that has ended."""
         doubt: Doubt | None = holder.doubt
         if doubt is not None and doubt.round is not self.round:
-            failures = doubt.known_failures()
+            failures = (doubt.failures or doubt.round.failures) and doubt.known_failures()
             doubt = holder.doubt = Doubt(self.round, 0, failures) if failures else None
         return doubt
 

@@ -211,7 +211,7 @@ class Commands:
             self._library.wgpuComputePassEncoderRelease(compute)
 
     def bind_group(self, layout: Any, ranges: list[tuple[Any, int, int]]) -> Any:
-        """For buffers, each with an offset and a size. The handle is released when it is dropped."""
+        """For buffers, each with an offset and a size. Dropping the handle releases it."""
         null = self._null
         each = [(null, n, raw._internal, at, size) for n, (raw, at, size) in enumerate(ranges)]
         entries = self._new("WGPUBindGroupEntry[]", each)

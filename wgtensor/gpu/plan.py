@@ -16,7 +16,7 @@ from wgtensor.dtypes import WORD_MASK
 from wgtensor.gpu import device as devices
 from wgtensor.gpu.buffer import Binding, Block, Buffer, Window
 from wgtensor.gpu.grid import Grid
-from wgtensor.symbols import Symbol, applied
+from wgtensor.symbols import applied
 
 if TYPE_CHECKING:
     from wgtensor.gpu.context import Device
@@ -128,9 +128,7 @@ class _Windows(NamedTuple):
         return [Window(buffers[slot], *own) if own else buffers[slot] for slot, own in self.parts]
 
 
-_Scratch = Sequence[
-    tuple[int, int]
-]  # Slots, each with its bytes, or with 0 to use its buffer again.
+_Scratch = Sequence[tuple[int, int]]  # Slots, each with its bytes, or 0 to keep its buffer.
 # A pipeline, what picks its bindings, its parameters, its grid, the buffers to take before it, the
 # slots to empty after it, and its op.
 _Step = tuple["Pipeline", Callable[[list[Any]], Any], Any, Grid, _Scratch, Sequence[int], str]
@@ -187,7 +185,7 @@ def _queue(
     numbers: Sequence[int],
     label: str | None,
 ) -> None:
-    label = device.timer and label
+    label = label if device.timer else None
     for pipeline, pick, params, grid, taken, finished, op in steps:
         for slot, nbytes in taken:
             if nbytes:
@@ -225,7 +223,8 @@ def planned_from(
     count = len(slots)
     lenders = _lenders(dispatches, lasting, start)
     lent = set(lenders.values())
-    reserved, steps, begun = [], [], set(slots)
+    reserved: list[tuple[int, int]] = []
+    steps, begun = [], set(slots)
     for number, (dispatch, finished) in enumerate(zip(dispatches, _last_uses(dispatches, lasting))):
         taken = []
         for buffer in [x for x in dict.fromkeys(buffers_of(dispatch)) if x not in begun]:
@@ -299,7 +298,7 @@ def _lenders(
     idle: list[Buffer] = []
 
     def fits(free: int, wanted: Buffer, is_in_head: bool) -> bool:
-        if Symbol in (type(free), type(wanted.nbytes)):  # A near size would be a condition.
+        if type(free) is not int or type(wanted.nbytes) is not int:  # Nearness is a condition.
             return free is wanted.nbytes
         most = size_class(wanted.nbytes) * (1 if is_in_head else 2)
         is_near = wanted.nbytes <= size_class(free) <= most

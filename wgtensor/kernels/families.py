@@ -41,7 +41,7 @@ def split(key: tuple[Any, ...]) -> tuple[tuple[Any, ...], Numbers]:
 def _split(items: Sequence[Any], form: list[Any], numbers: Numbers) -> None:
     is_long = len(items) > _LONG
     for x in items:
-        kind = type(x)
+        kind: Any = type(x)
         if (kind is int and x > 1) or (kind is float and x != 0 and x != 1):
             numbers.append(x)
             form.append(kind)
@@ -72,7 +72,7 @@ def _split_item(x: Any) -> tuple[Any, Numbers]:
 
 def _joined(x: Any, numbers: Iterator[Any]) -> Any:
     """The key with other numbers."""
-    kind = type(x)
+    kind: Any = type(x)
     if (kind is int and x > 1) or (kind is float and x != 0 and x != 1):
         return next(numbers)
     if isinstance(x, tuple):

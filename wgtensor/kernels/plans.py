@@ -84,7 +84,7 @@ class PlanCache:
         self,
         device: Device,
         trace: Trace,
-        description: Hashable,
+        description: Any,
         arrays: Sequence[Array],
         donated: Collection[Buffer] = (),
         commit: Commit | None = None,
@@ -175,7 +175,8 @@ def _recorded(key: tuple[Any, ...]) -> tuple[Recording, Sequence[Array], Any]:
         recording.restarts_after = progress
         with suppress(Restart), uninterrupted():
             arrays = _stand_ins(given, recording)
-            return recording, *call_recording(recording, trace, description, arrays)
+            results, extra = call_recording(recording, trace, description, arrays)
+            return recording, results, extra
         progress = 2 * len(recording.dispatches)
 
 
@@ -217,7 +218,7 @@ EAGER = PlanCache(EAGER_KINDS, EAGER_PATIENCE)
 
 
 def planned(
-    trace: Trace, description: Hashable, arrays: Sequence[Array], donated: Collection[Buffer] = ()
+    trace: Trace, description: Any, arrays: Sequence[Array], donated: Collection[Buffer] = ()
 ) -> tuple[Sequence[Array], Any]:
     """`trace(description, arrays)`, through a plan wherever it can have one."""
     if state.recording is None:

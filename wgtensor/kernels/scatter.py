@@ -24,8 +24,8 @@ from wgtensor.kernels.work import SCATTERED_WORD
 
 RESERVED_BINDINGS = 5  # The base, the result, and three of the grouping's arrays and the tree.
 TOP_BLOCKS = teams.WORKGROUP  # The most that a row has in the tree's top level.
-# A software driver builds no tree for segments up to this length, and with up to this many elements,
-# which one core soon adds up.
+# A software driver builds no tree for segments up to this length, and with up to this many
+# elements, which one core soon adds up.
 LONGEST_WALK, MOST_WALKED = 2048, 2**18
 
 

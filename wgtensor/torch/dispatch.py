@@ -114,6 +114,7 @@ class _Call:
         targets: Any = args[:1] if self.is_in_place else ()
         if self.outs:
             targets = [kwargs.pop(name) for name in self.outs]
+        results: Any
         written = targets
         if self.written_lists:
             written = [x for place in self.written_lists for x in args[place]]
@@ -156,7 +157,7 @@ class _Call:
     def _run_by_itself(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], targets: Any
     ) -> Sequence[Any]:
-        own = [
+        own: list[Any] = [
             _with_indices_on_device(x) if place in self.subscripts else own_argument(x)
             for place, x in enumerate(args)
         ]

@@ -10,6 +10,7 @@ from __future__ import annotations
 import functools
 import struct
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -19,6 +20,7 @@ from wgtensor.compiler import fuse
 from wgtensor.core.export import is_exporting
 from wgtensor.dtypes import float32
 from wgtensor.errors import named_as
+from wgtensor.gpu.plan import Unplannable
 from wgtensor.interrupts import uninterrupted
 from wgtensor.kernels.array import Array, constant
 from wgtensor.nn.utils import clipped_by_norm
@@ -55,8 +57,10 @@ def _stepping(by_rule: Function | None, original: Function) -> Function:
         is_plain = not any(isinstance(x, torch.Tensor) for x in options.values()) and not any(
             map(options.get, ("capturable", "differentiable", "has_complex", "has_sparse_grad"))
         )
-        if not (by_rule and is_plain and by_rule(options, parameters, grads, *states)):
-            fused(parameters, grads, *states, **options)
+        with suppress(Unplannable):
+            if by_rule and is_plain and by_rule(options, parameters, grads, *states):
+                return None
+        return fused(parameters, grads, *states, **options)
 
     return step
 
@@ -132,9 +136,10 @@ def _clipping(by_plan: Function, original: Function) -> Function:
     @functools.wraps(original)
     def clip(parameters: Any, *args: Any, **kwargs: Any) -> Any:
         listed = [parameters] if isinstance(parameters, torch.Tensor) else list(parameters)
-        if (grads := _plain_grads(listed)) and (results := by_plan(grads, *args, **kwargs)):
-            torch.autograd.graph.increment_version(grads)
-            return results[0]
+        with suppress(Unplannable):
+            if (grads := _plain_grads(listed)) and (results := by_plan(grads, *args, **kwargs)):
+                torch.autograd.graph.increment_version(grads)
+                return results[0]
         return original(listed or parameters, *args, **kwargs)  # It warns of an empty generator.
 
     return clip

@@ -28,13 +28,9 @@ Function = Callable[..., Sequence[Any]]
 
 _TorchTensor = torch.Tensor
 _AS_THEY_ARE = {int, str, type(None), torch.dtype, torch.device, torch.layout, torch.memory_format}
-_NEW, _VIEW_OF_RESULT, _VIEW_OF_ARGUMENT, _ARGUMENT, _OTHER = (
-    "new",
-    "of result",
-    "of argument",
-    "argument",
-    "other",
-)
+# What a result is.
+_NEW, _VIEW_OF_RESULT, _VIEW_OF_ARGUMENT = "new", "view of a result", "view of an argument"
+_ARGUMENT, _OTHER = "argument", "no tensor"
 
 
 class Changing(float):
@@ -85,11 +81,15 @@ def call_planned(
 
 
 def call(function: Function, args: Sequence[Any], written: Sequence[Any] = ()) -> list[Any]:
-    """`call_planned`, or else the function itself. Its results must be new tensors."""
+    """`call_planned`, or else the function itself. Its results must be new tensors.
+
+    It still raises `Unplannable` for a write to a view as another dtype, which would be lost.
+    """
     try:
         return call_planned(function, args, written)
     except Unplannable:
-        pass
+        if any(tensors.unwrapped(x)._cell is not x.untyped_storage().cell for x in written):
+            raise
     own = [_own(x) for x in args]
     results = function(*own)
     return [tensors.as_torch(x) if isinstance(x, Tensor) else x for x in results]

@@ -319,7 +319,7 @@ def laid_out(value: Value, order: list[int] | None = None) -> Tensor:
 
 def as_torch(x: Tensor) -> torch.Tensor:
     """A PyTorch tensor with a new storage on the same cell."""
-    return tensor_on(x._cell, x._dtype, x._view and x._view.layout)
+    return tensor_on(x._cell, x._dtype, None if x._view is None else x._view.layout)
 
 
 def wrapped(value: Value) -> torch.Tensor:

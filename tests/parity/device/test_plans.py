@@ -8,7 +8,6 @@ from torch import nn
 from torch.nn import functional as F
 from torch_geometric.nn import GIN
 
-import wgtensor as wt
 from tests.gpu.support import QUICK, counted, in_new_process
 from tests.parity.device.comparison import DEVICE, assert_same, gradients, moved
 from wgtensor.kernels import plans
@@ -218,6 +217,19 @@ def test_an_optimizers_step_is_one_plan(name, options, runs, monkeypatch):
         torch.testing.assert_close(found[1][number], state, check_device=False)
 
 
+def test_parameters_that_view_bytes_still_take_their_steps():
+    found = []
+    for device in (DEVICE, "cpu"):
+        flat = torch.arange(1.0, 7).view(torch.uint8).to(device)
+        parameters = [nn.Parameter(x.view(torch.float32)) for x in flat.chunk(2)]
+        for each in parameters:
+            each.grad = flat.clone()[:12].view(torch.float32)
+        nn.utils.clip_grad_norm_(parameters, 1.0)
+        torch.optim.SGD(parameters, lr=0.5).step()
+        found.append(flat.view(torch.float32))
+    assert_same(*found)
+
+
 def test_a_step_between_forward_and_backward_is_still_noticed():
     (weight,) = with_gradients(1)
     loss = (weight * weight).sum()
@@ -255,4 +267,3 @@ def test_adam_takes_at_most_one_dispatch_a_tensor():
                 with counted() as cost:
                     optimizer.step()
                 assert cost.dispatches <= 12 and not cost.readbacks
-    wt.synchronize()

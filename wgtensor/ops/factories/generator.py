@@ -26,7 +26,7 @@ from wgtensor.kernels.layout import Shape, row_major
 from wgtensor.ops.arguments import int_of, tensor_of
 from wgtensor.ops.conversion import Device, require_device
 from wgtensor.ops.declaration import op
-from wgtensor.primitives.elementwise import apply
+from wgtensor.primitives.elementwise import apply, cast
 from wgtensor.primitives.views import positions
 from wgtensor.transforms.batching import Batched, Batching
 
@@ -223,7 +223,7 @@ def new_key(generator: Generator | None = None) -> tuple[Value, Value]:
 
 def word_value(word: Any) -> Value:
     """One word of `Generator._next_key`."""
-    return word.int()._value() if isinstance(word, TensorBase) else from_bits(word, int32)
+    return cast(word._value(), int32) if isinstance(word, TensorBase) else from_bits(word, int32)
 
 
 def _running_vmaps() -> list[Batching]:

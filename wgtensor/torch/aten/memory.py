@@ -13,6 +13,7 @@ import wgtensor as wt
 from wgtensor.cells.base import wrap
 from wgtensor.cells.cell import Storage, StoredCell
 from wgtensor.cells.host import to_host
+from wgtensor.core.state import state
 from wgtensor.core.value import Value
 from wgtensor.dtypes import INTEGER, DType, to_bits
 from wgtensor.gpu import device as devices
@@ -158,7 +159,9 @@ def _copy(source: torch.Tensor, target: torch.Tensor, non_blocking: bool = False
 
 
 def _copy_on_device(source: Tensor, target: Tensor) -> tuple[()]:
-    tensors.assign(target, broadcast(source._value(), target._shape))
+    # A whole buffer is shared. A slice is copied, so that its place in its base is in no later key.
+    value = source.clone() if source._view and source.dtype is target.dtype else source
+    tensors.assign(target, broadcast(value._value(), target._shape))
     return ()
 
 
@@ -210,7 +213,7 @@ def _bits(number: Any, dtype: DType) -> int:
 @raw("zero_.default")
 def _zero(x: torch.Tensor) -> torch.Tensor:
     storage = tensors.cell_in(x.untyped_storage()).storage
-    if not storage.is_blank:
+    if not storage.is_blank or state.base_level is not None:  # An export must see the write.
         return _fill(x, 0)
     storage.is_blank = False  # It is from `empty`, and so holds zeros already.
     return x
