@@ -117,8 +117,8 @@ def promote(a: DType, b: DType) -> DType:
 
 def to_bits(scalar: Scalar, dtype: DType) -> int:
     """The bits in which a kernel holds `scalar` as `dtype`."""
-    if type(scalar) is Symbol:
-        return applied(to_bits, scalar, dtype)  # type: ignore[no-any-return]
+    if type(scalar) is Symbol:  # type: ignore[comparison-overlap]
+        return applied(to_bits, scalar, dtype)
     if dtype is float32:
         try:
             return int.from_bytes(_FLOAT.pack(scalar), "little")
