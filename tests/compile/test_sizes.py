@@ -100,6 +100,27 @@ def test_new_sizes_need_no_new_plan(program, transform, monkeypatch):
     assert all(type(key[1]) is Reduce for key in traced)  # Its chunks may have a new remainder.
 
 
+def test_a_means_gradient_gets_formulas(monkeypatch):
+    """Its rule tells the kinds of total apart by their identity."""
+    for rows in range(132, 192, 4):
+        x = wt.tensor(random_floats(rows, 4), requires_grad=True)
+        loss = x.mean(1).sum() + x.var(1).sum()
+        if rows == 188:
+            monkeypatch.setattr(plans, "_recorded", lambda key: pytest.fail(f"traced {key}"))
+        loss.backward()
+    data = x.detach().numpy()
+    expected = 1 / 4 + (data - data.mean(1, keepdims=True)) * 2 / 3
+    np.testing.assert_allclose(x.grad.numpy(), expected, atol=1e-5)
+
+
+def test_no_plan_outlives_a_change_of_setting():
+    function = wt.compile(lambda x: x + 1)
+    for count in range(1, 8):
+        plans.forget_plans()
+        function(wt.tensor([1.0, 2.0]))
+        assert function.captures == count
+
+
 def test_a_planned_op_runs_no_launcher(monkeypatch):
     x = wt.tensor(random_floats(4, 4), requires_grad=True)
     expected = wt.autograd.grad((x @ x).sum(), [x])[0].tolist()

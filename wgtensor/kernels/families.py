@@ -6,11 +6,12 @@ negative ints stay in the form, since nearly every launcher treats them apart.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from wgtensor.gpu.plan import Unplannable
-from wgtensor.symbols import Formulas, field_names
+from wgtensor.symbols import Formulas, field_names, parts_of
 
 MOST_VARIANTS = 32
 MOST_ITEMS = 2**13
@@ -71,16 +72,17 @@ def _split_item(x: Any) -> tuple[Any, Numbers]:
 
 
 def _joined(x: Any, numbers: Iterator[Any]) -> Any:
-    """The key with other numbers."""
+    """The key with other numbers. A part that has none stays itself, since code may ask `is`."""
     kind: Any = type(x)
     if (kind is int and x > 1) or (kind is float and x != 0 and x != 1):
         return next(numbers)
+    parts = parts_of(x) or ()
+    items = [_joined(part, numbers) for part in parts]
+    if all(map(operator.is_, items, parts)):
+        return x
     if isinstance(x, tuple):
-        items = [_joined(item, numbers) for item in x]
         return kind._make(items) if hasattr(kind, "_fields") else tuple(items)
-    if names := field_names(kind):
-        return kind(*[_joined(getattr(x, name), numbers) for name in names])
-    return x
+    return kind(*items)
 
 
 class Family:

@@ -71,7 +71,8 @@ class _Recent(Generic[V]):
 class PlanCache:
     """Keeps the plans for `size` kinds of call, or more. The caller holds the device's lock."""
 
-    epoch = 0  # Plans from an earlier one are void.
+    # Plans from an earlier one are void. It is no count, which a family would make a variable of.
+    epoch = object()
 
     def __init__(self, size: int, patience: int = 0, label: str | None = None) -> None:
         self.size, self.patience, self.label = size, patience, label
@@ -232,7 +233,7 @@ def planned(
 
 def forget_plans() -> None:
     """After a change to a setting that traces read."""
-    PlanCache.epoch += 1
+    PlanCache.epoch = object()
 
 
 def is_input(array: Array) -> bool:
