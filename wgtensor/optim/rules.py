@@ -56,7 +56,7 @@ def _rule(update: Callable[..., Tensors], options: Options, *numbers: Any) -> Ru
 
 def sgd(options: Options, steps: Any) -> Rule:
     intake = 1 - options["dampening"] * (steps > 0)  # The first gradient enters the buffer whole.
-    update = _nesterov if options["nesterov"] else _sgd
+    update = _nesterov if options["nesterov"] and options["momentum"] else _sgd
     return _rule(update, options, options["lr"], options["momentum"], intake)
 
 

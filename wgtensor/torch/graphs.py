@@ -96,8 +96,23 @@ def _can_plan(node: Any) -> bool:
     if node.op != "call_function" or node.target is operator.getitem:
         return True
     if private.is_op(node.target):
-        return bool(node.target.namespace == "aten")
+        # Any other write, such as the `set_` of `x.data = y`, would reach only a stand-in.
+        writes = private.schema_of(node.target).is_mutable and node.target != _aten.copy_.default
+        return node.target.namespace == "aten" and not writes and not _strides_over_gaps(node)
     return all(isinstance(x.meta.get("val"), _NUMBERS) for x in (node, *node.all_input_nodes))
+
+
+def _strides_over_gaps(node: Any) -> bool:
+    """PyTorch gives a changed copy of a view the view's place in its storage. A plan packs it."""
+    if not node.target.__name__.startswith("as_strided"):
+        return False
+    base = node.args[0]
+    while base.target is operator.getitem or getattr(base.target, "is_view", False):
+        base = base.args[0]
+    x = base.meta.get("val")
+    if base.op != "call_function" or not isinstance(x, torch.Tensor):
+        return False
+    return private.hint_of(x.untyped_storage().nbytes()) != private.hint_of(x.numel() * x.itemsize)
 
 
 def _evaluated(node: Any, args: Any, kwargs: Any) -> Any:

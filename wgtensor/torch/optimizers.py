@@ -19,7 +19,7 @@ from wgtensor.cells.cell import write_lock
 from wgtensor.compiler import fuse
 from wgtensor.core.export import is_exporting
 from wgtensor.dtypes import float32
-from wgtensor.errors import named_as
+from wgtensor.errors import error, named_as
 from wgtensor.gpu.plan import Unplannable
 from wgtensor.interrupts import uninterrupted
 from wgtensor.kernels.array import Array, constant
@@ -118,15 +118,21 @@ def _apply(
 def _step(chosen: Any, numbers: Any, grads: Sequence[Tensor], targets: Any) -> tuple[()]:
     formula, *places = chosen
     found = [rules.Rule(formula, tuple(each)) for each in numbers]
-    steps = zip(places, grads, *targets, strict=True)
+    steps = list(zip(places, grads, *targets, strict=True))
+    for _, grad, parameter, *moments in steps:  # `load_state_dict` does not compare them.
+        for other in (grad, *moments):
+            if other._shape != parameter._shape:
+                shapes = f"{parameter._shape} has a gradient or a state of shape {other._shape}"
+                raise error(RuntimeError, f"a parameter of shape {shapes}")
     apply_updates([ParameterStep(found[place], grad, own, False) for place, grad, *own in steps])
     return ()
 
 
 def _plain_grads(parameters: Any) -> list[torch.Tensor] | None:
-    """The gradients, if there are some, and all are dense float32 tensors on the device."""
+    """The gradients, if there are some, and all are distinct, dense, float32 and on the device."""
     grads = [x.grad for x in parameters if x.grad is not None]
     is_plain = all(x.dtype == torch.float32 and x.layout == torch.strided for x in grads)
+    is_plain &= len(set(map(id, grads))) == len(grads)  # PyTorch scales a repeated one twice.
     return grads if grads and is_plain and _are_ours(grads) else None
 
 

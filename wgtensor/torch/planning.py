@@ -83,13 +83,15 @@ def call_planned(
 def call(function: Function, args: Sequence[Any], written: Sequence[Any] = ()) -> list[Any]:
     """`call_planned`, or else the function itself. Its results must be new tensors.
 
-    It still raises `Unplannable` for a write to a view as another dtype, which would be lost.
+    It still raises `Unplannable` for a write that would be lost: one to a tensor on the CPU, or to
+    a view as another dtype.
     """
     try:
         return call_planned(function, args, written)
     except Unplannable:
-        if any(tensors.unwrapped(x)._cell is not x.untyped_storage().cell for x in written):
-            raise
+        for x in written:
+            if x.is_cpu or tensors.unwrapped(x)._cell is not x.untyped_storage().cell:
+                raise
     own = [_own(x) for x in args]
     results = function(*own)
     return [tensors.as_torch(x) if isinstance(x, Tensor) else x for x in results]

@@ -176,6 +176,23 @@ def test_a_compiled_graph_keeps_aliases_and_writes_in_place(only_plans):
         step(cache, torch.tensor([10_000], device=DEVICE), row)
 
 
+def _replaces_data(x):
+    x.data = x * 2
+    return x + 1
+
+
+def _strides_over_its_storage(x):
+    x[1:3] *= 2
+    return x.as_strided((2, 2), (4, 1), 5) + 1
+
+
+@pytest.mark.parametrize("function", [_replaces_data, _strides_over_its_storage])
+def test_a_compiled_graph_may_use_a_views_storage(function):
+    x = torch.randn(4, 4)[1:, 1:]
+    own = moved(x)
+    assert_same([torch.compile(function)(own), own], [function(x), x])
+
+
 def with_gradients(count):
     parameters = [nn.Parameter(torch.randn(3, n + 1).to(DEVICE)) for n in range(count)]
     for each in parameters:
@@ -228,6 +245,32 @@ def test_parameters_that_view_bytes_still_take_their_steps():
         torch.optim.SGD(parameters, lr=0.5).step()
         found.append(flat.view(torch.float32))
     assert_same(*found)
+
+
+def test_a_state_that_does_not_fit_its_parameter_is_refused():
+    narrow, wide = with_gradients(2)
+    first, second = torch.optim.Adam([narrow]), torch.optim.Adam([wide])
+    first.step()
+    second.load_state_dict(first.state_dict())
+    with pytest.raises(RuntimeError, match=r"step: .* shape \(3, 2\) .* shape \(3, 1\)"):
+        second.step()
+    first.state[narrow]["exp_avg"] = torch.zeros(3, 1)
+    with pytest.raises(RuntimeError, match="same device"):
+        first.step()
+
+
+def test_a_repeated_parameter_and_a_momentum_that_ends_are_as_on_the_cpu():
+    def train(device):
+        weight = nn.Parameter(torch.ones(4).to(device))
+        optimizer = torch.optim.SGD([weight], lr=0.1, momentum=0.9, nesterov=True)
+        for momentum in (0.9, 0):
+            weight.grad = torch.arange(4.0).to(device)
+            optimizer.param_groups[0]["momentum"] = momentum
+            nn.utils.clip_grad_norm_([weight, weight], 1.0)
+            optimizer.step()
+        return weight
+
+    assert_same(train(DEVICE), train("cpu"))
 
 
 def test_a_step_between_forward_and_backward_is_still_noticed():
