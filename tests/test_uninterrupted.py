@@ -1,6 +1,8 @@
 """Ctrl-C and other signals are put off to the end of the outermost uninterrupted block."""
 
+import itertools
 import signal
+import sys
 
 import pytest
 
@@ -55,6 +57,39 @@ def test_a_request_to_terminate_waits_too(on_ctrl_c):
             reached.append("outer")
         assert reached == ["outer", "handler"]
         assert {number: signal.getsignal(number) for number in handlers} == handlers
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def test_a_handler_that_raises_anywhere_in_a_block_leaves_ctrl_c_working():
+    """As a timeout's does. Python handles a signal as a function starts or a built-in returns."""
+
+    def time_out(*_):
+        raise ValueError("too late")
+
+    def hook(frame, event, _):
+        if event in ("call", "c_return") and next(places) == point:
+            sys.setprofile(None)
+            signal.raise_signal(signal.SIGTERM)
+
+    handlers = {signal.SIGINT: signal.default_int_handler, signal.SIGTERM: time_out}
+    before = {number: signal.signal(number, handler) for number, handler in handlers.items()}
+    try:
+        for point in itertools.count():
+            places, has_raised = itertools.count(), False
+            try:
+                sys.setprofile(hook)
+                with uninterrupted():
+                    pass
+                sys.setprofile(None)
+            except ValueError:
+                has_raised = True
+            assert {number: signal.getsignal(number) for number in handlers} == handlers
+            assert has_raised == (next(places) > point)
+            if not has_raised:
+                break
+        assert point > 8
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)

@@ -9,6 +9,7 @@ import sys
 from _signal import SIGINT, getsignal, signal
 from collections.abc import Callable
 from contextlib import suppress
+from threading import main_thread
 from typing import Any, ParamSpec, TypeVar
 
 P = ParamSpec("P")
@@ -35,8 +36,9 @@ class _GuardedLock(_thread.RLock):  # type: ignore[misc]
 Lock = _GuardedLock if sys.version_info >= (3, 14) else _thread.RLock  # Both are reentrant.
 
 
-# Programs handle these to stop, to time out or to save a checkpoint.
-_NAMES = "SIGINT", "SIGTERM", "SIGALRM", "SIGUSR1", "SIGUSR2", "SIGHUP"
+# Programs handle these to stop, to time out or to save a checkpoint. SIGINT is held last and
+# released first, so its handler tells whether all are held.
+_NAMES = "SIGHUP", "SIGUSR2", "SIGUSR1", "SIGALRM", "SIGTERM", "SIGINT"
 _SIGNALS = [getattr(_signal, name) for name in _NAMES if hasattr(_signal, name)]
 _received: dict[int, Any] = {}  # For each signal that has been held back, the frame that it met.
 
@@ -49,18 +51,21 @@ def is_signal_held_back() -> bool:
     return bool(_received)
 
 
-def _restore(number: int, handler: Any, inner: Any) -> None:
-    """Put back each handler of a chain, and call it if its signal came. Any of them may raise."""
+def _release(held: list[tuple[int, Any]], replaced: list[tuple[int, Any]]) -> None:
+    """Put back the handlers that are still `replaced`, then call those whose signals came.
+
+    A handler that is back may raise at any point of this, so the rest is done on the way out.
+    """
     try:
-        signal(number, handler)
-    finally:
-        with_frame = [_received.pop(number)] if number in _received else ()
-        try:
-            if inner:
-                _restore(*inner)
-        finally:
-            if with_frame:
-                handler(number, *with_frame)
+        for number, handler in replaced[::-1]:
+            signal(number, handler)
+            del replaced[-1]
+        for number, handler in held[::-1] if _received else ():
+            if number in _received:
+                handler(number, _received.pop(number))
+    except BaseException:
+        _release(held, replaced)
+        raise
 
 
 class uninterrupted:
@@ -70,25 +75,25 @@ class uninterrupted:
     each handler, which takes ten times as long.
     """
 
-    _held: Any = None  # A signal, its handler, and the same for the one before.
+    _held: list[tuple[int, Any]] | None = None  # Signals, with their handlers.
 
     def __enter__(self) -> None:
-        if getsignal(SIGINT) is _hold_back:
+        # Python sets and runs handlers in the main thread alone.
+        if getsignal(SIGINT) is _hold_back or _thread.get_ident() != main_thread().ident:
             return
+        held = self._held = []
         try:
             for number in _SIGNALS:
                 if callable(handler := getsignal(number)) and handler is not _hold_back:
-                    self._held = number, handler, self._held
+                    held.append((number, handler))
                     signal(number, _hold_back)
-        except ValueError:  # Python sets and runs handlers in the main thread alone.
-            self._held = None
         except BaseException:
-            self.__exit__(None, None, None)
+            _release(held, held[:])
             raise
 
     def __exit__(self, kind: object, value: object, traceback: object) -> None:
-        if self._held:
-            _restore(*self._held)
+        if held := self._held:
+            _release(held, held[:])
 
     def __call__(self, function: Callable[P, T]) -> Callable[P, T]:
         @functools.wraps(function)

@@ -211,6 +211,22 @@ def test_a_handler_may_use_the_device_while_a_read_waits(reads, monkeypatch):
         kept[0].tolist()
 
 
+@in_new_process(**QUICK)
+def test_a_handler_may_read_anywhere_in_an_op_or_a_read():
+    x, found = wt.tensor([1.0, 2.0, 3.0]), []
+    signal.signal(signal.SIGINT, lambda *_: found.append((x + x).tolist()))
+
+    def work():
+        assert (wt.tensor([float(point)] * 3) + x).tolist() == [point + 1, point + 2, point + 3]
+
+    point = 0
+    work()
+    while point == len(found):
+        interrupted_at(point, work)
+        point += 1
+    assert point > 100 and found == [[2, 4, 6]] * len(found)
+
+
 @in_new_process()
 def test_no_finalizer_of_a_submit_or_a_compile_can_swallow_it():
     signal.signal(signal.SIGINT, signal.default_int_handler)

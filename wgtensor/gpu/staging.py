@@ -36,13 +36,15 @@ class Staging:
 
     def put(self, data: bytes | bytearray | memoryview) -> tuple[Any, int]:
         """Copy bytes to a buffer, at an offset, that commands may copy them from after `unmap`."""
-        offset, nbytes = self._used, len(data)
-        if not self._mapped or offset + nbytes > len(self._mapped[-1][1]):
-            offset, size = 0, max(nbytes, _SHARED_BYTES)
+        nbytes = len(data)
+        # A signal's handler may submit in any call, so there is none from this test to the copy.
+        while not self._mapped or self._used + nbytes > self._mapped[-1][1].nbytes:
+            size = max(nbytes, _SHARED_BYTES)
             buffer = create_buffer(self._device, size, _FOR_WRITING, True)
-            self._mapped.append((buffer, self._queue.mapped_bytes(buffer, size)))
+            contents, self._used = self._queue.mapped_bytes(buffer, size), 0
+            self._mapped.append((buffer, contents))
+        (buffer, contents), offset = self._mapped[-1], self._used
         self._used = offset + nbytes + -nbytes % _MAP_ALIGNMENT
-        buffer, contents = self._mapped[-1]
         contents[offset : offset + nbytes] = data
         return buffer, offset
 

@@ -99,8 +99,8 @@ class Stream:
             or batch.work + cost > self._capacity
             or batch.uniform_bytes > UNIFORM_RING_BYTES - 2 * UNIFORM_BYTES
         ):
-            batch = _Batch(review_at=0)
-            self._batches.append(batch)
+            self._batches.append(_Batch(review_at=0))
+        batch = self._batches[-1]  # In any call above, a signal's handler may have submitted it.
         batch.work += cost
         if uniform_bytes:
             batch.uniform_bytes += uniform_bytes + UNIFORM_ALIGNMENT
@@ -238,16 +238,16 @@ class Stream:
             queue.request_map(readback, nbytes, for_writing=False)
             submit, start = queue.submitted, 4 * self.receipts.count
         self.waits.until_mapped()
-        if queue.submitted != submit:  # A signal's handler has used the device during the wait.
+        with uninterrupted():  # A read in a signal's handler would start the receipts anew.
+            if is_latest := queue.submitted == submit:
+                self._in_flight.clear()
+                with queue.mapped_bytes(readback, nbytes) as found:
+                    self.receipts.check(found[:start].tobytes())
+                    for _, _, target in spans:
+                        target[:] = found[start : (start := start + len(target))]
             queue.unmap(readback)
-            return self.read(spans)
-        self._in_flight.clear()
-        with queue.mapped_bytes(readback, nbytes) as found:
-            receipts = found[:start].tobytes()
-            for _, _, target in spans:
-                target[:] = found[start : (start := start + len(target))]
-        queue.unmap(readback)
-        self.receipts.check(receipts)
+        if not is_latest:  # Such a handler has used the device during the wait.
+            self.read(spans)
 
     def _read_through_reserve(self, spans: Sequence[Span]) -> None:
         self.finish()
