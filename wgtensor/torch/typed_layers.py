@@ -18,6 +18,7 @@ from torch_geometric.nn.dense.linear import HeteroLinear
 from torch_geometric.typing import Adj, OptTensor
 
 from wgtensor.dtypes import INT_MAX
+from wgtensor.torch import private
 from wgtensor.torch.tensors import NAME
 
 # PyG's loop multiplies a row for each node and relation, and this multiplies one for each edge.
@@ -27,7 +28,8 @@ _HOOKED = ("_propagate", "_message", "_aggregate")
 
 def _is_wanted(x: Any) -> bool:
     is_ours = isinstance(x, Tensor) and x.device.type == NAME and x.is_floating_point()
-    return is_ours and x.dim() == 2 and backend.use_segment_matmul is not False
+    is_allowed = backend.use_segment_matmul is not False
+    return is_ours and x.dim() == 2 and is_allowed and not private.is_transformed()
 
 
 def _products(x: Tensor, pointers: Tensor, matrices: Tensor) -> Tensor:
@@ -70,7 +72,7 @@ def _is_plain(layer: Any, x: Any, edges: Any, types: Any) -> bool:
         for name, x in vars(layer).items()
     ):
         return False
-    if not isinstance(edges, Tensor) or edges.layout != torch.strided:
+    if not isinstance(edges, Tensor) or edges.layout != torch.strided or types.is_cpu:
         return False
     is_sparse = edges.shape[1] <= MOST_EDGES_PER_ROW * layer.num_relations * sides[1].shape[0]
     return types.shape == edges.shape[1:] and bool(is_sparse or backend.use_segment_matmul)

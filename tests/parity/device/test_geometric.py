@@ -4,6 +4,7 @@ import copy
 
 import pytest
 import torch
+from torch.autograd import forward_ad
 from torch_geometric import nn
 from torch_geometric.data import Data, HeteroData
 from torch_geometric.loader import DataLoader, LinkNeighborLoader, NeighborLoader, PrefetchLoader
@@ -126,6 +127,27 @@ def test_segment_matmul_to_second_order():
     assert_same(found, results(by_loop, x, pointers, matrices))
 
 
+def test_segment_matmul_under_torch_func():
+    def by_loop(x, matrices):
+        products = [x[1:4] @ matrices[0], x[4:8] @ matrices[2]]
+        return torch.nn.functional.pad(torch.cat(products), (0, 0, 1, 1))
+
+    def by_op(x, matrices):
+        return torch.ops.pyg.segment_matmul(x, torch.tensor([1, 4, 4, 8]), matrices)
+
+    def results(function, *inputs):
+        def tangent(*inputs):
+            return torch.func.jvp(function, inputs, inputs)[1]
+
+        out = function(*inputs)
+        rows = torch.stack([out, -out]).detach()
+        pulled = torch.vmap(lambda g: torch.autograd.grad(out, inputs, g))(rows)
+        return torch.func.jvp(tangent, inputs, inputs), pulled
+
+    inputs = torch.randn(9, 4, requires_grad=True), torch.randn(3, 4, 4, requires_grad=True)
+    assert_same(results(by_op, *moved(inputs)), results(by_loop, *inputs))
+
+
 def typed_layer(name, types, **options):
     """A layer and its inputs."""
     x = torch.randn(12, 4, requires_grad=True)
@@ -164,6 +186,25 @@ def test_typed_layers_can_still_be_scripted(name):
     layer, inputs = typed_layer(name, 3)
     expected = layer(*inputs)  # PyG sets an attribute here, which the script needs.
     assert_same(torch.jit.script(layer)(*inputs), expected)
+
+
+@pytest.mark.parametrize("name", ["HeteroLinear", "RGCNConv"])
+def test_typed_layers_have_tangents_and_work_under_torch_func(name):
+    def results(layer, x, *others):
+        with forward_ad.dual_level():
+            dual = forward_ad.unpack_dual(layer(forward_ad.make_dual(x, x), *others))
+        tangent = torch.func.jvp(lambda x: layer(x, *others), (x,), (x,))[1]
+        return dual.tangent, tangent, torch.func.grad(lambda x: layer(x, *others).sum())(x)
+
+    layer, inputs = typed_layer(name, 3)
+    expected = results(layer, *inputs)
+    assert_same(results(layer.to(DEVICE), *moved(inputs)), expected)
+
+
+def test_relations_may_stay_on_the_cpu():
+    layer, (x, edges, kinds) = typed_layer("RGCNConv", 3)
+    expected = layer(x, edges, kinds)
+    assert_same(layer.to(DEVICE)(moved(x), moved(edges), kinds), expected)
 
 
 def test_an_unknown_relation_is_refused():
