@@ -160,7 +160,7 @@ def test_a_reused_index_is_grouped_once_for_each_piece():
         wt.segment_sum(rows, index, 50)
     # Nine pieces, each with a tree of one level and its rows, after the base is made and copied.
     assert again.dispatches <= 2 * 9 + 2
-    assert first.dispatches >= again.dispatches + 2 * 9  # Each piece is sorted and searched.
+    assert first.dispatches >= again.dispatches + 9  # Each piece is grouped.
 
 
 @pytest.mark.kernel

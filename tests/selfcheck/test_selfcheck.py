@@ -66,7 +66,7 @@ def test_faults_planted_in_shaders_are_named_and_the_rest_still_runs(tmp_path):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     faults = {
         "lib/random.wgsl": ("0x1BD11BDAu", "0x1BD11BDBu"),  # Gives other numbers.
-        "search.wgsl": ("fn run(", "fn run(("),  # Does not compile.
+        "counting_sort.wgsl": ("fn run(", "fn run(("),  # Does not compile.
     }
     for name, (right, wrong) in faults.items():
         file = tmp_path / "shaders" / name

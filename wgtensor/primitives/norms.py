@@ -156,8 +156,11 @@ class ThroughStatistics(RowKernel):
         g, weight, mean, scale = map(ew.widened, others)
         standard = _standardised(ew.widened(x), mean, scale)
         slope = ew.mul(broadcast(g, x.shape), weight)
-        share = ew.div(slope, prod([x.shape[axis] for axis in self.axes]))  # No sum can overflow.
-        explained = ew.mul(standard, self.total(ew.mul(share, standard)))
-        return [
-            ew.cast(ew.mul(ew.sub(ew.sub(slope, self.total(share)), explained), scale), x.dtype)
-        ]
+        count = prod([x.shape[axis] for axis in self.axes])
+        unit = 0.5 ** count.bit_length()  # It rounds nothing, and keeps the sums within range.
+        scaled = ew.mul(slope, unit)
+        along, level = (
+            ew.div(self.total(terms), count * unit) for terms in (ew.mul(scaled, standard), scaled)
+        )
+        rest = ew.sub(ew.sub(slope, level), ew.mul(standard, along))
+        return [ew.cast(ew.mul(rest, scale), x.dtype)]
