@@ -16,6 +16,9 @@ RUNS = {name: (driver, {}) for name, driver in DRIVERS.items()} | {
     "hardware-tuning": (DRIVERS["lavapipe"], {"WGTENSOR_TUNING": "hardware"} | SPLIT_TABLE),
 }
 
+# Unless all combinations are wanted, these two drivers each take a half of the tests.
+HALVES = {"opengl": "0", "swiftshader": "1"}
+
 
 def run_tests(driver, variables, pytest_options):
     """Whether the kernel tests pass, having got the adapter that was asked for."""
@@ -36,6 +39,8 @@ def main():
     for name in options.only or RUNS:
         print(f"\n=== {name}", flush=True)
         install, variables = RUNS[name]
+        if name in HALVES and "1" not in EXHAUSTIVE.values():
+            variables = variables | {"WGTENSOR_TEST_HALF": HALVES[name]}
         try:
             driver = install()
         except InstallError as problem:

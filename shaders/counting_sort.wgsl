@@ -22,10 +22,12 @@ fn run(group: u32, member: u32) {
     }
     workgroupBarrier();
     var lower = 0u;
-    for (var at = member; at < params.length; at += 256u) {
-        let key = source(at)[0];
-        lower += u32(key < first);
-        if key - first < 256u {
+    // All members leave this loop together. Otherwise FXC refuses the barriers in the next one.
+    for (var start = 0u; start < params.length; start += 256u) {
+        let is_key = start + member < params.length;
+        let key = source(min(start + member, params.length - 1u))[0];
+        lower += u32(is_key && key < first);
+        if is_key && key - first < 256u {
             atomicAdd(&histogram[key - first], 1u);
         }
     }

@@ -46,6 +46,7 @@ pytest.register_assert_rewrite("tests.ops.compare")
 WITHOUT_NEW_SHADERS = re.compile(
     r"tests/(gpu/|ops/|scripts/|selfcheck/|demos/|fuzz/|test_|.*_(counts|interrupted|threads))"
 )
+HALF_RUN = 32  # `WGTENSOR_TEST_HALF`, 0 or 1, takes every other run of this many tests.
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -53,6 +54,10 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if not WITHOUT_NEW_SHADERS.match(item.nodeid) and not item.get_closest_marker("slow"):
             item.add_marker("shaders")
+    if half := os.environ.get(
+        "WGTENSOR_TEST_HALF"
+    ):  # Neighbours share shaders, so they go together.
+        items[:] = [item for n, item in enumerate(items) if n // HALF_RUN % 2 == int(half)]
     items.sort(key=lambda item: not item.get_closest_marker("first"))
 
 

@@ -23,6 +23,7 @@ CHECKS = {
     "fast-math": fast_math,
     "direct3d": direct3d,
 }
+SLOW_CHECKS = "fast-math", "direct3d"
 COLLECTED = ROOT / "build/shaders"
 ERRORS_SHOWN = 10
 LINES_SHOWN = 40
@@ -136,7 +137,7 @@ def main(argv: Sequence[str] | None = None) -> int:
                 passed, line = gather(run)
             else:
                 shaders = distinct_shaders(options.shaders or COLLECTED)
-                if name == "direct3d" and "1" not in EXHAUSTIVE.values():  # FXC is the slowest.
+                if name in SLOW_CHECKS and "1" not in EXHAUSTIVE.values():
                     shaders = fixed_share(shaders)
                 passed, line = run_check(name, run, shaders)
             summary[name] = passed, f"{line} ({time.monotonic() - started:.0f} s)"
