@@ -6,7 +6,7 @@ import pytest
 import wgtensor as wt
 from tests.gpu.support import assert_equal, bits, counted, limits
 from tests.ops.compare import salvaged
-from wgtensor.gpu import pipelines, staging, stream
+from wgtensor.gpu import device, pipelines, staging, stream
 
 pytestmark = pytest.mark.kernel
 
@@ -116,3 +116,22 @@ def test_evicting_bind_groups_that_queued_work_uses(monkeypatch):
     wt.memory.empty_cache()
     results = [wt.full((3,), n) + 1 for n in range(30)]
     assert wt.stack(results)[:, 2].tolist() == list(range(1, 31))
+
+
+@pytest.mark.parametrize("idle_blocks", [0, 30])
+def test_a_compiled_step_finds_its_bind_groups_though_each_result_is_kept(idle_blocks):
+    wt.memory.empty_cache()
+    idle = [wt.tensor([1.0]) for _ in range(idle_blocks)]
+    idle.clear()
+
+    @wt.compile
+    def step(x):
+        totals = [x := x.cumsum(0) * 0.1 for _ in range(20)]
+        return wt.stack(totals[::-1]).sum()
+
+    x, groups = wt.arange(8.0) + 1, device.get().pipelines._bind_groups
+    losses = [step(x) for _ in range(3)]
+    before = set(groups)
+    losses += [step(x) for _ in range(10)]
+    assert len(set(groups) - before) <= 10 * 6  # Each step has over 40 dispatches.
+    assert len({loss.item() for loss in losses}) == 1

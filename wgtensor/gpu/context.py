@@ -19,7 +19,7 @@ from wgtensor.gpu.buffer import ALIGNMENT, Binding, Block, Buffer, Window
 from wgtensor.gpu.grid import MAX_WORKGROUPS, Grid, pieces
 from wgtensor.gpu.heap import HeapFullError, create_buffer, create_query_set
 from wgtensor.gpu.pipelines import Pipeline, Pipelines
-from wgtensor.gpu.pool import Pool, default_limits
+from wgtensor.gpu.pool import Habits, Pool, default_limits
 from wgtensor.gpu.staging import STAGING_BYTES
 from wgtensor.gpu.stream import COPY_WORK_PER_BYTE, Dispatch, Span, Stream
 from wgtensor.gpu.timing import Timer
@@ -118,9 +118,9 @@ class Device:
             f"{self.max_binding:,} bytes, and this op cannot work on it in pieces",
         )
 
-    def allocate(self, nbytes: int) -> Buffer:
+    def allocate(self, nbytes: int, habits: Habits | None = None, slot: int = 0) -> Buffer:
         """The caller holds the lock, and has checked the size with `require_room`."""
-        buffer = self.pool.take(nbytes)
+        buffer = self.pool.take(nbytes, habits, slot)
         if self.poison:
             self._poison(buffer)
         return buffer

@@ -21,9 +21,11 @@ from wgtensor.symbols import applied
 if TYPE_CHECKING:
     from wgtensor.gpu.context import Device
     from wgtensor.gpu.pipelines import Pipeline
+    from wgtensor.gpu.pool import Habits
 
 SMALL_SCRATCH = 2**13  # Bytes.
 MOST_IDLE = 8  # Small buffers that wait in a plan's head for their next use.
+LONG_PLAN = 8  # Dispatches. A shorter one serves an op, which a step calls on many tensors.
 _NO_BLOCK = Block(None, 0)
 
 
@@ -147,6 +149,7 @@ class Plan(NamedTuple):
     tail: Sequence[_Step]
     overwritten: Sequence[int]
     checked: Sequence[int] | None  # If it has checks: the fault record's slot, then the outputs'.
+    habits: Habits | None  # Only a long plan has them.
 
     @property
     def length(self) -> int:
@@ -162,7 +165,7 @@ class Plan(NamedTuple):
         if self.checked:
             buffers[self.checked[0]] = device.fault_record
         if self.head:
-            _queue(device, self.head, buffers, numbers, label)
+            _queue(device, self.head, buffers, numbers, label, self.habits)
         for slot, nbytes in self.reserved:
             buffers[slot] = device.allocate(nbytes)
 
@@ -172,7 +175,7 @@ class Plan(NamedTuple):
         """Run the tail."""
         for slot in self.overwritten:
             buffers[slot].derived.clear()
-        _queue(device, self.tail, buffers, numbers, label)
+        _queue(device, self.tail, buffers, numbers, label, None)
         # Fusion may have put an output's last write ahead of a check.
         for slot in self.checked[1:] if self.checked else ():
             device.faults.pass_on([buffers[slot]], [0])
@@ -184,12 +187,13 @@ def _queue(
     buffers: list[Any],
     numbers: Sequence[int],
     label: str | None,
+    habits: Habits | None,
 ) -> None:
     label = label if device.timer else None
     for pipeline, pick, params, grid, taken, finished, op in steps:
         for slot, nbytes in taken:
             if nbytes:
-                buffers[slot] = device.allocate(nbytes)
+                buffers[slot] = device.allocate(nbytes, habits, slot)
             else:
                 buffers[slot].doubt = None  # No error in what it held affects what it is to hold.
         if type(params) is not bytes:
@@ -245,7 +249,9 @@ def planned_from(
     written = [x for x in outputs if x not in recording.inputs or x in recording.overwritten]
     checked = tuple([slots[buffer] for buffer in (record, *written)]) if has_checks else None
     head, tail = tuple(steps[:start]), tuple(steps[start:])
-    return Plan((None,) * (count - given), head, tuple(reserved), tail, overwritten, checked), slots
+    spare, is_long = (None,) * (count - given), len(steps) >= LONG_PLAN
+    plan = Plan(spare, head, tuple(reserved), tail, overwritten, checked, {} if is_long else None)
+    return plan, slots
 
 
 def _step(

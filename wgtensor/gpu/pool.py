@@ -7,6 +7,8 @@ that stay idle for a whole period go too, so that a past peak does not hold memo
 
 A request always gets the oldest free block of its class, in whatever order they came back. So a
 step uses the same blocks for the same things each time, and finds its bind groups in the cache.
+But a program that keeps or frees one more tensor in each step, such as its loss or a batch, shifts
+that order for all later requests. So a long plan asks for the very blocks that it had last time.
 """
 
 from __future__ import annotations
@@ -17,7 +19,7 @@ import gc
 import os
 import sys
 import weakref
-from bisect import insort
+from bisect import bisect_left, insort
 from collections import defaultdict, deque
 from collections.abc import Callable
 from operator import attrgetter
@@ -37,6 +39,8 @@ ALLOWED_PER_BUCKET = 1024
 # By the adapter's kind. The rest is for the system and for the program's own data.
 HOST_SHARES = {"software": 1 / 2, "integrated": 2 / 3}
 CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+Habits = dict[int, int]  # For each slot of a plan, the key of the block that it had last.
 
 _seniority = attrgetter("key")
 
@@ -117,17 +121,20 @@ class Pool:
         ceiling = self._max_binding if nbytes <= self._max_binding else self._max_buffer
         return min(-(-nbytes // step) * step, ceiling)
 
-    def take(self, nbytes: int) -> Buffer:
-        """A buffer of at least `nbytes`."""
+    def take(self, nbytes: int, habits: Habits | None = None, slot: int = 0) -> Buffer:
+        """A buffer of at least `nbytes`, if possible on the block that `slot` had last."""
         if self._returned:
             self._collect()
-        size = self._cached_size_class(nbytes)
+        size = SMALLEST_CLASS if nbytes <= SMALLEST_CLASS else self._cached_size_class(nbytes)
         bucket = self._buckets[size]
-        if bucket:
-            block = bucket.pop()
+        place = _usual_place(bucket, habits, slot) if habits and bucket else -1
+        if bucket and place is not None:
+            block = bucket.pop(place)
             self._cached -= size
         else:
             block = self._new_block(size)
+        if habits is not None:
+            habits[slot] = block.key
         buffer = Buffer(block, nbytes, nbytes > self._max_binding)
         self._lent[weakref.ref(buffer, self._note_return)] = block
         self._active += size
@@ -246,3 +253,17 @@ class Pool:
 
 def _oldest_release(bucket: list[Block]) -> int:
     return bucket[0].released
+
+
+def _usual_place(bucket: list[Block], habits: Habits, slot: int) -> int | None:
+    """Where a slot's block is, or else one that it can do with. None asks for a new block."""
+    if slot not in habits:
+        return -1
+    place = bisect_left(bucket, habits[slot], key=_seniority)
+    if place < len(bucket) and bucket[place].key == habits[slot]:
+        return place
+    # To take another slot's block would make that one take a third's, and so on through the plan.
+    # Only a small block is worth making to avoid that.
+    claimed = set(habits.values())
+    unclaimed = (place for place, block in enumerate(bucket) if block.key not in claimed)
+    return next(unclaimed, None if bucket[0].size == SMALLEST_CLASS else 0)

@@ -47,6 +47,8 @@ class _Call(NamedTuple):
     results: Sequence[_Place]
     extra: Any
     is_atomic: bool  # Whether Ctrl-C could leave its tail, or the taking of its results, half done.
+    # Most eager ops are one dispatch into one new buffer, which then needs none of a plan's loops.
+    only_step: tuple[Any, ...] | None
 
 
 class _Recent(Generic[V]):
@@ -105,7 +107,13 @@ class PlanCache:
                 slot = slots.setdefault(buffer, len(slots))
                 parts.append((x.dtype, x.layout, slot, buffer.nbytes, buffer in donated))
         key = tuple(parts)
-        plan, draws, ahead, places, extra, is_atomic = self._calls.new.get(key) or self._find(key)
+        call = self._calls.new.get(key) or self._find(key)
+        plan, draws, ahead, places, extra, is_atomic, only_step = call
+        if only_step and commit is None and device.timer is None:
+            pipeline, pick, params, grid, nbytes, dtype, layout = only_step
+            result = Array(device.allocate(nbytes), dtype, layout)
+            device.dispatch(pipeline, pick([*slots, result.buffer]), params, grid)
+            return [result], extra
         buffers: list[Any] = [*slots, *plan.spare]
         try:
             for draw in draws:
@@ -195,7 +203,17 @@ def _traced(key: tuple[Any, ...]) -> _Call:
     ]
     is_atomic = len(plan.tail) + len(results) > 1 or bool(plan.checked)
     places = list(map(place_of, results))
-    return _Call(plan, tuple(recording.draws), ahead, places, extra, is_atomic)
+    only_step = None if recording.draws or ahead else _only_step(plan, places)
+    return _Call(plan, tuple(recording.draws), ahead, places, extra, is_atomic, only_step)
+
+
+def _only_step(plan: Plan, places: Sequence[_Place]) -> tuple[Any, ...] | None:
+    if not len(plan.head) == plan.length == len(plan.spare) == len(places) == 1:
+        return None
+    (pipeline, pick, params, grid, taken, *_), (slot, dtype, layout, _) = plan.head[0], places[0]
+    if not isinstance(params, bytes) or [own for own, _ in taken] != [slot]:
+        return None
+    return pipeline, pick, params, grid, taken[0][1], dtype, layout
 
 
 def _stand_ins(given: Sequence[Any], recording: Recording) -> list[Array]:
