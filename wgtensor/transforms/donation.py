@@ -19,10 +19,13 @@ from wgtensor.core.value import Value
 from wgtensor.gpu import device as devices
 from wgtensor.kernels import launch
 from wgtensor.kernels.array import Array
+from wgtensor.kernels.layout import Layout
 from wgtensor.kernels.plans import planned
+from wgtensor.symbols import cached_by_sizes
 from wgtensor.transforms.tape import AMBIENT, saved_positions
 
 _ONE_REFERENCE = 2  # `getrefcount` counts its own argument too.
+_may_overlap = cached_by_sizes(4096)(Layout.may_overlap)  # Each weight asks in each step.
 
 
 class Owner(Protocol):
@@ -84,5 +87,5 @@ def is_sole_owner_of_data(owner: Owner) -> bool:
         and sys.getrefcount(owner.data) == _ONE_REFERENCE
         and sys.getrefcount(owner.data.buffer) == _ONE_REFERENCE
         # Elements that share a place, as in a broadcast gradient, would all change with one.
-        and not owner.data.layout.may_overlap()
+        and not _may_overlap(owner.data.layout)
     )
