@@ -17,17 +17,60 @@ fn wt_read{{ loop.index0 }}(entry: u32, at: u32) -> {{ type }} {
 }
 {% endfor %}
 {% for type in output_types %}
-var<storage, read_write> wt_out{{ loop.index0 }}: array<{{ "atomic<%s>" % type if source.outputs[loop.index0] in source.atomic else type }}>;
+{% set buffer = "wt_out%d" % loop.index0 %}
+{% if source.outputs[loop.index0] in source.summed %}
+var<storage, read_write> {{ buffer }}: array<atomic<u32>>;
+// See kernels/exact_sums.py. Each thread passes on the carries that its own additions cause.
+fn wt_add{{ loop.index0 }}(at: u32, value: f32) {
+    let size = params.out{{ loop.index0 }}_size;
+    let first = (wt_entry * size + at) * {{ limbs + 1 }}u;
+    let bits = bitcast<u32>(value);
+    let is_negative = bits >> 31u;
+    let exponent = (bits >> 23u) & 0xffu;
+    let fraction = bits & 0x7fffffu;
+    if at >= size || (bits << 1u) == 0u {
+        return;
+    }
+    if exponent == 0xffu {
+        atomicOr(&{{ buffer }}[first + {{ limbs }}u], select(3u, 1u << is_negative, fraction == 0u));
+        return;
+    }
+    let mantissa = fraction | (u32(exponent != 0u) << 23u);
+    let place = max(exponent, 1u) - 1u;
+    let limb = place >> 5u;
+    var low = mantissa << (place & 31u);
+    var rest = (mantissa >> 1u) >> (31u - (place & 31u));
+    if is_negative != 0u {
+        rest = 0u - rest - u32(low != 0u);
+        low = 0u - low;
+    }
+    rest += u32(atomicAdd(&{{ buffer }}[first + limb], low) > ~low);
+    // FXC allows no loop whose end depends on an atomic's result.
+{% for step in range(1, limbs) %}
+    if rest == 0u || limb + {{ step }}u == {{ limbs }}u {
+        return;
+    }
+    rest = u32(atomicAdd(&{{ buffer }}[first + limb + {{ step }}u], rest) > ~rest) - (rest >> 31u);
+{% endfor %}
+}
+{% else %}
+var<storage, read_write> {{ buffer }}: array<{{ "atomic<%s>" % type if source.outputs[loop.index0] in source.atomic else type }}>;
 fn wt_place{{ loop.index0 }}(at: u32) -> u32 {
     let size = params.out{{ loop.index0 }}_size;
     return select(params.out{{ loop.index0 }}_spare, wt_entry * size + at{{ " - params.first_thread" if cut_outputs[loop.index0] }}, at < size);
 }
+{% endif %}
 {% endfor %}
 
 // The user's header.
 {{ source.header }}
 
-fn wt_body(wt_entry: u32, i: u32{{ ", workgroup_index: u32, local_index: u32" if source.workgroup_size }}) {
+fn wt_body(
+    wt_entry: u32, i: u32,
+    {{ "workgroup_index: u32, local_index: u32," if source.workgroup_size }}
+    {{ "global_id: vec3<u32>, grid_dims: vec3<u32>," if source.has_grid }}
+    {{ "workgroup_id: vec3<u32>, local_id: vec3<u32>," if source.has_grid and source.workgroup_size }}
+) {
 {% for name in source.inputs %}
     let {{ name }}_size = params.in{{ loop.index0 }}_size;
 {% endfor %}
@@ -40,6 +83,13 @@ fn wt_body(wt_entry: u32, i: u32{{ ", workgroup_index: u32, local_index: u32" if
 // The user's body.
 {{ source.body }}
 }
+
+{% if source.has_grid %}
+fn wt_id(index: u32, dims: vec3<u32>) -> vec3<u32> {
+    let row = index / dims.x;
+    return vec3(index % dims.x, row % dims.y, row / dims.y);
+}
+{% endif %}
 
 {% if source.workgroup_size %}
 // WGSL promises that workgroup memory starts as zeros, but Mesa leaves old contents in it.
@@ -59,7 +109,21 @@ fn run(thread: u32) {
     let entry = thread / params.threads_each;
     let first = thread - entry * params.threads_each{{ " + params.first_thread" if in_pieces }};
     wt_entry = entry;
+{% if source.has_grid %}
+    let dims = vec3(params.grid_x, params.grid_y, params.grid_z);
+{% endif %}
+{% if source.has_grid and source.workgroup_size %}
+    let tile = vec3<u32>({{ source.tile | join(", ") }});
+    let index = first / {{ workgroup }}u;
+    let tile_id = wt_id(index, dims / tile);
+    let local = wt_id(member, tile);
+    let id = tile_id * tile + local;
+    wt_body(entry, id.x + dims.x * (id.y + dims.y * id.z), index, member, id, dims, tile_id, local);
+{% elif source.has_grid %}
+    wt_body(entry, first, wt_id(first, dims), dims);
+{% else %}
     wt_body(entry, first{{ " + member, first / %du, member" % workgroup if source.workgroup_size }});
+{% endif %}
 {% if source.reports_cut %}
     // Once Mesa 22 has used up its iterations, every later loop ends after one.
     var turns = 0u;

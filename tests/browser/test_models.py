@@ -128,12 +128,12 @@ def test_dtypes_constants_and_odd_results(page, tmp_path):
 
 def test_convolution_attention_and_a_kernel_of_ones_own(page, tmp_path):
     convolve, norm = nn.Conv2d(2, 8, 3, padding=1), nn.LayerNorm(8)
-    double = wt.kernel("out[i] = 2.0 * x[i];", ["x"])
+    double = wt.kernel("atomicAdd(&out[i / 2u], x[i / 2u]);", ["x"], atomic=["out"])
 
     def function(images):
         tokens = norm(convolve(images).flatten(2).transpose(1, 2)).unsqueeze(1)
         mixed = F.scaled_dot_product_attention(tokens, tokens, tokens, is_causal=True)
-        return double(mixed.detach(), out=mixed).cumsum(2) / 36
+        return double(mixed.detach(), out=mixed, threads=(2, mixed.numel())).cumsum(2) / 36
 
     images = wt.randn(2, 2, 6, 6)
     assert_matches(exported(page, tmp_path, function, images)(images), function(images))

@@ -164,7 +164,7 @@ def test_bad_calls(axpy, histogram):
         (TypeError, "beta", lambda: axpy(x, x, alpha=1, beta=2, out=x)),
         (ValueError, "-1", lambda: axpy(x, x, alpha=1, out=x, threads=-1)),
         (ValueError, "-1", lambda: axpy(x, x, alpha=1, out=((-1,), wt.float32))),
-        (TypeError, "int32", lambda: histogram(x.int(), counts=x)),
+        (TypeError, "int32", lambda: histogram(x.int(), counts=x.bool())),
         (wt.OutOfMemoryError, "", lambda: axpy(x, x, alpha=1, out=((10**12,), wt.float32))),
     ]:
         with pytest.raises(error, match=word or None):

@@ -14,6 +14,7 @@ from wgtensor.dtypes import DType, as_dtype, bool_, int32, int64, scalar_dtype
 from wgtensor.errors import called_op, error, named, named_as
 from wgtensor.gpu import device as devices
 from wgtensor.gpu.faults import Site
+from wgtensor.kernels.layout import Shape
 from wgtensor.kernels.user import Source
 from wgtensor.ops.arguments import as_scalar, int_of, shape_of, value_as, value_of
 from wgtensor.primitives.elementwise import apply, cast
@@ -24,6 +25,7 @@ from wgtensor.tensor import Tensor
 _RESERVED = ("i", "threads", "params")
 _RESERVED_IN_WORKGROUPS = ("local_index", "workgroup_index")
 _LARGEST_WORKGROUP = 256  # That every WebGPU device offers.
+_SIZES = tuple, list
 _FLAG = Spec((1,), int32)
 _CUT_SHORT = (
     "the driver ended the kernel's loops early, after 65,535 iterations among neighbouring "
@@ -41,13 +43,14 @@ def kernel(
     atomic: Sequence[str] = (),
     header: str = "",
     name: str = "kernel",
-    workgroup_size: int | None = None,
+    workgroup_size: int | Sequence[int] | None = None,
 ) -> Callable[..., Any]:
     """A function that runs the WGSL `body` once for each `i` below `threads`.
 
     In the body, `x[j]` is a tensor's element in row-major order and `x_size` is its count. Out of
     range, a read gives 0 and a write is dropped. Outputs start as zeros, and those in `atomic`
-    are int32, for `atomicAdd(&out[j], v)`. `header` may define functions and constants.
+    are for `atomicAdd(&out[j], v)`, which adds floats exactly.
+    `header` may define functions and constants.
     The body sees halves as `f32`, all integers as `i32`, and a bool element as `u32`.
 
     The function takes the inputs in order or by name, and the rest by name: the scalars, each
@@ -56,6 +59,9 @@ def kernel(
 
     `var<workgroup>` and barriers need `workgroup_size`, of which `threads` must be a multiple.
     The body then also has `workgroup_index` and `local_index`.
+
+    Both may be sizes along x, y and z. The body then has the vectors `global_id` and `grid_dims`
+    and, in workgroups, `workgroup_id` and `local_id`.
 
     >>> scale = wt.kernel("out[i] = alpha * x[i];", ["x"], ["out"], {"alpha": float})
     >>> x = wt.tensor([1.0, 2.0])
@@ -68,11 +74,11 @@ def kernel(
     source = Source(
         name, body, header, _names(inputs), _names(outputs), tuple(dtypes), _names(atomic)
     )
-    source = source._replace(workgroup_size=_checked_size(workgroup_size, source))
+    source = source._replace(tile=_checked_tile(workgroup_size, source))
     expected = _checked_names(source)
     has_loop = source.has_loop
 
-    def call(*args: Any, threads: int | None = None, **kwargs: Any) -> Any:
+    def call(*args: Any, threads: int | Sequence[int] | None = None, **kwargs: Any) -> Any:
         given = dict(zip(source.inputs, args, strict=False)) | kwargs
         if len(given) != len(args) + len(kwargs) or given.keys() != set(expected):
             raise error(
@@ -84,14 +90,14 @@ def kernel(
         specs = tuple(
             _output_spec(each, given[each], each in source.atomic) for each in source.outputs
         )
-        count = prod(specs[0].shape) if threads is None else int_of(threads, "threads", low=0)
-        if (size := source.workgroup_size) and count % size:
-            raise error(
-                ValueError,
-                f"{count} threads do not fill workgroups of {size}; "
-                f"give threads={count + -count % size}",
-            )
-        kernel = UserKernel(source, specs, count)
+        grid = _checked_grid(prod(specs[0].shape) if threads is None else threads, source.tile)
+        summed = tuple(
+            each
+            for each, spec in zip(source.outputs, specs, strict=True)
+            if each in source.atomic and spec.dtype.is_floating_point
+        )
+        has_grid = isinstance(threads, _SIZES) or isinstance(workgroup_size, _SIZES)
+        kernel = UserKernel(source._replace(summed=summed, has_grid=has_grid), specs, grid)
         # Only software drivers are known to cap a shader's loops.
         may_be_cut = has_loop and devices.get().info.kind == "software"
         written = _unless_cut_short(kernel, operands) if may_be_cut else bind(kernel, *operands)
@@ -105,19 +111,40 @@ def kernel(
 
 def _unless_cut_short(kernel: UserKernel, operands: Sequence[Value]) -> Sequence[Value]:
     source = kernel.source._replace(outputs=(*kernel.source.outputs, "wt_cut"), reports_cut=True)
-    *written, is_cut = bind(UserKernel(source, (*kernel.outputs, _FLAG), kernel.threads), *operands)
+    *written, is_cut = bind(UserKernel(source, (*kernel.outputs, _FLAG), kernel.grid), *operands)
     bind(Check(Site(RuntimeError, f"{called_op()}: {_CUT_SHORT}"), 0, 1), is_cut)
     return written
 
 
-def _checked_size(given: int | None, source: Source) -> int:
+def _along_xyz(given: Any, name: str, low: int) -> Shape:
+    sizes = given if isinstance(given, _SIZES) else [given]
+    if not 1 <= len(sizes) <= 3:
+        raise error(ValueError, f"{name} takes 1 to 3 sizes, not {len(sizes)}")
+    return tuple(int_of(size, name, low=low) for size in sizes) + (1,) * (3 - len(sizes))
+
+
+def _checked_tile(given: int | Sequence[int] | None, source: Source) -> Shape:
     if given is None:
         if source.cooperates:
             raise error(ValueError, "workgroup memory and barriers need a workgroup_size")
-        return 0
-    if (size := int_of(given, "workgroup_size", low=1)) > _LARGEST_WORKGROUP:
+        return ()
+    if (size := prod(tile := _along_xyz(given, "workgroup_size", 1))) > _LARGEST_WORKGROUP:
         raise error(ValueError, f"workgroup_size must be at most {_LARGEST_WORKGROUP}, not {size}")
-    return size
+    return tile
+
+
+def _checked_grid(threads: Any, tile: Shape) -> Shape:
+    grid = _along_xyz(threads, "threads", 0)
+    filled = tuple(count + -count % size for count, size in zip(grid, tile, strict=False))
+    if not tile or filled == grid:
+        return grid
+    if prod(tile[1:]) > 1 and not isinstance(threads, _SIZES):
+        raise error(ValueError, f"workgroups of {tile} need threads=(along x, along y, ...)")
+    rank = max(axis + 1 for axis, size in enumerate(filled) if size != 1)
+    shown, size, enough = (x[:rank] if rank > 1 else x[0] for x in (grid, tile, filled))
+    raise error(
+        ValueError, f"{shown} threads do not fill workgroups of {size}; give threads={enough}"
+    )
 
 
 def _names(names: Sequence[str]) -> tuple[str, ...]:
@@ -182,6 +209,7 @@ def _output_spec(name: str, given: Any, is_atomic: bool) -> Spec:
             TypeError, f"the output {name} must be (shape, dtype) or a tensor, not {given!r}"
         )
     spec = Spec(shape_of(given[0]), as_dtype(given[1]))
-    if is_atomic and _word_dtype(spec.dtype) is not int32:
-        raise error(TypeError, f"the atomic output {name} must be int32, not {spec.dtype.name}")
+    if is_atomic and _word_dtype(spec.dtype) is not int32 and not spec.dtype.is_floating_point:
+        problem = f"must be int32 or a float, not {spec.dtype.name}"
+        raise error(TypeError, f"the atomic output {name} {problem}")
     return spec

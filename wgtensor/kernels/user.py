@@ -12,6 +12,7 @@ from wgtensor.dtypes import DType, bool_, float32, int32, int64
 from wgtensor.errors import OutOfMemoryError, error
 from wgtensor.gpu import device as devices
 from wgtensor.gpu.shaders import ShaderError, remove_from_dump
+from wgtensor.kernels import exact_sums
 from wgtensor.kernels.access import Access
 from wgtensor.kernels.array import Array, from_bits
 from wgtensor.kernels.elementwise import copy, fill
@@ -22,7 +23,7 @@ from wgtensor.kernels.splitting import Limit, capacity, fits, pieces
 from wgtensor.kernels.work import FUNCTION, SCATTERED_WORD
 
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
-_BRACKET = re.compile(r"(?<![\w.])(\w+)[ \t]*\[|\[|\]")
+_BRACKET = re.compile(r"(?<![\w.])(atomicAdd\s*\(\s*&\s*)?(\w+)[ \t]*\[|\[|\]")
 _LOOP = re.compile(r"\b(for|while|loop)\b")
 _COOPERATION = re.compile(r"<\s*workgroup\s*>|\b(workgroup|storage)(Barrier|UniformLoad)\b")
 _SHARED = re.compile(r"\bvar\s*<\s*workgroup\s*>\s*(\w+)\s*:([^;]+);")
@@ -40,8 +41,14 @@ class Source(NamedTuple):
     outputs: tuple[str, ...]
     scalars: tuple[str, ...]
     atomic: tuple[str, ...]
-    workgroup_size: int = 0  # Unless it is stated, threads share nothing.
+    tile: Shape = ()  # A workgroup's threads along x, y and z. Without it, threads share nothing.
+    summed: tuple[str, ...] = ()  # The atomic outputs that are floats.
+    has_grid: bool = False  # Whether the body is told its place along x, y and z.
     reports_cut: bool = False  # Whether the last output is a flag for loops that ended early.
+
+    @property
+    def workgroup_size(self) -> int:
+        return prod(self.tile) if self.tile else 0
 
     @property
     def code(self) -> str:
@@ -68,14 +75,14 @@ def run(
     source: Source,
     operands: Sequence[Array],
     outputs: Sequence[tuple[Shape, DType]],
-    threads: int,
+    grid: Shape,
     batch: Shape,
 ) -> list[Expr]:
     """The operands are the inputs, then the scalars. Each has the leading axes `batch`.
 
     The body writes whole words, so an output of another width is converted afterwards.
     """
-    entries, device = prod(batch), devices.get()
+    entries, threads, device = prod(batch), prod(grid), devices.get()
     require_countable((entries, threads))
     needed = len(outputs) + sum(x.buffer is not None for x in operands)
     if needed > (limit := device.max_bindings):
@@ -83,22 +90,38 @@ def run(
             ValueError, f"{needed} tensors pass the adapter's limit of {limit} for one kernel"
         )
     operands = [x if fits(x) or x.layout.size > capacity(x.dtype) else copy(x) for x in operands]
-    largest = max(prod(shape) for shape, _ in outputs)
-    if int32.itemsize * (entries * largest + 1) > device.max_binding or not all(
+    words = _words(source, outputs)
+    if int32.itemsize * (entries * max(words) + 1) > device.max_binding or not all(
         map(fits, operands)
     ):
         if entries > 1:
-            return _by_entries(source, operands, outputs, threads, batch)
-        return _by_threads(source, operands, outputs, threads, batch)
+            return _by_entries(source, operands, outputs, grid, batch)
+        return _by_threads(source, operands, outputs, grid, batch)
     inputs = [_Bound(x, prod(x.shape[len(batch) :])) for x in operands]
     written = [
-        _Bound(_zeros(entries * prod(shape), dtype), prod(shape)) for shape, dtype in outputs
+        _Bound(_zeros(entries * count, dtype), prod(shape))
+        for count, (shape, dtype) in zip(words, outputs, strict=True)
     ]
-    _launch(source, inputs, written, [dtype for _, dtype in outputs], threads, batch)
+    _launch(source, inputs, written, [dtype for _, dtype in outputs], grid, batch)
+    return _results(source, [each.array for each in written], outputs, batch)
+
+
+def _words(source: Source, outputs: Sequence[tuple[Shape, DType]]) -> list[int]:
+    """For one batch entry of each output."""
     return [
-        converted(each.array.seen_as(row_major(batch + shape)), dtype)
-        for each, (shape, dtype) in zip(written, outputs, strict=True)
+        prod(shape) * (exact_sums.WORDS if name in source.summed else 1)
+        for name, (shape, _) in zip(source.outputs, outputs, strict=True)
     ]
+
+
+def _results(
+    source: Source, written: Sequence[Array], outputs: Sequence[tuple[Shape, DType]], batch: Shape
+) -> list[Expr]:
+    results = []
+    for name, x, (shape, dtype) in zip(source.outputs, written, outputs, strict=True):
+        elements = exact_sums.rounded(x, prod(batch + shape)) if name in source.summed else x
+        results.append(converted(elements.seen_as(row_major(batch + shape)), dtype))
+    return results
 
 
 def _zeros(count: int, dtype: DType) -> Array:
@@ -110,14 +133,16 @@ def _by_entries(
     source: Source,
     operands: Sequence[Array],
     outputs: Sequence[tuple[Shape, DType]],
-    threads: int,
+    grid: Shape,
     batch: Shape,
 ) -> list[Expr]:
     """Batch entries share nothing, so any body can run on a few at a time."""
-    sizes = [prod(x.shape[len(batch) :]) for x in operands] + [prod(x) + 1 for x, _ in outputs]
+    sizes = [prod(x.shape[len(batch) :]) for x in operands] + [
+        x + 1 for x in _words(source, outputs)
+    ]
     results = [empty(batch + shape, dtype) for shape, dtype in outputs]
     for piece in pieces(batch, limits=[Limit(range(len(batch)), capacity(int64) // max(sizes))]):
-        parts = run(source, [piece.of(x) for x in operands], outputs, threads, piece.shape)
+        parts = run(source, [piece.of(x) for x in operands], outputs, grid, piece.shape)
         for result, part in zip(results, parts, strict=True):
             fill([piece.of(result)], [part])
     return list(results)
@@ -127,21 +152,24 @@ def _by_threads(
     source: Source,
     operands: Sequence[Array],
     outputs: Sequence[tuple[Shape, DType]],
-    threads: int,
+    grid: Shape,
     batch: Shape,
 ) -> list[Expr]:
     """Run a range of `i` at a time. A tensor too large to bind gives only that range of its own."""
     sizes, dtypes = [prod(shape) for shape, _ in outputs], [dtype for _, dtype in outputs]
-    is_cut = [int32.itemsize * (size + 1) > devices.get().max_binding for size in sizes]
+    words, threads = _words(source, outputs), prod(grid)
+    is_cut = [int32.itemsize * (count + 1) > devices.get().max_binding for count in words]
     names = [name for name, x in zip(source.inputs, operands, strict=False) if not fits(x)]
     for name in names + [name for name, cut in zip(source.outputs, is_cut, strict=True) if cut]:
         _require_own_elements(source, name)
     wholes = [x if fits(x) else _flat(x) for x in operands]
     results = [
-        copy(from_bits(0, dtype, (size,))) if cut else _zeros(size, dtype)
-        for size, dtype, cut in zip(sizes, dtypes, is_cut, strict=True)
+        copy(from_bits(0, dtype, (count,))) if cut else _zeros(count, dtype)
+        for count, dtype, cut in zip(words, dtypes, is_cut, strict=True)
     ]
-    group = source.workgroup_size or 1
+    # Tiles cover a range of `i` only by whole rows, or whole layers, of the grid.
+    last = max([axis for axis, size in enumerate(source.tile) if size > 1], default=0)
+    group = max(1, prod(grid[:last]) * prod(source.tile[last:]))
     step = max(1, (capacity(int64) - 1) // group) * group
     for first in range(0, threads, step):
         count = min(step, threads - first)
@@ -155,20 +183,23 @@ def _by_threads(
             _Bound(_zeros(count, result.dtype), size, True) if cut else _Bound(result, size)
             for result, size, cut in zip(results, sizes, is_cut, strict=True)
         ]
-        _launch(source, inputs, written, dtypes, count, batch, first)
+        _launch(source, inputs, written, dtypes, grid, batch, (first, count))
         for result, each in zip(results, written, strict=True):
             if each.is_cut:
                 target = _stretch(result, first, count)
                 fill(
                     [target], [converted(each.array.seen_as(row_major(target.shape)), result.dtype)]
                 )
-    return [
-        converted(result.seen_as(row_major(batch + shape)), dtype)
-        for result, (shape, dtype) in zip(results, outputs, strict=True)
-    ]
+    return _results(source, results, outputs, batch)
 
 
 def _require_own_elements(source: Source, name: str) -> None:
+    if name in source.summed:
+        raise error(
+            OutOfMemoryError,
+            f"the sums of {name} take {int32.itemsize * exact_sums.WORDS} bytes each, and pass the "
+            f"adapter's binding limit of {devices.get().max_binding:,} bytes; sum a part at a time",
+        )
     body, header = _COMMENT.sub(" ", source.body), _COMMENT.sub(" ", source.header)
     subscript = rf"(?<![\w.]){name}[ \t]*\["
     elsewhere = re.search(subscript + r"(?!\s*i\s*\])", body) or re.search(subscript, header)
@@ -197,12 +228,14 @@ def _launch(
     inputs: Sequence[_Bound],
     outputs: Sequence[_Bound],
     dtypes: Sequence[DType],
-    threads: int,
+    grid: Shape,
     batch: Shape,
-    first: int | None = None,
+    piece: tuple[int, int] | None = None,
 ) -> None:
-    entries = prod(batch)
+    """A piece is its first thread, and how many it has."""
+    entries, (first, threads) = prod(batch), piece or (None, prod(grid))
     arguments: dict[str, Any] = {"threads_each": threads, "first_thread": first}
+    arguments |= zip(("grid_x", "grid_y", "grid_z"), grid, strict=True)
     accessors = []
     for number, (array, size, _) in enumerate(inputs):
         ranks = (len(batch), len(array.shape) - len(batch))
@@ -221,6 +254,7 @@ def _launch(
         ),
         "output_types": tuple(_type(dtype, True) for dtype in dtypes),
         "clearing": _clearing(source),
+        "limbs": exact_sums.LIMBS,
         "in_pieces": first is not None,
         "cut_inputs": tuple(x.is_cut for x in inputs),
         "cut_outputs": tuple(x.is_cut for x in outputs),
@@ -237,7 +271,8 @@ def _launch(
 @functools.lru_cache(maxsize=256)
 def _work(source: Source) -> int:
     """A guess at one thread's work, from the text alone. It cannot know how long a loop runs."""
-    once = source.code.count("[") * SCATTERED_WORD + source.code.count(";") * FUNCTION
+    words = source.code.count("[") * (exact_sums.LIMBS if source.summed else 1)
+    once = words * SCATTERED_WORD + source.code.count(";") * FUNCTION
     return once * _ASSUMED_ITERATIONS if source.has_loop else once
 
 
@@ -276,9 +311,16 @@ def _rewritten(source: Source) -> Source:
     def replace(match: re.Match[str]) -> str:
         if match[0] == "]":
             return closings.pop() if closings else "]"
-        opening, closing = openings.get(match[1], (match[0], "]"))
+        adding, name = match[1] or "", match[2]
+        if name in source.summed:
+            if not adding:
+                use = f"atomicAdd(&{name}[j], value);"
+                raise error(ValueError, f"an atomic float output can be used only in {use}")
+            closings.append(")")
+            return f"wt_add{source.outputs.index(name)}(u32(" + "\n" * adding.count("\n")
+        opening, closing = openings.get(name, (match[0].removeprefix(adding), "]"))
         closings.append(closing)
-        return opening
+        return adding + opening
 
     def rewrite(text: str) -> str:
         return _BRACKET.sub(replace, _COMMENT.sub(lambda m: " " + "\n" * m[0].count("\n"), text))

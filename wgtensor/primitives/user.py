@@ -20,14 +20,14 @@ from wgtensor.primitives.views import all_mapped
 class UserKernel(MultiPrimitive):
     source: user.Source
     outputs: tuple[Spec, ...]  # Of one batch entry.
-    threads: int
+    grid: Shape  # The threads along x, y and z.
     batch_shape: Shape = ()
 
     def specs(self, *operands: Typed) -> Sequence[Spec]:
         return [Spec(self.batch_shape + shape, dtype) for shape, dtype in self.outputs]
 
     def run(self, *operands: Array) -> Sequence[Expr]:
-        return user.run(self.source, operands, self.outputs, self.threads, self.batch_shape)
+        return user.run(self.source, operands, self.outputs, self.grid, self.batch_shape)
 
     def gradients(
         self, wanted: Sequence[bool], gs: Sequence[Value | None], outs: Sequence[Any], *_: Any

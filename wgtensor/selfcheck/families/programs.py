@@ -127,3 +127,8 @@ def user_kernels() -> Iterator[Case]:
     ids = ids_below(10, LONG)
     histogram = partial(count, out=((10,), wt.int32), threads=LONG)
     yield Case("atomic histogram", histogram, [ids], np.bincount(ids))
+    deposit = wt.kernel("atomicAdd(&out[ids[i]], x[i]);", ["ids", "x"], atomic=["out"])
+    sums = partial(deposit, out=((10,), wt.float32), threads=3 * LONG)
+    huge = np.full(LONG, 1e30, np.float32)  # Any rounding on the way would lose the ones.
+    terms = np.concatenate([huge, -np.ones_like(huge), -huge])
+    yield Case("exact float sums", sums, [np.tile(ids, 3), terms], -np.bincount(ids).astype("f4"))
