@@ -1,4 +1,6 @@
-"""Names that every docstring example may use without importing them."""
+"""What every docstring example may take for granted."""
+
+import contextlib
 
 import numpy as np
 import pytest
@@ -9,3 +11,11 @@ def _doctest_names(doctest_namespace):
     import wgtensor as wt
 
     doctest_namespace.update(wt=wt, np=np)
+
+
+@pytest.fixture(autouse=True)
+def _short_floats_in_examples(request):
+    """The last digits of a function such as `exp` depend on the driver."""
+    is_example = isinstance(request.node, pytest.DoctestItem)
+    with np.printoptions(precision=4) if is_example else contextlib.nullcontext():
+        yield

@@ -59,6 +59,8 @@ class DType:
     def numpy(self) -> np.dtype[Any]:
         return _numpy_dtype(self.name)
 
+    dtype = numpy  # NumPy looks for this name, as in `np.zeros(3, x.dtype)`.
+
     def __repr__(self) -> str:
         return f"wgtensor.{self.name}"
 
@@ -94,7 +96,14 @@ def as_dtype(dtype: object) -> DType:
         return dtype
     if dtype is bool or dtype is int or dtype is float:
         return scalar_dtype(dtype())
+    if is_dtype(dtype) and (name := np.dtype(dtype).name) in DTYPES:  # type: ignore[call-overload]
+        return DTYPES[name]
     raise unsupported_dtype(dtype)
+
+
+def is_dtype(x: object) -> bool:
+    """Whether it is one of ours or of NumPy's."""
+    return isinstance(x, (DType, np.dtype)) or (isinstance(x, type) and issubclass(x, np.generic))
 
 
 def unsupported_dtype(dtype: object) -> TypeError:

@@ -8,6 +8,7 @@ from wgtensor import ops
 from wgtensor.dtypes import DType
 from wgtensor.errors import error, named
 from wgtensor.ops.arguments import Dims, TensorLike, axes_of, float_tensor, one_of
+from wgtensor.ops.declaration import with_numpy_spellings
 from wgtensor.ops.halves import in_float32
 from wgtensor.tensor import Tensor
 
@@ -15,6 +16,7 @@ __all__ = ["cross", "norm", "vector_norm"]
 
 
 @named
+@with_numpy_spellings
 def vector_norm(
     x: TensorLike,
     ord: float = 2,
@@ -34,6 +36,7 @@ def vector_norm(
 
 
 @named
+@with_numpy_spellings
 @in_float32
 def norm(
     input: TensorLike,
@@ -71,6 +74,7 @@ def norm(
 
 
 @named
+@with_numpy_spellings
 def cross(input: TensorLike, other: TensorLike, *, dim: int = -1) -> Tensor:
     """The cross product along `dim`. The other dims broadcast.
 

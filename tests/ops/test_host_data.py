@@ -134,7 +134,7 @@ def test_ragged_list_and_rank_nine_are_refused():
 
 def test_asking_for_another_dtype_names_those_there_are():
     x = wt.ones(1)
-    for ask in (lambda: wt.tensor([1], dtype=wt.float64), lambda: x.to(np.int8), x.double):
+    for ask in (lambda: wt.tensor([1], dtype=wt.float64), lambda: x.to(np.uint16), x.double):
         with pytest.raises(TypeError) as raised:
             ask()
         assert all(name in str(raised.value) for name in ("float32", "int32", "bool"))

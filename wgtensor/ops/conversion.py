@@ -38,6 +38,7 @@ from wgtensor.ops.arguments import (
     value_of,
 )
 from wgtensor.ops.declaration import op
+from wgtensor.ops.numpy_functions import array_function
 from wgtensor.ops.ufuncs import array_ufunc
 from wgtensor.primitives.elementwise import apply, cast
 from wgtensor.transforms.history import detached
@@ -172,7 +173,7 @@ def _converter(name: str, dtype: DType) -> Callable[[ConversionMethods], Tensor]
 
 class ConversionMethods(GradientMethods):
     __slots__ = ()
-    __array_ufunc__ = array_ufunc
+    __array_ufunc__, __array_function__ = array_ufunc, array_function
 
     nelement = numel
 
@@ -287,6 +288,8 @@ class ConversionMethods(GradientMethods):
         array([0, 1])
         """
         return to_host(self._value())
+
+    to_numpy = numpy  # Matplotlib asks for this, and would otherwise read element by element.
 
     @named
     def __dlpack__(

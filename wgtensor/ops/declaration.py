@@ -7,13 +7,14 @@ Editors and type checkers read the `.pyi` beside each, which `python -m scripts.
 from __future__ import annotations
 
 import functools
+import inspect
 import operator as python_operators
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, ParamSpec, Protocol, overload
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, ParamSpec, Protocol, cast, overload
 
 from wgtensor.cells.base import wrap
 from wgtensor.cells.cell import write_lock
-from wgtensor.errors import FunctionT, named
+from wgtensor.errors import FunctionT, error, named
 from wgtensor.ops.inplace import PlannedScatter, write
 
 if TYPE_CHECKING:
@@ -65,7 +66,7 @@ def op(
     """
 
     def declare(body: Function) -> Function:
-        name = body.__name__
+        name, body = body.__name__, with_numpy_spellings(body)
         function = named(_completed(body) if scatters else body)
         if export:
             EXPORTS[name] = function
@@ -82,6 +83,26 @@ def op(
         return function
 
     return declare
+
+
+def with_numpy_spellings(body: FunctionT) -> FunctionT:
+    """Let it take `axis=` for `dim=`, and `keepdims=` for `keepdim=`, as PyTorch's ops do."""
+    code = inspect.unwrap(body).__code__
+    parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    dim = "dims" if body.__name__ in ("flip", "roll") else "dim"
+    if dim not in parameters:
+        return body
+    spellings = {"axis": dim} | ({"keepdims": "keepdim"} if "keepdim" in parameters else {})
+
+    @functools.wraps(body)
+    def respelled(*args: Any, **kwargs: Any) -> Any:
+        for theirs in spellings.keys() & kwargs if kwargs else ():
+            if spellings[theirs] in kwargs:
+                raise error(TypeError, f"got both {theirs}= and {spellings[theirs]}=")
+            kwargs[spellings[theirs]] = kwargs.pop(theirs)
+        return body(*args, **kwargs)
+
+    return cast(FunctionT, respelled)
 
 
 def _completed(plan: Function) -> Function:

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 from math import prod
+from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 
 from wgtensor.cells.gradients import GradientMethods
 from wgtensor.cells.host import to_host
 from wgtensor.core.value import Value
 from wgtensor.dtypes import bool_, float32, int64
 from wgtensor.errors import named
-from wgtensor.primitives.elementwise import widened
 from wgtensor.primitives.views import concatenate, narrow
 from wgtensor.transforms.batching import Batched
 from wgtensor.transforms.history import detached
 
 REPR_EDGE = 3
 REPR_THRESHOLD = 1000
+NUMPY_DEFAULTS = 8, "maxprec"  # They show 8 decimals, which cuts digits off a small number.
+HALF_DIGITS = 5  # Enough to tell any two apart.
 
 
 class PrintingMethods(GradientMethods):
@@ -56,11 +59,23 @@ def _formatted(value: Value) -> str:
                 narrow(value, axis, size - REPR_EDGE, REPR_EDGE),
             )
             value = concatenate(edges, axis)
+    options = np.get_printoptions()
+    is_default = (options["precision"], options["floatmode"]) == NUMPY_DEFAULTS
     return np.array2string(
-        to_host(widened(value)),
-        precision=4,
+        _shortest(to_host(value)) if value.dtype.is_half else to_host(value),
+        floatmode="unique" if is_default else None,
         separator=", ",
         prefix="tensor(",
         threshold=0 if summarised else REPR_THRESHOLD,
         edgeitems=REPR_EDGE,
     )
+
+
+def _shortest(halves: npt.NDArray[Any]) -> npt.NDArray[Any]:
+    """For each, the float32 of fewest digits that rounds to it. NumPy lacks that for bfloat16."""
+    exact = found = halves.astype(np.float32)
+    with np.errstate(over="ignore"):
+        for digits in range(HALF_DIGITS, 0, -1):
+            short = np.char.mod(f"%.{digits}g", exact).astype(np.float32)
+            found = np.where(short.astype(halves.dtype) == halves, short, found)
+    return found

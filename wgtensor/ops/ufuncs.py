@@ -53,8 +53,8 @@ def array_ufunc(self: TensorBase, ufunc: np.ufunc, method: str, *args: Any, **kw
             f"{ufunc.__name__}: a NumPy array cannot take a tensor's gradient; "
             "detach() the tensor, or write x = array + tensor"
         )
-    return getattr(ufunc, method)(*map(_read, args), **{k: _read(x) for k, x in kwargs.items()})
+    return getattr(ufunc, method)(*map(read, args), **{k: read(x) for k, x in kwargs.items()})
 
 
-def _read(x: Any) -> Any:
+def read(x: Any) -> Any:
     return np.asarray(x) if isinstance(x, TensorBase) else x

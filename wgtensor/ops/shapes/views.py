@@ -12,7 +12,7 @@ from wgtensor.core.modes import call_in_grad_mode
 from wgtensor.core.primitive import bind
 from wgtensor.core.state import is_grad_enabled
 from wgtensor.core.value import Value
-from wgtensor.dtypes import DType, bool_
+from wgtensor.dtypes import DType, as_dtype, bool_, is_dtype
 from wgtensor.errors import error, named
 from wgtensor.interrupts import uninterrupted
 from wgtensor.kernels.launch import require_countable
@@ -309,10 +309,10 @@ class ViewMethods(TensorBase):
         >>> wt.arange(6).view(2, -1).shape
         (2, 3)
         """
-        if len(shape) == 1 and isinstance(shape[0], DType):
-            if shape[0] is self._dtype:
+        if len(shape) == 1 and is_dtype(shape[0]):
+            if (dtype := as_dtype(shape[0])) is self._dtype:
                 return self._detached()
-            cell = BitsCell(self, shape[0], _reinterpreted)
+            cell = BitsCell(self, dtype, _reinterpreted)
             view = None if self._is_writable() else View(row_major(cell.shape), (), 0, True)
             return assemble(cell, view, cell.shape, cell.dtype)
         new = _inferred(shape, self._shape)

@@ -1,0 +1,105 @@
+"""What NumPy's functions other than ufuncs do with a tensor.
+
+Left to itself, NumPy would call a method of the same name, which has PyTorch's meaning: `max` gives
+indices too, `var` has a correction, and `nonzero` gives one matrix.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Collection, Mapping
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from wgtensor.cells.base import TensorBase
+from wgtensor.dtypes import DTYPES, uint8
+from wgtensor.errors import named_as
+from wgtensor.ops.ufuncs import read
+
+Function = Callable[..., Any]
+
+_WRITERS = {np.copyto, np.put, np.put_along_axis, np.putmask, np.place, np.fill_diagonal}
+_ANY_ARRAY = np.empty(0)
+_signature = functools.cache(inspect.signature)
+
+
+def _axes(x: Any, axis: Any) -> tuple[int, ...]:
+    return tuple(range(x.ndim)) if axis is None else axis if isinstance(axis, tuple) else (axis,)
+
+
+def _reduce(
+    name: str, x: Any, axis: Any = None, keepdims: bool = False, dtype: Any = None, **options: Any
+) -> Any:
+    if not (axes := _axes(x, axis)):  # PyTorch would take that for all of them.
+        x, axes, keepdims = x.unsqueeze(-1), (-1,), False
+    if name in ("mean", "std", "var"):
+        floats = x.to(dtype or x.dtype) if dtype or x.is_floating_point() else x.float()
+        return getattr(floats, name)(axes, keepdim=bool(keepdims), **options)
+    if name in ("any", "all") and x.dtype is uint8:  # PyTorch would keep that dtype.
+        x = x.bool()
+    return getattr(x, name)(axes, bool(keepdims), **({} if dtype is None else {"dtype": dtype}))
+
+
+def _spread(name: str, x: Any, ddof: float = 0, **options: Any) -> Any:
+    return _reduce(name, x, correction=ddof, **options)
+
+
+def _select(name: str, x: Any, axis: Any = None, keepdims: bool = False) -> Any:
+    return getattr(x, name)(axis, bool(keepdims))
+
+
+def _scan(name: str, x: Any, axis: Any = None, dtype: Any = None) -> Any:
+    if axis is None or not x.ndim:
+        x, axis = x.flatten(), axis or 0
+    return getattr(x, name)(axis, dtype=dtype)
+
+
+def _size(name: str, x: Any, axis: Any = None) -> int:
+    return int(prod(map(x.size, _axes(x, axis))))
+
+
+# Names, what calls the method for them, and the options that this takes.
+_FAMILIES: list[tuple[str, Function, str]] = [
+    ("sum prod mean", _reduce, "axis keepdims dtype"),
+    ("max amax min amin any all", _reduce, "axis keepdims"),
+    ("std var", _spread, "axis keepdims dtype ddof"),
+    ("argmax argmin", _select, "axis keepdims"),
+    ("cumsum cumprod", _scan, "axis dtype"),
+    ("size", _size, "axis"),
+    ("shape", lambda _, x: tuple(x.shape), ""),
+    ("ndim", lambda _, x: x.ndim, ""),
+]
+_ON_DEVICE = {
+    getattr(np, name): ({"max": "amax", "min": "amin"}.get(name, name), call, set(options.split()))
+    for names, call, options in _FAMILIES
+    for name in names.split()
+}
+
+
+def array_function(
+    self: TensorBase,
+    function: Function,
+    types: Collection[type],
+    args: tuple[Any, ...],
+    kwargs: Mapping[str, Any],
+) -> Any:
+    """Reductions run on the device. All else reads the tensors, and runs in NumPy."""
+    if not all(issubclass(each, (TensorBase, np.ndarray)) for each in types):
+        return NotImplemented
+    if function in _ON_DEVICE:
+        name, call, known = _ON_DEVICE[function]
+        signature = _signature(function)
+        given = signature.bind(*args, **kwargs).arguments
+        x = given.pop("a")
+        options = {key: y for key, y in given.items() if y is not signature.parameters[key].default}
+        if options.keys() <= known and np.dtype(options.get("dtype", "f4")).name in DTYPES:
+            return named_as(function.__name__)(call)(name, x, **options)
+    if function in _WRITERS and (not args or isinstance(args[0], TensorBase)):
+        return NotImplemented  # NumPy could only write to a copy.
+    # NumPy reads the later arguments itself, and refuses a tensor where one of them is `out`.
+    args = (*map(read, args[:1]), *args[1:])
+    kwargs = {key: x if key == "out" else read(x) for key, x in kwargs.items()}
+    return _ANY_ARRAY.__array_function__(function, (np.ndarray,), args, kwargs)
