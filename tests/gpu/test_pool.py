@@ -179,6 +179,24 @@ def test_a_past_peak_is_freed_unless_a_cap_allows_it(monkeypatch, cap, kept):
     assert (empty.stats().misses, empty.recent_peak()) == (25, KIB)
 
 
+def test_a_past_peak_is_freed_though_a_plan_keeps_to_a_newer_block(monkeypatch):
+    monkeypatch.setattr(pool, "PERIOD", 100)
+    empty, habits = pool_without_memory(), pool.Habits()
+    peak = [empty.take(256 * MIB) for _ in range(24)]
+    for _ in range(150):
+        empty.take(256 * MIB, habits, 0)
+        empty.take(KIB, habits, 1)
+        peak.clear()
+    assert empty.stats().cached_bytes <= GIB + KIB
+    assert empty.stats().misses == 26
+
+
+def test_habits_forget_the_blocks_that_a_slot_has_left():
+    empty, habits = pool_without_memory(), pool.Habits()
+    kept = [empty.take(4, habits, 0) for _ in range(10)]
+    assert habits.claims == {kept[-1].block.key: 1}
+
+
 def recycled_words():
     wt.ones(1000, dtype=wt.int32)
     opened = device.get()

@@ -16,12 +16,12 @@ from wgtensor.dtypes import WORD_MASK
 from wgtensor.gpu import device as devices
 from wgtensor.gpu.buffer import Binding, Block, Buffer, Window
 from wgtensor.gpu.grid import Grid
+from wgtensor.gpu.pool import Habits
 from wgtensor.symbols import applied
 
 if TYPE_CHECKING:
     from wgtensor.gpu.context import Device
     from wgtensor.gpu.pipelines import Pipeline
-    from wgtensor.gpu.pool import Habits
 
 SMALL_SCRATCH = 2**13  # Bytes.
 MOST_IDLE = 8  # Small buffers that wait in a plan's head for their next use.
@@ -249,9 +249,8 @@ def planned_from(
     written = [x for x in outputs if x not in recording.inputs or x in recording.overwritten]
     checked = tuple([slots[buffer] for buffer in (record, *written)]) if has_checks else None
     head, tail = tuple(steps[:start]), tuple(steps[start:])
-    spare, is_long = (None,) * (count - given), len(steps) >= LONG_PLAN
-    plan = Plan(spare, head, tuple(reserved), tail, overwritten, checked, {} if is_long else None)
-    return plan, slots
+    spare, habits = (None,) * (count - given), Habits() if len(steps) >= LONG_PLAN else None
+    return Plan(spare, head, tuple(reserved), tail, overwritten, checked, habits), slots
 
 
 def _step(

@@ -20,7 +20,7 @@ import os
 import sys
 import weakref
 from bisect import bisect_left, insort
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable
 from operator import attrgetter
 from pathlib import Path
@@ -39,8 +39,6 @@ ALLOWED_PER_BUCKET = 1024
 # By the adapter's kind. The rest is for the system and for the program's own data.
 HOST_SHARES = {"software": 1 / 2, "integrated": 2 / 3}
 CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-
-Habits = dict[int, int]  # For each slot of a plan, the key of the block that it had last.
 
 _seniority = attrgetter("key")
 
@@ -61,6 +59,24 @@ class Stats(NamedTuple):
     peak_bytes: int
     hits: int
     misses: int
+
+
+class Habits:
+    """The blocks that the slots of a plan had last, by their keys."""
+
+    __slots__ = ("claims", "keys")
+
+    def __init__(self) -> None:
+        self.keys: dict[int, int] = {}  # By slot.
+        self.claims: Counter[int] = Counter()  # How many slots have each key.
+
+    def change(self, slot: int, key: int) -> None:
+        if (old := self.keys.get(slot)) is not None:
+            self.claims[old] -= 1
+            if self.claims[old] <= 0:
+                del self.claims[old]
+        self.keys[slot] = key
+        self.claims[key] += 1
 
 
 def default_limits(kind: str) -> Limits:
@@ -127,14 +143,15 @@ class Pool:
             self._collect()
         size = SMALLEST_CLASS if nbytes <= SMALLEST_CLASS else self._cached_size_class(nbytes)
         bucket = self._buckets[size]
-        place = _usual_place(bucket, habits, slot) if habits and bucket else -1
+        usual = habits.keys.get(slot) if habits else None
+        place = _usual_place(bucket, usual, habits) if habits and bucket else -1
         if bucket and place is not None:
             block = bucket.pop(place)
             self._cached -= size
         else:
             block = self._new_block(size)
-        if habits is not None:
-            habits[slot] = block.key
+        if habits and block.key != usual:
+            habits.change(slot, block.key)
         buffer = Buffer(block, nbytes, nbytes > self._max_binding)
         self._lent[weakref.ref(buffer, self._note_return)] = block
         self._active += size
@@ -191,7 +208,7 @@ class Pool:
         needed = self._active + size
         room = 2 * max(needed, self.recent_peak()) + self._allowance()[0] - needed
         while self._cached > room:
-            self._free_least_used(min(filter(None, self._buckets.values()), key=_oldest_release))
+            self._evict(min(filter(None, self._buckets.values()), key=_oldest_release), 0)
         block = self._create(size)
         self._misses += 1
         return block
@@ -207,16 +224,18 @@ class Pool:
         self._last_period_peak, self._period_peak = self._period_peak, self._active
         allowed_bytes, allowed_per_bucket = self._allowance()
         for bucket in sorted(filter(None, self._buckets.values()), key=_oldest_release):
-            while (
-                bucket
-                and bucket[0].released <= self._requests - PERIOD
-                and (self._cached > allowed_bytes or len(bucket) > allowed_per_bucket)
+            place = 0
+            while place < len(bucket) and (
+                self._cached > allowed_bytes or len(bucket) > allowed_per_bucket
             ):
-                self._free_least_used(bucket)
+                if bucket[place].released <= self._requests - PERIOD:
+                    self._evict(bucket, place)
+                else:
+                    place += 1  # A plan's habits keep new blocks busy while older ones lie idle.
 
-    def _free_least_used(self, bucket: list[Block]) -> None:
-        block = bucket[0]
-        del bucket[0]  # Unlike a call, this gives Ctrl-C no chance to come before the next line.
+    def _evict(self, bucket: list[Block], place: int) -> None:
+        block = bucket[place]
+        del bucket[place]  # Unlike a call, this lets no Ctrl-C come before the next line.
         self._cached -= block.size
         self._free(block)
 
@@ -255,15 +274,14 @@ def _oldest_release(bucket: list[Block]) -> int:
     return bucket[0].released
 
 
-def _usual_place(bucket: list[Block], habits: Habits, slot: int) -> int | None:
+def _usual_place(bucket: list[Block], usual: int | None, habits: Habits) -> int | None:
     """Where a slot's block is, or else one that it can do with. None asks for a new block."""
-    if slot not in habits:
+    if usual is None:
         return -1
-    place = bisect_left(bucket, habits[slot], key=_seniority)
-    if place < len(bucket) and bucket[place].key == habits[slot]:
+    place = bisect_left(bucket, usual, key=_seniority)
+    if place < len(bucket) and bucket[place].key == usual:
         return place
     # To take another slot's block would make that one take a third's, and so on through the plan.
     # Only a small block is worth making to avoid that.
-    claimed = set(habits.values())
-    unclaimed = (place for place, block in enumerate(bucket) if block.key not in claimed)
+    unclaimed = (place for place, block in enumerate(bucket) if block.key not in habits.claims)
     return next(unclaimed, None if bucket[0].size == SMALLEST_CLASS else 0)
