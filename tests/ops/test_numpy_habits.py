@@ -71,6 +71,7 @@ def test_other_reductions_and_options():
     x = wt.tensor(DATA)
     for call in [
         *(np.argmax, np.cumsum, lambda x: np.cumprod(x, 1), lambda x: np.std(x, 1, None, None, 1)),
+        *(lambda x: np.cumsum(x, dtype="f4"), lambda x: np.var(x, dtype="float32")),
         *(lambda x: np.argmin(x, keepdims=True), lambda x: np.argmax(a=x, axis=-2)),
         *(lambda x: np.sum(x > 0, dtype=np.float32), lambda x: np.cumsum(x[0, 0, 0])),
     ]:
@@ -80,6 +81,15 @@ def test_other_reductions_and_options():
     assert not cost.readbacks
     with pytest.raises(IndexError, match="sum: "):
         np.sum(x, axis=3)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_the_spread_of_large_integers_keeps_their_differences(dtype):
+    ends = np.iinfo(dtype).min, np.iinfo(dtype).max
+    data = np.array([1_700_000_000 + np.array([1, 2, 4]), [*ends, 0], [-5, 0, 2]], dtype)
+    for function in (np.std, np.var):
+        found = function(wt.tensor(data), axis=1).numpy()
+        np.testing.assert_allclose(found, function(data, axis=1), rtol=1e-5)
 
 
 def test_reductions_have_gradients_and_map():
@@ -93,12 +103,13 @@ def test_all_else_runs_in_numpy():
         *(lambda x: np.concatenate([x, DATA]), lambda x: np.where(DATA > 0, x, 0)),
         *(lambda x: np.sum(x, dtype=np.longdouble), lambda x: np.max(x, initial=9)),
         *(lambda x: np.mean(x, where=x > 0), lambda x: np.sum(x, 0, out=np.empty((3, 4), "f4"))),
+        *(np.nan_to_num, lambda x: np.mean(x * 100, 0, int)),
         *(lambda x: np.moveaxis(x, 0, -1), lambda x: np.clip(a=x, a_min=0, a_max=1)),
     ]:
         found, expected = call(wt.tensor(DATA)), call(DATA)
         assert type(found) is type(expected)
         np.testing.assert_array_equal(found, expected)
-    np.copyto(copy := np.empty_like(DATA), wt.tensor(DATA))
+    np.copyto(dst=(copy := np.empty_like(DATA)), src=wt.tensor(DATA))
     np.testing.assert_array_equal(copy, DATA)
 
 
@@ -107,6 +118,8 @@ def test_a_write_that_would_be_lost_raises():
     for call in [
         *(lambda: np.copyto(x, 1), lambda: np.fill_diagonal(a=x, val=1), lambda: np.put(x, 0, 1)),
         *(lambda: np.putmask(x, ones > 0, 1), lambda: np.place(x, ones > 0, 1)),
+        *(lambda: np.nan_to_num(x, False), lambda: np.nan_to_num(x=x, copy=False)),
+        *(lambda: np.copyto(dst=x, src=1), lambda: np.place(arr=x, mask=ones > 0, vals=1)),
         *(lambda: np.clip(ones, 0, 1, x), lambda: np.dot(ones, ones, out=x)),
         *(lambda: np.sum(ones, 0, out=x[0]), lambda: np.cumsum(x, 0, None, x)),
     ]:

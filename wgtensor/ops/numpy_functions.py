@@ -15,13 +15,14 @@ from typing import Any
 import numpy as np
 
 from wgtensor.cells.base import TensorBase
-from wgtensor.dtypes import DTYPES, uint8
+from wgtensor.dtypes import DTYPES, int32, int64, uint8
 from wgtensor.errors import named_as
 from wgtensor.ops.ufuncs import read
 
 Function = Callable[..., Any]
 
 _WRITERS = {np.copyto, np.put, np.put_along_axis, np.putmask, np.place, np.fill_diagonal}
+_AVERAGES = "mean", "std", "var"
 _ANY_ARRAY = np.empty(0)
 _signature = functools.cache(inspect.signature)
 
@@ -35,12 +36,20 @@ def _reduce(
 ) -> Any:
     if not (axes := _axes(x, axis)):  # PyTorch would take that for all of them.
         x, axes, keepdims = x.unsqueeze(-1), (-1,), False
-    if name in ("mean", "std", "var"):
+    if name in _AVERAGES:
+        if name != "mean" and x.dtype in (int32, int64) and x.numel():
+            x = _centred(x.long(), axes)
         floats = x.to(dtype or x.dtype) if dtype or x.is_floating_point() else x.float()
         return getattr(floats, name)(axes, keepdim=bool(keepdims), **options)
     if name in ("any", "all") and x.dtype is uint8:  # PyTorch would keep that dtype.
         x = x.bool()
     return getattr(x, name)(axes, bool(keepdims), **({} if dtype is None else {"dtype": dtype}))
+
+
+def _centred(x: Any, axes: tuple[int, ...]) -> Any:
+    """Less the middle of its range. As float32, large integers would lose their differences."""
+    lowest, highest = x.amin(axes, True), x.amax(axes, True)
+    return x - ((lowest >> 1) + (highest >> 1) + (highest & 1))  # This cannot overflow.
 
 
 def _spread(name: str, x: Any, ddof: float = 0, **options: Any) -> Any:
@@ -79,6 +88,16 @@ _ON_DEVICE = {
 }
 
 
+def _written(function: Function, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
+    """The argument that the call changes, other than `out`."""
+    if function is np.nan_to_num:
+        given = _signature(function).bind(*args, **kwargs).arguments
+        return None if given.get("copy", True) else given["x"]
+    if function not in _WRITERS:
+        return None
+    return args[0] if args else kwargs.get("dst", kwargs.get("a", kwargs.get("arr")))
+
+
 def array_function(
     self: TensorBase,
     function: Function,
@@ -95,9 +114,11 @@ def array_function(
         given = signature.bind(*args, **kwargs).arguments
         x = given.pop("a")
         options = {key: y for key, y in given.items() if y is not signature.parameters[key].default}
-        if options.keys() <= known and np.dtype(options.get("dtype", "f4")).name in DTYPES:
+        dtype = DTYPES.get(np.dtype(options.get("dtype", "f4")).name)
+        if options.keys() <= known and dtype and (dtype.is_floating_point or name not in _AVERAGES):
+            options |= {"dtype": dtype} if "dtype" in options else {}
             return named_as(function.__name__)(call)(name, x, **options)
-    if function in _WRITERS and (not args or isinstance(args[0], TensorBase)):
+    if isinstance(_written(function, args, kwargs), TensorBase):
         return NotImplemented  # NumPy could only write to a copy.
     # NumPy reads the later arguments itself, and refuses a tensor where one of them is `out`.
     args = (*map(read, args[:1]), *args[1:])
