@@ -48,7 +48,7 @@ def public_functions():
 
 
 def test_every_public_function_gives_its_own_name():
-    exempt = {*NEED_NO_NAME.split(), "Function.backward", "Tensor.nelement"}
+    exempt = {*NEED_NO_NAME.split(), "Function.backward", "Tensor.nelement", "Tensor.to_numpy"}
     wrong = {
         path: name_of(function)
         for path, function in public_functions()

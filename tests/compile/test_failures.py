@@ -140,10 +140,10 @@ def test_a_failure_at_any_allocation_changes_nothing_though_the_plan_writes_in_p
     for allowed in itertools.count():
         requests = itertools.count()
 
-        def failing(nbytes, allowed=allowed, requests=requests):
+        def failing(*arguments, allowed=allowed, requests=requests):
             if next(requests) == allowed:
                 raise wt.OutOfMemoryError("planted")
-            return allocate(nbytes)
+            return allocate(*arguments)
 
         try:
             with monkeypatch.context() as patch:

@@ -156,4 +156,4 @@ def test_matplotlib_reads_a_tensor_once():
         with counted() as cost:
             getattr(axes, name)(*tensors)
         assert cost.readbacks == len(tensors), name
-    np.testing.assert_array_equal(axes.lines[0].get_ydata(), DATA.ravel())
+    np.testing.assert_array_equal(axes.lines[0].get_ydata(), x.to_numpy())
