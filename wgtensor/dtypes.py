@@ -61,6 +61,14 @@ class DType:
 
     dtype = numpy  # NumPy looks for this name, as in `np.zeros(3, x.dtype)`.
 
+    def __eq__(self, other: object) -> bool:
+        """NumPy finds its dtype equal to this one, so this one must agree."""
+        if type(other) is DType:
+            return self is other
+        return self.numpy == other if is_dtype(other) else NotImplemented
+
+    __hash__ = object.__hash__
+
     def __repr__(self) -> str:
         return f"wgtensor.{self.name}"
 

@@ -45,6 +45,8 @@ def test_dtypes_serve_both_ways():
     assert wt.tensor([2], np.bool_).dtype is wt.bool
     assert x.view(np.int32).tolist() == [0x3F800000] * 2
     assert np.zeros(2, x.char().dtype).dtype == np.int8
+    assert x.dtype == np.float32 and x.dtype == np.dtype("f4") and np.dtype("f4") == x.dtype
+    assert x.dtype not in (np.float64, np.int32, np.dtype("f2"), wt.float16, None)
     for lacking in (np.uint32, np.dtype("U1"), np.floating):
         with pytest.raises(TypeError, match="zeros: "):
             wt.zeros(2, dtype=lacking)
