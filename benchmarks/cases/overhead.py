@@ -61,7 +61,7 @@ def readback():
         return Contender(run, lambda: None, lambda found: found[-1:], [data])
 
     contenders = {WGTENSOR: in_wgtensor, "raw wgpu": lambda: raw.readbacks(data, READS)}
-    ratios, counts = [Ratio(WGTENSOR, "raw wgpu")], dict.fromkeys(contenders, READS)
+    ratios, counts = [Ratio(WGTENSOR, "raw wgpu", 2)], dict.fromkeys(contenders, READS)
     return Case("reading 16 floats back", contenders, ratios, ops_per_call=counts)
 
 
