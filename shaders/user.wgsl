@@ -45,7 +45,7 @@ fn wt_add{{ loop.index0 }}(at: u32, value: f32) {
         low = 0u - low;
     }
     rest += u32(atomicAdd(&{{ buffer }}[first + limb], low) > ~low);
-    // FXC allows no loop whose end depends on an atomic's result.
+    // A loop here would spend the iterations that Mesa 22 allows the body's own.
 {% for step in range(1, limbs) %}
     if rest == 0u || limb + {{ step }}u == {{ limbs }}u {
         return;

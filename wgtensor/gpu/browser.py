@@ -33,7 +33,7 @@ class Browser(Device):
         key = (name, *variant.values())
         if key not in self._pipelines:
             shader = shaders.build(name, variant, immediate_bytes=0)
-            pipeline = self._pipelines[key] = Pipeline(name, shader, None, None)
+            pipeline = self._pipelines[key] = Pipeline(name, name, shader, None, None)
             self.code[pipeline] = shader.code
         return self._pipelines[key]
 

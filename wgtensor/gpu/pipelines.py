@@ -23,8 +23,10 @@ _key_of = attrgetter("key")
 class Pipeline:
     """A compiled shader, with the names of its buffers and parameters in their order."""
 
-    def __init__(self, name: str, shader: shaders.Shader, raw: Any, layout: Any) -> None:
-        self.template = self.name = name  # A user's kernel is then given a name of its own.
+    def __init__(
+        self, template: str, name: str, shader: shaders.Shader, raw: Any, layout: Any
+    ) -> None:
+        self.template, self.name = template, name  # They differ for a user's kernel.
         self.raw = raw
         self.layout = layout
         self.buffers = shader.buffers
@@ -115,9 +117,7 @@ class Pipelines:
             if native.is_device_lost(failure) or native.is_out_of_memory(failure):
                 raise  # Here, wgpu gives up the device for either.
             raise shaders.ShaderError(str(failure), shader.code) from None
-        pipeline = Pipeline(name, shader, raw, layout)
-        pipeline.name = str(variant.get("label", name))
-        return pipeline
+        return Pipeline(name, str(variant.get("label", name)), shader, raw, layout)
 
     def _layout(self, buffers: list[dict[str, Any]]) -> Any:
         entries = [

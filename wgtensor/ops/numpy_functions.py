@@ -82,7 +82,11 @@ _FAMILIES: list[tuple[str, Function, str]] = [
     ("ndim", lambda _, x: x.ndim, ""),
 ]
 _ON_DEVICE = {
-    getattr(np, name): ({"max": "amax", "min": "amin"}.get(name, name), call, set(options.split()))
+    getattr(np, name): (
+        {"max": "amax", "min": "amin"}.get(name, name),
+        named_as(name)(call),
+        set(options.split()),
+    )
     for names, call, options in _FAMILIES
     for name in names.split()
 }
@@ -117,7 +121,7 @@ def array_function(
         dtype = DTYPES.get(np.dtype(options.get("dtype", "f4")).name)
         if options.keys() <= known and dtype and (dtype.is_floating_point or name not in _AVERAGES):
             options |= {"dtype": dtype} if "dtype" in options else {}
-            return named_as(function.__name__)(call)(name, x, **options)
+            return call(name, x, **options)
     if isinstance(_written(function, args, kwargs), TensorBase):
         return NotImplemented  # NumPy could only write to a copy.
     # NumPy reads the later arguments itself, and refuses a tensor where one of them is `out`.
