@@ -53,37 +53,44 @@ fn pack(words: vec4<u32>) -> Quad { return words; }
 {% endif %}
 {% endmacro %}
 
-{# `combine` on raw bits, and `combine_lanes` on an array of words, of which an int64 takes two. The
-   array's type is written out, because naga takes an alias of an array for a type of its own, which
-   strict compilers refuse. #}
+{# The words in an element of `type`, and the type of its raw bits. #}
+{% set width = {"i64": 2, "f64": 2, "c64": 2, "c128": 4}.get(type | default(""), 1) %}
+{% set bits = "u32" if width == 1 else "vec%d<u32>" % width %}
+
+{# The bits of element `n` in an array of words. #}
+{% macro element(words, n) %}
+{% if width == 1 %}{{ words }}[{{ n }}]{% else %}vec{{ width }}({% for word in range(width) %}{{ words }}[{{ n * width + word }}], {% endfor %}){% endif %}
+{% endmacro %}
+
+{# An element's words, each followed by a comma. #}
+{% macro words_of(element) %}
+{% if width == 1 %}{{ element }}, {% else %}{% for word in "xyzw"[:width] %}{{ element }}.{{ word }}, {% endfor %}{% endif %}
+{% endmacro %}
+
+{# `combine` on raw bits, and `combine_lanes` on an array of words. The array's type is written out,
+   because naga takes an alias of an array for a type of its own, which strict compilers refuse. #}
 {% macro combining(lanes) %}
-{% set words = lanes * (2 if type == "i64" else 1) %}
-{% if type == "i64" %}
-fn combine(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> { return {{ combine }}_i64(a, b); }
-fn combine_lanes(a: array<u32, {{ words }}>, b: array<u32, {{ words }}>) -> array<u32, {{ words }}> {
-{% for n in range(0, words, 2) %}
-    let pair{{ n }} = combine(vec2(a[{{ n }}], a[{{ n + 1 }}]), vec2(b[{{ n }}], b[{{ n + 1 }}]));
-{% endfor %}
-    return array<u32, {{ words }}>({% for n in range(0, words, 2) %}pair{{ n }}.x, pair{{ n }}.y, {% endfor %});
-}
-{% else %}
-fn combine(a: u32, b: u32) -> u32 {
-{% if type == "bool" %}
+{% set words = lanes * width %}
+fn combine(a: {{ bits }}, b: {{ bits }}) -> {{ bits }} {
+{% if width > 1 %}
+    return {{ combine }}_{{ type }}(a, b);
+{% elif type == "bool" %}
     return u32({{ combine }}_bool(a != 0u, b != 0u));
 {% else %}
     return bitcast<u32>({{ combine }}_{{ type }}(bitcast<{{ type }}>(a), bitcast<{{ type }}>(b)));
 {% endif %}
 }
 fn combine_lanes(a: array<u32, {{ words }}>, b: array<u32, {{ words }}>) -> array<u32, {{ words }}> {
-    return array<u32, {{ words }}>({% for n in range(lanes) %}combine(a[{{ n }}], b[{{ n }}]), {% endfor %});
+{% for n in range(lanes) %}
+    let lane{{ n }} = combine({{ element("a", n) }}, {{ element("b", n) }});
+{% endfor %}
+    return array<u32, {{ words }}>({% for n in range(lanes) %}{{ words_of("lane%d" % n) }}{% endfor %});
 }
-{% endif %}
 {% endmacro %}
 
 {# The value in each lane that `combine` leaves unchanged. #}
 {% macro identities(lanes) %}
-{% set words = lanes * (2 if type == "i64" else 1) %}
-array<u32, {{ words }}>({{ ("params.identity, params.identity_high, " if type == "i64" else "params.identity, ") * lanes }})
+array<u32, {{ lanes * width }}>({% for _ in range(lanes) %}params.identity, {% for word in range(1, width) %}params.identity_word{{ word }}, {% endfor %}{% endfor %})
 {%- endmacro %}
 
 {# Defines `running_total(value, member)`: the sum of the values of a whole workgroup, up to one's own. #}

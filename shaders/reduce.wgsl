@@ -10,21 +10,18 @@
 {{ entry.quads() }}
 {{ entry.combining(lanes) }}
 {% if spreads %}
-var<private> supplied0: {{ "vec2<u32>" if type == "i64" else "u32" }};
+var<private> supplied0: {{ entry.bits }};
 var<private> supplied1: u32;
 {% endif %}
 {{ accessors }}
 {% if along_lanes %}
-{{ team.joining("across_team", "vec2<u32>" if type == "i64" else "u32", "combine") }}
+{{ team.joining("across_team", entry.bits, "combine") }}
 {% else %}
-{{ team.joining("across_team", "array<u32, %d>" % (lanes * (2 if type == "i64" else 1)), "combine_lanes") }}
+{{ team.joining("across_team", "array<u32, %d>" % (lanes * entry.width), "combine_lanes") }}
 {% endif %}
 
-{% macro lane(n) -%}
-{{ "vec2(total[%d], total[%d])" % (2 * n, 2 * n + 1) if type == "i64" else "total[%d]" % n }}
-{%- endmacro %}
 {% macro paired(first, count) -%}
-{{ lane(first) if count == 1 else "combine(%s, %s)" % (paired(first, count // 2), paired(first + count // 2, count // 2)) }}
+{{ entry.element("total", first) if count == 1 else "combine(%s, %s)" % (paired(first, count // 2), paired(first + count // 2, count // 2)) }}
 {%- endmacro %}
 
 fn run(unit: u32, rank: u32, is_real: bool) {
@@ -39,7 +36,7 @@ fn run(unit: u32, rank: u32, is_real: bool) {
     let end = min(params.steps, (chunk + 1u) * params.span);
     for (var step = chunk * params.span + rank; step < end; step += {{ team.size if loaded == 1 else "%du" % loaded }}) {
         let words = source(kept, step * {{ lanes if along_lanes else 1 }}u);
-{% set width = lanes * (2 if type == "i64" else 1) %}
+{% set width = lanes * entry.width %}
 {% for first in range(0, loaded * width, width) %}
         total = combine_lanes(total, array({% for n in range(width) %}words[{{ first + n }}], {% endfor %}));
 {% endfor %}
@@ -54,7 +51,7 @@ fn run(unit: u32, rank: u32, is_real: bool) {
 {% else %}
     if is_real && rank == 0u {
 {% if along_lanes %}
-        sink(unit, array({{ "joined.x, joined.y" if type == "i64" else "joined" }}));
+        sink(unit, array({{ entry.words_of("joined") }}));
 {% else %}
         sink(unit * {{ lanes }}u, joined);
 {% endif %}

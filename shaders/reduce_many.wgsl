@@ -7,7 +7,7 @@ var<private> supplied0: vec4<u32>;
 {% for slot in range(slots) %}
 var<storage, read> input{{ slot }}: array<Quad>;
 {% endfor %}
-{% set bits = "vec2<u32>" if type == "i64" else "u32" %}
+{% set bits = entry.bits %}
 var<storage, read_write> partials: array<{{ bits }}>;
 {{ accessors }}
 {{ entry.combining(1) }}
@@ -27,8 +27,7 @@ fn run(unit: u32, rank: u32, is_real: bool) {
 {% endfor %}
         let words = formula(0u);
 {% for lane in range(4) %}
-{% set term = "vec2(words[%d], words[%d])" % (2 * lane, 2 * lane + 1) if type == "i64" else "words[%d]" % lane %}
-        total = combine(total, select({{ bits }}(0u), {{ term }}, 4u * at + {{ lane }}u < size));
+        total = combine(total, select({{ bits }}(0u), {{ entry.element("words", lane) }}, 4u * at + {{ lane }}u < size));
 {% endfor %}
     }
     total = across_team(total);

@@ -3,11 +3,11 @@
 {% if combine == "recurrence" %}
 // A run of steps y -> a * y + b. Its factor is a mantissa and an exponent, since the product of
 // a chunk's factors can overflow where y never does.
-struct State { mantissa: f32, exponent: i32, b: f32, restarts: u32 }
+struct State { mantissa: N, b: N, exponent: i32, restarts: u32 }
 
-fn state_of(words: array<u32, 3>) -> State {
-    let a = bitcast<f32>(words[0]);
-    return State(mantissa_of(a), exponent_of(a), bitcast<f32>(words[1]), words[2]);
+fn state_of(words: array<u32, {{ 2 * entry.width + 1 }}>) -> State {
+    let a = bitcast<N>({{ entry.element("words", 0) }});
+    return State(mantissa_N(a), bitcast<N>({{ entry.element("words", 1) }}), exponent_N(a), words[{{ 2 * entry.width }}]);
 }
 
 fn join(first: State, second: State) -> State {
@@ -15,23 +15,18 @@ fn join(first: State, second: State) -> State {
         return second;
     }
     // Before a restart, a zero `b` means that there is no such term: it must not meet an infinity.
-    let absent = first.restarts == 0u && is_zero(first.b);
-    let scaled = times_power_of_two(second.mantissa * first.b, second.exponent);
-    let factor = first.mantissa * second.mantissa;
-    let exponent = clamp(first.exponent + second.exponent + exponent_of(factor), -0x1000000, 0x1000000);
-    return State(mantissa_of(factor), exponent, select(scaled, 0.0, absent) + second.b, first.restarts);
+    let absent = first.restarts == 0u && is_zero_N(first.b);
+    let scaled = N`times_power_of_two(second.mantissa * first.b, second.exponent)`;
+    let factor = N`first.mantissa * second.mantissa`;
+    let exponent = clamp(first.exponent + second.exponent + exponent_N(factor), -0x1000000, 0x1000000);
+    return State(mantissa_N(factor), N`(0 if absent else scaled) + second.b`, exponent, first.restarts);
 }
 
-fn word_of(state: State) -> u32 { return bitcast<u32>(state.b); }
+fn word_of(state: State) -> {{ entry.bits }} { return bitcast<{{ entry.bits }}>(state.b); }
 {% else %}
 {{ entry.combining(1) }}
-{% if type == "i64" %}
-alias State = vec2<u32>;
-fn state_of(words: array<u32, 2>) -> State { return vec2(words[0], words[1]); }
-{% else %}
-alias State = u32;
-fn state_of(words: array<u32, 1>) -> State { return words[0]; }
-{% endif %}
+alias State = {{ entry.bits }};
+fn state_of(words: array<u32, {{ entry.width }}>) -> State { return {{ entry.element("words", 0) }}; }
 fn join(first: State, second: State) -> State { return combine(first, second); }
 fn word_of(state: State) -> State { return state; }
 {% endif %}

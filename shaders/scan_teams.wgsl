@@ -34,7 +34,7 @@ fn run(unit: u32, rank: u32, is_real: bool) {
 {% elif combine == "recurrence" %}
         let next{{ n }} = state_of(array(words[{{ n }}], words[{{ n + 4 }}], words[{{ n + 8 }}]));
 {% else %}
-        let next{{ n }} = state_of(array({{ "words[%d], words[%d]" % (2 * n, 2 * n + 1) if type == "i64" else "words[%d]" % n }}));
+        let next{{ n }} = state_of(array({% for word in range(entry.width) %}words[{{ n * entry.width + word }}], {% endfor %}));
 {% endif %}
 {% endfor %}
         var state0 = next0;

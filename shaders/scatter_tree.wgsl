@@ -29,7 +29,7 @@ fn run(thread: u32) {
 {% for n in range(words if lanes == 1 else 0) %}
     tree[at * {{ words }}u + {{ n }}u] = total[{{ n }}];
 {% endfor %}
-{% for quad in range(words // 4) %}
+{% for quad in range(0 if lanes == 1 else words // 4) %}
     tree[at * {{ words // 4 }}u + {{ quad }}u] = pack(vec4({% for n in range(4) %}total[{{ 4 * quad + n }}], {% endfor %}));
 {% endfor %}
 }

@@ -15,9 +15,20 @@ from wgtensor.autograd import (
 )
 from wgtensor.compiling import compile
 from wgtensor.dtypes import DType as dtype
-from wgtensor.dtypes import bfloat16, float16, float32, int8, int16, int32, int64, uint8
+from wgtensor.dtypes import (
+    bfloat16,
+    complex64,
+    complex128,
+    float16,
+    float32,
+    float64,
+    int8,
+    int16,
+    int32,
+    int64,
+    uint8,
+)
 from wgtensor.dtypes import bool_ as bool
-from wgtensor.dtypes import unsupported_dtype as _unsupported_dtype
 from wgtensor.errors import DeviceLostError, NoAdapterError, OutOfMemoryError
 from wgtensor.exchange import copy_to_wgpu, from_dlpack, from_wgpu
 from wgtensor.exporting import export
@@ -47,6 +58,9 @@ __version__ = "0.3.0"
 
 _register_old_paths()
 
+cdouble = complex128
+cfloat = complex64
+double = float64
 float = float32
 half = float16
 int = int32
@@ -64,16 +78,22 @@ __all__ = [
     "autograd",
     "bfloat16",
     "bool",
+    "cdouble",
+    "cfloat",
     "compile",
     "compiler",
+    "complex64",
+    "complex128",
     "copy_to_wgpu",
     "counters",
+    "double",
     "dtype",
     "enable_grad",
     "export",
     "float",
     "float16",
     "float32",
+    "float64",
     "from_dlpack",
     "from_wgpu",
     "func",
@@ -108,13 +128,7 @@ __all__ = [
 __all__ += ops.__all__
 
 
-class _NoSuchDTypeError(AttributeError, TypeError):
-    """An `AttributeError`, so that `hasattr` works, and the `TypeError` of any bad dtype."""
-
-
 def __getattr__(name: str) -> _Any:
     if name in ("distributed", "testing"):
         return _importlib.import_module(f"wgtensor.{name}")
-    if name in ("float64", "double"):
-        raise _NoSuchDTypeError(*_unsupported_dtype(name).args)
     raise AttributeError(f"module 'wgtensor' has no attribute {name!r}")

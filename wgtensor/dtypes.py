@@ -13,14 +13,16 @@ from wgtensor.errors import error
 from wgtensor.symbols import Symbol, applied
 
 Scalar = bool | int | float
+Number = Scalar | complex
+NUMBERS = (int, float, complex)
 
 INT_MIN = -(2**31)
 INT_MAX = 2**31 - 1
 WORD_MASK = 0xFFFFFFFF
 
-BOOLEAN, INTEGER, FLOATING = range(3)  # The kinds. Mixed operands take the highest.
+BOOLEAN, INTEGER, FLOATING, COMPLEX = range(4)  # The kinds. Mixed operands take the highest.
 
-_FLOAT = struct.Struct("<f")
+_FLOAT, _DOUBLE = struct.Struct("<f"), struct.Struct("<d")
 
 
 class DType:
@@ -35,11 +37,13 @@ class DType:
 
     __slots__ = (
         *("name", "kind", "itemsize", "words", "compute", "wgsl", "lowest", "highest"),
-        *("is_floating_point", "is_half", "is_signed"),
+        *("is_floating_point", "is_complex", "is_inexact", "is_half", "is_wide", "is_signed"),
+        "real",
     )
-    is_complex = False
 
-    def __init__(self, name: str, kind: int, itemsize: int, compute: DType | str) -> None:
+    def __init__(
+        self, name: str, kind: int, itemsize: int, compute: DType | str, real: DType | None = None
+    ) -> None:
         """`compute` is a wider dtype, or else the suffix of this one's functions in WGSL."""
         self.name = name
         self.kind = kind
@@ -48,18 +52,28 @@ class DType:
         self.compute: DType = self if isinstance(compute, str) else compute
         self.wgsl: str = compute if isinstance(compute, str) else compute.wgsl
         self.is_floating_point = kind == FLOATING
+        self.is_complex = kind == COMPLEX
+        self.is_inexact = kind >= FLOATING  # These can have gradients.
         self.is_half = kind == FLOATING and itemsize == 2
+        self.is_wide = self.is_inexact and itemsize > 4  # WGSL has no arithmetic for these.
+        self.real: DType = real or self  # That of a complex number's parts.
         self.is_signed = name not in ("bool", "uint8")
         count = 2 if kind == BOOLEAN else 256**itemsize
         first = -count // 2 if self.is_signed else 0
-        self.lowest: Any = -math.inf if kind == FLOATING else first
-        self.highest: Any = math.inf if kind == FLOATING else first + count - 1
+        self.lowest: Any = -math.inf if self.is_inexact else first
+        self.highest: Any = math.inf if self.is_inexact else first + count - 1
 
     @property
     def numpy(self) -> np.dtype[Any]:
         return _numpy_dtype(self.name)
 
     dtype = numpy  # NumPy looks for this name, as in `np.zeros(3, x.dtype)`.
+
+    def to_real(self) -> DType:
+        return self.real
+
+    def to_complex(self) -> DType:
+        return complex128 if self.real is float64 else complex64
 
     def __eq__(self, other: object) -> bool:
         """NumPy finds its dtype equal to this one, so this one must agree."""
@@ -92,17 +106,23 @@ int16 = DType("int16", INTEGER, 2, int32)
 float32 = DType("float32", FLOATING, 4, "f32")
 float16 = DType("float16", FLOATING, 2, float32)
 bfloat16 = DType("bfloat16", FLOATING, 2, float32)
+float64 = DType("float64", FLOATING, 8, "f64")
+complex64 = DType("complex64", COMPLEX, 8, "c64", float32)
+complex128 = DType("complex128", COMPLEX, 16, "c128", float64)
 
 DTYPES = {
     dtype.name: dtype
-    for dtype in (bool_, uint8, int8, int16, int32, int64, float16, bfloat16, float32)
+    for dtype in (
+        *(bool_, uint8, int8, int16, int32, int64),
+        *(float16, bfloat16, float32, float64, complex64, complex128),
+    )
 }
 
 
 def as_dtype(dtype: object) -> DType:
     if isinstance(dtype, DType):
         return dtype
-    if dtype is bool or dtype is int or dtype is float:
+    if dtype is bool or dtype is int or dtype is float or dtype is complex:
         return scalar_dtype(dtype())
     if is_dtype(dtype) and (name := np.dtype(dtype).name) in DTYPES:  # type: ignore[call-overload]
         return DTYPES[name]
@@ -119,12 +139,16 @@ def unsupported_dtype(dtype: object) -> TypeError:
     return error(TypeError, f"dtype {dtype!r} is not supported; use one of {listed}")
 
 
-def scalar_dtype(scalar: Scalar) -> DType:
-    return bool_ if isinstance(scalar, bool) else int64 if isinstance(scalar, int) else float32
+def scalar_dtype(scalar: Number) -> DType:
+    if isinstance(scalar, int):
+        return bool_ if isinstance(scalar, bool) else int64
+    return float32 if isinstance(scalar, float) else complex64
 
 
 def promote(a: DType, b: DType) -> DType:
     """The dtype of a result of both, as in PyTorch."""
+    if a.is_complex or b.is_complex:
+        return promote(a.real, b.real).to_complex()
     if a is b or a.kind != b.kind:
         return a if a.kind > b.kind else b
     if a.itemsize != b.itemsize:
@@ -132,10 +156,12 @@ def promote(a: DType, b: DType) -> DType:
     return float32 if a.is_floating_point else int16  # The two halves, or uint8 and int8.
 
 
-def to_bits(scalar: Scalar, dtype: DType) -> int:
+def to_bits(scalar: Any, dtype: DType) -> int:
     """The bits in which a kernel holds `scalar` as `dtype`."""
-    if type(scalar) is Symbol:  # type: ignore[comparison-overlap]
+    if type(scalar) is Symbol:
         return applied(to_bits, scalar, dtype)
+    if type(scalar) is complex and not dtype.is_complex and dtype is not bool_:
+        raise error(TypeError, f"the complex number {scalar} does not fit {dtype.name}")
     if dtype is float32:
         try:
             return int.from_bytes(_FLOAT.pack(scalar), "little")
@@ -143,6 +169,11 @@ def to_bits(scalar: Scalar, dtype: DType) -> int:
             return 0x7F800000 if scalar > 0 else 0xFF800000
     if dtype is bool_:
         return int(bool(scalar))
+    if dtype is float64:
+        return int.from_bytes(_DOUBLE.pack(float(scalar)), "little")
+    if dtype.is_complex:
+        real, imag = to_bits(scalar.real, dtype.real), to_bits(scalar.imag, dtype.real)
+        return real | imag << dtype.words * 16
     if dtype.is_half:
         single = np.array(to_bits(scalar, float32), np.uint32).view(np.float32)
         with np.errstate(all="ignore"):

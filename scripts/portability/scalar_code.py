@@ -7,10 +7,8 @@ A shader has three kinds of code: the library's functions, the accessors that
 import re
 from typing import NamedTuple
 
-from wgtensor.gpu import shaders
+from wgtensor.gpu import library
 
-_FUNCTION = re.compile(r"^fn (\w+)\((?:[^\n]*\}$|.*?^\}$)", re.MULTILINE | re.DOTALL)
-_CALL = re.compile(r"\b(\w+)\(")
 _SCALAR = "(?:f32|i32|u32|bool|vec2<u32>)"  # The vector is a 64-bit integer.
 # The library names an op's function after its operands' type. The others are its helpers, which
 # hold only over part of the range.
@@ -60,7 +58,7 @@ class Op(NamedTuple):
 
 
 def functions_in(code: str) -> dict[str, str]:
-    return {match[1]: match[0] for match in _FUNCTION.finditer(code)}
+    return {match[1]: match[0] for match in library.FUNCTION.finditer(code)}
 
 
 def ops(functions: dict[str, str]) -> list[Op]:
@@ -109,13 +107,13 @@ def _program(accessor: str, functions: dict[str, str]) -> Program:
 
 def template_code(code: str) -> str:
     """The shader without its accessors, library functions, bindings and comments."""
-    library = shaders.library()
 
     def unless_shared(function: re.Match[str]) -> str:
-        shared = library.get(function[1]) == function[0] or _ACCESSOR.match(function[0])
+        own = library.function(function[1].partition("_polynomial")[0]) or ""
+        shared = function[0] in own or _ACCESSOR.match(function[0])
         return "" if shared else function[0]
 
-    rest = re.sub(r"//.*|@group.*|struct Params .*", "", _FUNCTION.sub(unless_shared, code))
+    rest = re.sub(r"//.*|@group.*|struct Params .*", "", library.FUNCTION.sub(unless_shared, code))
     return " ".join(rest.split())
 
 
@@ -124,7 +122,7 @@ def _is_call(text: str, functions: dict[str, str]) -> bool:
     if not _VALUE.search(text):  # Narrow elements are loaded by a call, but from no other value.
         return False
     signatures = [
-        functions[name].split("{")[0] for name in _CALL.findall(text) if name in functions
+        functions[name].split("{")[0] for name in library.CALL.findall(text) if name in functions
     ]
     return bool(signatures) and not any("vec2" in signature for signature in signatures)
 
@@ -143,6 +141,6 @@ def _step(text: str, numbers: dict[str, int]) -> Step:
 def _reached(text: str, functions: dict[str, str]) -> tuple[str, ...]:
     texts = [text]
     for each in texts:
-        called = (functions[name] for name in _CALL.findall(each) if name in functions)
+        called = (functions[name] for name in library.CALL.findall(each) if name in functions)
         texts += [function for function in dict.fromkeys(called) if function not in texts]
     return tuple(sorted(texts[1:]))

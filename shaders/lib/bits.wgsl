@@ -9,12 +9,19 @@ fn copy(word: u32) -> u32 { return word; }
 fn convert(word: u32) -> u32 { return word; }
 fn select_word(condition: u32, yes: u32, no: u32) -> u32 { return select(no, yes, condition != 0u); }
 fn merge_words(a: u32, b: u32) -> u32 { return a | b; }
+fn copy_pair(pair: vec2<u32>) -> vec2<u32> { return pair; }
+fn select_word_pair(condition: u32, yes: vec2<u32>, no: vec2<u32>) -> vec2<u32> { return select(no, yes, condition != 0u); }
+fn merge_words_pair(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> { return a | b; }
+fn copy_quad(quad: vec4<u32>) -> vec4<u32> { return quad; }
+fn select_word_quad(condition: u32, yes: vec4<u32>, no: vec4<u32>) -> vec4<u32> { return select(no, yes, condition != 0u); }
+fn merge_words_quad(a: vec4<u32>, b: vec4<u32>) -> vec4<u32> { return a | b; }
 
 // Metal compiles with fast math, which assumes that no float is infinite or NaN, and regroups sums
 // and products. The hardware still follows IEEE 754, so a result is safe as long as the compiler
 // cannot see what it would simplify. `opaque` returns its argument, but no compiler can know that,
 // since the zero that it adds comes with each dispatch.
 fn opaque(word: u32) -> u32 { return word + params.zero; }
+fn opaque_pair(pair: vec2<u32>) -> vec2<u32> { return pair + params.zero; }
 fn from_bits(word: u32) -> f32 { return bitcast<f32>(opaque(word)); }
 fn infinity() -> f32 { return from_bits(0x7F800000u); }
 fn not_a_number() -> f32 { return from_bits(0x7FC00000u); }
@@ -81,3 +88,12 @@ fn to_int32_f32(x: f32) -> i32 {
     let limit = select(select(0x7FFFFFFF, -0x7FFFFFFF - 1, signbit_f32(x)), 0, isnan_f32(x));
     return select(limit, i32(select(0.0, x, fits)), fits);
 }
+
+// The names by which generic code calls some of the above.
+fn infinity_f32() -> f32 { return infinity(); }
+fn not_a_number_f32() -> f32 { return not_a_number(); }
+fn is_zero_f32(x: f32) -> bool { return is_zero(x); }
+fn exponent_f32(x: f32) -> i32 { return exponent_of(x); }
+fn mantissa_f32(x: f32) -> f32 { return mantissa_of(x); }
+fn mantissa_N(x: N) -> N { return times_power_of_two_N(x, -exponent_N(x)); }
+fn times_power_of_two_f32(x: f32, twos: i32) -> f32 { return times_power_of_two(x, twos); }

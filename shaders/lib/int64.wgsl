@@ -1,10 +1,6 @@
 // int64 as a pair of words, the low one first, since core WebGPU has no wider integer. As for
 // int32, arithmetic wraps and division by zero gives 0.
 
-fn copy_pair(pair: vec2<u32>) -> vec2<u32> { return pair; }
-fn select_word_pair(condition: u32, yes: vec2<u32>, no: vec2<u32>) -> vec2<u32> { return select(no, yes, condition != 0u); }
-fn merge_words_pair(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> { return a | b; }
-
 fn is_negative_i64(x: vec2<u32>) -> bool { return x.y >= 0x80000000u; }
 fn sign_word(word: u32) -> u32 { return 0u - (word >> 31u); }
 fn low_word_i64(x: vec2<u32>) -> i32 { return bitcast<i32>(x.x); }

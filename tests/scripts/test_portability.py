@@ -14,7 +14,7 @@ from scripts.portability import __main__ as portability
 from scripts.portability import scalar_code, worker
 from scripts.portability.common import Run, ToolError, Verdicts, compile_in_workers, read
 from tests.gpu.support import linux_only, python
-from wgtensor.gpu import shaders
+from wgtensor.gpu import library
 
 pytestmark = linux_only
 
@@ -57,7 +57,7 @@ def test_the_proxy_finds_all_three_kinds_of_code_in_a_real_shader(dumped):
     assert program.inputs == 3  # x, y, and the total that the result is added to.
     assert program.steps[1].operands == (3, 0)
     assert program.results == (6,)
-    assert shaders.library()["scaled_exp"] in program.functions
+    assert library.function("scaled_exp") in program.functions
     assert any("exp_f32" in str(op.program) for op in scalar_code.ops(functions))
     template = scalar_code.template_code(code)
     assert "fn main" in template

@@ -58,7 +58,7 @@ class GradientMethods(TensorBase):
             return self
         if node is not None and node.parents:
             raise error(RuntimeError, "only a leaf can stop requiring grad; use detach()")
-        if not self._dtype.is_floating_point:
+        if not self._dtype.is_inexact:
             raise error(TypeError, f"only floats can require grad, not {self._dtype.name}")
         cell = self._cell
         if not isinstance(cell, StoredCell) or rank_of(self._value()) > AMBIENT.rank:
@@ -157,7 +157,7 @@ class GradientMethods(TensorBase):
 
     def _replace_data(self, new: Tensor) -> None:
         cell, history = self._cell, self._history()
-        may_convert = cell.is_leaf and new._dtype.is_floating_point
+        may_convert = cell.is_leaf and new._dtype.is_inexact
         if history and new._dtype is not self._dtype and not may_convert:
             raise error(TypeError, f"a tensor that requires grad cannot take {new._dtype.name}")
         same_type = (new._shape, new._dtype) == (self._shape, self._dtype)

@@ -12,10 +12,15 @@ from wgtensor.cells.base import require_rank
 from wgtensor.core.export import refuse_export
 from wgtensor.core.value import Value, computed
 from wgtensor.dtypes import (
+    BOOLEAN,
     DTYPES,
     INTEGER,
+    NUMBERS,
     DType,
+    complex64,
+    complex128,
     float32,
+    float64,
     int32,
     int64,
     overflow_error,
@@ -34,13 +39,13 @@ from wgtensor.transforms.history import detached
 @functools.lru_cache  # NumPy takes microseconds to give a dtype's name.
 def host_dtype(dtype: np.dtype[Any]) -> DType:
     """The dtype that host data gets, unless it is given one."""
-    if dtype.kind not in "biuf" and dtype.name != "bfloat16":
+    if dtype.kind not in "biufc" and dtype.name != "bfloat16":
         raise unsupported_dtype(dtype)
     if dtype.name in DTYPES:
         return DTYPES[dtype.name]
     if dtype.kind == "u":
         return int32 if dtype.itemsize == 2 else int64
-    return float32
+    return complex128 if dtype.kind == "c" else float64
 
 
 def from_host(data: object, dtype: DType | None = None, as_index: bool = False) -> Array:
@@ -60,6 +65,10 @@ def from_host(data: object, dtype: DType | None = None, as_index: bool = False) 
         raise error(TypeError, f"expected a tensor, numbers or an array, not {type(data).__name__}")
     else:
         own = host_dtype(array.dtype)
+    if own.is_wide and _holds_python_numbers(data):
+        own = complex64 if own.is_complex else float32
+    if kind == "c" and dtype is not None and not dtype.is_complex and dtype.kind != BOOLEAN:
+        raise error(TypeError, f"complex data does not fit {dtype.name}")
     if dtype is None:
         untyped = not array.size and not isinstance(data, np.ndarray)
         dtype = int32 if as_index and (untyped or own.kind == INTEGER) else own
@@ -74,6 +83,13 @@ def from_host(data: object, dtype: DType | None = None, as_index: bool = False) 
         if dtype.kind == INTEGER and array.size and not np.can_cast(array.dtype, dtype.numpy):
             _require_within(array, dtype, as_index)
         return upload(array.astype(dtype.numpy, copy=False), dtype)
+
+
+def _holds_python_numbers(data: object) -> bool:
+    """They have no width of their own, unlike NumPy's. The first element speaks for all."""
+    while isinstance(data, (list, tuple)) and data:
+        data = data[0]
+    return not hasattr(data, "dtype") and isinstance(data, (list, tuple, *NUMBERS))
 
 
 def _require_within(array: npt.NDArray[Any], dtype: DType, as_index: bool) -> None:

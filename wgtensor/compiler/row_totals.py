@@ -73,7 +73,7 @@ class WaitingTotal(NamedTuple):
     @staticmethod
     def of(primitive: Reduce | Average, x: Expr, *count: Expr) -> WaitingTotal | None:
         """None where the kernel could not take any further work."""
-        if not reduce_kernel.can_spread(x.shape, primitive.axes):
+        if not reduce_kernel.can_spread(x.shape, x.dtype, primitive.axes):
             return None
         shape = primitive.spec(x, *count).shape
         if isinstance(primitive, Average):

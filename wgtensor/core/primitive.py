@@ -66,6 +66,10 @@ class Primitive(Operation):
 
     __slots__ = ()
 
+    # The gradient of a complex function takes the conjugate of its derivative. If the function is
+    # analytic, that is the real rule on conjugated values, so the tape hands the rule those.
+    is_analytic: ClassVar[bool] = True
+
     def spec(self, *args: Any, **_: Any) -> Spec:
         """The result's type, from the arguments' shapes and dtypes."""
         return Spec(args[0].shape, args[0].dtype)

@@ -30,7 +30,7 @@ def _tensors(leaves: Sequence[Any], role: str, floats: bool) -> None:
     for leaf in leaves:
         if not isinstance(leaf, Tensor):
             raise error(TypeError, f"{role} must be tensors, not {type(leaf).__name__}")
-        if floats and not leaf.dtype.is_floating_point:
+        if floats and not leaf.dtype.is_inexact:
             raise error(TypeError, f"{role} must be floats, not {leaf.dtype.name}")
 
 
@@ -60,7 +60,7 @@ def _record(func: Function, primals: tuple[Any, ...], has_aux: bool) -> tuple[An
         aux_values = [
             tape.unwrap(x._value())[0] if isinstance(x, Tensor) else None for x in aux_leaves
         ]
-    specs = [Spec(x.shape, x.dtype if x.dtype.is_floating_point else float32) for x in values]
+    specs = [Spec(x.shape, x.dtype if x.dtype.is_inexact else float32) for x in values]
 
     def vjp(cotangents: Any, retain_graph: bool = True) -> tuple[Any, ...]:
         given = per_leaf(cotangents, shape, "the cotangents")

@@ -29,6 +29,7 @@ T = TypeVar("T")
 
 OPTIONAL_FEATURES = (
     "immediates",
+    "shader-f64",
     "shader-float32-atomic",
     "shader-int64",
     "subgroup",
@@ -87,7 +88,10 @@ class Device:
         self.max_bindings: int = limits["max-storage-buffers-per-shader-stage"]
         self.lock = Lock()
         self.failure: Exception | None = None  # Set once the device can never work again.
-        self.pipelines = Pipelines(self.raw, IMMEDIATE_BYTES * ("immediates" in self.features))
+        # An f64 is made from its words through a u64, since naga casts no vector to one.
+        has_float64 = {"shader-f64", "shader-int64"} <= self.features
+        immediate_bytes = IMMEDIATE_BYTES * ("immediates" in self.features)
+        self.pipelines = Pipelines(self.raw, immediate_bytes, has_float64)
         budget = default_limits(self.info.kind)
         self.pool = Pool(budget, self.max_binding, self.max_buffer, self.new_block, self._free)
         layout, is_software = self.pipelines.uniform_layout, self.info.kind == "software"

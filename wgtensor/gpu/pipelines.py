@@ -46,10 +46,11 @@ class Pipeline:
 class Pipelines:
     """Both caches drop their oldest entry when full. The caller holds the device's lock."""
 
-    def __init__(self, device: Any, immediate_bytes: int) -> None:
+    def __init__(self, device: Any, immediate_bytes: int, has_float64: bool) -> None:
         self._device = device
         self._commands = native.Commands(device)
         self._immediate_bytes = immediate_bytes
+        self._has_float64 = has_float64
         self._pipelines: dict[Hashable, Pipeline] = {}
         self._layouts: dict[tuple[bool, ...], Any] = {}
         self._bind_groups: dict[Hashable, tuple[Any, list[Block]]] = {}
@@ -92,7 +93,7 @@ class Pipelines:
             block.bind_groups.discard(key)
 
     def _compile(self, name: str, variant: Mapping[str, Hashable]) -> Pipeline:
-        shader = shaders.build(name, variant, self._immediate_bytes)
+        shader = shaders.build(name, variant, self._immediate_bytes, self._has_float64)
         if 4 * len(shader.params) > UNIFORM_BYTES:
             problem = f"{len(shader.params)} sizes, strides and scalars pass the limit of"
             raise shaders.ShaderError(f"{problem} {UNIFORM_BYTES // 4} for one kernel", shader.code)

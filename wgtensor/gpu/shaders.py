@@ -16,12 +16,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from wgtensor.gpu import library, notation
+
 if TYPE_CHECKING:
     import jinja2
-
-_PACKAGE = Path(__file__).resolve().parents[1]
-# A wheel carries the folder inside the package; a checkout has it beside the package.
-DIRECTORY = _PACKAGE / "shaders" if (_PACKAGE / "shaders").is_dir() else _PACKAGE.parent / "shaders"
 
 # The two ways to declare the parameters.
 IMMEDIATE = "var<immediate>"
@@ -29,9 +27,6 @@ UNIFORM = "@group(1) @binding(0) var<uniform>"
 
 _BUFFER = re.compile(r"^var<storage, (read|read_write)> (\w+)", re.MULTILINE)
 _PARAM = re.compile(r"(?<![\w.])params\.(\w+)")
-_CALL = re.compile(r"\b(\w+)\(")
-_DEFINITION = re.compile(r"\bfn\s+(\w+)")
-_FUNCTION = re.compile(r"^fn (\w+)\((?:[^\n]*\}$|.*?^\}$)", re.MULTILINE | re.DOTALL)
 
 
 class ShaderError(ValueError):
@@ -50,10 +45,17 @@ class Shader(NamedTuple):
     immediate: bool
 
 
-def build(name: str, variant: Mapping[str, object], immediate_bytes: int) -> Shader:
-    """Parameters travel as immediates where they fit `immediate_bytes`, else as uniforms."""
+def build(
+    name: str, variant: Mapping[str, object], immediate_bytes: int, has_float64: bool = False
+) -> Shader:
+    """Parameters travel as immediates where they fit `immediate_bytes`, else as uniforms.
+
+    A template whose variant has a `number` is generic: see `notation.specialised`.
+    """
     code = _environment().get_template(f"{name}.wgsl").render(variant)
-    code += "\n" + _linked_functions(code)
+    if "number" in variant:
+        code = notation.expanded(notation.specialised(code, str(variant["number"])), name)
+    code += "\n" + "\n".join(library.linked(code, has_float64))
     declared = _BUFFER.findall(code)
     numbers = itertools.count()
     code = _BUFFER.sub(lambda match: f"@group(0) @binding({next(numbers)}) {match[0]}", code)
@@ -88,33 +90,12 @@ def _dump_path(name: str, code: str) -> Path | None:
     return Path(folder, f"{name}-{hashlib.sha256(code.encode()).hexdigest()[:16]}.wgsl")
 
 
-def _linked_functions(code: str) -> str:
-    """Only the library functions that `code` reaches, which keeps compiling quick."""
-    functions = library()
-    known = set(_DEFINITION.findall(code))
-    linked = [code]
-    for text in linked:
-        for name in _CALL.findall(text):
-            if name in functions and name not in known:
-                known.add(name)
-                linked.append(functions[name])
-    return "\n".join(linked[1:])
-
-
-@functools.cache
-def library() -> dict[str, str]:
-    """The text of each function in `shaders/lib/`, by name."""
-    files = sorted((DIRECTORY / "lib").glob("*.wgsl"))
-    text = "\n".join(path.read_text(encoding="utf-8") for path in files)
-    return {match[1]: match[0] for match in _FUNCTION.finditer(text)}
-
-
 @functools.cache
 def _environment() -> jinja2.Environment:
     import jinja2
 
     return jinja2.Environment(
-        loader=jinja2.FileSystemLoader(DIRECTORY),
+        loader=jinja2.FileSystemLoader(library.DIRECTORY),
         undefined=jinja2.StrictUndefined,
         auto_reload=False,
         trim_blocks=True,

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from wgtensor.dtypes import WORD_MASK, int64
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.codegen import Readers, code_for
 from wgtensor.kernels.expression import Apply, Expr, Lookup, Position
 from wgtensor.kernels.layout import Layout
 from wgtensor.kernels.layout_class import Placement, Step, addressing_for
 from wgtensor.kernels.splitting import window_onto
+from wgtensor.kernels.storage import constant_arguments
 
 
 class Access:
@@ -85,9 +85,9 @@ class Access:
         if isinstance(expr, Array):
             if expr.buffer is None:
                 step, argument = ("constant", expr.dtype, (), 0), expr.bits
-                if expr.dtype is int64:
-                    argument = expr.bits & WORD_MASK
-                    self._arguments[f"{self._name}_{len(self._steps)}_high"] = expr.bits >> 32
+                if expr.dtype.words > 1:
+                    argument, name = None, f"{self._name}_{len(self._steps)}"
+                    self._arguments |= constant_arguments(name, expr.bits, expr.dtype)
             elif self._written and expr.buffer in self._written:
                 step = "current", expr.dtype, (), self._written[expr.buffer]
             else:
@@ -124,5 +124,5 @@ def lanes_for(widest: int, *accesses: Access) -> int:
     """The most elements per invocation that every access can take: `widest`, 4 or 1."""
     remainders = 0
     for access in accesses:
-        remainders |= access.run
+        remainders |= 1 if access.kind.is_wide else access.run
     return 1 if remainders % 4 else 4 if remainders % widest else widest

@@ -5,7 +5,7 @@ from __future__ import annotations
 from math import prod
 from typing import Any
 
-from wgtensor.dtypes import DType, Scalar, to_bits
+from wgtensor.dtypes import DType, Number, to_bits
 from wgtensor.gpu.buffer import ALIGNMENT, Buffer
 from wgtensor.kernels.layout import Layout, Shape
 
@@ -62,11 +62,11 @@ def from_bits(bits: int, dtype: DType, shape: Shape = ()) -> Array:
     return Array(None, dtype, Layout(shape, (0,) * len(shape)), bits)
 
 
-def constant(scalar: Scalar, dtype: DType, shape: Shape = ()) -> Array:
+def constant(scalar: Number, dtype: DType, shape: Shape = ()) -> Array:
     return from_bits(to_bits(scalar, dtype), dtype, shape)
 
 
-def wide_constant(scalar: Scalar, dtype: DType, shape: Shape = ()) -> Array:
+def wide_constant(scalar: Number, dtype: DType, shape: Shape = ()) -> Array:
     """A constant that is not rounded to `dtype`, so that `half * 1e-9` does not multiply by 0.
 
     It is only for an operand of arithmetic, whose result is rounded.

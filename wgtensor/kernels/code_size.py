@@ -8,32 +8,29 @@ count for nothing here, because the limit on an expression's nodes already bound
 from __future__ import annotations
 
 import functools
-import re
 from collections.abc import Iterable
 
-from wgtensor.gpu.shaders import library
+from wgtensor.dtypes import DType
+from wgtensor.gpu.library import inlined_size
 from wgtensor.kernels import tuning
 from wgtensor.kernels.expression import Apply, Expr
 
 LONG_FUNCTION = 200  # In names and numbers, after inlining.
+# Code for a wide dtype has one lane in place of four, and its integer steps compile faster.
+WIDE_DISCOUNT = 24
 
 
 @functools.cache
-def _inlined_size(name: str) -> int:
-    body = re.sub(r"//.*", "", library()[name].partition("{")[2])
-    called = [each for each in re.findall(r"(\w+)\(", body) if each in library()]
-    return len(re.findall(r"\w+", body)) + sum(map(_inlined_size, called))
-
-
-@functools.cache
-def function_size(function: str) -> int:
-    """Of the function's longest form for any dtype, or 0 if that is short."""
-    forms = [name for name in library() if name.rpartition("_")[0] == function]
-    size = max(map(_inlined_size, forms), default=0)
+def function_size(function: str, dtype: DType) -> int:
+    """Of the function's longest form that might serve the dtype, or 0 if that is short."""
+    if dtype.is_wide:
+        return inlined_size(f"{function}_{dtype.wgsl}") // WIDE_DISCOUNT
+    size = max(inlined_size(f"{function}_{suffix}") for suffix in ("f32", "i32", "i64", "bool"))
     return size if size >= LONG_FUNCTION else 0
 
 
 def fits_one_shader(parts: Iterable[Expr], extra: int = 0) -> bool:
     """For the distinct nodes of some expressions, and a further function of `extra` size."""
-    sizes = [extra, *[function_size(part.function) for part in parts if type(part) is Apply]]
+    applied = [part for part in parts if type(part) is Apply]
+    sizes = [extra, *[function_size(x.function, x.operands[-1].dtype) for x in applied]]
     return sum(sizes) <= max(tuning.current().code_size, *sizes)

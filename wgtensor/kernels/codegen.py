@@ -5,7 +5,7 @@ of one of them. Its text follows from the layout class of `plan.py`, and never f
 or a constant.
 
 Elements travel in an array of words, result by result and lane by lane, as `storage.py` holds
-them. An int64 takes two words there.
+them. A wider element takes several words there.
 """
 
 from __future__ import annotations
@@ -13,12 +13,13 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from wgtensor.dtypes import DType
+from wgtensor.kernels.expression import WORD_FUNCTIONS
 from wgtensor.kernels.layout_class import ALIGNED, UNIFORM, LayoutClass
-from wgtensor.kernels.storage import Stored, as_bits, rounded, typed, word_type
+from wgtensor.kernels.storage import Stored, as_bits, rounded, typed, word_names, word_type
 
-# These take and return raw words, so that NaN payloads and denormals pass unchanged.
-WORD_FUNCTIONS = {"copy", "select_word", "merge_words", "convert"}
 _LEAVES = {"load", "constant", "position", "lookup", "current"}
+_PARTS = {1: ("",), 2: (".x", ".y"), 4: (".x", ".y", ".z", ".w")}
+_WIDTHS = {1: "", 2: "_pair", 4: "_quad"}  # These end the names of the functions on raw words.
 
 Readers = tuple[tuple[str, tuple[int, ...]], ...]  # Each function's name, and the steps it returns.
 
@@ -50,10 +51,6 @@ def code_for(
 def origin_words(kind: LayoutClass) -> int:
     """One for each layout. WGSL has no empty array."""
     return max(1, len(kind.spacings))
-
-
-def _opaque(word: str, times: int) -> str:
-    return "opaque(" * times + word + ")" * times
 
 
 def _vectors(words: list[str], size: int) -> list[str]:
@@ -123,8 +120,8 @@ class _Writer:
             step = self.steps[number]
             operands = [values[operand] for operand in step.operands]
             if step.kind == "constant":
-                low = f"params.{self.name}_{number}"
-                words = [low if step.dtype.words == 1 else f"vec2({low}, {low}_high)"]
+                names = word_names(self._param(str(number)), step.dtype)
+                words = _vectors(names, step.dtype.words)
             elif step.kind == "position":
                 words = self._addresses(number, self._start(number))
             elif step.kind == "load":
@@ -143,10 +140,10 @@ class _Writer:
             values[number] = [self._let(f"v{number}_{lane}", x) for lane, x in enumerate(words)]
         # The kernel's own arithmetic, such as a running total, must stay apart from these too.
         flat = [
-            _opaque(values[n][lane % len(values[n])], self._is_computed_float(n)) + part
+            self._hidden(n, values[n][lane % len(values[n])], self._is_computed_float(n)) + part
             for n in results
             for lane in range(self.lanes)
-            for part in (("",) if self.steps[n].dtype.words == 1 else (".x", ".y"))
+            for part in _PARTS[self.steps[n].dtype.words]
         ]
         self.lines.append(f"return array({', '.join(flat)});")
         return self._function(f"fn {name}({self._indices()}) -> array<u32, {len(flat)}>")
@@ -244,7 +241,7 @@ class _Writer:
         for lane in range(max(map(len, operands))):
             words = [operand[lane % len(operand)] for operand in operands]
             if function in WORD_FUNCTIONS:
-                call = f"{function}{'_pair' * (step.dtype.words == 2)}({', '.join(words)})"
+                call = f"{function}{_WIDTHS[step.dtype.words]}({', '.join(words)})"
                 calls.append(rounded(call, step.dtype) if function == "convert" else call)
                 continue
             values = ", ".join(map(typed, self._kept_apart(step, words), dtypes))
@@ -261,13 +258,17 @@ class _Writer:
         """
         hidden = []
         for place, (number, word) in enumerate(zip(step.operands, words)):
-            repeated = (
-                self.steps[number].dtype.is_floating_point and number in step.operands[:place]
-            )
+            repeated = self._holds_f32(number) and number in step.operands[:place]
             is_visible = repeated or self._is_computed_float(number)
-            hidden.append(_opaque(word, place + 1 if is_visible else 0))
+            hidden.append(self._hidden(number, word, place + 1 if is_visible else 0))
         return hidden
 
+    def _hidden(self, number: int, word: str, times: int) -> str:
+        return f"opaque{_WIDTHS[self.steps[number].dtype.words]}(" * times + word + ")" * times
+
+    def _holds_f32(self, number: int) -> bool:
+        """The functions of float64 hide their own operands, where there is a need."""
+        return self.steps[number].dtype.real.wgsl == "f32"
+
     def _is_computed_float(self, number: int) -> bool:
-        step = self.steps[number]
-        return step.dtype.is_floating_point and step.kind not in _LEAVES
+        return self._holds_f32(number) and self.steps[number].kind not in _LEAVES

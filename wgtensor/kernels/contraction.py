@@ -9,7 +9,7 @@ from __future__ import annotations
 from math import prod
 from typing import Any
 
-from wgtensor.dtypes import INT_MAX, DType, int64
+from wgtensor.dtypes import INT_MAX, DType
 from wgtensor.kernels import matmul_hardware, matmul_software, tuning
 from wgtensor.kernels.array import Array, from_bits
 from wgtensor.kernels.elementwise import assembled
@@ -33,7 +33,7 @@ def contract(a: Expr, b: Expr, depth_rank: int) -> Array:
     a_axes = (*kept[: 1 + len(rows)], *summed)
     b_axes = (0, *kept[1 + len(rows) :], *summed)
     # With a single row or column, as in a depthwise convolution, a tile would be mostly padding.
-    if dtype is int64 or 1 in (prod(rows), prod(columns)):
+    if dtype.words > 1 or 1 in (prod(rows), prod(columns)):
         left, right = (
             converted(_in_box(*x, box), dtype.compute) for x in ((a, a_axes), (b, b_axes))
         )

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from itertools import product
 
 from wgtensor.dtypes import DType, int32
+from wgtensor.gpu import library
 from wgtensor.kernels.array import Array, constant, from_bits
 from wgtensor.kernels.layout import Layout, row_major
 
-_LOOPING = {
-    *product(("fmod", "remainder", "floor_divide", "trunc_divide"), ("f32", "i64")),
-    *product(("pow", "random_place"), ("i32", "i64")),
-}
+# These take and return raw words, so that NaN payloads and denormals pass unchanged.
+WORD_FUNCTIONS = {"copy", "select_word", "merge_words", "convert"}
 
 
 class Position:
@@ -36,6 +34,10 @@ class Apply:
         self.dtype = dtype
         self.operands = operands
         self.shape: tuple[int, ...] = operands[0].shape
+
+    @property
+    def library_name(self) -> str:
+        return f"{self.function}_{self.operands[-1].dtype.wgsl}"
 
 
 class Lookup:
@@ -175,9 +177,8 @@ def _collect(exprs: Iterable[Expr], found: dict[Expr, None]) -> None:
 
 def has_loop(expr: Expr) -> bool:
     """Such work must not run inside a kernel's own loop, where it could pass lavapipe's cap."""
-    return any(
-        isinstance(n, Apply) and (n.function, n.dtype.wgsl) in _LOOPING for n in nodes([expr])
-    )
+    applied = [n for n in nodes([expr]) if type(n) is Apply and n.function not in WORD_FUNCTIONS]
+    return any(library.has_loop(n.library_name) for n in applied)
 
 
 def bindings_of(distinct_nodes: Iterable[Expr]) -> int:

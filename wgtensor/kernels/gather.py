@@ -98,7 +98,7 @@ def _is_short(part: Expr) -> bool:
         len(own) <= MOST_PART_NODES
         and not has_loop(part)
         and all(
-            not function_size(x.function)
+            not function_size(x.function, x.operands[-1].dtype)
             if type(x) is Apply
             else type(x) is Array and (x.buffer is None or not x.buffer.oversized)
             for x in own

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from wgtensor.dtypes import WORD_MASK, DType
 from wgtensor.kernels.layout import Layout, Shape
-from wgtensor.kernels.work import AXIS, step_work
+from wgtensor.kernels.work import AXIS, arithmetic_factor, step_work
 from wgtensor.symbols import cached_by_sizes
 
 # How a step's neighbouring elements lie: all in one place, in whole 16-byte vectors, side by side
@@ -44,11 +44,14 @@ class LayoutClass:
         self.spacings = dict(spacings)  # By the numbers of the steps that have a layout.
         kinds = [step[0] for step in steps]
         self.has_lookup = "lookup" in kinds
-        self.may_overrun = len(groups) == 1 and all(
+        # The code of float64 and complex numbers is long, and each lane would repeat it.
+        self.is_wide = any(step[1].is_wide for step in steps)
+        self.may_overrun = (len(groups) == 1 and not self.is_wide) and all(
             spacing in (UNIFORM, ALIGNED) or kinds[n] == "position" for n, spacing in spacings
         )
         self.work = AXIS * (len(groups) - len(set(groups))) + sum(  # For one element.
-            step_work(kind, self.spacings.get(n) == APART) for n, kind in enumerate(kinds)
+            step_work(kind, self.spacings.get(n) == APART) * arithmetic_factor(dtype)
+            for n, (kind, dtype, *_) in enumerate(steps)
         )
         self.codes: dict[object, tuple[str, list[str]]] = {}  # Kept here by `codegen.py`.
 

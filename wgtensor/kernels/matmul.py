@@ -5,7 +5,7 @@ from __future__ import annotations
 from math import prod
 from typing import Any
 
-from wgtensor.dtypes import INT_MAX, DType, int64
+from wgtensor.dtypes import INT_MAX, DType
 from wgtensor.gpu import device as devices
 from wgtensor.kernels import matmul_hardware, matmul_software, tuning
 from wgtensor.kernels.array import Array, from_bits
@@ -57,7 +57,7 @@ def matmul(a: Expr, b: Expr, dtype: DType | None = None, epilogue: Expr | None =
     shape, size, limit = (*batch_shape, m, n), batch * m * n, devices.get().max_binding
     if not size or not k:
         return _finished(from_bits(0, dtype, shape), epilogue)
-    if dtype is int64:
+    if dtype.words > 1:
         return _finished(_as_reduction(realize(a), realize(b)), epilogue)
     if size * dtype.itemsize > limit or not (_is_bindable(a, limit) and _is_bindable(b, limit)):
         return _finished(_in_pieces(realize(a), realize(b), dtype), epilogue)
@@ -144,7 +144,7 @@ def _in_halves(a: Array, b: Array, dtype: DType) -> Array:
 
 
 def _as_reduction(a: Array, b: Array) -> Array:
-    """For int64, of which WGSL has no vectors to tile. The products are summed as they are made."""
+    """For dtypes of which WGSL has no vectors to tile. The products are summed as they are made."""
     shape, depth = (*a.shape, b.shape[-1]), len(a.shape) - 1
     if prod(shape) > INT_MAX and shape[depth] > 1:
         return _in_halves(a, b, a.dtype)

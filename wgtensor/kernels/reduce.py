@@ -6,7 +6,7 @@ import functools
 from math import prod
 from typing import Any
 
-from wgtensor.dtypes import INT_MAX, WORD_MASK, DType, identity, to_bits
+from wgtensor.dtypes import INT_MAX, DType, identity, to_bits
 from wgtensor.gpu import device as devices
 from wgtensor.kernels import teams, tuning
 from wgtensor.kernels.access import Access, lanes_for
@@ -16,13 +16,13 @@ from wgtensor.kernels.expression import Expr, permuted, relayout_all
 from wgtensor.kernels.launch import empty, require_countable
 from wgtensor.kernels.layout import Shape, inverse
 from wgtensor.kernels.splitting import Limit, Piece, capacity, pieces
+from wgtensor.kernels.storage import constant_arguments
 
 
 @functools.cache
 def identity_arguments(combine: str, dtype: DType) -> dict[str, int]:
     """The parameters that `identities`, in shaders/entry.wgsl, reads."""
-    bits = to_bits(identity(combine, dtype), dtype)
-    return {"identity": bits & WORD_MASK, "identity_high": bits >> 32}
+    return constant_arguments("identity", to_bits(identity(combine, dtype), dtype), dtype)
 
 
 def reduce(combine: str, expr: Expr, axes: tuple[int, ...], dtype: DType | None = None) -> Array:
@@ -42,10 +42,10 @@ def reduce(combine: str, expr: Expr, axes: tuple[int, ...], dtype: DType | None 
     source = Access("source", [permuted(expr, kept + axes)], (len(kept), len(axes)), along_lanes)
     outputs, count = prod(kept_shape), prod(shape[axis] for axis in axes)
     widest = tuned.row_lanes if source.kind.has_lookup else 4  # Gathered rows share an index load.
-    lanes = _reduced_lanes(shape) if along_lanes else lanes_for(widest, source)
+    lanes = _reduced_lanes(shape, expr.dtype) if along_lanes else lanes_for(widest, source)
     # Wider loads are still added a step at a time, so that fusing a gather changes no bits.
-    is_wide = along_lanes and widest > 4 and shape[_last_axis(shape)] % widest == 0
-    loaded = widest // lanes if is_wide else 1
+    loads_more = along_lanes and widest > 4 and shape[_last_axis(shape)] % widest == 0
+    loaded = widest // lanes if loads_more and not source.kind.is_wide else 1
     steps = count // lanes if along_lanes else count
     team = teams.team_for(steps, tuned.reduce_chunk, tuned.team)
     if team > 1 and not along_lanes:
@@ -88,22 +88,23 @@ def _last_axis(shape: Shape) -> int:
     return max((axis for axis, size in enumerate(shape) if size > 1), default=-1)
 
 
-def _reduced_lanes(shape: Shape) -> int:
-    return 1 if shape[_last_axis(shape)] % 4 else 4
+def _reduced_lanes(shape: Shape, dtype: DType) -> int:
+    return 1 if dtype.is_wide or shape[_last_axis(shape)] % 4 else 4
 
 
-def can_spread(shape: Shape, axes: tuple[int, ...]) -> bool:
+def can_spread(shape: Shape, dtype: DType, axes: tuple[int, ...]) -> bool:
     """Whether one team would add up each whole row, with its lanes along it."""
     if _last_axis(shape) not in axes or not 0 < prod(shape) <= INT_MAX:
         return False
-    tuned, steps = tuning.current(), prod(shape[axis] for axis in axes) // _reduced_lanes(shape)
+    tuned = tuning.current()
+    steps = prod(shape[axis] for axis in axes) // _reduced_lanes(shape, dtype)
     return steps <= tuned.team * tuned.reduce_chunk
 
 
 def reduce_and_spread(
     combine: str, terms: Expr, axes: tuple[int, ...], of_row: Expr, elements: Expr
 ) -> Array | None:
-    """`elements`, in one dispatch, for a shape that `can_spread`. None if it cannot be bound.
+    """`elements`, in one dispatch, for terms that `can_spread`. None if it cannot be bound.
 
     They read `of_row` as the supplied value 1. That is 1 long on the axes, and reads the terms'
     total, with the bits that `reduce` gives, as the supplied value 0.
@@ -118,7 +119,7 @@ def reduce_and_spread(
         return None
     result = empty(shape, elements.dtype)
     sink = Access("sink", [permuted(result, order)], ranks)
-    count, lanes = prod(shape[axis] for axis in axes), _reduced_lanes(shape)
+    count, lanes = prod(shape[axis] for axis in axes), _reduced_lanes(shape, terms.dtype)
     steps = count // lanes
     arguments: dict[str, Any] = {"steps": steps, "span": steps, "chunks": 1}
     arguments |= identity_arguments(combine, terms.dtype)

@@ -43,6 +43,8 @@ def scan(combine: str, operands: Sequence[Expr], axis: int, reverse: bool = Fals
     source = Access("source", operands, ranks, 1)
     if source.fits and result.buffer is not None and not result.buffer.oversized:
         variant: dict[str, Any] = {"combine": combine, "type": dtype.wgsl}
+        if combine == "recurrence":
+            variant["number"] = dtype.wgsl
         is_shared = _team_for(shape[axis], arguments["inner"]) > 1
         lanes = variant["lanes"] = lanes_for(4, source) if is_shared else 1
         variant["accessors"] = source.reader(arguments, lanes)
@@ -114,7 +116,9 @@ def _scan_level(
     if chunks == 1:
         run("single", out=out.buffer)
         return
-    words = 4 if variant["combine"] == "recurrence" else variant["result"].dtype.words
+    words = variant["result"].dtype.words
+    if variant["combine"] == "recurrence":  # A `State`, padded to the alignment of its numbers.
+        words = 2 * words + max(2, words)
     totals, carries = empty((units, words), int32), empty((units, words), int32)
     run("totals", out=totals.buffer)
     upper = variant | {"accessors": "", "lanes": 1}

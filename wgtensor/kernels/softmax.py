@@ -10,7 +10,7 @@ from wgtensor.kernels import teams, tuning
 from wgtensor.kernels.access import Access
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.elementwise import copy
-from wgtensor.kernels.expression import Apply, Expr
+from wgtensor.kernels.expression import Apply, Expr, has_loop
 from wgtensor.kernels.launch import empty
 from wgtensor.kernels.layout import Layout, inserted, moved_axes, row_major
 from wgtensor.kernels.reduce import reduce
@@ -25,7 +25,7 @@ def softmax(x: Array, axis: int, log: bool) -> Array:
     if 0 in shape:
         return empty(shape, x.dtype)
     tuned = tuning.current()
-    if length > MOST_CHUNKS * tuned.team * tuned.softmax_chunk:
+    if x.dtype.is_wide or length > MOST_CHUNKS * tuned.team * tuned.softmax_chunk:
         return _in_passes(x, axis, log)
     result = empty(shape, x.dtype)
     axes = moved_axes(len(shape), axis, len(shape) - 1)
@@ -83,9 +83,11 @@ def _in_passes(x: Array, axis: int, log: bool) -> Array:
         strides = inserted(rows.layout.strides, axis, 0)
         return rows.seen_as(Layout(x.shape, strides, rows.layout.offset))
 
-    shifted = Apply("sub", float32, x, spread(reduce("maximum", x, (axis,))))
-    weights = Apply("exp", float32, shifted)
+    dtype = x.dtype.compute
+    shifted = Apply("sub", dtype, x, spread(reduce("maximum", x, (axis,))))
+    weights: Expr = Apply("exp", dtype, shifted)
+    weights = copy(weights) if has_loop(weights) else weights
     total = spread(reduce("add", weights, (axis,)))
     if log:
-        return copy(Apply("sub", x.dtype, shifted, Apply("log", float32, total)))
+        return copy(Apply("sub", x.dtype, shifted, Apply("log", dtype, total)))
     return copy(Apply("div", x.dtype, weights, total))

@@ -180,7 +180,7 @@ def search(haystack: Expr, needles: Expr, right: bool) -> Array:
     arguments: dict[str, Any] = {"out": result.buffer, "right": int(right)}
     arguments |= {"length": haystack.shape[-1], "count": needles.shape[-1]}
     ranks = (len(needles.shape) - 1, 1)
-    key = int64 if haystack.dtype is int64 else int32
+    key = int64 if haystack.dtype.words > 1 else int32
     keys = Access("haystack", [Apply("sort_key", key, haystack)], ranks)
     sought = Access("needles", [Apply("sort_key", key, needles)], ranks)
     code = f"{keys.reader(arguments)}\n{sought.reader(arguments)}"

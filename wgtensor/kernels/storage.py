@@ -1,6 +1,6 @@
 """The WGSL that loads and stores a buffer's elements, whatever their width.
 
-A kernel holds an element in its compute dtype, as raw bits: a `u32`, or a `vec2<u32>` for int64.
+A kernel holds an element in its compute dtype, as raw bits: a `u32`, or a vector of them.
 An element narrower than a word is decoded as it is loaded and encoded as it is stored, by the
 functions of `shaders/lib/narrow.wgsl`.
 
@@ -11,9 +11,9 @@ aligned elements always fill whole words, and are stored plainly.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from wgtensor.dtypes import DType
+from wgtensor.dtypes import WORD_MASK, DType
 
 
 class Stored(NamedTuple):
@@ -77,20 +77,29 @@ class Stored(NamedTuple):
 
 
 def word_type(dtype: DType) -> str:
-    return "u32" if dtype.words == 1 else "vec2<u32>"
+    return "u32" if dtype.words == 1 else f"vec{dtype.words}<u32>"
+
+
+def word_names(name: str, dtype: DType) -> list[str]:
+    """Of the parameters that hold a constant."""
+    return [name, *[f"{name}_word{n}" for n in range(1, dtype.words)]]
+
+
+def constant_arguments(name: str, bits: Any, dtype: DType) -> dict[str, Any]:
+    return {each: bits >> 32 * n & WORD_MASK for n, each in enumerate(word_names(name, dtype))}
 
 
 def typed(bits: str, dtype: DType) -> str:
     """Raw bits as the operand of a function of `shaders/lib/`."""
     if dtype.wgsl == "bool":
         return f"({bits} != 0u)"
-    return bits if dtype.words == 2 else f"bitcast<{dtype.wgsl}>({bits})"
+    return bits if dtype.words > 1 else f"bitcast<{dtype.wgsl}>({bits})"
 
 
 def as_bits(value: str, dtype: DType) -> str:
     if dtype.wgsl == "bool":
         return f"u32({value})"
-    return value if dtype.words == 2 else f"bitcast<u32>({value})"
+    return value if dtype.words > 1 else f"bitcast<u32>({value})"
 
 
 def rounded(bits: str, dtype: DType) -> str:

@@ -4,6 +4,8 @@ The estimates keep a submit within the watchdog's time: see `gpu/budget.py`. So 
 integrated GPU, and need only be right within a factor of a few. When in doubt, guess high.
 """
 
+from wgtensor.dtypes import DType
+
 WORD = 8  # Loading or storing a word, where neighbouring invocations use neighbouring words.
 SCATTERED_WORD = 64  # Anywhere else, which moves a whole cache line.
 AXIS = 8  # Finding a coordinate from a flat index.
@@ -18,6 +20,11 @@ _SIMPLE = {
     *("convert", "saturate", "to_int64"),
 }
 _LONG = ("fmod", "remainder", "floor_divide", "pow", "random_")
+
+
+def arithmetic_factor(dtype: DType) -> int:
+    """How much more a step costs than in float32, if float64 is emulated."""
+    return {"c64": 4, "f64": 32, "c128": 128}.get(dtype.wgsl, 1)
 
 
 def step_work(kind: str, lies_apart: bool) -> int:

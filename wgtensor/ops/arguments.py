@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from wgtensor.cells.base import TensorBase, require_rank, wrap
-from wgtensor.cells.host import from_host, host_dtype
+from wgtensor.cells.host import from_host
 from wgtensor.core.value import Value
 from wgtensor.dtypes import (
     INTEGER,
+    NUMBERS,
     DType,
-    Scalar,
+    Number,
     as_dtype,
     bool_,
     float32,
@@ -38,17 +39,18 @@ if TYPE_CHECKING:
 
     from wgtensor.tensor import Tensor
 
-TensorLike: TypeAlias = "Tensor | Scalar | Sequence[Any] | npt.NDArray[Any] | np.generic"
+TensorLike: TypeAlias = "Tensor | Number | Sequence[Any] | npt.NDArray[Any] | np.generic"
 Sizes: TypeAlias = int | Sequence[int]
 Dims: TypeAlias = int | Sequence[int] | None
 
 
-def as_scalar(x: object) -> Scalar | None:
+def as_scalar(x: object) -> Any:
+    """A Python number, or None if it is no number."""
     if type(x) is int or type(x) is float:
         return x
     if isinstance(x, np.generic):
         x = x.item()
-    return x if isinstance(x, (int, float)) else None
+    return x if isinstance(x, NUMBERS) else None
 
 
 def value_of(x: object) -> Value:
@@ -101,23 +103,26 @@ def promoted(*operands: object, at_least: DType = bool_, wide: bool = False) -> 
             items.append(from_host(operand) if scalar is None else scalar)
     dtype = common_dtype(items, int64 if at_least is int32 else at_least)
     from_scalar = wide_constant if wide else constant
-    return [from_scalar(x, dtype) if isinstance(x, (int, float)) else cast(x, dtype) for x in items]
+    return [from_scalar(x, dtype) if isinstance(x, NUMBERS) else cast(x, dtype) for x in items]
 
 
-def common_dtype(items: Sequence[Value | Scalar], dtype: DType = bool_) -> DType:
+def common_dtype(items: Sequence[Value | Number], dtype: DType = bool_) -> DType:
     """PyTorch's rule: the highest kind wins. Within it, a 0-d tensor counts only if there is no
-    tensor with dims, and a Python number only if there is no tensor."""
-    standing = 0
+    tensor with dims, and a Python number only if there is no tensor. Complex numbers and floats
+    compete as one kind for the width."""
+    standing, is_complex = 0, False
     for item in items:
-        if isinstance(item, (int, float)):
+        if isinstance(item, NUMBERS):
             own, rank = scalar_dtype(item), 0
         else:
             own, rank = item.dtype, 2 if item.shape else 1
+        if own.is_complex:
+            own, is_complex = own.real, True
         if own.kind > dtype.kind or (own.kind == dtype.kind and rank > standing):
             dtype, standing = own, rank
         elif rank == standing and own is not dtype:
             dtype = promote(dtype, own)
-    return dtype
+    return dtype.to_complex() if is_complex else dtype
 
 
 def float_of(x: object) -> Value:
@@ -128,12 +133,9 @@ def float_of(x: object) -> Value:
 
 
 def as_float(x: object) -> Value:
-    """Floats as they are, and anything else as float32."""
-    if isinstance(x, TensorBase):
-        return x._value() if x._dtype.is_floating_point else cast(x._value(), float32)
-    if isinstance(x, np.ndarray) and host_dtype(x.dtype).is_half:
-        return from_host(x)
-    return value_as(x, float32)
+    """Floats and complex numbers as they are, and anything else as float32."""
+    value = x._value() if isinstance(x, TensorBase) else promoted(x, at_least=float32)[0]
+    return value if value.dtype.is_inexact else cast(value, float32)
 
 
 def long_tensor(indices: Value) -> Tensor:
@@ -254,7 +256,7 @@ def sum_dtype(x: Value, dtype: DType | None) -> DType:
     """The dtype of a sum or a product. Unless it is given, integers become int64."""
     if dtype is not None:
         return as_dtype(dtype)
-    return x.dtype if x.dtype.is_floating_point else promote(x.dtype, int64)
+    return x.dtype if x.dtype.is_inexact else promote(x.dtype, int64)
 
 
 def summable(input: TensorLike, dtype: DType | None) -> Value:

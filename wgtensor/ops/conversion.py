@@ -18,14 +18,16 @@ from wgtensor.dtypes import (
     as_dtype,
     bfloat16,
     bool_,
+    complex64,
+    complex128,
     float16,
     float32,
+    float64,
     int8,
     int16,
     int32,
     int64,
     uint8,
-    unsupported_dtype,
 )
 from wgtensor.errors import error, named
 from wgtensor.kernels.array import Array
@@ -383,11 +385,8 @@ class ConversionMethods(GradientMethods):
             vars(twin).update(copy.deepcopy(vars(self), memo))
         return twin
 
-    @named
-    def double(self) -> Tensor:
-        """Raises `TypeError`: there is no float64."""
-        raise unsupported_dtype("float64")
-
+    double = _converter("double", float64)
+    cfloat, cdouble = _converter("cfloat", complex64), _converter("cdouble", complex128)
     float, half = _converter("float", float32), _converter("half", float16)
     bfloat16, bool = _converter("bfloat16", bfloat16), _converter("bool", bool_)
     long, int = _converter("long", int64), _converter("int", int32)

@@ -1,4 +1,4 @@
-"""Means of elements or of their squares, which are right wherever the result fits float32."""
+"""Means of elements or of their squares, which are right wherever the result fits its dtype."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from typing import Any
 
 from wgtensor.core.primitive import OUTPUT, Primitive, bind
 from wgtensor.core.value import Spec, Typed, Value
-from wgtensor.dtypes import float32
 from wgtensor.kernels import reduce as reduce_kernel
 from wgtensor.kernels import scatter as scatter_kernel
 from wgtensor.kernels.array import constant
@@ -22,7 +21,7 @@ from wgtensor.primitives.views import all_mapped, broadcast, reshape, unsqueeze
 
 @dataclass(slots=True, unsafe_hash=True)
 class Average(Primitive):
-    """A total along `axes`, over a float32 count. That has the result's shape, with the axes."""
+    """A total along `axes`, over a count in the compute dtype, of the result's shape."""
 
     total: WideTotal
     axes: tuple[int, ...]
@@ -60,7 +59,7 @@ class Average(Primitive):
 
 @dataclass(slots=True, unsafe_hash=True)
 class ScatterMean(Primitive):
-    """A scatter that adds, over a count for each element of the base. All floats are float32."""
+    """A scatter that adds, over a count for each element of the base. It takes no halves."""
 
     axis: int
     rule: IndexRule
@@ -93,7 +92,7 @@ def average(
     """Halves may take only a plain mean. A count that is a value has one for each result."""
     kept = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
     is_number = isinstance(count, (int, float))
-    counts = constant(count, float32, kept) if is_number else reshape(count, kept)  # type: ignore[arg-type]
+    counts = constant(count, x.dtype.compute, kept) if is_number else reshape(count, kept)  # type: ignore[arg-type]
     result = bind(Average(total, axes), x, counts)
     shape = tuple(size for axis, size in enumerate(x.shape) if axis not in axes)
     return result if keepdim else reshape(result, shape)

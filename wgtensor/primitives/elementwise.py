@@ -10,7 +10,7 @@ from typing import Any
 
 from wgtensor.core.primitive import EVERY_ARGUMENT, OUTPUT, Primitive, bind
 from wgtensor.core.value import Spec, Tracer, Typed, Value
-from wgtensor.dtypes import DType, Scalar, bool_, float32
+from wgtensor.dtypes import NUMBERS, DType, Number, bool_, float32
 from wgtensor.errors import error
 from wgtensor.kernels.array import Array, constant, wide_constant
 from wgtensor.kernels.code_size import function_size
@@ -19,7 +19,7 @@ from wgtensor.kernels.launch import require_countable
 from wgtensor.kernels.layout import Shape
 from wgtensor.primitives.views import all_mapped, broadcast, zeros
 
-Operand = Value | Scalar
+Operand = Value | Number
 _VALUES = (Array, Tracer)
 ARITHMETIC = {"add", "sub", "mul", "div", "pow"}  # These take a scalar as a `wide_constant`.
 
@@ -40,7 +40,7 @@ class Elementwise(Primitive):
         return Apply(self.function, self.dtype, *args)
 
     def code_size(self) -> int:
-        return function_size(self.function)
+        return function_size(self.function, self.dtype)
 
     def saves(self, position: int) -> Collection[int]:
         return _inputs_of(GRADIENTS[self.function][position])
@@ -92,7 +92,7 @@ def apply(function: str, *operands: Operand, dtype: DType | None = None) -> Valu
                 break
         else:  # The usual case, and the hot path of eager mode.
             return bind(Elementwise(function, dtype or last.dtype), *operands)  # type: ignore[arg-type]
-    values = [x for x in operands if not isinstance(x, (int, float))]
+    values = [x for x in operands if not isinstance(x, NUMBERS)]
     like, shape = values[-1].dtype, values[-1].shape
     for value in values:
         if value.shape != shape:
@@ -100,14 +100,42 @@ def apply(function: str, *operands: Operand, dtype: DType | None = None) -> Valu
             break
     from_scalar = wide_constant if like.itemsize < 4 and function in ARITHMETIC else constant
     args = [
-        from_scalar(x, like, shape) if isinstance(x, (int, float)) else broadcast(x, shape)
+        from_scalar(x, like, shape) if isinstance(x, NUMBERS) else broadcast(x, shape)
         for x in operands
     ]
     return bind(Elementwise(function, dtype or like), *args)
 
 
 def cast(x: Value, dtype: DType) -> Value:
-    return x if x.dtype is dtype else bind(Cast(cast_function(x.dtype, dtype), dtype), x)
+    if x.dtype is dtype:
+        return x
+    if dtype.is_complex != x.dtype.is_complex and dtype is not bool_:
+        if x.dtype.is_complex:
+            raise error(TypeError, f"needs real numbers, not {x.dtype.name}")
+        return apply("complex", cast(x, dtype.real), 0, dtype=dtype)
+    return bind(Cast(cast_function(x.dtype, dtype), dtype), x)
+
+
+def conj(x: Value) -> Value:
+    return apply("conj", x) if x.dtype.is_complex else x
+
+
+def real(x: Value) -> Value:
+    return apply("real", x, dtype=x.dtype.real) if x.dtype.is_complex else x
+
+
+def imag(x: Value) -> Value:
+    return apply("imag", x, dtype=x.dtype.real) if x.dtype.is_complex else zeros(x)
+
+
+def make_complex(real: Operand, imag: Operand) -> Value:
+    """From parts of float32 or float64, one of which may be a number."""
+    like = real if isinstance(real, _VALUES) else imag
+    return apply("complex", real, imag, dtype=like.dtype.to_complex())  # type: ignore[union-attr]
+
+
+def absolute(x: Value) -> Value:
+    return apply("abs", x, dtype=x.dtype.real)
 
 
 def widened(x: Value) -> Value:
@@ -131,6 +159,18 @@ eq, ne, lt, le = (_function(name, bool_) for name in ("eq", "ne", "lt", "le"))
 same = _function("same", bool_)  # Like `eq`, but NaN is the same as NaN.
 # A power of two by which values of about this size can be squared and summed. It is 1 for most.
 safe_scale = _function("safe_scale")
+
+
+def sgn(x: Value) -> Value:
+    """`x / |x|`, and 0 for 0."""
+    if not x.dtype.is_complex:
+        return apply("sign", x)
+    size = absolute(x)
+    return make_complex(*[_over_size(part, size) for part in (real(x), imag(x))])
+
+
+def _over_size(part: Value, size: Value) -> Value:
+    return where(eq(size, 0), 0, div(part, where(eq(size, 0), 1, size)))
 
 
 def _square(x: Value) -> Value:
@@ -190,7 +230,15 @@ GRADIENTS: dict[str, tuple[Callable[..., Any], ...]] = {
     "fmod": (lambda g: g, lambda g, a, b: neg(mul(g, apply("trunc_divide", a, b)))),
     "remainder": (lambda g: g, lambda g, a, b: neg(mul(g, apply("floor_divide", a, b)))),
     "copysign": (lambda g, a, out: mul(g, mul(apply("sign", a), apply("sign", out))), _zero),
-    "abs": (lambda g, a: mul(g, apply("sign", a)),),
+    "abs": (lambda g, a: mul(cast(g, a.dtype), sgn(a)),),
+    "hypot": (
+        lambda g, a, out: mul(g, _over_size(a, out)),
+        lambda g, b, out: mul(g, _over_size(b, out)),
+    ),
+    "complex": (lambda g: real(g), lambda g: imag(g)),
+    "real": (lambda g: make_complex(g, 0),),
+    "imag": (lambda g: make_complex(0, g),),
+    "conj": (lambda g: conj(g),),
     "relu": (lambda g, out: where(le(out, 0), 0, g),),
     "sqrt": (lambda g, out: div(g, mul(out, 2)),),
     "rsqrt": (lambda g, out: mul(mul(g, -0.5), mul(out, _square(out))),),

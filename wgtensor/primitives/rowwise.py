@@ -16,7 +16,6 @@ from wgtensor.core.modes import call_on_level
 from wgtensor.core.primitive import MultiPrimitive, Primitive, bind
 from wgtensor.core.state import state
 from wgtensor.core.value import BASE_RANK, Spec, Tracer, Typed, Value
-from wgtensor.dtypes import float32
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.expression import Expr
 from wgtensor.kernels.rows import RowProgram
@@ -48,11 +47,12 @@ class RowKernel(MultiPrimitive):
         return ew.where(differs, reshape(found, differs.shape), earlier())
 
     def row_spec(self, x: Typed) -> Spec:
-        return Spec(tuple(1 if axis in self.axes else n for axis, n in enumerate(x.shape)), float32)
+        shape = tuple(1 if axis in self.axes else n for axis, n in enumerate(x.shape))
+        return Spec(shape, x.dtype.compute)
 
     def run(self, *args: Array) -> Sequence[Expr]:
         program = RowProgram(args[0].shape, self.axes)
-        if program.is_usable:
+        if program.is_usable and not any(x.dtype.is_wide for x in args):
             results = call_on_level(_RowLevel(program), self.formula, *args)
             if arrays := program.run(expressions(results)):
                 return arrays

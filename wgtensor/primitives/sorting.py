@@ -74,7 +74,8 @@ class Search(Primitive):
 def argsort(x: Value, axis: int, descending: bool = False, count: int | None = None) -> Value:
     """With `count`, only so many of the first places."""
     count, last = x.shape[axis] if count is None else count, len(x.shape) - 1
-    if x.dtype is int64:  # Sorts are stable, so one by each word will do.
+    if x.dtype.words > 1:  # Sorts are stable, so one by each word will do.
+        x = x if x.dtype is int64 else apply("sort_key", x, dtype=int64)
         low = apply("bitwise_xor", apply("low_word", x, dtype=int32), INT_MIN)
         by_low = argsort(low, axis, descending)
         high = gather(apply("high_word", x, dtype=int32), by_low, axis)
@@ -84,7 +85,7 @@ def argsort(x: Value, axis: int, descending: bool = False, count: int | None = N
 
 def argrank(x: Value, axis: int, ranks: Value) -> Value:
     """`gather(argsort(x, axis), ranks, axis)`, for ranks that are 1 long on the axis."""
-    if x.dtype is int64:
+    if x.dtype.words > 1:
         return gather(argsort(x, axis), ranks, axis)
     last, ranks = len(x.shape) - 1, broadcast(ranks, replaced(x.shape, axis, 1))
     found = bind(ArgRank(), move_axis(x, axis, last), move_axis(ranks, axis, last))

@@ -71,7 +71,7 @@ def attach(
         parents = tuple(history.get(tape) for history in histories)
         node = _CustomNode(parents, name, rule, tape, above, inputs, outputs, list(gained))
         for number, output in enumerate(outputs):
-            if output.dtype.is_floating_point and not constant[number]:
+            if output.dtype.is_inexact and not constant[number]:
                 gained[number] = ((tape, ResultNode(node, number)), *gained[number])
     return [join(output, history) for output, history in zip(outputs, gained, strict=True)]
 
@@ -114,7 +114,7 @@ class _CustomNode(JointNode):
                 grads.append(grad or (zeros(spec) if self.rule.materialize else None))
 
             def revive(value: Value, output: int | None) -> Value:
-                if output is not None and self.outputs[output].dtype.is_floating_point:
+                if output is not None and self.outputs[output].dtype.is_inexact:
                     value = self._as_output(value, output)
                 return self._relevelled(value, renewed, create_graph)
 

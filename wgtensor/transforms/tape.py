@@ -15,6 +15,7 @@ from wgtensor.core.value import AMBIENT_RANK, Level, Spec, Tracer, Value, comput
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.layout import Layout, Shape
 from wgtensor.kernels.plans import planned
+from wgtensor.primitives.elementwise import conj
 from wgtensor.primitives.sparse import SparseRows
 from wgtensor.primitives.views import Patch
 
@@ -80,7 +81,7 @@ class Tape(Level):
             return outs
         node = MultiPrimitiveNode(self, primitive, parents, inner, outs)
         return [
-            Tracked(self, out, ResultNode(node, number)) if out.dtype.is_floating_point else out
+            Tracked(self, out, ResultNode(node, number)) if out.dtype.is_inexact else out
             for number, out in enumerate(outs)
         ]
 
@@ -88,7 +89,7 @@ class Tape(Level):
         self, primitive: Primitive, parents: Parents, args: Sequence[Value], out: Value
     ) -> Value:
         """`out`, with a history on this tape if it can have one."""
-        if not out.dtype.is_floating_point or not self.records():
+        if not out.dtype.is_inexact or not self.records():
             return out
         return Tracked(self, out, PrimitiveNode(self, primitive, parents, args, (out,)))
 
@@ -146,7 +147,7 @@ class _OperationNode(Node):
         if create_graph:
             saved = [
                 Tracked(self.tape, value, node)
-                if node is not None and type(value) is not Spec and value.dtype.is_floating_point
+                if node is not None and type(value) is not Spec and value.dtype.is_inexact
                 else value
                 for value, node in zip(saved, (*self.parents, *self._output_nodes()), strict=True)
             ]
@@ -208,6 +209,8 @@ class PrimitiveNode(_OperationNode):
 
     @staticmethod
     def _gradients(primitive: Any, g: Value, wanted: Sequence[bool], saved: list[Any]) -> Any:
+        if g.dtype.is_complex and primitive.is_analytic:
+            saved = [x if type(x) is Spec else conj(x) for x in saved]
         *args, out = saved
         gradient = primitive.gradient
         return [gradient(n, g, out, *args) if want else None for n, want in enumerate(wanted)]

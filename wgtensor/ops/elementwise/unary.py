@@ -45,8 +45,7 @@ def abs(input: TensorLike) -> Tensor:
     >>> wt.abs([-3, 2])
     tensor([3, 2])
     """
-    x = _numeric(input)
-    return wrap(ew.apply("abs", x))
+    return wrap(ew.absolute(_numeric(input)))
 
 
 @op(method=True, in_place=True, operator="neg")

@@ -32,7 +32,7 @@ def _number(x: object, name: str) -> Scalar:
         raise error(TypeError, f"{name} must be a number, not {type(x).__name__}")
     if not isinstance(number, int) and not math.isfinite(number):
         raise error(ValueError, f"{name} must be finite, not {number}")
-    return number
+    return number  # type: ignore[no-any-return]
 
 
 @op()

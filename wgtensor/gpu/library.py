@@ -1,0 +1,76 @@
+"""The functions of `shaders/lib/`, which are linked into any shader that calls them."""
+
+from __future__ import annotations
+
+import functools
+import re
+from pathlib import Path
+
+from wgtensor.errors import error
+from wgtensor.gpu import notation
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+# A wheel carries the folder inside the package; a checkout has it beside the package.
+DIRECTORY = _PACKAGE / "shaders" if (_PACKAGE / "shaders").is_dir() else _PACKAGE.parent / "shaders"
+
+FUNCTION = re.compile(r"^fn (\w+)\((?:[^\n]*\}$|.*?^\}$)", re.MULTILINE | re.DOTALL)
+CALL = re.compile(r"\b(\w+)\(")
+_DEFINITION = re.compile(r"\bfn\s+(\w+)")
+_COMMENT = re.compile(r"//.*")
+_COMPLEX_NAMES = {"c64": "complex64", "c128": "complex128"}
+
+
+@functools.cache
+def _sources(folder: str) -> dict[str, str]:
+    files = sorted((DIRECTORY / folder).glob("*.wgsl"))
+    text = "\n".join(path.read_text(encoding="utf-8") for path in files)
+    return {match[1]: match[0] for match in FUNCTION.finditer(text)}
+
+
+@functools.lru_cache(maxsize=4096)
+def function(name: str, has_float64: bool = False) -> str | None:
+    """Its text in plain WGSL. One that is written for its own type comes before a generic one."""
+    sources = _sources("lib")
+    if text := (has_float64 and _sources("lib/shader_f64").get(name)) or sources.get(name):
+        return notation.expanded(text, name)
+    stem, _, suffix = name.rpartition("_")
+    for letter, suffixes in notation.GENERIC.items():
+        if suffix in suffixes and (text := sources.get(f"{stem}_{letter}")):
+            return notation.expanded(notation.specialised(text, suffix), name)
+    return None
+
+
+def linked(code: str, has_float64: bool = False) -> list[str]:
+    """Only the functions that `code` reaches, which keeps compiling quick."""
+    known = set(_DEFINITION.findall(code))
+    texts = [code]
+    for text in texts:
+        for name in CALL.findall(_COMMENT.sub("", text)):
+            if name not in known:
+                known.add(name)
+                if found := function(name, has_float64):
+                    texts.append(found)
+                    known.update(_DEFINITION.findall(found))
+                else:
+                    require_function(name)
+    return texts[1:]
+
+
+def require_function(name: str) -> None:
+    """Complex numbers have no order, and many functions are for real ones alone."""
+    if (dtype := _COMPLEX_NAMES.get(name.rpartition("_")[2])) and not function(name):
+        raise error(TypeError, f"needs real numbers, not {dtype}")
+
+
+@functools.cache
+def inlined_size(name: str) -> int:
+    """In names and numbers."""
+    body = _COMMENT.sub("", (function(name) or "").partition("{")[2])
+    called = [each for each in CALL.findall(body) if each != name]
+    return len(re.findall(r"\w+", body)) + sum(map(inlined_size, called))
+
+
+@functools.cache
+def has_loop(name: str) -> bool:
+    text = _COMMENT.sub("", "\n".join(linked(f"{name}()")))
+    return re.search(r"\b(for|while|loop)\b", text) is not None
