@@ -173,7 +173,7 @@ def to_bits(scalar: Any, dtype: DType) -> int:
         return int.from_bytes(_DOUBLE.pack(float(scalar)), "little")
     if dtype.is_complex:
         real, imag = to_bits(scalar.real, dtype.real), to_bits(scalar.imag, dtype.real)
-        return real | imag << dtype.words * 16
+        return real | imag << 4 * dtype.itemsize  # type: ignore[no-any-return]
     if dtype.is_half:
         single = np.array(to_bits(scalar, float32), np.uint32).view(np.float32)
         with np.errstate(all="ignore"):
