@@ -4,7 +4,7 @@ import importlib as _importlib
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
-from wgtensor import autograd, compiler, func, graph, linalg, memory, nn, ops, optim, utils
+from wgtensor import autograd, compiler, func, graph, memory, nn, ops, optim, utils
 from wgtensor.autograd import (
     GradientStore,
     enable_grad,
@@ -52,6 +52,7 @@ from wgtensor.ops import *  # isort: skip
 
 if _TYPE_CHECKING:
     from wgtensor import distributed as distributed
+    from wgtensor import linalg as linalg
     from wgtensor import testing as testing
 
 __version__ = "0.3.0"
@@ -129,6 +130,6 @@ __all__ += ops.__all__
 
 
 def __getattr__(name: str) -> _Any:
-    if name in ("distributed", "testing"):
+    if name in ("distributed", "linalg", "testing"):
         return _importlib.import_module(f"wgtensor.{name}")
     raise AttributeError(f"module 'wgtensor' has no attribute {name!r}")

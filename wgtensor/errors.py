@@ -17,7 +17,7 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any, TypeVar, cast
 
-__all__ = ["DeviceLostError", "NoAdapterError", "OutOfMemoryError"]
+__all__ = ["DeviceLostError", "LinAlgError", "NoAdapterError", "OutOfMemoryError"]
 
 T = TypeVar("T")
 ErrorT = TypeVar("ErrorT", bound=Exception)
@@ -39,6 +39,10 @@ class NoAdapterError(RuntimeError):
 
 class DeviceLostError(RuntimeError):
     """The device stopped working or dropped some work, and the tensors concerned are gone."""
+
+
+class LinAlgError(RuntimeError):
+    """A matrix is singular or not positive definite, or an iteration did not converge."""
 
 
 class _Call:

@@ -1,4 +1,4 @@
-"""The norms and the cross product of `torch.linalg`. There are no decompositions or solvers."""
+"""Norms, and the cross product."""
 
 from __future__ import annotations
 
@@ -11,8 +11,6 @@ from wgtensor.ops.arguments import Dims, TensorLike, axes_of, float_tensor, one_
 from wgtensor.ops.declaration import with_numpy_spellings
 from wgtensor.ops.halves import in_float32
 from wgtensor.tensor import Tensor
-
-__all__ = ["cross", "norm", "vector_norm"]
 
 
 @named
