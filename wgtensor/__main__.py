@@ -18,7 +18,7 @@ def failed_checks() -> list[str]:
     """Sizes pass the point at which lavapipe cuts loops short."""
     rng = np.random.default_rng(0)
     data, ids = rng.integers(-9, 9, (100_003, 4)).astype(np.float32), rng.integers(0, 7, 100_003)
-    totals = np.zeros((7, 4))
+    totals = np.zeros((7, 4), np.float32)
     np.add.at(totals, ids, data)
     x = wt.tensor(data, requires_grad=True)
     sums = wt.segment_sum(x, ids, 7)

@@ -3,6 +3,7 @@
 import numpy as np
 
 import wgtensor as wt
+from tests.ops.compare import tensor32
 from tests.ops.selections import WITH_OPERANDS, over
 
 # A sort needs another pass for more key bits, and a scan or a reduction another level.
@@ -11,7 +12,7 @@ EXTRA_DISPATCHES = 12
 
 def dispatches(function, arrays, in_dims, batch):
     tensors = [
-        wt.tensor(array if dim is None else np.stack([array] * batch))
+        tensor32(array if dim is None else np.stack([array] * batch))
         for array, dim in zip(arrays, in_dims)
     ]
     before = wt.counters().dispatches

@@ -17,7 +17,7 @@ ATTEMPTS = 30
 
 
 def floats(seed, shape):
-    return np.asarray(default_rng(seed).uniform(-1.5, 1.5, shape), "f").astype(float)
+    return np.asarray(default_rng(seed).uniform(-1.5, 1.5, shape), "f")
 
 
 def ints(seed, shape, limit):

@@ -170,7 +170,8 @@ def apply(name, *args, **kwargs):
 
 
 def tensor(data, requires_grad=False):
-    result = _holding(data)
+    data = np.asarray(data)
+    result = _holding(data.astype(float) if data.dtype.kind == "f" else data)
     require(result.places.size <= LARGEST_SIZE)
     if requires_grad:
         result.cell.node, result.cell.is_leaf = tape.Node(owner=result), True

@@ -9,11 +9,12 @@ from scipy import special
 
 import wgtensor as wt
 import wgtensor.nn.functional as F
+from tests.ops.compare import tensor32
 from wgtensor import nn
 
 CLASSES = np.array([2, 0, -100, 3])
 KEPT = CLASSES >= 0
-WEIGHTS = np.array([0.5, 2.0, 1.0, 3.0])
+WEIGHTS = np.array([0.5, 2.0, 1.0, 3.0], np.float32)
 MASK = np.array([[1, 0, 1, 1], [0, 0, 0, 0], [0, 1, 0, 0], [1, 1, 1, 1]], bool)
 IDS = np.array([3, 1, 1, 0, 3])
 OFFSETS = [0, 2, 2]
@@ -166,13 +167,13 @@ def draw(shapes, seed=0):
 @each_case
 def test_value_and_gradient(case):
     arrays = draw(case.shapes)
-    inputs = [wt.tensor(array, requires_grad=True) for array in arrays]
+    inputs = [tensor32(array, requires_grad=True) for array in arrays]
     result, expected = case.function(*inputs), case.formula(*arrays)
     assert result.shape == np.shape(expected)
     np.testing.assert_allclose(result.detach(), expected, rtol=1e-5, atol=1e-5)
 
     [upstream] = draw([result.shape], seed=1)
-    result.backward(wt.tensor(upstream))
+    result.backward(tensor32(upstream))
     for array, tensor in zip(arrays, inputs):
         slopes = np.zeros(array.shape)
         for position in np.ndindex(array.shape):
@@ -201,15 +202,15 @@ def test_fused_kernels_under_nested_transforms(name):
 
     def slope(*inputs):
         grads = wt.func.grad(loss, every)(*inputs)
-        return sum((g * wt.tensor(y)).sum() for g, y in zip(grads, others))
+        return sum((g * tensor32(y)).sum() for g, y in zip(grads, others))
 
-    inputs = [wt.tensor(array) for array in arrays]
+    inputs = [tensor32(array) for array in arrays]
     second = sum(np.vdot(g.numpy(), y) for g, y in zip(wt.func.grad(slope, every)(*inputs), others))
     expected = (along(1e-4) - 2 * along(0) + along(-1e-4)) / 1e-8
     assert second == pytest.approx(expected, rel=1e-3, abs=1e-3)
 
     # Only the last argument is mapped, and the tape runs inside the map and then outside it.
-    batch = wt.stack([inputs[-1], wt.tensor(others[-1])]).requires_grad_()
+    batch = wt.stack([inputs[-1], tensor32(others[-1])]).requires_grad_()
     gradient = wt.func.grad(lambda last: loss(*inputs[:-1], last))
     looped = np.stack([gradient(each).numpy() for each in batch.detach()])
     np.testing.assert_allclose(wt.vmap(gradient)(batch.detach()), looped, atol=2e-5)
@@ -220,7 +221,7 @@ def test_fused_kernels_under_nested_transforms(name):
 @each_case
 def test_vmap(case):
     arrays = draw([(3, *shape) for shape in case.shapes])
-    result = wt.vmap(case.function)(*map(wt.tensor, arrays))
+    result = wt.vmap(case.function)(*map(tensor32, arrays))
     expected = [case.formula(*row) for row in zip(*arrays)]
     np.testing.assert_allclose(result, expected, rtol=1e-5, atol=1e-5)
 
@@ -255,7 +256,7 @@ def test_gelu_keeps_its_left_tail():
 
 def test_layer_norm_survives_a_large_mean():
     x = 4096 + np.array([-1.0, 1.0, -1.0, 1.0])
-    np.testing.assert_allclose(nn.LayerNorm(4)(wt.tensor(x)).detach(), x - 4096, atol=1e-4)
+    np.testing.assert_allclose(nn.LayerNorm(4)(tensor32(x)).detach(), x - 4096, atol=1e-4)
 
 
 def test_in_place_activations_write_their_input():
@@ -313,7 +314,7 @@ def test_a_broadcast_target_warns():
 
 def test_grouped_queries_share_heads():
     q, k, v = draw([(4, 4, 4), (2, 4, 4), (2, 4, 4)])
-    result = F.scaled_dot_product_attention(q, k, v, enable_gqa=True)
+    result = F.scaled_dot_product_attention(*map(tensor32, (q, k, v)), enable_gqa=True)
     expected = [attention(q[head], k[head // 2], v[head // 2]) for head in range(4)]
     np.testing.assert_allclose(result, expected, atol=1e-5)
 

@@ -44,6 +44,19 @@ def bits(tensor):
     return tensor.numpy().tobytes()
 
 
+def narrowed(array):
+    """References are worked out in double precision, and most tests are of single precision."""
+    array = np.asarray(array)
+    single = {"float64": np.float32, "complex128": np.complex64}.get(array.dtype.name)
+    with np.errstate(over="ignore"):
+        return array.astype(single) if single else array
+
+
+def tensor32(array, dtype=None, requires_grad=False):
+    """Like `wt.tensor`, but with floats of 32 bits unless `dtype` is given."""
+    return wt.tensor(array if dtype else narrowed(array), dtype, requires_grad=requires_grad)
+
+
 def floats(values, requires_grad=False):
     return wt.tensor(np.asarray(values, np.float32), requires_grad=requires_grad)
 

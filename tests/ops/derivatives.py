@@ -7,6 +7,7 @@ and results take part.
 import numpy as np
 
 import wgtensor as wt
+from tests.ops.compare import tensor32
 
 FIRST_STEP = 1e-6
 SECOND_STEP = 1e-4
@@ -89,7 +90,7 @@ def numeric_hvp(function, arrays, upstream, tangents):
 
 
 def leaves(arrays):
-    return [wt.tensor(array, requires_grad=array.dtype.kind == "f") for array in arrays]
+    return [tensor32(array, requires_grad=array.dtype.kind == "f") for array in arrays]
 
 
 def only_floating(tensors):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import wgtensor as wt
-from tests.ops.compare import assert_equals, floats
+from tests.ops.compare import assert_equals, floats, tensor32
 from tests.ops.selections import WITH_OPERANDS, over
 from tests.ops.table import views
 
@@ -29,8 +29,8 @@ def grid():
 def test_writes_pass_both_ways_between_a_view_and_its_base(op):
     sample = op.samples[0]
     first, *rest = sample.draw()
-    base = wt.tensor(first)
-    view = op.run(sample, [base, *map(wt.tensor, rest)])[-1]
+    base = tensor32(first)
+    view = op.run(sample, [base, *map(tensor32, rest)])[-1]
     base.neg_()
     assert_equals(view, op.expect(sample, [-first, *rest])[-1])
     view.fill_(9)
@@ -44,7 +44,7 @@ def test_writes_pass_both_ways_between_a_view_and_its_base(op):
 def test_any_other_result_is_row_major_and_its_own(op):
     for sample in op.samples:
         arrays = sample.draw(op.dtypes[0])
-        tensors = [wt.tensor(array.T).permute(tuple(range(array.ndim))[::-1]) for array in arrays]
+        tensors = [tensor32(array.T).permute(tuple(range(array.ndim))[::-1]) for array in arrays]
         results = op.run(sample, tensors)
         # nonzero's columns are views of one tensor, as in PyTorch.
         assert op.name in ("nonzero", "where") or all(out.is_contiguous() for out in results)

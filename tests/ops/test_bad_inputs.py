@@ -2,8 +2,7 @@
 
 import pytest
 
-import wgtensor as wt
-from tests.ops.compare import assert_all_match, noting
+from tests.ops.compare import assert_all_match, noting, tensor32
 from tests.ops.rows import method
 from tests.ops.selections import over
 from tests.ops.table import OPS
@@ -14,7 +13,7 @@ SUBSCRIPT_NAMES = {"__getitem__": "index:", "__setitem__": "index_put:"}
 
 def check_refusal(op, bad, spelling):
     arrays = bad.draw(op.dtypes[0])
-    tensors = [wt.tensor(array) for array in arrays]
+    tensors = [tensor32(array) for array in arrays]
     with pytest.raises(bad.error) as raised:
         bad.call(spelling, tensors)
     for word in (SUBSCRIPT_NAMES.get(op.name, op.name.strip("_")), *bad.mentions):
@@ -31,13 +30,13 @@ def test_bad_calls(op):
                 check_refusal(op, bad, spelling)
     sample = op.samples[0]
     arrays = sample.draw(op.dtypes[0])
-    assert_all_match(op.run(sample, [wt.tensor(a) for a in arrays]), op.expect(sample, arrays))
+    assert_all_match(op.run(sample, [tensor32(a) for a in arrays]), op.expect(sample, arrays))
 
 
 @over([op for op in OPS if not op.call])
 def test_unknown_argument_is_not_ignored(op):
     sample = op.samples[0]
-    tensors = [wt.tensor(array) for array in sample.draw(op.dtypes[0])]
+    tensors = [tensor32(array) for array in sample.draw(op.dtypes[0])]
     function = op.spellings()[0]
     with pytest.raises(TypeError, match="unheard_of"):
         sample.call(lambda *args, **kwargs: function(*args, **kwargs, unheard_of=1), tensors)

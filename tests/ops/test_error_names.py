@@ -7,7 +7,7 @@ from itertools import product
 import pytest
 
 import wgtensor as wt
-from tests.ops.compare import noting
+from tests.ops.compare import noting, tensor32
 from tests.ops.rows import method
 from tests.ops.table import OPS
 from wgtensor.cells.base import MAX_RANK
@@ -107,4 +107,4 @@ def test_errors_start_with_the_name_that_was_called(name):
         arrays = bad.draw(dtype)
         if run is not mapped or all(array.ndim < MAX_RANK for array in arrays):
             with noting(bad, run):
-                check(bad, name, spelling, run, [wt.tensor(array) for array in arrays])
+                check(bad, name, spelling, run, [tensor32(array) for array in arrays])

@@ -4,7 +4,13 @@ import pytest
 
 import wgtensor as wt
 from tests.ops import layouts
-from tests.ops.compare import GRADIENT_TOLERANCE, SECOND_ORDER_TOLERANCE, assert_all_match, noting
+from tests.ops.compare import (
+    GRADIENT_TOLERANCE,
+    SECOND_ORDER_TOLERANCE,
+    assert_all_match,
+    noting,
+    tensor32,
+)
 from tests.ops.derivatives import (
     floating,
     leaves,
@@ -37,7 +43,7 @@ def check_gradient(op, sample, layout):
         gradients = vjp(
             only_floating(op.run(sample, layouts.views(held, bases))),
             only_floating(bases),
-            [each.view(wt.tensor(each.base)) for each in held_upstream],
+            [each.view(tensor32(each.base)) for each in held_upstream],
         )
         assert_all_match(gradients, numeric_vjp(reference, arrays, upstream), GRADIENT_TOLERANCE)
 
@@ -63,10 +69,10 @@ def test_gradient_of_one_operand_alone(op):
     upstream = signed_uneven(op.expect(sample, arrays))
     expected = numeric_vjp(lambda arrays: op.expect(sample, arrays), arrays, upstream)
     for position, gradient in zip(floating(arrays), expected):
-        tensors = [wt.tensor(array) for array in arrays]
+        tensors = [tensor32(array) for array in arrays]
         tensors[position].requires_grad_()
         results = only_floating(op.run(sample, tensors))
-        actual = vjp(results, [tensors[position]], [wt.tensor(u) for u in upstream])
+        actual = vjp(results, [tensors[position]], [tensor32(u) for u in upstream])
         assert_all_match(actual, [gradient], GRADIENT_TOLERANCE)
 
 
@@ -81,7 +87,7 @@ def check_second_derivatives(op, sample):
     tensors, weights = leaves(arrays), leaves(upstream)
     inputs = only_floating(tensors)
     first = vjp(only_floating(op.run(sample, tensors)), inputs, weights, create_graph=True)
-    second = vjp(first, inputs + weights, [wt.tensor(tangent) for tangent in tangents])
+    second = vjp(first, inputs + weights, [tensor32(tangent) for tangent in tangents])
     expected = numeric_hvp(reference, arrays, upstream, tangents)
     expected += numeric_jvp(reference, arrays, tangents)
     assert_all_match(second, expected, SECOND_ORDER_TOLERANCE)
@@ -98,14 +104,14 @@ def test_second_derivatives(op):
 def test_jvp(op):
     sample = differentiable_samples(op)[0]
     arrays = sample.draw()
-    tensors, moving = [wt.tensor(array) for array in arrays], floating(arrays)
+    tensors, moving = [tensor32(array) for array in arrays], floating(arrays)
     tangents, expected = signed_uneven(arrays), op.expect(sample, arrays)
 
     def function(*primals):
         return tuple(only_floating(op.run(sample, replaced(tensors, moving, primals))))
 
     results, slopes = wt.func.jvp(
-        function, tuple(pick(tensors, moving)), tuple(wt.tensor(tangent) for tangent in tangents)
+        function, tuple(pick(tensors, moving)), tuple(tensor32(tangent) for tangent in tangents)
     )
     assert_all_match(results, pick(expected, floating(expected)))
     expected_slopes = numeric_jvp(lambda arrays: op.expect(sample, arrays), arrays, tangents)

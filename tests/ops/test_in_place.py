@@ -7,7 +7,13 @@ import pytest
 
 import wgtensor as wt
 from tests.ops import layouts
-from tests.ops.compare import GRADIENT_TOLERANCE, assert_all_match, assert_matches, noting
+from tests.ops.compare import (
+    GRADIENT_TOLERANCE,
+    assert_all_match,
+    assert_matches,
+    noting,
+    tensor32,
+)
 from tests.ops.derivatives import leaves, numeric_vjp, only_floating, signed_uneven, vjp
 from tests.ops.rows import method
 from tests.ops.selections import IN_PLACE, differentiable_samples, over
@@ -38,7 +44,7 @@ def fits(op, sample, dtype):
 def check_write(op, sample, layout, dtype):
     held = layouts.hold(sample, layout, dtype)
     arrays = [each.base for each in held]
-    bases = [wt.tensor(array) for array in arrays]
+    bases = [tensor32(array) for array in arrays]
     operands = layouts.views(held, bases)
     with noting(op, sample, layout, dtype):
         assert write(op, sample, operands) is operands[0]
@@ -61,8 +67,8 @@ def test_target_that_was_copied_from_a_view(op):
     for layout in layouts.LAYOUTS:
         held = layouts.hold(sample, layout, op.dtypes[0])
         arrays = layouts.views(held, [each.base for each in held])
-        target, *rest = map(wt.tensor, arrays)
-        target.copy_(held[0].view(wt.tensor(held[0].base)))
+        target, *rest = map(tensor32, arrays)
+        target.copy_(held[0].view(tensor32(held[0].base)))
         with noting(op, sample, layout):
             write(op, sample, [target, *rest])
             assert_matches(target, op.expect(sample, arrays)[0].astype(arrays[0].dtype))
@@ -81,7 +87,7 @@ def test_integer_target_takes_the_result_or_is_left_alone(op):
         check_write(op, sample, layouts.contiguous, "int32")
         return
     arrays = sample.draw("int32")
-    tensors = [wt.tensor(array) for array in arrays]
+    tensors = [tensor32(array) for array in arrays]
     with pytest.raises(TypeError, match=op.name):
         write(op, sample, tensors)
     assert_all_match(tensors, arrays)
@@ -96,7 +102,7 @@ def test_gradient_through_a_write_to_a_view(op):
     bases = leaves(arrays)
     target = bases[0].clone()
     write(op, sample, layouts.views(held, [target, *bases[1:]]))
-    gradients = vjp([target], only_floating(bases), [wt.tensor(upstream[0])])
+    gradients = vjp([target], only_floating(bases), [tensor32(upstream[0])])
     expected = numeric_vjp(
         lambda arrays: [expected_base(op, sample, held, arrays)], arrays, upstream
     )
@@ -107,7 +113,7 @@ def test_gradient_through_a_write_to_a_view(op):
 def test_expanded_view_refuses_the_write(op):
     sample = op.samples[0]
     held = layouts.hold(sample, layouts.expanded, op.dtypes[0])
-    bases = [wt.tensor(each.base) for each in held]
+    bases = [tensor32(each.base) for each in held]
     with pytest.raises((RuntimeError, ValueError), match="expand"):
         write(op, sample, layouts.views(held, bases))
     assert_matches(bases[0], held[0].base, tolerance=0)

@@ -4,7 +4,7 @@ import pytest
 
 import wgtensor as wt
 from tests.ops import layouts
-from tests.ops.compare import assert_all_match, assert_matches, noting
+from tests.ops.compare import assert_all_match, assert_matches, narrowed, noting, tensor32
 from tests.ops.rows import as_tuple
 from tests.ops.selections import WITH_OPERANDS, over, share
 from tests.ops.table import OPS
@@ -13,7 +13,7 @@ from tests.ops.table import OPS
 def check(op, sample, layout, dtype):
     held = layouts.hold(sample, layout, dtype)
     arrays = [each.base for each in held]
-    bases = [wt.tensor(array) for array in arrays]
+    bases = [tensor32(array) for array in arrays]
     with noting(op, sample, layout, dtype):
         results = op.run(sample, layouts.views(held, bases))
         assert_all_match(results, op.expect(sample, layouts.views(held, arrays)))
@@ -41,7 +41,7 @@ def test_int32_indices(op):
     sample = op.samples[0]
     arrays = sample.draw(op.dtypes[0])
     dtypes = [wt.int32 if each.label == "index" else None for each in sample.operands]
-    results = op.run(sample, list(map(wt.tensor, arrays, dtypes)))
+    results = op.run(sample, list(map(tensor32, arrays, dtypes)))
     for result, expected in zip(results, op.expect(sample, arrays), strict=True):
         assert_matches(result.long() if result.dtype is wt.int32 else result, expected)
 
@@ -59,7 +59,7 @@ def test_function_method_and_aliases_agree(op):
     arrays = sample.draw(op.dtypes[0])
     for name in (op.name, *op.aliases):
         for spelling in op.spellings(name):
-            results = sample.call(spelling, [wt.tensor(array) for array in arrays])
+            results = sample.call(spelling, [tensor32(array) for array in arrays])
             assert_all_match(as_tuple(results), op.expect(sample, arrays))
 
 
@@ -67,5 +67,5 @@ def test_function_method_and_aliases_agree(op):
 def test_numpy_arrays_work_as_later_operands(op):
     sample = op.samples[0]
     arrays = sample.draw(op.dtypes[0])
-    results = op.run(sample, [wt.tensor(arrays[0]), *arrays[1:]])
+    results = op.run(sample, [tensor32(arrays[0]), *map(narrowed, arrays[1:])])
     assert_matches(results[0], op.expect(sample, arrays)[0])

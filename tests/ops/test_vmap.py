@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import wgtensor as wt
-from tests.ops.compare import GRADIENT_TOLERANCE, assert_all_match, noting
+from tests.ops.compare import GRADIENT_TOLERANCE, assert_all_match, noting, tensor32
 from tests.ops.derivatives import (
     floating,
     numeric_vjp,
@@ -52,7 +52,7 @@ class Batch:
             AXES[axis](array.ndim) if i in mapped else None for i, array in enumerate(draws[0])
         )
         self.tensors = [
-            wt.tensor(column[0] if dim is None else np.stack(column, dim))
+            tensor32(column[0] if dim is None else np.stack(column, dim))
             for column, dim in zip(zip(*self.entries), self.in_dims)
         ]
 
@@ -120,7 +120,7 @@ def check_nested(op, sample, outer, inner):
         for a in range(OUTER_BATCH)
     )
     with noting(op, sample, f"outer={outer} inner={inner}"):
-        assert_all_match(twice(*[wt.tensor(outer_stack(i)) for i in positions]), expected)
+        assert_all_match(twice(*[tensor32(outer_stack(i)) for i in positions]), expected)
 
 
 @over(MAPPABLE)
@@ -138,7 +138,7 @@ def gradient_batches(op):
     upstream = signed_uneven(op.expect(sample, sample.draw()))
 
     def loss(*tensors):
-        return weighted_sum(op.run(sample, tensors), [wt.tensor(u) for u in upstream])
+        return weighted_sum(op.run(sample, tensors), [tensor32(u) for u in upstream])
 
     def gradients(entry):
         return numeric_vjp(lambda arrays: op.expect(sample, arrays), entry, upstream)

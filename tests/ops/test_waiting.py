@@ -1,13 +1,14 @@
 """The host waits for the device only when a result's shape depends on data."""
 
 import wgtensor as wt
+from tests.ops.compare import tensor32
 from tests.ops.derivatives import only_floating, vjp
 from tests.ops.selections import WITH_OPERANDS, over
 
 
 def computed(array):
     """A tensor whose values the host does not know."""
-    x = wt.tensor(array)
+    x = tensor32(array)
     return wt.where(x == x, x, x).requires_grad_(array.dtype.kind == "f")
 
 

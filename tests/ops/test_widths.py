@@ -10,7 +10,7 @@ import pytest
 
 import wgtensor as wt
 from tests.ops import layouts
-from tests.ops.compare import noting
+from tests.ops.compare import noting, tensor32
 from tests.ops.selections import DIFFERENTIABLE, WITH_OPERANDS, differentiable_samples, over, share
 
 # The dtypes of one group compute in the same functions.
@@ -42,7 +42,7 @@ def operands(sample, kind, dtype, layout):
             )
             array = np.asarray(narrow.astype(array.dtype))
         arrays.append(each.view(array))
-        tensors.append(each.view(wt.tensor(array, dtype if is_tested else None)))
+        tensors.append(each.view(tensor32(array, dtype if is_tested else None)))
     return arrays, tensors, tested
 
 
@@ -89,7 +89,7 @@ def test_gradients_of_halves_match_those_of_float32(op):
         leaves = [x.requires_grad_() for x, own in zip(tensors, tested) if own]
         results = [x for x in op.run(sample, tensors) if x.requires_grad]
         weights = [np.arange(x.numel()).reshape(x.shape) % 5 - 1.5 for x in results]
-        return wt.autograd.grad(results, leaves, list(map(wt.tensor, weights)), allow_unused=True)
+        return wt.autograd.grad(results, leaves, list(map(tensor32, weights)), allow_unused=True)
 
     with noting(op, sample, dtype):
         for found, expected in zip(gradients(dtype), gradients(wt.float32), strict=True):

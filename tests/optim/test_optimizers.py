@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import wgtensor as wt
+from tests.ops.compare import tensor32
 from wgtensor import nn, optim
 from wgtensor.gpu import device
 
@@ -52,14 +53,14 @@ each_setting = pytest.mark.parametrize(("kind", "options"), SETTINGS)
 
 
 def start(kind, options):
-    weight = nn.Parameter(wt.tensor(START))
+    weight = nn.Parameter(tensor32(START))
     return weight, kind([weight], lr=0.1, **options)
 
 
 def follow(optimizer, weight, gradients):
     for gradient in gradients:
         optimizer.zero_grad()
-        (weight * gradient).sum().backward()
+        (weight * tensor32(gradient)).sum().backward()
         optimizer.step()
     return weight.tolist()
 
@@ -72,7 +73,7 @@ def test_follows_the_rule_with_the_same_bits_in_both_styles(kind, options):
 
     weight, optimizer = start(kind, options)
     for gradient in GRADIENTS:
-        optimizer.step(grads=wt.autograd.gradients((weight * gradient).sum()))
+        optimizer.step(grads=wt.autograd.gradients((weight * tensor32(gradient)).sum()))
     assert weight.tolist() == result
     assert weight.grad is None and weight.is_leaf
 

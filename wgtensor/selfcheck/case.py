@@ -15,12 +15,14 @@ HostArray: TypeAlias = npt.NDArray[Any]
 ROUNDING = 1e-5  # A relative error that float32 arithmetic may have, in any order.
 LONG = 100_003  # Takes several passes, ends raggedly, and passes lavapipe's cap on loops.
 _TINY = float(np.finfo(np.float32).smallest_normal)  # Drivers may flush what is smaller to zero.
+_SINGLE = {"float64": wt.float32, "complex128": wt.complex64}
 
 
 class Case(NamedTuple):
     """`function`, given `inputs` as tensors, must return `expected`: an array or a tuple of them.
 
-    Without tolerances, the values must be equal.
+    Without tolerances, the values must be equal. Inputs are float64 for the reference's sake, and
+    become float32, unless the case `is_double`.
     """
 
     name: str
@@ -29,6 +31,7 @@ class Case(NamedTuple):
     expected: Any
     rtol: float = 0.0
     atol: float = 0.0
+    is_double: bool = False
 
     def problem(self) -> str | None:
         """What is wrong, if anything. It runs twice, and both runs must give the same bits."""
@@ -42,15 +45,16 @@ class Case(NamedTuple):
         return None
 
     def _run(self) -> list[HostArray]:
-        results = self.function(*[wt.tensor(array) for array in self.inputs])
+        narrower = {} if self.is_double else _SINGLE
+        results = self.function(*[wt.tensor(x, narrower.get(x.dtype.name)) for x in self.inputs])
         return [each.numpy() for each in (results if isinstance(results, tuple) else [results])]
 
     def _mismatch(self, found: HostArray, right: HostArray) -> str | None:
         if found.shape != right.shape:
             return f"got shape {found.shape}, expected {right.shape}"
-        if found.dtype == np.float32:
-            right = right.astype(np.float32)
-            atol = max(self.atol, _TINY) if self.rtol else self.atol
+        if found.dtype.kind in "fc":
+            right = right.astype(found.dtype)
+            atol = max(self.atol, _TINY) if self.rtol and not self.is_double else self.atol
             wrong = ~np.isclose(found, right, self.rtol, atol, equal_nan=True)
         else:
             wrong = found != right

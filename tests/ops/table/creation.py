@@ -27,7 +27,7 @@ def constant(name, value):
     bad = [
         Bad(ValueError, 3, -1, mentions=("-1",)),
         Bad(ValueError, (1,) * 9, mentions=("8",)),
-        Bad(TypeError, 3, dtype=np.complex64, mentions=("float32", "int32", "bool")),
+        Bad(TypeError, 3, dtype=np.uint32, mentions=("float32", "int32", "bool")),
     ]
     likes = [Sample(data(3, 4)), Sample(data()), Sample(data(0, 3), dtype=wt.int32)]
     news = [Sample(data(3, 4), (2, 3)), Sample(data(), (0,), dtype=wt.bool)]
