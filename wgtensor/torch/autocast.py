@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 import torch
@@ -43,7 +42,9 @@ _WIDEST_PRODUCTS = "_sparse_mm.reduce sparse_sampled_addmm"
 
 
 def _is_eligible(x: object) -> bool:
-    return isinstance(x, torch.Tensor) and x.device.type == NAME and x.is_floating_point()
+    """As on CUDA, float64 is never cast."""
+    is_ours = isinstance(x, torch.Tensor) and x.device.type == NAME
+    return is_ours and x.is_floating_point() and x.dtype != torch.float64  # type: ignore[attr-defined]
 
 
 def _half(args: Any) -> torch.dtype:
@@ -75,28 +76,7 @@ def _casting(op: Any, choose_dtype: Any, is_product: bool) -> Any:
     return as_kernel(kernel)
 
 
-def _unscale_in_float32() -> None:
-    """`GradScaler` inverts its scale in float64 on every device but Apple's."""
-    unscale = torch.amp.GradScaler.unscale_
-
-    @functools.wraps(unscale)
-    def unscale_(scaler: Any, optimizer: Any) -> None:
-        scale: Any = getattr(scaler, private.SCALE, None)
-        if not _is_eligible(scale):
-            unscale(scaler, optimizer)
-            return
-        # It calls `double()` on this one tensor, so an attribute that hides the method is enough.
-        scale.double = scale.float
-        try:
-            unscale(scaler, optimizer)
-        finally:
-            del scale.double
-
-    torch.amp.GradScaler.unscale_ = unscale_
-
-
 def register() -> None:
-    _unscale_in_float32()
     _FALLBACKS.fallback(torch.library.fallthrough_kernel, _KEY)
     for names, choose_dtype, are_products in [
         (_IN_HALF, _half, True),

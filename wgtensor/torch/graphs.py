@@ -85,7 +85,7 @@ class PlannedGraph:
 def _can_plan(node: Any) -> bool:
     """Whether the node has nothing but ATen's ops on the device, or arithmetic on sizes."""
     if node.op == "output":
-        return True
+        return not any(map(_is_changing_view, node.all_input_nodes))
     if "val" not in node.meta and node.op != "call_function":
         return False
     for x in trees.tree_leaves(node.meta.get("val")):
@@ -100,6 +100,18 @@ def _can_plan(node: Any) -> bool:
         writes = private.schema_of(node.target).is_mutable and node.target != _aten.copy_.default
         return node.target.namespace == "aten" and not writes and not _strides_over_gaps(node)
     return all(isinstance(x.meta.get("val"), _NUMBERS) for x in (node, *node.all_input_nodes))
+
+
+def _is_changing_view(node: Any) -> bool:
+    """Whether it shows an input's elements as other values. A plan would give a copy of them."""
+    shown = set()
+    while isinstance(x := node.meta.get("val"), torch.Tensor) or isinstance(x, (list, tuple)):
+        if isinstance(x, torch.Tensor):
+            shown.add((x.dtype, x.is_conj(), x.is_neg()))
+        if node.target is not operator.getitem and not getattr(node.target, "is_view", False):
+            break
+        node = node.args[0]
+    return node.op == "placeholder" and len(shown) > 1
 
 
 def _strides_over_gaps(node: Any) -> bool:

@@ -14,9 +14,11 @@ from typing import Any
 import wgtensor as wt
 from wgtensor.cells.base import wrap
 from wgtensor.ops.arguments import axis_of
+from wgtensor.primitives.elementwise import cast
 from wgtensor.tensor import Tensor
 from wgtensor.torch import tensors
 from wgtensor.torch.aten import TABLE
+from wgtensor.torch.aten.memory import part_for
 from wgtensor.torch.aten.table import as_element
 
 Function = Callable[..., Any]
@@ -102,7 +104,7 @@ def _index_put(x: Tensor, indices: Any, values: Tensor, adds: bool = False, *, d
 
 
 def _copy(x: Tensor, dtype: wt.dtype, non_blocking: bool = False) -> Tensor:
-    return x.clone() if x.dtype is dtype else x.to(dtype)
+    return x.clone() if x.dtype is dtype else wrap(cast(part_for(x._value(), dtype), dtype))
 
 
 # Each gets its result's dtype.

@@ -15,7 +15,7 @@ from wgtensor.cells.cell import Storage, StoredCell
 from wgtensor.compiler.calls import run_planned
 from wgtensor.core.state import state
 from wgtensor.core.value import Value
-from wgtensor.dtypes import float32
+from wgtensor.dtypes import float32, float64
 from wgtensor.gpu.plan import Unplannable
 from wgtensor.kernels.array import constant
 from wgtensor.kernels.families import from_number_key, number_key
@@ -35,6 +35,12 @@ _ARGUMENT, _OTHER = "argument", "no tensor"
 
 class Changing(float):
     """A number that is new in most calls. The function gets a 0-d tensor, and the key no value."""
+
+    dtype = float32
+
+
+class ChangingDouble(Changing):
+    dtype = float64
 
 
 class Fixed:
@@ -84,7 +90,7 @@ def call(function: Function, args: Sequence[Any], written: Sequence[Any] = ()) -
     """`call_planned`, or else the function itself. Its results must be new tensors.
 
     It still raises `Unplannable` for a write that would be lost: one to a tensor on the CPU, or to
-    a view as another dtype.
+    a view that changes the values.
     """
     try:
         return call_planned(function, args, written)
@@ -104,7 +110,7 @@ def _own(x: Any) -> Any:
 
 
 def _described(args: Iterable[Any], places: dict[Storage, int]) -> tuple[Any, ...]:
-    """A tensor is its storage's place, its layout and its dtype. Other tuples start with a type."""
+    """A tensor is its storage's place, layout, dtype and bits. Other tuples start with a type."""
     found: list[Any] = []
     for x in args:
         kind = type(x)
@@ -114,7 +120,11 @@ def _described(args: Iterable[Any], places: dict[Storage, int]) -> tuple[Any, ..
             cell = getattr(x.untyped_storage(), "cell", None)
             if type(cell) is StoredCell and not cell.history:
                 place = places.setdefault(cell.storage, len(places))
-                found.append((place, x.size(), x.stride(), x.storage_offset(), x.dtype))
+                found.append(
+                    (place, x.size(), x.stride(), x.storage_offset(), x.dtype)
+                    if not (x.is_conj() or x.is_neg())
+                    else (place, *tensors.layout_of(x), x.dtype, x.is_conj(), x.is_neg())
+                )
             elif x.is_cpu and not x.dim():
                 found.append(_scalar(tensors.cpu_scalar(x)._cell.storage, places))
             else:
@@ -123,8 +133,10 @@ def _described(args: Iterable[Any], places: dict[Storage, int]) -> tuple[Any, ..
             found.append((list, _described(x, places)))
         elif kind is float or kind is bool:
             found.append(number_key(x))
-        elif kind is Changing:
-            found.append(_scalar(Storage(constant(float(x), float32)), places))
+        elif kind is Changing or kind is ChangingDouble:
+            found.append(_scalar(Storage(constant(float(x), x.dtype)), places))
+        elif kind is complex:
+            found.append((complex, _described((x.real, x.imag), places)))
         elif kind is Fixed:
             found.append((Fixed, x.value))
         else:
@@ -137,22 +149,35 @@ def _scalar(storage: Storage, places: dict[Storage, int]) -> tuple[Any, ...]:
     return place, (), (), 0, tensors.TORCH_DTYPES[storage.data.dtype]
 
 
-def _rebuilt(x: Any, cells: Sequence[StoredCell]) -> Any:
+def _rebuilt(x: Any, cells: Sequence[StoredCell], copies: dict[Storage, Value]) -> Any:
+    """A view that changes the values becomes a copy, which may be neither written nor viewed."""
     if type(x) is not tuple:
         return tensors.own_dtype(x) if type(x) is torch.dtype else x
     if len(x) == 2:
-        return [_rebuilt(each, cells) for each in x[1]] if x[0] is list else from_number_key(x)
-    place, shape, strides, offset, dtype = x
+        if x[0] is not list and x[0] is not complex:
+            return from_number_key(x)
+        items = [_rebuilt(each, cells, copies) for each in x[1]]
+        return items if x[0] is list else complex(*items)
+    place, shape, strides, offset, dtype, *bits = x
     cell, own = cells[place], tensors.own_dtype(dtype)
-    if cell.storage.data.dtype is not own:  # A write to such a view has to go back to its storage.
-        raise Unplannable
-    return tensors.seen_through(cell, Layout(tuple(shape), strides, offset), own)
+    layout = Layout(tuple(shape), strides, offset)
+    found = tensors.seen_through(cell, layout, own)
+    if (stored := cell.storage.data.dtype) is not own:
+        if stored.real is not own.real:  # Untyped bytes have yet to take their dtype.
+            raise Unplannable
+        found = tensors.seen_through(*tensors.copy_as_dtype(cell.data(), layout, own), own)
+    if bits:
+        found = tensors.resolved(found, *bits)
+    if found._cell is not cell:
+        copies[found._cell.storage] = found._cell.storage.data
+    return found
 
 
 def _run_function(description: Any, cells: list[StoredCell]) -> tuple[list[Value], list[Any]]:
     """The new storages' values. For each result, its kind, where it comes from, and its layout."""
     function, described = description
-    args = [_rebuilt(x, cells) for x in described]
+    copies: dict[Storage, Value] = {}
+    args = [_rebuilt(x, cells, copies) for x in described]
     tensor_places = [n for n, x in enumerate(args) if isinstance(x, Tensor)]
     given = {id(args[n]): n for n in tensor_places}
     bases = {args[n]._cell.storage: (_VIEW_OF_ARGUMENT, n) for n in tensor_places}
@@ -163,10 +188,14 @@ def _run_function(description: Any, cells: list[StoredCell]) -> tuple[list[Value
             forms.append((_OTHER, x, None))
         elif id(x) in given:
             forms.append((_ARGUMENT, given[id(x)], None))
-        elif (storage := x._cell.storage) in bases:
+        elif (storage := x._cell.storage) in copies:
+            raise Unplannable
+        elif storage in bases:
             forms.append((*bases[storage], x._layout()))
         else:
             bases[storage] = _VIEW_OF_RESULT, len(forms)
             forms.append((_NEW, len(values), x._view and x._view.layout))
             values.append(storage.data)
+    if any(storage.data is not data for storage, data in copies.items()):
+        raise Unplannable
     return values, forms

@@ -46,7 +46,6 @@ is_fused_attention_enabled = _C._get_overrideable_sdp_enabled
 LeafNode = _C._functions.AccumulateGrad
 node_number, next_node_number = methodcaller("_sequence_nr"), _C._autograd._get_sequence_nr
 add_to_each = torch._foreach_add_
-SCALE = "_scale"  # Of a `GradScaler`.
 DYNAMO = "torch._dynamo"
 
 

@@ -58,8 +58,10 @@ def from_torch(tensor: torch.Tensor) -> Tensor:
         raise error(ValueError, f'needs a dense tensor on "webgpu", not {found}')
     _require_no_gradient(tensor.requires_grad and torch.is_grad_enabled())
     shared = unwrapped(tensor)
-    if shared._cell is not tensor.untyped_storage().cell or tensor.is_neg():
-        raise error(ValueError, "cannot share a view that changes the dtype; clone() it first")
+    if shared._cell is not tensor.untyped_storage().cell:
+        raise error(
+            ValueError, "cannot share a view that changes the dtype or a sign; clone() it first"
+        )
     _lend(tensor, shared._cell.storage)
     return shared._detached()
 

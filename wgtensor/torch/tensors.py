@@ -23,7 +23,7 @@ from wgtensor.dtypes import DType
 from wgtensor.interrupts import Lock
 from wgtensor.kernels.array import Array, from_bits
 from wgtensor.kernels.layout import Layout, Shape, row_major
-from wgtensor.primitives.elementwise import cast
+from wgtensor.primitives.elementwise import cast, conj, neg
 from wgtensor.primitives.views import (
     Reinterpret,
     concatenate,
@@ -53,7 +53,8 @@ def own_dtype(dtype: torch.dtype) -> DType:
     try:
         return _OWN_DTYPES[dtype]
     except KeyError:
-        hint = "; use torch.float32" if dtype.is_floating_point else ""
+        nearest = "complex64" if dtype.is_complex else "float32"
+        hint = f"; use torch.{nearest}" if dtype.is_floating_point or dtype.is_complex else ""
         raise TypeError(f"the webgpu device does not support {dtype}{hint}") from None
 
 
@@ -182,7 +183,20 @@ def layout_of(tensor: torch.Tensor) -> Layout:
 
 
 def unwrapped(tensor: torch.Tensor) -> Tensor:
-    """A wgtensor tensor on the same cell or, for a view as another dtype, on a copy of it."""
+    """A wgtensor tensor on the same cell. That of a view which changes the values is on a copy."""
+    return resolved(_stored(tensor), tensor.is_conj(), tensor.is_neg())
+
+
+def resolved(x: Tensor, is_conj: bool, is_neg: bool) -> Tensor:
+    """PyTorch conjugates and negates lazily, by a bit of the tensor. Each is its own inverse."""
+    if not (is_conj or is_neg):
+        return x
+    value = conj(x._value()) if is_conj else x._value()
+    return wrap(neg(value) if is_neg else value)
+
+
+def _stored(tensor: torch.Tensor) -> Tensor:
+    """Its elements as they lie in the storage, whatever its bits."""
     storage, dtype = tensor.untyped_storage(), own_dtype(tensor.dtype)
     cell, layout = cell_in(storage), layout_of(tensor)
     if cell.storage.data.dtype is not dtype:
@@ -226,12 +240,17 @@ def mixed_devices_error() -> RuntimeError:
 
 
 def _as_dtype(storage: Any, layout: Layout, dtype: DType) -> tuple[Cell, Layout]:
-    data = storage.cell.data()
     # Bytes that were loaded or allocated as such take the dtype of the first tensor to use them.
     is_untyped = vars(storage).get("is_untyped") and not is_exporting()
     if is_untyped and not storage.nbytes() % dtype.itemsize:
-        storage.cell, storage.is_untyped = cell_of(reinterpreted(data, dtype)), False
+        storage.cell = cell_of(reinterpreted(storage.cell.data(), dtype))
+        storage.is_untyped = False
         return storage.cell, layout
+    return copy_as_dtype(storage.cell.data(), layout, dtype)
+
+
+def copy_as_dtype(data: Value, layout: Layout, dtype: DType) -> tuple[Cell, Layout]:
+    """A cell with the bytes that a view of the data shows, and the view's layout over it."""
     if not layout.size:
         return cell_of(from_bits(0, dtype, layout.shape)), layout
     region, within = _region_under(layout, dtype.itemsize, data.dtype.itemsize)
@@ -276,7 +295,9 @@ def write(tensor: torch.Tensor, value: Value) -> None:
     """Give a tensor a value of its shape."""
     if 0 not in value.shape:
         with write_lock:
-            assign(target := unwrapped(tensor), value)
+            if tensor.is_conj() or tensor.is_neg():
+                value = resolved(wrap(value), tensor.is_conj(), tensor.is_neg())._value()
+            assign(target := _stored(tensor), value)
             write_back(tensor, target)
 
 
@@ -328,5 +349,5 @@ def wrapped(value: Value) -> torch.Tensor:
 
 def cpu_scalar(tensor: torch.Tensor) -> Tensor:
     """PyTorch lets a 0-d tensor on the CPU take part in an op on any device."""
-    dtype = dtypes.float32 if tensor.dtype == torch.float64 else own_dtype(tensor.dtype)
+    dtype = own_dtype(tensor.dtype)
     return wrap(from_bits(dtypes.to_bits(tensor.item(), dtype), dtype))

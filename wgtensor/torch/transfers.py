@@ -12,7 +12,7 @@ from wgtensor.torch.tensors import TORCH_DTYPES
 
 
 def uploaded(tensor: torch.Tensor, dtype: DType) -> Value:
-    tensor = tensor.detach().to("cpu", TORCH_DTYPES[dtype]).resolve_neg()
+    tensor = tensor.detach().to("cpu", TORCH_DTYPES[dtype]).resolve_conj().resolve_neg()
     # A tensor that has been through `numpy()` can never be resized, but DLPack leaves no mark.
     if dtype is bfloat16:
         return from_host(np.from_dlpack(tensor.view(torch.int16)).view(dtype.numpy), dtype)

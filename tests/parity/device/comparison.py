@@ -8,7 +8,7 @@ from torch.utils import _pytree as trees
 import wgtensor.torch  # noqa: F401
 
 DEVICE = "webgpu"
-TOLERANCES = {torch.float32: 1e-4, torch.float16: 1e-2, torch.bfloat16: 5e-2}
+TOLERANCES = {torch.float64: 1e-10, torch.float32: 1e-4, torch.float16: 1e-2, torch.bfloat16: 5e-2}
 
 
 def moved(tree, device=DEVICE):
@@ -28,8 +28,10 @@ def moved(tree, device=DEVICE):
 
 
 def _copied(x, device, storages):
-    if x.layout != torch.strided or x.is_conj() or x.is_neg():
+    if x.layout != torch.strided or x.is_neg():
         return x.to(device, copy=True)
+    if x.is_conj():
+        return _copied(x.conj(), device, storages).conj().detach()
     storage = x.untyped_storage()
     if id(storage) not in storages:
         whole = x.new_empty(0).set_(storage).to(device, copy=True)
@@ -39,6 +41,14 @@ def _copied(x, device, storages):
 
 def tensors_in(tree):
     return [x for x in trees.tree_leaves(tree) if isinstance(x, torch.Tensor)]
+
+
+def is_inexact(x):
+    return x.is_floating_point() or x.is_complex()
+
+
+def _finite_sizes(x):
+    return x.detach().abs().nan_to_num(0, 0, 0)
 
 
 def _on_host(x):
@@ -66,16 +76,17 @@ def assert_same(found, expected, tolerance=None, values=True):
             theirs.dtype,
         )
         if values:
-            rtol = tolerance or TOLERANCES[theirs.dtype] if theirs.is_floating_point() else 0
-            sizes = theirs.nan_to_num(0, 0, 0).abs() if rtol and theirs.numel() else torch.zeros(1)
+            rtol = tolerance or TOLERANCES[theirs.dtype.to_real()] if is_inexact(theirs) else 0
+            sizes = _finite_sizes(theirs) if rtol and theirs.numel() else torch.zeros(1)
             atol = rtol * max(0.1, float(sizes.float().median()))
             torch.testing.assert_close(ours, theirs, rtol=rtol, atol=atol, equal_nan=True)
 
 
 def widened(tree):
     def widen(x):
-        if isinstance(x, torch.Tensor) and x.is_floating_point():
-            return x.detach().double().requires_grad_(x.requires_grad)
+        if isinstance(x, torch.Tensor) and is_inexact(x):
+            wide = torch.promote_types(x.dtype, torch.float64)
+            return x.detach().to(wide).requires_grad_(x.requires_grad)
         return x
 
     return trees.tree_map(widen, tree)
@@ -86,17 +97,15 @@ def assert_as_exact(found, expected, exact):
 
     The CPU can be exact by luck, so its error counts as at least one rounding of the largest.
     """
-    sizes = [
-        float(x.detach().nan_to_num(0, 0, 0).abs().max()) for x in tensors_in(exact) if x.numel()
-    ]
-    rounding = torch.finfo(torch.float32).eps * max(sizes)
+    sizes = [float(_finite_sizes(x).max()) for x in tensors_in(exact) if x.numel()]
     for ours, theirs, true in zip(*map(tensors_in, (found, expected, exact)), strict=True):
         try:
             assert_same(ours, theirs)
         except AssertionError:
             assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
             errors = [(_on_host(x) - _on_host(true)).abs().max() for x in (ours, theirs)]
-            if not (ours.is_floating_point() and errors[0] <= 4 * max(errors[1], rounding)):
+            rounding = torch.finfo(ours.dtype).eps * max(sizes) if is_inexact(ours) else 0
+            if not (rounding and errors[0] <= 4 * max(errors[1], rounding)):
                 raise
 
 
@@ -108,7 +117,11 @@ def gradients(outputs, inputs):
         return []
     generator = torch.Generator().manual_seed(0)
     outputs = [x if x.layout == torch.strided else x.to_dense() for x in outputs]
-    weights = [torch.rand(x.shape, generator=generator, device="cpu").to(x) for x in outputs]
+    drawn = [torch.promote_types(x.dtype, torch.float32) for x in outputs]
+    weights = [
+        torch.rand(x.shape, generator=generator, dtype=dtype, device="cpu").to(x)
+        for x, dtype in zip(outputs, drawn)
+    ]
     return torch.autograd.grad(outputs, inputs, weights, materialize_grads=True)
 
 

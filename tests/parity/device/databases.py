@@ -1,6 +1,6 @@
 """PyTorch's own samples of its ops (`op_db`) and modules (`module_db`), on the device.
 
-`python -m tests.parity.device.databases [name ...]` runs them, and prints the totals.
+`python -m tests.parity.device.databases [name ...] [--dtype float64]` runs them, and prints the totals.
 """
 
 import argparse
@@ -27,12 +27,7 @@ from tests.parity.device.comparison import (
 
 MOST_SAMPLES = 24
 
-OPS = {
-    op.full_name: op
-    for op in op_db
-    if torch.float32 in op.supported_dtypes("cpu")
-    and not op.name.startswith("jiterator")  # CUDA's.
-}
+OPS = {op.full_name: op for op in op_db if not op.name.startswith("jiterator")}  # It is CUDA's.
 MODULES = {each.name: each for each in module_db if torch.float32 in each.dtypes}
 
 # Their values are random or unset, so only shapes and dtypes can agree.
@@ -49,6 +44,11 @@ ILL_CONDITIONED = ("cov", "layer_norm", "grid_sample", "grid_sampler_2d")
 
 class Missing(Exception):
     """The device said clearly that it lacks an op or a dtype."""
+
+
+def ops_in(dtype):
+    """The names of the entries that the CPU supports in a dtype."""
+    return [name for name, op in OPS.items() if dtype in op.supported_dtypes("cpu")]
 
 
 def _spread(samples):
@@ -75,7 +75,8 @@ def check_op(name, dtype=torch.float32):
     op = OPS[name]
     torch.manual_seed(0)
     has_gradient = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
-    samples = op.sample_inputs("cpu", dtype, requires_grad=has_gradient and dtype.is_floating_point)
+    has_gradient &= dtype.is_floating_point or dtype.is_complex
+    samples = op.sample_inputs("cpu", dtype, requires_grad=has_gradient)
     missing = None
     for sample in _spread(list(samples)):
         given = sample.input, sample.args, sample.kwargs
@@ -106,16 +107,16 @@ def check_op(name, dtype=torch.float32):
         raise missing
 
 
-def check_module(name):
+def check_module(name, dtype=torch.float32):
     info = MODULES[name]
     for training in (True, False):
         torch.manual_seed(0)
-        options = {"device": "cpu", "dtype": torch.float32, "requires_grad": True}
+        options = {"device": "cpu", "dtype": dtype, "requires_grad": True}
         for sample in _spread(info.module_inputs_func(info, training=training, **options)):
             if sample.forward_input is None:
                 continue
             made, call = sample.constructor_input, sample.forward_input
-            module = info.module_cls(*made.args, **made.kwargs).float().train(training)
+            module = info.module_cls(*made.args, **made.kwargs).to(dtype).train(training)
             without_dropout(module)
             if any(map(torch.nn.parameter.is_lazy, module.parameters())):
                 module(*call.args, **call.kwargs)
@@ -128,7 +129,7 @@ def outcome(name, dtype=torch.float32):
     """Whether it is right, missing, wrong or an error, and what is known of the cause."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            check_op(name, dtype) if name in OPS else check_module(name)
+            check_op(name, dtype) if name in OPS else check_module(name, dtype)
     except Missing as problem:
         return "missing", str(problem)
     except AssertionError as problem:
@@ -140,8 +141,12 @@ def outcome(name, dtype=torch.float32):
 
 def main(names, dtype):
     totals = collections.defaultdict(collections.Counter)
-    ops = [name for name, op in OPS.items() if dtype in op.supported_dtypes("cpu")]
-    for name in names or [*ops, *(MODULES if dtype is torch.float32 else ())]:
+    ops = ops_in(dtype)
+    modules = [name for name, each in MODULES.items() if dtype in each.dtypes]
+    for name in names or [*ops, *modules]:
+        if name in OPS and name not in ops:
+            print(f"{'skipped':8}{name}  The CPU lacks it in this dtype.")
+            continue
         verdict, cause = outcome(name, dtype)
         totals["op_db" if name in OPS else "module_db"][verdict] += 1
         print(f"{verdict:8}{name}  {' '.join(cause.split())[:400]}", flush=True)

@@ -21,7 +21,8 @@ PARTS = 4  # So that the workers share them.
 @pytest.mark.parametrize("part", range(PARTS))
 @pytest.mark.parametrize("database", ["OPS", "MODULES"])
 def test_every_seventh_entry_is_right_or_refused(database, part):
-    names = list(getattr(databases, database))[7 * part :: 7 * PARTS]
+    names = databases.ops_in(torch.float32) if database == "OPS" else list(databases.MODULES)
+    names = names[7 * part :: 7 * PARTS]
     outcomes = {name: databases.outcome(name) for name in names}
     assert {k: v for k, v in outcomes.items() if v[0] not in ("right", "missing")} == {}
     assert sum(verdict == "right" for verdict, _ in outcomes.values()) >= 0.6 * len(names)

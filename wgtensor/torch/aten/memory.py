@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from math import prod
@@ -15,7 +16,7 @@ from wgtensor.cells.cell import Storage, StoredCell
 from wgtensor.cells.host import to_host
 from wgtensor.core.state import state
 from wgtensor.core.value import Value
-from wgtensor.dtypes import INTEGER, DType, to_bits
+from wgtensor.dtypes import BOOLEAN, INTEGER, DType, to_bits
 from wgtensor.gpu import device as devices
 from wgtensor.gpu.plan import Unplannable
 from wgtensor.kernels.array import from_bits
@@ -29,8 +30,13 @@ from wgtensor.torch.aten.table import borrowed, implements, raw
 from wgtensor.torch.planning import call_planned
 from wgtensor.torch.transfers import downloaded, uploaded
 
+_DISCARDS_IMAGINARY = "Casting complex values to real discards the imaginary part"
+
 # The CPU's kernels for these touch no data.
-for _name in ("view", "as_strided", "_reshape_alias", "unfold", "is_set_to"):
+for _name in (
+    *("view", "as_strided", "_reshape_alias", "unfold", "is_set_to"),
+    *("view_as_real", "view_as_complex"),
+):
     implements(f"{_name}.default", is_raw=True, is_borrowed=True)(borrowed(_name, "CPU"))
 
 
@@ -132,8 +138,12 @@ def _set_to_nothing(x: torch.Tensor) -> torch.Tensor:
 
 
 def _value_of(x: torch.Tensor) -> Value:
-    value = tensors.unwrapped(x)._value()
-    return ew.neg(value) if x.is_neg() else value
+    return tensors.unwrapped(x)._value()
+
+
+def part_for(value: Value, dtype: DType) -> Value:
+    """As in PyTorch, a real dtype takes the real part of a complex number."""
+    return value if dtype.is_complex or dtype.kind == BOOLEAN else ew.real(value)
 
 
 @raw("_copy_from.default")
@@ -144,24 +154,24 @@ def _copy(source: torch.Tensor, target: torch.Tensor, non_blocking: bool = False
     if not tensors.is_on_device(target):
         return target.copy_(downloaded(_value_of(source)))
     if tensors.is_on_device(source):
-        if not source.is_neg() and not target.is_neg():
-            with suppress(Unplannable):
-                call_planned(_copy_on_device, (source, target), [target])
-                return target
-        value = _value_of(source)
+        if source.is_complex() and not target.is_complex() and target.dtype != torch.bool:
+            warnings.warn(_DISCARDS_IMAGINARY, stacklevel=2)
+        with suppress(Unplannable):
+            call_planned(_copy_on_device, (source, target), [target])
+            return target
+        value = part_for(_value_of(source), tensors.own_dtype(target.dtype))
         if value.dtype is tensors.own_dtype(target.dtype):  # A slice must not pin its base.
             value = wt.clone(wrap(value))._value()
     else:
         value = uploaded(source, tensors.own_dtype(target.dtype))
-    value = broadcast(value, tuple(shape))
-    tensors.write(target, ew.neg(value) if target.is_neg() else value)
+    tensors.write(target, broadcast(value, tuple(shape)))
     return target
 
 
 def _copy_on_device(source: Tensor, target: Tensor) -> tuple[()]:
     # A whole buffer is shared. A slice is copied, so that its place in its base is in no later key.
     value = source.clone() if source._view and source.dtype is target.dtype else source
-    tensors.assign(target, broadcast(value._value(), target._shape))
+    tensors.assign(target, broadcast(part_for(value._value(), target._dtype), target._shape))
     return ()
 
 
@@ -193,13 +203,15 @@ def _fill(x: torch.Tensor, filler: Any) -> torch.Tensor:
     elif filler.dim():
         raise RuntimeError(f"fill_ only supports a 0-dimension value tensor, not {filler.dim()}")
     else:
-        value = uploaded(filler, dtype) if filler.is_cpu else _value_of(filler)
+        value = uploaded(filler, dtype) if filler.is_cpu else part_for(_value_of(filler), dtype)
     target = x.as_strided(*layout.unexpanded()) if layout.expanded_axes() else x
     tensors.write(target, broadcast(value, tuple(target.shape)))
     return x
 
 
 def _bits(number: Any, dtype: DType) -> int:
+    if isinstance(number, complex) and not number.imag:
+        number = number if dtype.is_complex else number.real
     if dtype.kind == INTEGER and not dtype.is_signed and -dtype.highest <= number < 0:
         number += dtype.highest + 1  # PyTorch lets a negative number wrap.
     try:

@@ -6,8 +6,10 @@ import math
 from typing import Any
 
 import wgtensor as wt
+from wgtensor.cells.base import wrap
 from wgtensor.compiler import fuse
 from wgtensor.ops.arguments import common_dtype
+from wgtensor.primitives import elementwise as ew
 from wgtensor.tensor import Tensor
 from wgtensor.torch.aten.table import as_element, elementwise, implements, same_as_ours
 
@@ -23,10 +25,24 @@ same_as_ours(
     where.self where.self_out
     """
 )
-implements("sgn")(wt.sign)
 implements("__lshift__ __ilshift__")(wt.bitwise_left_shift)
 implements("__rshift__ __irshift__")(wt.bitwise_right_shift)
-implements("conj_physical")(wt.clone)
+
+
+@implements("sgn")
+@fuse
+def _sgn(x: Tensor) -> Tensor:
+    return wrap(ew.sgn(x._value())) if x.dtype.is_complex else x.sign()
+
+
+@implements("conj_physical")
+def _conj_physical(x: Tensor) -> Tensor:
+    return wrap(ew.conj(x._value()))
+
+
+@implements("complex")
+def _complex(real: Tensor, imag: Tensor) -> Tensor:
+    return wrap(ew.make_complex(real._value(), imag._value()))
 
 
 @implements("rsub")
