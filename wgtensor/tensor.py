@@ -10,7 +10,7 @@ from wgtensor.ops.conversion import ConversionMethods
 from wgtensor.ops.elementwise.logic import LogicMethods
 from wgtensor.ops.elementwise.unary import UnaryMethods
 from wgtensor.ops.factories.creation import CreationMethods, copied
-from wgtensor.ops.factories.random import RandomMethods
+from wgtensor.ops.factories.fills import RandomMethods
 from wgtensor.ops.indexing.masks import MaskMethods
 from wgtensor.ops.indexing.subscripts import SubscriptMethods
 from wgtensor.ops.methods import OpMethods

@@ -7,12 +7,13 @@ fn mix_round(x: vec2<u32>, rotation: u32) -> vec2<u32> {
 fn odd_rounds(x: vec2<u32>) -> vec2<u32> { return mix_round(mix_round(mix_round(mix_round(x, 13u), 15u), 26u), 6u); }
 fn even_rounds(x: vec2<u32>) -> vec2<u32> { return mix_round(mix_round(mix_round(mix_round(x, 17u), 29u), 16u), 24u); }
 
-// Threefry-2x32 with 20 rounds (Salmon et al., 2011).
-fn threefry(key_low: i32, key_high: i32, counter: i32) -> vec2<u32> {
+// Threefry-2x32 with 20 rounds (Salmon et al., 2011). An element that needs more bits takes more blocks.
+fn threefry(key_low: i32, key_high: i32, counter: i32) -> vec2<u32> { return threefry_block(key_low, key_high, counter, 0u); }
+fn threefry_block(key_low: i32, key_high: i32, counter: i32, block: u32) -> vec2<u32> {
     let a = u32(key_low);
     let b = u32(key_high);
     let c = a ^ b ^ 0x1BD11BDAu;
-    var x = vec2(u32(counter) + a, b);
+    var x = vec2(u32(counter) + a, block + b);
     x = odd_rounds(x) + vec2(b, c + 1u);
     x = even_rounds(x) + vec2(c, a + 2u);
     x = odd_rounds(x) + vec2(a, b + 3u);
@@ -39,6 +40,24 @@ fn random_normal_i32(key_low: i32, key_high: i32, counter: i32) -> f32 {
     let words = threefry(key_low, key_high, counter);
     let radius = sqrt_f32(-2.0 * log_f32((f32(words.x) + 1.0) / 4294967296.0));
     return radius * cos_f32(6.28318530718 * unit_interval(words.y));
+}
+
+// The same three in float64. The fine draw keeps the first 53 bits that count, of all 64.
+fn word_fraction(low: u32, high: u32) -> vec2<u32> {
+    return round_ext(normalised(vec4(low, high, 0x40000000u, 0u)) & ~vec4(0x7FFu, 0u, 0u, 0u));
+}
+fn random_uniform64_i32(key_low: i32, key_high: i32, counter: i32) -> vec2<u32> {
+    let words = threefry(key_low, key_high, counter);
+    return word_fraction(words.y & ~0x7FFu, words.x);
+}
+fn random_fine_uniform64_i32(key_low: i32, key_high: i32, counter: i32) -> vec2<u32> {
+    let words = threefry(key_low, key_high, counter);
+    return word_fraction(words.y | 1u, words.x);
+}
+fn random_normal64_i32(key_low: i32, key_high: i32, counter: i32) -> vec2<u32> {
+    let level = random_fine_uniform64_i32(key_low, key_high, counter);
+    let words = threefry_block(key_low, key_high, counter, 1u);
+    return f64`sqrt(-2 * log(level)) * cos(2 * pi * {word_fraction(words.y, words.x)})`;
 }
 
 // In [0, range), where 0 stands for 2^32. It scales 64 random bits, so the bias is below 2^-32.

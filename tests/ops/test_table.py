@@ -16,6 +16,7 @@ WITHOUT_A_ROW = {
         randn_like randint randint_like randperm normal normal_ uniform_ bernoulli bernoulli_
         multinomial exponential_
     """,
+    "ops/test_random_dtypes.py": "cauchy_ geometric_ log_normal_",
     "ops/test_host_data.py": """
         tensor as_tensor from_numpy new_tensor empty empty_like new_empty numpy item tolist cpu to
         device dtype double shape Size size ndim dim numel nelement broadcast_shapes is_tensor

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.polynomial import Polynomial, legendre
 
 from wgtensor import ops
-from wgtensor.ops.factories.bounds import FLOAT_MAX, float32_at_least, float32_at_most
+from wgtensor.ops.factories.bounds import FLOAT_MAX, at_least, at_most
 from wgtensor.tensor import Tensor
 
 # Over a range where erf changes by less than this, it takes too few float32 values to be inverted.
@@ -30,7 +30,7 @@ def quantiles(levels: Tensor, mean: float, std: float, a: float, b: float) -> Te
         points = a + _past_edge(levels, (a - mean) / std, (b - a) / std, std)
     else:
         points = b - _past_edge((1 - 2.0**-24) - levels, (mean - b) / std, (b - a) / std, std)
-    least, most = float32_at_least(a), float32_at_most(b)
+    least, most = at_least(a, levels.dtype), at_most(b, levels.dtype)
     return points.clamp(least, most) if least <= most else points.clamp(a, b)
 
 

@@ -7,31 +7,34 @@ from typing import Any
 
 import numpy as np
 
-from wgtensor.dtypes import DType
+from wgtensor.dtypes import DType, float32
 from wgtensor.errors import error
 
 FLOAT_MAX = float(np.finfo(np.float32).max)
-FLOAT_TINY = float(np.finfo(np.float32).smallest_normal)
+
+
+def nearest(x: float, dtype: DType) -> float:
+    with np.errstate(over="ignore"):
+        return float(dtype.numpy.type(x))
 
 
 def nearest_float32(x: float) -> float:
-    with np.errstate(over="ignore"):
-        return float(np.float32(x))
+    return nearest(x, float32)
 
 
-def float32_before(x: float) -> float:
-    """The next float32 below the float32 `x`."""
+def before(x: float, dtype: DType) -> float:
+    """The next value of the dtype below its value `x`."""
     with np.errstate(over="ignore", under="ignore"):
-        return float(np.nextafter(np.float32(x), np.float32(-inf)))
+        return float(np.nextafter(dtype.numpy.type(x), dtype.numpy.type(-inf)))
 
 
-def float32_at_most(x: float) -> float:
-    nearest = nearest_float32(x)
-    return nearest if nearest <= x else float32_before(nearest)
+def at_most(x: float, dtype: DType) -> float:
+    near = nearest(x, dtype)
+    return near if near <= x else before(near, dtype)
 
 
-def float32_at_least(x: float) -> float:
-    return -float32_at_most(-x)
+def at_least(x: float, dtype: DType) -> float:
+    return -at_most(-x, dtype)
 
 
 def halves_within(low: float, high: float, dtype: DType) -> tuple[float, float]:
@@ -45,11 +48,11 @@ def halves_within(low: float, high: float, dtype: DType) -> tuple[float, float]:
     return float(least), float(most)
 
 
-def finite_number(x: Any, name: str) -> float:
-    """A parameter that must be one number within float32's range."""
+def finite_number(x: Any, name: str, dtype: DType = float32) -> float:
+    """A parameter that must be one number within the range of float32 or float64."""
     if not hasattr(x, "__float__"):
         raise error(TypeError, f"{name} must be a number, not {type(x).__name__}")
     number = float(x)
-    if not abs(nearest_float32(number)) < inf:
-        raise error(ValueError, f"{name} must be a finite float32, not {number}")
+    if not abs(nearest(number, dtype)) < inf:
+        raise error(ValueError, f"{name} must be a finite {dtype.name}, not {number}")
     return number

@@ -198,7 +198,7 @@ def set_rng_state(new_state: Tensor) -> None:
 def draw(
     function: str, dtype: DType, shape: Shape, generator: Generator | None, *extra: int | Value
 ) -> Value:
-    """Call a function of `shaders/lib/random.wgsl` with a new key, as each running vmap asks."""
+    """Call a random function of `shaders/lib/` with a new key, as each running vmap asks."""
     levels = _running_vmaps()
     if any(level.randomness == "error" for level in levels):
         raise error(RuntimeError, "a random op under vmap needs randomness='same' or 'different'")
@@ -206,10 +206,10 @@ def draw(
     whole = (*[level.size for level in varying], *shape)
     require_countable(whole)
     key = _key(generator, [level for level in levels if level.randomness == "same"])
-    value = apply(function, *key, positions(row_major(whole)), *extra, dtype=dtype)
+    counters = positions(row_major(whole))
     for level in varying:
-        value = Batched(level, value)
-    return value
+        counters = Batched(level, counters)
+    return apply(function, *key, counters, *extra, dtype=dtype)
 
 
 def new_key(generator: Generator | None = None) -> tuple[Value, Value]:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from math import inf
-from typing import TYPE_CHECKING, Any, Self
+from math import inf, sqrt
+from sys import float_info
+from typing import TYPE_CHECKING, Any
 
-from wgtensor.cells.base import TensorBase, wrap
+from wgtensor.cells.base import wrap
 from wgtensor.core.lazy import fused
 from wgtensor.core.value import Value
-from wgtensor.dtypes import INT_MAX, INT_MIN, DType, float16, float32, int32, int64, overflow_error
-from wgtensor.errors import error, named
+from wgtensor.dtypes import INT_MAX, INT_MIN, DType, float32, float64, int32, int64, overflow_error
+from wgtensor.errors import error
 from wgtensor.kernels.array import constant
 from wgtensor.kernels.layout import Shape
 from wgtensor.ops.arguments import (
@@ -25,20 +26,13 @@ from wgtensor.ops.arguments import (
     promoted,
     shape_of,
     tensor_of,
+    value_as,
 )
 from wgtensor.ops.conversion import Device
 from wgtensor.ops.declaration import op
-from wgtensor.ops.factories.bounds import (
-    FLOAT_MAX,
-    FLOAT_TINY,
-    finite_number,
-    float32_at_least,
-    float32_at_most,
-    float32_before,
-    halves_within,
-    nearest_float32,
-)
+from wgtensor.ops.factories.bounds import FLOAT_MAX, at_least, at_most, halves_within
 from wgtensor.ops.factories.creation import chosen, leaf
+from wgtensor.ops.factories.draws import between, each_part, floats, precision_of, rounded_within
 from wgtensor.ops.factories.generator import Generator, draw
 from wgtensor.ops.indexing.checks import require
 from wgtensor.ops.limits import finfo
@@ -56,31 +50,6 @@ if TYPE_CHECKING:
 _EXACT_INTEGERS = 2**24  # float32 holds every integer up to this one.
 
 
-def _floats(
-    kind: str, shape: Shape, generator: Generator | None, dtype: DType | None = None
-) -> Value:
-    """Draws as float32, for a result of `dtype`."""
-    if not chosen(dtype, float32).is_floating_point:
-        raise error(TypeError, f"draws floats, not {dtype}")
-    return draw(f"random_{kind}", float32, shape, generator)
-
-
-def _rounded_within(draws: Value, low: float, high: float, dtype: DType) -> Value:
-    """float32 draws as `dtype`. Rounding to a half must not take them out of [low, high)."""
-    if not dtype.is_half:
-        return draws
-    if max(-low, high) > finfo(dtype).max:
-        raise error(ValueError, f"the range from {low} to {high} does not fit {dtype.name}")
-    least, most = halves_within(low, high, dtype)
-    return ew.cast(ew.minimum(ew.maximum(draws, least), most) if least <= most else draws, dtype)
-
-
-@fused
-def _between(x: Value, low: float, high: float) -> Value:
-    """False for NaN."""
-    return ew.logical_and(ew.le(low, x), ew.le(x, high))
-
-
 @op()
 def rand(
     size: Sizes = (),
@@ -90,13 +59,14 @@ def rand(
     device: Device = None,
     requires_grad: bool = False,
 ) -> Tensor:
-    """Uniform on [0, 1).
+    """Uniform on [0, 1), in each part of a complex number.
 
     >>> bool((wt.rand(100) < 1).all())
     True
     """
-    draws = _floats("uniform", shape_of((size, *more)), generator, dtype)
-    return leaf(_rounded_within(draws, 0, 1, chosen(dtype, float32)), device, requires_grad)
+    shape, result = shape_of((size, *more)), chosen(dtype, float32)
+    draws = each_part(lambda: floats("uniform", shape, generator, result), result)
+    return leaf(rounded_within(draws, 0, 1, result), device, requires_grad)
 
 
 @op()
@@ -108,13 +78,20 @@ def randn(
     device: Device = None,
     requires_grad: bool = False,
 ) -> Tensor:
-    """Standard normal.
+    """Standard normal. Each part of a complex number has the variance 1/2.
 
     >>> wt.randn(2, 3).shape
     (2, 3)
     """
-    draws = _floats("normal", shape_of((size, *more)), generator, dtype)
-    return leaf(ew.cast(draws, chosen(dtype, float32)), device, requires_grad)
+    result = chosen(dtype, float32)
+    draws = _standard_normal(shape_of((size, *more)), generator, result)
+    return leaf(ew.cast(draws, result), device, requires_grad)
+
+
+def _standard_normal(shape: Shape, generator: Generator | None, dtype: DType) -> Value:
+    if not dtype.is_complex:
+        return floats("normal", shape, generator, dtype)
+    return each_part(lambda: ew.mul(floats("normal", shape, generator, dtype), sqrt(0.5)), dtype)
 
 
 @op()
@@ -141,10 +118,12 @@ def randint(
     if low >= top:
         raise error(ValueError, f"low must be below high, but they are {low} and {top}")
     dtype = chosen(dtype, int64)
+    if dtype.is_complex:
+        raise error(TypeError, f"needs real numbers, not {dtype.name}")
     holder = int64 if dtype.is_floating_point else dtype
     if low < holder.lowest or top > holder.highest + 1:
         raise overflow_error(f"the range from {low} to {top}", holder)
-    least, most = float32_at_least(low), float32_at_most(top - 1)
+    least, most = at_least(low, precision_of(dtype)), at_most(top - 1, precision_of(dtype))
     if dtype.is_half:
         least, most = halves_within(low, top, dtype)
     if dtype.is_floating_point and least > most:
@@ -155,10 +134,10 @@ def randint(
     value = draw("random_below", drawn, shape_of(size), generator, constant(width, drawn))
     value = ew.add(value, low) if low else value
     if dtype.is_half:
-        value = _rounded_within(ew.cast(value, float32), low, top, dtype)
+        value = rounded_within(ew.cast(value, float32), low, top, dtype)
     value = ew.cast(value, dtype)
-    if dtype is float32 and max(-low, top) > _EXACT_INTEGERS:  # Rounding could leave the range.
-        value = ew.minimum(ew.maximum(value, least), most)
+    if dtype in (float32, float64) and max(-low, top) > _EXACT_INTEGERS:
+        value = ew.minimum(ew.maximum(value, least), most)  # Rounding could leave the range.
     return leaf(value, device, requires_grad)
 
 
@@ -224,14 +203,21 @@ def normal(
     if number is not None and not number >= 0:
         raise error(ValueError, f"std must not be negative or NaN, but is {std}")
     given = promoted(mean, std, at_least=float32, wide=True)
-    centre, spread = (ew.widened(detached(x)) for x in given)
+    result = chosen(dtype, given[0].dtype)
+    working = result if result.is_complex else precision_of(result)
+    if result.is_complex and number is not None and isinstance(as_scalar(mean), (int, float)):
+        mean = complex(mean, mean)  # type: ignore[arg-type]  # As in PyTorch, it moves both parts.
+    centre, spread = (
+        value_as(x, working) if as_scalar(x) is not None else ew.cast(detached(value), working)
+        for x, value in zip((mean, std), given, strict=True)
+    )
     shape = ew.broadcast_shapes(centre.shape, spread.shape) if size is None else shape_of(size)
     shift, scale = broadcast_into(centre, shape, "mean"), broadcast_into(spread, shape, "std")
-    noise = _floats("normal", shape, generator, dtype)
+    noise = _standard_normal(shape, generator, result)
     if number is None:
-        require(ew.le(0, spread), "std must not be negative or NaN")
+        require(ew.le(0, ew.real(spread)), "std must not be negative or NaN")
     draws = ew.add(shift, ew.mul(scale, noise))
-    return leaf(ew.cast(draws, chosen(dtype, given[0].dtype)), device, requires_grad)
+    return leaf(ew.cast(draws, result), device, requires_grad)
 
 
 @op(method=True)
@@ -249,11 +235,14 @@ def bernoulli(
     if number is not None and not 0 <= number <= 1:
         raise error(ValueError, f"p must be between 0 and 1, not {p}")
     like = tensor_of(input)
-    given = ew.widened(detached(float_of(like) if p is None else as_float(p)))
-    chance = broadcast_into(given, like._shape, "p")
-    levels = _floats("fine_uniform", like._shape, generator)
     if number is None:
-        require(_between(given, 0, 1), "probabilities must be between 0 and 1")
+        given = ew.widened(detached(float_of(like) if p is None else as_float(p)))
+    else:
+        given = constant(number, precision_of(like._dtype))
+    chance = broadcast_into(given, like._shape, "p")
+    levels = floats("fine_uniform", like._shape, generator, given.dtype)
+    if number is None:
+        require(between(given, 0, 1), "probabilities must be between 0 and 1")
     return wrap(ew.cast(ew.lt(levels, chance), like._dtype))
 
 
@@ -278,9 +267,11 @@ def randperm(
 def _rescaled(weights: Value, largest: Value) -> Value:
     """The weights, rescaled in rows whose total could overflow or be flushed to zero.
 
-    It divides through logarithms, which read denormal numbers correctly on every driver.
+    float32 divides through logarithms, which read denormal numbers correctly on every driver.
     """
-    is_ordinary = _between(largest, 2.0**-100, FLOAT_MAX / (2 * weights.shape[-1]))
+    if weights.dtype is float64:
+        return ew.div(weights, largest)
+    is_ordinary = between(largest, 2.0**-100, FLOAT_MAX / (2 * weights.shape[-1]))
     return ew.where(is_ordinary, weights, ew.exp(ew.sub(ew.log(weights), ew.log(largest))))
 
 
@@ -304,10 +295,13 @@ def multinomial(
     axis, size = len(weights.shape) - 1, weights.shape[-1]
     if not replacement and count > size:
         raise error(ValueError, f"cannot draw {count} of {size} without replacement")
-    if replacement and size > _EXACT_INTEGERS:  # One float32 draw could not reach them all.
+    is_single = weights.dtype is float32
+    if replacement and is_single and size > _EXACT_INTEGERS:  # One draw could not reach them all.
         raise error(ValueError, f"draws with replacement from at most 2**24 weights, not {size}")
     positive = ew.lt(0, weights)
-    checked = ew.where(_between(weights, 0, FLOAT_MAX), weights, inf)
+    checked = ew.where(
+        between(weights, 0, FLOAT_MAX if is_single else float_info.max), weights, inf
+    )
     largest = reduce("maximum", checked, (axis,), keepdim=True)
     is_valid = ew.logical_and(ew.lt(0, largest), ew.lt(largest, inf))
     require(is_valid, "weights must be finite, not negative, and not all zero")
@@ -317,105 +311,17 @@ def multinomial(
             require(enough, "without replacement, each sample needs a weight above zero")
         # The first arrivals of exponential clocks whose rates are the weights. A wait of 0 would
         # win whatever its weight, so these draws are the fine ones.
-        waits = ew.neg(ew.apply("log1p", ew.neg(_floats("fine_uniform", weights.shape, generator))))
+        levels = floats("fine_uniform", weights.shape, generator, weights.dtype)
+        waits = ew.neg(ew.apply("log1p", ew.neg(levels)))
         times = ew.where(positive, ew.sub(ew.log(waits), ew.log(weights)), inf)
         return long_tensor(ew.apply("copy", narrow(argsort(times, axis), axis, 0, count)))
     # A chunked sum can waver by a rounding, which must not give a zero weight any width.
     totals = scan("add", _rescaled(weights, largest), axis)
     running = scan("maximum", ew.where(positive, totals, 0), axis)
     total = narrow(running, axis, size - 1, 1)
-    targets = ew.mul(_floats("uniform", (*weights.shape[:-1], count), generator), total)
+    levels = floats("uniform", (*weights.shape[:-1], count), generator, weights.dtype)
+    targets = ew.mul(levels, total)
     last = reduce(
         "maximum", ew.where(positive, iota(weights.shape, axis), 0), (axis,), keepdim=True
     )
     return long_tensor(ew.minimum(search(running, targets, right=True), last))
-
-
-@fused
-def _placed_in_range(offsets: Value, low: float, high: float) -> Value:
-    """`low + offsets`, kept within [low, high).
-
-    Rounding to nearest gives each end half the share of the values between. So the draws that
-    round up to `high` go to `low`, which evens that out.
-    """
-    most = float32_before(nearest_float32(high))
-    least = float32_at_least(low)
-    if least > most:  # The range is empty, or narrower than float32's steps.
-        least = most = least if least < high else nearest_float32(low)
-    draws = ew.add(offsets, low)
-    return ew.where(_between(draws, least, most), draws, least)
-
-
-class RandomMethods(TensorBase):
-    __slots__ = ()
-
-    @named
-    def uniform_(
-        self, a: float = 0.0, b: float = 1.0, *, generator: Generator | None = None
-    ) -> Self:
-        """Fill with draws that are uniform on [a, b).
-
-        >>> bool((wt.empty(100).uniform_(2, 3) >= 2).all())
-        True
-        """
-        a, b = finite_number(a, "a"), finite_number(b, "b")
-        if a > b:
-            raise error(ValueError, f"the range from {a} to {b} is empty")
-        self._require_writable()
-        levels = _floats("uniform", self._shape, generator, self._dtype)
-        if b - a <= FLOAT_MAX:
-            draws = _placed_in_range(ew.mul(levels, b - a), a, b)
-        else:  # The width overflows, but half of it does not.
-            halves = _placed_in_range(ew.mul(levels, min((b - a) / 2, FLOAT_MAX)), a / 2, b / 2)
-            draws = ew.mul(halves, 2)
-        self._assign(_rounded_within(draws, a, b, self._dtype))
-        return self
-
-    @named
-    def normal_(
-        self, mean: float = 0.0, std: float = 1.0, *, generator: Generator | None = None
-    ) -> Self:
-        """Fill with normal draws.
-
-        >>> wt.empty(2).normal_(5.0, 0.0)
-        tensor([5., 5.])
-        """
-        self._require_writable()
-        float_of(self)
-        self._assign(
-            normal(mean, std, self._shape, generator=generator, dtype=self._dtype)._value()
-        )
-        return self
-
-    @named
-    def bernoulli_(self, p: TensorLike = 0.5, *, generator: Generator | None = None) -> Self:
-        """Fill with 1 with the probability `p`, else with 0.
-
-        >>> wt.empty(2).bernoulli_(1.0)
-        tensor([1., 1.])
-        """
-        self._require_writable()
-        self._assign(bernoulli(tensor_of(self), p, generator=generator)._value())
-        return self
-
-    @named
-    def exponential_(self, lambd: float = 1.0, *, generator: Generator | None = None) -> Self:
-        """Fill with exponential draws of rate `lambd`, none of them 0.
-
-        >>> bool((wt.empty(100).exponential_() > 0).all())
-        True
-        """
-        if not lambd > 0:
-            raise error(ValueError, f"lambd must be positive, not {lambd}")
-        if lambd < FLOAT_TINY:
-            raise error(ValueError, f"lambd={lambd} gives draws too large for float32")
-        self._require_writable()
-        # Half of the uniform draw's smallest step stands in for 0, whose logarithm callers take.
-        uniform = ew.maximum(_floats("uniform", self._shape, generator, self._dtype), 2.0**-25)
-        draws = ew.div(ew.apply("log1p", ew.neg(uniform)), -float(lambd))
-        if 2.0**100 < lambd < inf:  # The smallest draws underflow.
-            draws = ew.where(ew.le(draws, 0), FLOAT_TINY, draws)
-        if self._dtype is float16:
-            draws = ew.maximum(draws, 2.0**-24)  # Anything smaller would be rounded to 0.
-        self._assign(ew.cast(draws, self._dtype))
-        return self

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import wgtensor as wt
 from wgtensor.compiler import fuse
-from wgtensor.nn.functional.arguments import floats
 from wgtensor.tensor import Tensor
 from wgtensor.torch.aten.table import elementwise, implements, same_as_ours
 
@@ -16,6 +14,9 @@ same_as_ours("randperm", takes_dtype=True)
 
 for _name in ("uniform_", "normal_", "exponential_", "bernoulli_"):
     implements(_name, update=getattr(Tensor, _name))(getattr(Tensor, _name))
+for _name in ("log_normal_", "cauchy_", "geometric_"):
+    _fill = fuse(getattr(Tensor, _name))
+    implements(f"{_name}.default", update=_fill)(_fill)
 implements("bernoulli.out")(wt.bernoulli)
 
 
@@ -41,38 +42,6 @@ def _integers_below(x: Tensor, high: int) -> Tensor:
 @implements("random_.default")
 def _any_integers(x: Tensor) -> Tensor:
     return _integers(x, 0, None)
-
-
-def _require_positive(name: str, number: float) -> None:
-    if not number > 0:
-        raise ValueError(f"{name} must be positive, not {number}")
-
-
-@implements("log_normal_.default")
-@fuse
-def _log_normal(x: Tensor, mean: float, std: float) -> Tensor:
-    _require_positive("std", std)
-    return wt.normal(mean, std, floats(x).shape).exp()
-
-
-@implements("cauchy_.default")
-@fuse
-def _cauchy(x: Tensor, median: float, sigma: float) -> Tensor:
-    _require_positive("sigma", sigma)
-    # The middle of each draw's interval is never at a pole.
-    angles = (wt.rand(floats(x).shape) - 0.5 + 2.0**-25) * math.pi
-    return angles.tan() * sigma + median
-
-
-@implements("geometric_.default")
-@fuse
-def _geometric(x: Tensor, p: float) -> Tensor:
-    if not 0 < p < 1:
-        raise ValueError(f"p must be between 0 and 1, not {p}")
-    trials = wt.empty(x.shape).exponential_(-math.log1p(-p)).ceil()
-    if x.dtype.is_floating_point:
-        return trials
-    return wt.where(trials < float(x.dtype.highest), trials.to(x.dtype), x.dtype.highest)
 
 
 @implements("native_dropout")
