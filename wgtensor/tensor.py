@@ -15,6 +15,7 @@ from wgtensor.ops.indexing.masks import MaskMethods
 from wgtensor.ops.indexing.subscripts import SubscriptMethods
 from wgtensor.ops.methods import OpMethods
 from wgtensor.ops.printing import PrintingMethods
+from wgtensor.ops.shapes.complex_views import ComplexMethods
 from wgtensor.ops.shapes.diagonals import DiagonalMethods
 from wgtensor.ops.shapes.rearrange import RearrangeMethods
 from wgtensor.ops.shapes.splitting import SplitMethods
@@ -23,6 +24,7 @@ from wgtensor.ops.shapes.views import ViewMethods
 
 class Tensor(
     OpMethods,
+    ComplexMethods,
     ConversionMethods,
     CreationMethods,
     DiagonalMethods,

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, ClassVar
 
-from wgtensor.cells.cell import Cell, Storage, StoredCell, write_lock
+from wgtensor.cells.cell import Cell, Storage, StoredCell, trimmed, write_lock
 from wgtensor.core.state import is_grad_enabled, is_recording, state, tapes_paused_below
 from wgtensor.core.value import AMBIENT_RANK, Value
 from wgtensor.dtypes import DType
 from wgtensor.errors import error
-from wgtensor.interrupts import uninterrupted
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.layout import Layout, Shape, row_major
 from wgtensor.primitives.elementwise import apply
-from wgtensor.primitives.views import Place, broadcast, covers, reshape, strided
-from wgtensor.transforms.donation import bind_update
+from wgtensor.primitives.views import strided
 from wgtensor.transforms.history import History, claim, join, split
 
 if TYPE_CHECKING:
@@ -71,9 +68,9 @@ class TensorBase:
         # again, where the other order would pass an old history off as the current one.
         if view.epoch != (epoch := cell.epoch):
             with tapes_paused_below(view.paused_below):
-                view.history = claim(split(strided(cell.read(), view.layout))[1])
+                view.history = claim(split(cell.read_at(view.layout))[1])
             view.epoch = epoch
-        return join(strided(cell.data(), view.layout), view.history)
+        return join(cell.data_at(view.layout), view.history)
 
     def _history(self) -> History:
         if self._view is None:
@@ -142,20 +139,11 @@ class TensorBase:
         """Write a value of this tensor's shape and dtype, for all views to see."""
         with write_lock:
             self._require_writable()
-            cell, view = self._cell, self._view
-            if view is not None and covers(view.layout, shape := cell.shape):
-                value = reshape(value, shape)
-            elif view is not None:
-                with self._keeping_history_whole(value):
-                    cell.write(bind_update(cell.storage, cell.read, Place(view.layout), value))
-                return
-            data, history = split(value)
-            cell.write(join(trimmed(data), history))
-
-    def _keeping_history_whole(self, source: Value) -> AbstractContextManager[None]:
-        """Ctrl-C must not come between a write to a donated buffer and its new history."""
-        is_tracked = is_grad_enabled() and (self._cell.history or type(source) is not Array)
-        return uninterrupted() if is_tracked else nullcontext()
+            if self._view is None:
+                data, history = split(value)
+                self._cell.write(join(trimmed(data), history))
+            else:
+                self._cell.write_at(self._view.layout, value)
 
 
 def require_rank(rank: int) -> None:
@@ -174,14 +162,6 @@ def cell_of(value: Value) -> StoredCell:
         return StoredCell(Storage(trimmed(value)))
     data, history = split(value)
     return StoredCell(Storage(trimmed(data)), claim(history))
-
-
-def trimmed(data: Value) -> Value:
-    """An op that has nothing to compute, such as a sum over a dim of 1, gives its input's buffer.
-    Only a view may keep far more memory alive than it shows, so a cell takes a copy of a sliver."""
-    if type(data) is not Array or not data.is_sliver():
-        return data
-    return broadcast(apply("copy", data.seen_as(data.layout.unexpanded())), data.shape)
 
 
 def wrap(value: Value) -> Tensor:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import weakref
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
 from wgtensor.cells.recovery import note_written
@@ -12,11 +13,13 @@ from wgtensor.core.state import is_grad_enabled, state
 from wgtensor.core.value import Value
 from wgtensor.dtypes import DType
 from wgtensor.errors import error
-from wgtensor.interrupts import Lock
+from wgtensor.interrupts import Lock, uninterrupted
 from wgtensor.kernels.array import Array
-from wgtensor.kernels.layout import Shape
-from wgtensor.primitives.views import move_axis
+from wgtensor.kernels.layout import Layout, Shape
+from wgtensor.primitives.elementwise import apply
+from wgtensor.primitives.views import Place, broadcast, covers, move_axis, reshape, strided
 from wgtensor.transforms.batching import Batched, Batching
+from wgtensor.transforms.donation import bind_update
 from wgtensor.transforms.history import History, claim, extends, ignoring, join, rank_of, split
 
 if TYPE_CHECKING:
@@ -51,7 +54,55 @@ class Storage:
             note_in_place(self)
 
 
-class StoredCell:
+class Cell:
+    """The mutable value that a tensor and its views share."""
+
+    __slots__ = ()
+
+    storage: Storage
+    history: History
+    epoch: int  # Changes with the history, after which views must derive theirs again.
+    is_leaf: bool  # Whether it is, or is viewed by, a leaf that requires grad.
+
+    @property
+    def shape(self) -> Shape:
+        raise NotImplementedError
+
+    def data(self) -> Value:
+        """The value without its history."""
+        raise NotImplementedError
+
+    def read(self) -> Value:
+        raise NotImplementedError
+
+    def write(self, value: Value) -> None:
+        raise NotImplementedError
+
+    def detached(self) -> Cell:
+        """A cell without history that shares this one's writes."""
+        raise NotImplementedError
+
+    def data_at(self, layout: Layout) -> Value:
+        return strided(self.data(), layout)
+
+    def read_at(self, layout: Layout) -> Value:
+        return strided(self.read(), layout)
+
+    def write_at(self, layout: Layout, value: Value) -> None:
+        if covers(layout, shape := self.shape):
+            data, history = split(reshape(value, shape))
+            self.write(join(trimmed(data), history))
+        else:
+            with self.keeping_history_whole(value):
+                self.write(bind_update(self.storage, self.read, Place(layout), value))
+
+    def keeping_history_whole(self, source: Value) -> AbstractContextManager[None]:
+        """Ctrl-C must not come between a write to a donated buffer and its new history."""
+        is_tracked = is_grad_enabled() and (self.history or type(source) is not Array)
+        return uninterrupted() if is_tracked else nullcontext()
+
+
+class StoredCell(Cell):
     """The usual cell: a storage and its history."""
 
     __slots__ = ("__weakref__", "epoch", "history", "is_leaf", "storage")
@@ -59,8 +110,8 @@ class StoredCell:
     def __init__(self, storage: Storage, history: History = ()) -> None:
         self.storage = storage
         self.history = history
-        self.epoch = 0  # Changes with the history, after which views must derive theirs again.
-        self.is_leaf = False  # Whether it is, or is viewed by, a leaf that requires grad.
+        self.epoch = 0
+        self.is_leaf = False
 
     @property
     def shape(self) -> Shape:
@@ -71,7 +122,6 @@ class StoredCell:
         self.epoch += 1
 
     def data(self) -> Value:
-        """The value without its history."""
         read = state.export_read
         return self.storage.data if read is None else read(self.storage)
 
@@ -98,11 +148,10 @@ class StoredCell:
         self.storage.replace(data)
 
     def detached(self) -> StoredCell:
-        """A cell without history that shares this one's writes."""
         return StoredCell(self.storage)
 
 
-class MappedCell:
+class MappedCell(Cell):
     """One entry of a tensor that `vmap` maps over. Reads and writes go to that tensor."""
 
     __slots__ = ("_axis", "_level", "_outer")
@@ -111,7 +160,7 @@ class MappedCell:
         self._outer, self._axis, self._level = outer, axis, level
 
     @property
-    def storage(self) -> Storage:
+    def storage(self) -> Storage:  # type: ignore[override]
         return self._outer._cell.storage
 
     @property
@@ -120,15 +169,15 @@ class MappedCell:
         return shape[: self._axis] + shape[self._axis + 1 :]
 
     @property
-    def history(self) -> History:
+    def history(self) -> History:  # type: ignore[override]
         return split(self.read())[1]
 
     @property
-    def epoch(self) -> int:
+    def epoch(self) -> int:  # type: ignore[override]
         return self._outer._cell.epoch
 
     @property
-    def is_leaf(self) -> bool:
+    def is_leaf(self) -> bool:  # type: ignore[override]
         return self._outer._cell.is_leaf
 
     def data(self) -> Value:
@@ -187,7 +236,12 @@ class BitsCell(StoredCell):
         return twin
 
 
-Cell = StoredCell | MappedCell  # The mutable value that a tensor and its views share.
+def trimmed(data: Value) -> Value:
+    """An op that has nothing to compute, such as a sum over a dim of 1, gives its input's buffer.
+    Only a view may keep far more memory alive than it shows, so a cell takes a copy of a sliver."""
+    if type(data) is not Array or not data.is_sliver():
+        return data
+    return broadcast(apply("copy", data.seen_as(data.layout.unexpanded())), data.shape)
 
 
 def note_in_place(storage: Storage) -> None:

@@ -8,7 +8,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 from wgtensor.cells.base import TensorBase, View, wrap
-from wgtensor.cells.cell import StoredCell, note_in_place, undoing, write_lock
+from wgtensor.cells.cell import MappedCell, StoredCell, note_in_place, undoing, write_lock
+from wgtensor.cells.converted import ConvertedCell
 from wgtensor.core.hooks import HookHandle
 from wgtensor.core.modes import call_in_grad_mode
 from wgtensor.core.state import rank_to_pause_below, state, tapes_paused_below
@@ -61,13 +62,14 @@ class GradientMethods(TensorBase):
         if not self._dtype.is_inexact:
             raise error(TypeError, f"only floats can require grad, not {self._dtype.name}")
         cell = self._cell
-        if not isinstance(cell, StoredCell) or rank_of(self._value()) > AMBIENT.rank:
+        if isinstance(cell, MappedCell) or rank_of(self._value()) > AMBIENT.rank:
             raise error(RuntimeError, "cannot be used on a transform's tensor; use wt.func.grad")
         leaf = Node()
         leaf.owner, leaf.claimed = weakref.ref(self), True
         history = ((AMBIENT, leaf),) if requires_grad else ()
         with write_lock:
             if self._view is None:
+                assert isinstance(cell, StoredCell)
                 cell.set_history(history)
             else:  # The leaf is the view itself, so it leaves its base's history behind.
                 cell = self._cell = cell.detached()
@@ -161,7 +163,9 @@ class GradientMethods(TensorBase):
         if history and new._dtype is not self._dtype and not may_convert:
             raise error(TypeError, f"a tensor that requires grad cannot take {new._dtype.name}")
         same_type = (new._shape, new._dtype) == (self._shape, self._dtype)
-        if same_type and new._cell.storage is cell.storage and new._layout() == self._layout():
+        is_converted = isinstance(cell, ConvertedCell) or isinstance(new._cell, ConvertedCell)
+        same_place = new._cell.storage is cell.storage and new._layout() == self._layout()
+        if same_type and same_place and not is_converted:
             return
         if same_type and state.levels:
             self._detached()._assign(detached(new._value()))

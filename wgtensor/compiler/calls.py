@@ -10,8 +10,7 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any
 
-from wgtensor.cells.base import trimmed
-from wgtensor.cells.cell import Storage, StoredCell, note_in_place, write_lock
+from wgtensor.cells.cell import Storage, StoredCell, note_in_place, trimmed, write_lock
 from wgtensor.compiler.fusion import launch_graph
 from wgtensor.compiler.graph import Graph, PendingOp, flattened, in_order
 from wgtensor.compiler.level import LazyGraph

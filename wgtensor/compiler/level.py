@@ -14,8 +14,7 @@ from itertools import compress, count
 from math import prod
 from typing import Any, TypeVar
 
-from wgtensor.cells.base import trimmed
-from wgtensor.cells.cell import Storage, write_lock
+from wgtensor.cells.cell import Storage, trimmed, write_lock
 from wgtensor.cells.recovery import note_written
 from wgtensor.compiler.graph import (
     Flat,

@@ -2,7 +2,7 @@
 
 from wgtensor.ops.conversion import Size, device
 from wgtensor.ops.declaration import EXPORTS
-from wgtensor.ops.elementwise import arithmetic, logic, transcendental, unary
+from wgtensor.ops.elementwise import arithmetic, complex_numbers, logic, transcendental, unary
 from wgtensor.ops.factories import creation, generator, random, ranges
 from wgtensor.ops.factories.generator import Generator
 from wgtensor.ops.indexing import (
@@ -22,7 +22,7 @@ from wgtensor.ops.linear_algebra import products
 from wgtensor.ops.linear_algebra import segments as _segment_products
 from wgtensor.ops.ordering import quantiles, sorting, uniqueness
 from wgtensor.ops.reduction import extremes, moments, scans, sums
-from wgtensor.ops.shapes import diagonals, joining, rearrange, splitting, views
+from wgtensor.ops.shapes import complex_views, diagonals, joining, rearrange, splitting, views
 
 # ruff: noqa: F401
 

@@ -31,6 +31,13 @@ from wgtensor.ops.elementwise.arithmetic import remainder
 from wgtensor.ops.elementwise.arithmetic import sub
 from wgtensor.ops.elementwise.arithmetic import true_divide
 from wgtensor.ops.elementwise.arithmetic import xlogy
+from wgtensor.ops.elementwise.complex_numbers import angle
+from wgtensor.ops.elementwise.complex_numbers import complex
+from wgtensor.ops.elementwise.complex_numbers import conj_physical
+from wgtensor.ops.elementwise.complex_numbers import is_complex
+from wgtensor.ops.elementwise.complex_numbers import isreal
+from wgtensor.ops.elementwise.complex_numbers import polar
+from wgtensor.ops.elementwise.complex_numbers import sgn
 from wgtensor.ops.elementwise.logic import allclose
 from wgtensor.ops.elementwise.logic import bitwise_and
 from wgtensor.ops.elementwise.logic import bitwise_left_shift
@@ -218,6 +225,16 @@ from wgtensor.ops.reduction.sums import nansum
 from wgtensor.ops.reduction.sums import prod
 from wgtensor.ops.reduction.sums import softmax
 from wgtensor.ops.reduction.sums import sum
+from wgtensor.ops.shapes.complex_views import adjoint
+from wgtensor.ops.shapes.complex_views import conj
+from wgtensor.ops.shapes.complex_views import imag
+from wgtensor.ops.shapes.complex_views import is_conj
+from wgtensor.ops.shapes.complex_views import is_neg
+from wgtensor.ops.shapes.complex_views import real
+from wgtensor.ops.shapes.complex_views import resolve_conj
+from wgtensor.ops.shapes.complex_views import resolve_neg
+from wgtensor.ops.shapes.complex_views import view_as_complex
+from wgtensor.ops.shapes.complex_views import view_as_real
 from wgtensor.ops.shapes.diagonals import diag
 from wgtensor.ops.shapes.diagonals import diag_embed
 from wgtensor.ops.shapes.diagonals import trace
@@ -273,11 +290,13 @@ __all__ = [
     "addcdiv",
     "addcmul",
     "addmm",
+    "adjoint",
     "all",
     "allclose",
     "amax",
     "amin",
     "aminmax",
+    "angle",
     "any",
     "arange",
     "are_deterministic_algorithms_enabled",
@@ -315,8 +334,11 @@ __all__ = [
     "clip",
     "clone",
     "column_stack",
+    "complex",
     "concat",
     "concatenate",
+    "conj",
+    "conj_physical",
     "copysign",
     "cos",
     "cosh",
@@ -366,6 +388,7 @@ __all__ = [
     "histc",
     "hstack",
     "iinfo",
+    "imag",
     "index_add",
     "index_copy",
     "index_fill",
@@ -374,13 +397,17 @@ __all__ = [
     "index_select",
     "inf",
     "initial_seed",
+    "is_complex",
+    "is_conj",
     "is_floating_point",
+    "is_neg",
     "is_tensor",
     "isclose",
     "isfinite",
     "isin",
     "isinf",
     "isnan",
+    "isreal",
     "kthvalue",
     "le",
     "lerp",
@@ -432,6 +459,7 @@ __all__ = [
     "outer",
     "permute",
     "pi",
+    "polar",
     "pow",
     "prod",
     "put",
@@ -444,11 +472,14 @@ __all__ = [
     "randn_like",
     "randperm",
     "ravel",
+    "real",
     "reciprocal",
     "relu",
     "remainder",
     "repeat_interleave",
     "reshape",
+    "resolve_conj",
+    "resolve_neg",
     "roll",
     "round",
     "rsqrt",
@@ -474,6 +505,7 @@ __all__ = [
     "select",
     "select_scatter",
     "set_rng_state",
+    "sgn",
     "sigmoid",
     "sign",
     "signbit",
@@ -517,6 +549,8 @@ __all__ = [
     "use_deterministic_algorithms",
     "var",
     "var_mean",
+    "view_as_complex",
+    "view_as_real",
     "vstack",
     "where",
     "xlogy",

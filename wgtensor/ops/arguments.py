@@ -19,6 +19,7 @@ from wgtensor.dtypes import (
     as_dtype,
     bool_,
     float32,
+    float64,
     int32,
     int64,
     promote,
@@ -130,6 +131,13 @@ def float_of(x: object) -> Value:
     if not value.dtype.is_floating_point:
         raise error(TypeError, f"needs floats, not {value.dtype.name}")
     return value
+
+
+def part_dtype(dtype: DType) -> DType:
+    """One that the parts of a complex number can have."""
+    if dtype is not float32 and dtype is not float64:
+        raise error(TypeError, f"needs float32 or float64, not {dtype.name}")
+    return dtype
 
 
 def as_float(x: object) -> Value:

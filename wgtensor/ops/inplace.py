@@ -36,7 +36,7 @@ class PlannedScatter(NamedTuple):
 
     def write(self) -> None:
         storage = self.tensor._cell.storage
-        with self.tensor._keeping_history_whole(self.source):
+        with self.tensor._cell.keeping_history_whole(self.source):
             written = bind_update(storage, self._base, self.primitive, self.ids, self.source)
             self.tensor._assign(self._restored(written))
 

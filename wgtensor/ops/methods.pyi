@@ -8,13 +8,13 @@ from wgtensor.cells.base import TensorBase
 from wgtensor.dtypes import DType, Scalar
 from wgtensor.ops import conversion
 from wgtensor.ops.arguments import TensorLike
-from wgtensor.ops.elementwise import arithmetic, logic, transcendental, unary
+from wgtensor.ops.elementwise import arithmetic, complex_numbers, logic, transcendental, unary
 from wgtensor.ops.factories import random
 from wgtensor.ops.indexing import gathers, masks, scatters, sparse, subscripts
 from wgtensor.ops.linear_algebra import products
 from wgtensor.ops.ordering import quantiles, sorting, uniqueness
 from wgtensor.ops.reduction import extremes, moments, scans, sums
-from wgtensor.ops.shapes import diagonals, rearrange, splitting, views
+from wgtensor.ops.shapes import complex_views, diagonals, rearrange, splitting, views
 from wgtensor.tensor import Tensor
 
 class OpMethods(TensorBase):
@@ -126,11 +126,13 @@ class OpMethods(TensorBase):
     addmm = products.addmm
     def addmm_(self, mat1: TensorLike, mat2: TensorLike, *, beta: Scalar=1, alpha: Scalar=1) -> Self:
         """The in-place form of `addmm`."""
+    adjoint = complex_views.adjoint
     all = sums.all
     allclose = logic.allclose
     amax = extremes.amax
     amin = extremes.amin
     aminmax = extremes.aminmax
+    angle = complex_numbers.angle
     any = sums.any
     argmax = extremes.argmax
     argmin = extremes.argmin
@@ -190,6 +192,10 @@ class OpMethods(TensorBase):
         """The in-place form of `clip`."""
     clone = conversion.clone
     coalesce = sparse.coalesce
+    conj = complex_views.conj
+    conj_physical = complex_numbers.conj_physical
+    def conj_physical_(self) -> Self:
+        """The in-place form of `conj_physical`."""
     copysign = arithmetic.copysign
     def copysign_(self, other: TensorLike) -> Self:
         """The in-place form of `copysign`."""
@@ -276,11 +282,15 @@ class OpMethods(TensorBase):
         """The in-place form of `index_reduce`."""
     index_select = gathers.index_select
     indices = sparse.indices
+    is_complex = complex_numbers.is_complex
+    is_conj = complex_views.is_conj
     is_floating_point = conversion.is_floating_point
+    is_neg = complex_views.is_neg
     isclose = logic.isclose
     isfinite = unary.isfinite
     isinf = unary.isinf
     isnan = unary.isnan
+    isreal = complex_numbers.isreal
     kthvalue = sorting.kthvalue
     le = logic.le
     def le_(self, other: TensorLike) -> Self:
@@ -380,6 +390,8 @@ class OpMethods(TensorBase):
         """The in-place form of `remainder`."""
     repeat_interleave = sorting.repeat_interleave
     reshape = views.reshape
+    resolve_conj = complex_views.resolve_conj
+    resolve_neg = complex_views.resolve_neg
     roll = rearrange.roll
     round = unary.round
     def round_(self, *, decimals: int=0) -> Self:
@@ -398,6 +410,9 @@ class OpMethods(TensorBase):
         """The in-place form of `scatter_reduce`."""
     select = splitting.select
     select_scatter = rearrange.select_scatter
+    sgn = complex_numbers.sgn
+    def sgn_(self) -> Self:
+        """The in-place form of `sgn`."""
     sigmoid = transcendental.sigmoid
     def sigmoid_(self) -> Self:
         """The in-place form of `sigmoid`."""
