@@ -29,7 +29,7 @@ _HOOKS = _Hooks()
 
 
 def _formatting_on_host(formatter: Any) -> Any:
-    """Printing works out its column widths from each element that it shows, with a read for each."""
+    """Printing works out its column widths element by element, with a read for each."""
     return lambda x: formatter(x.cpu() if x.device.type == NAME else x)
 
 

@@ -19,7 +19,7 @@ from wgtensor.cells.cell import write_lock
 from wgtensor.compiler.function import CompiledCall
 from wgtensor.core.state import state
 from wgtensor.core.value import Value
-from wgtensor.dtypes import INTEGER, DType, int64, uint8
+from wgtensor.dtypes import INTEGER, DType, bool_, int64, uint8
 from wgtensor.errors import named_as, put_name_first, running_call
 from wgtensor.gpu.plan import Unplannable
 from wgtensor.ops.factories.generator import drawing_from
@@ -106,6 +106,7 @@ class _Call:
         self.is_pointwise = torch.Tag.pointwise in op.tags or entry.keeps_order
         self.wraps_numbers = name.removesuffix("_") in _WRAPPING_NUMBERS
         self.is_random = torch.Tag.nondeterministic_seeded in op.tags
+        self.promotes = torch.Tag.pointwise in op.tags and not self.is_random
         self.returns = len(schema.returns)
         self.gives_list = any(str(each.type) == "List[Tensor]" for each in schema.returns)
         self._traced, self._traced_with_options = self._trace, self._trace_with_options
@@ -185,6 +186,8 @@ class _Call:
             own[1] = _wrapped_around(own[1], own[0]._dtype)
         for place in self.subscripts:  # PyTorch takes uint8 for a mask.
             own[place] = [x if x is None or x.dtype is not uint8 else x.bool() for x in own[place]]
+        if self.promotes and not function and torch.get_default_dtype() is torch.float64:
+            return _with_double_default(self.function, own, options)
         if not self.is_random:
             return (function or self.function)(*own, **options)
         with drawing_from(generator_for(options.pop("generator", None))):
@@ -219,6 +222,17 @@ class _Call:
             shapes = f"{list(own[0]._shape)} doesn't match the broadcast shape"
             raise RuntimeError(f"output with shape {shapes} {list(values[0].shape)}")
         return list(zip(values, targets, strict=True))
+
+
+def _with_double_default(function: Function, own: list[Any], options: dict[str, Any]) -> Any:
+    """Where wgtensor makes float32 of integers, PyTorch makes its default dtype of them."""
+    result = function(*own, **options)
+    if type(result) is not Tensor or any(type(x) is Tensor and x.dtype.is_inexact for x in own):
+        return result
+    compares_floats = result.dtype is bool_ and len(own) == 2 and type(own[1]) is float
+    if not (result.dtype.is_inexact or compares_floats):
+        return result
+    return function(*[x.double() if type(x) is Tensor else x for x in own], **options)
 
 
 def _without_placement(options: dict[str, Any]) -> dict[str, Any]:

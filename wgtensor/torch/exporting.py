@@ -103,7 +103,7 @@ def _refuse_schedule(schedule: Any) -> None:
 
 
 def _wraps_another(tensor: torch.Tensor) -> bool:
-    return tensor.is_neg() or private.is_subclass_in_python(tensor)
+    return tensor.is_neg() or tensor.is_conj() or private.is_subclass_in_python(tensor)
 
 
 def _subclasses(kind: Any) -> set[Any]:

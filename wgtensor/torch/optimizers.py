@@ -29,10 +29,12 @@ from wgtensor.optim.updates import ParameterStep, apply_updates
 from wgtensor.tensor import Tensor
 from wgtensor.torch import planning, private, tensors
 from wgtensor.torch.dispatch import as_kernel
-from wgtensor.torch.planning import Changing, Fixed
+from wgtensor.torch.planning import Changing, ChangingDouble, Fixed
 
 Function = Callable[..., Any]
 Tensors = Sequence[torch.Tensor]
+
+_NUMBERS: dict[Any, type[Changing]] = dict.fromkeys((torch.double, torch.cdouble), ChangingDouble)
 
 
 def _are_ours(given: Iterable[torch.Tensor]) -> bool:
@@ -106,10 +108,11 @@ def _apply(
     targets: Sequence[Tensors],
 ) -> None:
     """`targets` has the parameters, and then a list for each moment."""
-    places = {steps: place for place, steps in enumerate(dict.fromkeys(taken))}
-    found = [rule_for(options, steps) for steps in places]
-    numbers = [list(map(Changing, rule.coefficients)) for rule in found]
-    chosen = Fixed((found[0].formula, *map(places.__getitem__, taken)))
+    kinds = [(n, _NUMBERS.get(x.dtype, Changing)) for n, x in zip(taken, targets[0], strict=True)]
+    places = {kind: place for place, kind in enumerate(dict.fromkeys(kinds))}
+    found = [(rule_for(options, steps), number) for steps, number in places]
+    numbers = [list(map(number, rule.coefficients)) for rule, number in found]
+    chosen = Fixed((found[0][0].formula, *map(places.__getitem__, kinds)))
     written = [x for each in targets for x in each]
     planning.call(_step, (chosen, numbers, grads, targets), written)
     torch.autograd.graph.increment_version(written)

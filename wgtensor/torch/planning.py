@@ -26,7 +26,7 @@ from wgtensor.torch import tensors
 
 Function = Callable[..., Sequence[Any]]
 
-_TorchTensor = torch.Tensor
+_TorchTensor, _default_dtype = torch.Tensor, torch.get_default_dtype
 _AS_THEY_ARE = {int, str, type(None), torch.dtype, torch.device, torch.layout, torch.memory_format}
 # What a result is.
 _NEW, _VIEW_OF_RESULT, _VIEW_OF_ARGUMENT = "new", "view of a result", "view of an argument"
@@ -65,7 +65,7 @@ def call_planned(
     if state.base_level is not None or state.levels:
         raise Unplannable
     places: dict[Storage, int] = {}
-    description = function, _described(args, places)
+    description = function, _described(args, places), _default_dtype()
     try:
         targets = written and [x.untyped_storage().cell.storage for x in written]
     except AttributeError:  # It is on the CPU.
@@ -175,7 +175,7 @@ def _rebuilt(x: Any, cells: Sequence[StoredCell], copies: dict[Storage, Value]) 
 
 def _run_function(description: Any, cells: list[StoredCell]) -> tuple[list[Value], list[Any]]:
     """The new storages' values. For each result, its kind, where it comes from, and its layout."""
-    function, described = description
+    function, described, _ = description
     copies: dict[Storage, Value] = {}
     args = [_rebuilt(x, cells, copies) for x in described]
     tensor_places = [n for n, x in enumerate(args) if isinstance(x, Tensor)]

@@ -33,7 +33,7 @@ def _is_wanted(x: Any) -> bool:
 
 
 def _products(x: Tensor, pointers: Tensor, matrices: Tensor) -> Tensor:
-    if torch.is_autocast_enabled(NAME):
+    if torch.is_autocast_enabled(NAME) and x.dtype != torch.float64:
         dtype = torch.get_autocast_dtype(NAME)
         x, matrices = x.to(dtype), matrices.to(dtype)
     return torch.ops.pyg.segment_matmul(x, pointers, matrices)

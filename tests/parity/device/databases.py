@@ -1,6 +1,6 @@
 """PyTorch's own samples of its ops (`op_db`) and modules (`module_db`), on the device.
 
-`python -m tests.parity.device.databases [name ...] [--dtype float64]` runs them, and prints the totals.
+`python -m tests.parity.device.databases [name ...] [--dtype float64]` runs them.
 """
 
 import argparse

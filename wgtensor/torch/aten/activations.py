@@ -10,7 +10,7 @@ from wgtensor.compiler import fuse
 from wgtensor.nn import functional
 from wgtensor.nn.functional.arguments import floats
 from wgtensor.tensor import Tensor
-from wgtensor.torch.aten.table import as_element, elementwise, implements, pullback
+from wgtensor.torch.aten.table import as_element, elementwise, implements, pullback, widened
 
 implements("gelu")(functional.gelu)
 implements("silu")(functional.silu)
@@ -210,12 +210,12 @@ def _log_softmax(x: Tensor, dim: int, half_to_float: bool) -> Tensor:
 @implements("_softmax_backward_data")
 @fuse
 def _softmax_backward(grad: Tensor, y: Tensor, dim: int, dtype: wt.dtype) -> Tensor:
-    grad, y = grad.float(), y.float()
+    grad, y = widened(grad), widened(y)
     return (y * (grad - (grad * y).sum(dim, keepdim=True))).to(dtype)
 
 
 @implements("_log_softmax_backward_data")
 @fuse
 def _log_softmax_backward(grad: Tensor, y: Tensor, dim: int, dtype: wt.dtype) -> Tensor:
-    grad = grad.float()
-    return (grad - y.float().exp() * grad.sum(dim, keepdim=True)).to(dtype)
+    grad = widened(grad)
+    return (grad - widened(y).exp() * grad.sum(dim, keepdim=True)).to(dtype)

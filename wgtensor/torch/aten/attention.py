@@ -20,8 +20,9 @@ from wgtensor.torch.aten.table import (
     raw,
     recorded_pullback,
     saveable,
+    widened,
 )
-from wgtensor.torch.tensors import KEY, unwrapped, wrapped
+from wgtensor.torch.tensors import KEY, own_dtype, unwrapped, wrapped
 
 _FUSED = "_scaled_dot_product_fused_attention_overrideable"
 
@@ -151,12 +152,12 @@ def _differentiable_backward(grad: torch.Tensor, *args: Any, scale: float | None
     def forward(query: Any, key: Any, value: Any, mask: Any) -> Any:
         if mask is not None and mask.dtype == torch.bool:
             mask = torch.where(mask, 0.0, -torch.inf)
-        operands = query.float(), key.float(), value.float(), mask
+        operands = widened(query), widened(key), widened(value), mask
         out, weights = torch.ops.aten._scaled_dot_product_attention_math(
             *operands, 0.0, is_causal, scale=scale, enable_gqa=True
         )
         if dropout_p:
-            values = value.float().repeat_interleave(query.shape[1] // value.shape[1], 1)
+            values = widened(value).repeat_interleave(query.shape[1] // value.shape[1], 1)
             out = (weights * _dropout_factors(weights, words, dropout_p)) @ values
         return out.to(query.dtype)
 
@@ -166,7 +167,7 @@ def _differentiable_backward(grad: torch.Tensor, *args: Any, scale: float | None
 def _dropout_factors(weights: torch.Tensor, words: Any, dropout_p: float) -> torch.Tensor:
     """What the fused op multiplied each weight by. Even weights on unit vectors show it."""
     count = weights.shape[-1]
-    query, key = wt.zeros(*weights.shape[:-1], 1), wt.zeros(1, count, 1)
-    operands = query, key, wt.eye(count)[None], None
+    units = wt.eye(count, dtype=own_dtype(weights.dtype))[None]
+    operands = units.new_zeros(*weights.shape[:-1], 1), units.new_zeros(1, count, 1), units, None
     shares = _attended(map(unwrapped, words), operands, dropout_p, False, 1.0)
     return wrapped((shares * count)._value())

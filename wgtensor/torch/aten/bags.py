@@ -11,7 +11,7 @@ from wgtensor.compiler import fuse
 from wgtensor.nn import functional
 from wgtensor.nn.functional.embeddings import BAG_MODES, bags_of
 from wgtensor.tensor import Tensor
-from wgtensor.torch.aten.table import implements, raw
+from wgtensor.torch.aten.table import implements, raw, widened
 
 _SUM, _MEAN, _MAX = range(3)
 
@@ -58,7 +58,7 @@ def _embedding_bag_backward(grad: torch.Tensor, ids: torch.Tensor, *others: Any)
             raise RuntimeError("embedding_bag: the mode 'max' has no sparse gradient")
         grad = grad.masked_fill(sizes.unsqueeze(1) == 0, 0)
         return grad.new_zeros(count, grad.shape[1]).scatter_add_(0, winners.long(), grad)
-    shares = grad.float() / sizes.clamp_min(1).unsqueeze(1) if mode == _MEAN else grad.float()
+    shares = widened(grad) / sizes.clamp_min(1).unsqueeze(1) if mode == _MEAN else widened(grad)
     # The entries of no bag read the row of zeros at the end.
     rows = torch.nn.functional.pad(shares, (0, 0, 0, 1))[bags]
     rows = rows if weights is None else rows * weights.unsqueeze(1)
@@ -73,5 +73,5 @@ def _weights_backward(
 ) -> Tensor:
     if not grad.numel():
         return grad.new_zeros(ids.shape)
-    products = grad.index_select(0, bags.clamp_min(0)).float() * table.index_select(0, ids).float()
+    products = widened(grad.index_select(0, bags.clamp_min(0))) * table.index_select(0, ids)
     return products.sum(1).masked_fill(bags < 0, 0).to(grad.dtype)

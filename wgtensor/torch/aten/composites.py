@@ -10,7 +10,10 @@ from torch import Tensor
 
 from wgtensor.compiler import fuse
 from wgtensor.torch import private
-from wgtensor.torch.aten.table import differentiated, raw
+from wgtensor.torch.aten.table import differentiated, raw, widened
+
+# A float dtype, the integers of its size, its exponent's bias, and the bits of its fraction.
+_FORMATS = (torch.float32, torch.int32, 127, 23), (torch.float64, torch.int64, 1023, 52)
 
 
 @raw("_nested_tensor_from_mask_left_aligned.default")
@@ -37,47 +40,29 @@ def _rrelu_in_place(x: Tensor, *args: Any) -> Tensor:
     return x.copy_(_rrelu(x.clone(), *args))
 
 
-def _widened(name: str, x: Tensor) -> Tensor:
+def _widened(x: Tensor) -> Tensor:
     """A half's norm may not fit a half, and nor may the parts of its gradient."""
-    if not x.is_floating_point():
-        raise RuntimeError(f"{name}: needs floats, not {x.dtype}")
-    return x.float()
+    if not (x.is_floating_point() or x.is_complex()):
+        raise RuntimeError(f"weight_norm: needs floats, not {x.dtype}")
+    return widened(x)
 
 
-def _slice_norms(x: Tensor, p: float, dim: int) -> Tensor:
+def _slice_norms(x: Tensor, dim: int) -> Tensor:
     others = [axis for axis in range(x.dim()) if axis != range(x.dim())[dim]]
-    return torch.linalg.vector_norm(x, p, others, keepdim=True) if others else x.abs()
-
-
-@differentiated("renorm.default")
-def _renorm(x: Tensor, p: float, dim: int, most: float) -> Tensor:
-    """PyTorch's gradient formula is in float64."""
-    if x.dim() < 2 or p <= 0 or most < 0:
-        raise RuntimeError("renorm: needs 2 dims or more, a positive p, and a maxnorm of 0 or more")
-    wide = _widened("renorm", x)
-    is_long = _slice_norms(wide.detach(), p, dim) > most
-    # A slice that stays as it is may hold NaN or only zeros, which its gradient must not see.
-    norms = _slice_norms(wide.where(is_long, 1.0), p, dim)
-    scale = torch.where(is_long, most / (norms + 1e-7), 1.0)
-    return (wide * scale).to(x.dtype)
-
-
-@differentiated("renorm_.default")
-def _renorm_in_place(x: Tensor, *args: Any) -> Tensor:
-    return x.copy_(_renorm(x.clone(), *args))
+    return torch.linalg.vector_norm(x, 2, others, keepdim=True) if others else x.abs()
 
 
 @differentiated("_weight_norm_interface.default")
 def _weight_and_norms(v: Tensor, g: Tensor, dim: int = 0) -> tuple[Tensor, Tensor]:
-    norms = _slice_norms(wide := _widened("weight_norm", v), 2, dim)
+    norms = _slice_norms(wide := _widened(v), dim)
     return (wide / norms * g.reshape(norms.shape)).to(v.dtype), norms.detach().reshape(g.shape)
 
 
 @differentiated("_weight_norm.default")
 def _weight_norm(v: Tensor, g: Tensor, dim: int = 0) -> Tensor:
     """The dim -1 stands for the whole tensor."""
-    wide = _widened("weight_norm", v)
-    norms = torch.linalg.vector_norm(wide) if dim == -1 else _slice_norms(wide, 2, dim)
+    wide = _widened(v)
+    norms = torch.linalg.vector_norm(wide) if dim == -1 else _slice_norms(wide, dim)
     return (wide / norms * g).to(v.dtype)
 
 
@@ -86,13 +71,17 @@ def _weight_norm(v: Tensor, g: Tensor, dim: int = 0) -> Tensor:
 def _ldexp(x: Tensor, powers: Tensor) -> Tensor:
     """A power of 2 may be out of range where the product is not, so it comes in three factors."""
     dtype = torch.result_type(x, powers)
-    dtype = dtype if dtype.is_floating_point else torch.get_default_dtype()
-    rest = powers.to(torch.float32, copy=True)
-    # This much already takes any float32 out of range. The gradient must not see the bound.
-    (hidden := rest.detach()).copy_(hidden.where(hidden.isinf(), hidden.clamp(-300, 300)))
+    dtype = dtype if dtype.is_floating_point or dtype.is_complex else torch.get_default_dtype()
+    if powers.is_complex():
+        return (x * powers.exp2()).to(dtype)
+    real, integers, bias, digits = _FORMATS[dtype.to_real() == torch.float64]
+    x, rest = x.to(torch.promote_types(dtype, real)), powers.to(real, copy=True)
+    # This much already takes any float out of range. The gradient must not see the bound.
+    bound = 2 * (bias + digits)
+    (hidden := rest.detach()).copy_(hidden.where(hidden.isinf(), hidden.clamp(-bound, bound)))
     for count in (3, 2, 1):
-        whole = (rest.detach() / count).nan_to_num(0, 0, 0).int()
-        x, rest = x.float() * ((whole + 127) << 23).view(torch.float32), rest - whole
+        whole = (rest.detach() / count).nan_to_num(0, 0, 0).to(integers)
+        x, rest = x * ((whole + bias) << digits).view(real), rest - whole
     return (x * rest.exp2() if powers.is_floating_point() else x).to(dtype)
 
 
@@ -110,17 +99,8 @@ def _ldexp_in_place(x: Tensor, powers: Tensor) -> Tensor:
 
 
 raw("ldexp.out")(partial(_written, _ldexp))
-raw("renorm.out")(partial(_written, _renorm))
 raw("mvlgamma.out")(partial(_written, torch.mvlgamma))
 raw("narrow_copy.out")(partial(_written, torch.narrow))
-
-
-@differentiated("batch_norm.default")
-def _batch_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, *options: Any) -> Tensor:
-    """For an empty batch, PyTorch would make statistics in float64."""
-    if x.numel():
-        return private.call_composite(torch.ops.aten.batch_norm.default, x, weight, bias, *options)
-    return sum([each.sum() for each in (weight, bias) if each is not None], x.clone())
 
 
 def _packed_rnn(op: Any, data: Tensor, batch_sizes: Tensor, *args: Any) -> Any:

@@ -11,7 +11,7 @@ from wgtensor.compiler import fuse
 from wgtensor.nn.functional.arguments import floats
 from wgtensor.tensor import Tensor
 from wgtensor.torch.aten.interpolation import Taps, cubic_taps, linear_taps
-from wgtensor.torch.aten.table import implements, pullback
+from wgtensor.torch.aten.table import implements, pullback, widened
 
 _LINEAR, _NEAREST, _CUBIC = range(3)
 _ZEROS, _BORDER, _REFLECTION = range(3)
@@ -52,8 +52,8 @@ def _check(x: Tensor, grid: Tensor, mode: int) -> None:
 @fuse
 def _sample(x: Tensor, grid: Tensor, mode: int, padding: int, aligns_corners: bool) -> Tensor:
     _check(x, grid, mode)
-    lengths, pixels = x.shape[2:], x.float().flatten(2)
-    points = grid.float().flatten(1, -2).unsqueeze(1).unbind(-1)[::-1]  # A grid gives x first.
+    lengths, pixels = x.shape[2:], widened(x).flatten(2)
+    points = widened(grid).flatten(1, -2).unsqueeze(1).unbind(-1)[::-1]  # A grid gives x first.
     taps = [_taps(*each, mode, padding, aligns_corners) for each in zip(points, lengths)]
     total = wt.zeros(())
     for corner in itertools.product(*taps):
@@ -71,6 +71,6 @@ def _sample(x: Tensor, grid: Tensor, mode: int, padding: int, aligns_corners: bo
 @fuse
 def _sample_backward(grad: Tensor, x: Tensor, grid: Tensor, *options_and_mask: Any) -> Any:
     *options, mask = options_and_mask
-    operands = [x.float(), grid.float()]
+    operands = [widened(x), widened(grid)]
     found = pullback(lambda *both: _sample(*both, *options), grad, operands, [mask[0], True])
     return [None if each is None else each.to(x.dtype) for each in found]

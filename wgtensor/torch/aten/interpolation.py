@@ -9,9 +9,8 @@ from typing import Any
 import wgtensor as wt
 from wgtensor.compiler import fuse
 from wgtensor.nn.functional.arguments import floats
-from wgtensor.ops.factories.bounds import nearest_float32
 from wgtensor.tensor import Tensor
-from wgtensor.torch.aten.table import implements, pullback
+from wgtensor.torch.aten.table import implements, pullback, widened
 
 Taps = list[tuple[Tensor, Tensor]]  # Each is a whole position, as a float, and its weight.
 
@@ -38,17 +37,20 @@ def cubic_taps(place: Tensor) -> Taps:
 
 def _step(length: int, size: int, scale: float | None) -> float:
     """How far apart two results lie in the input."""
-    return nearest_float32(1 / scale if scale and scale > 0 else length / size)
+    return 1 / scale if scale and scale > 0 else length / size
 
 
 @fuse
 def _nearest(offset: float, x: Tensor, sizes: Sequence[int], *scales: float | None) -> Tensor:
     # On the CPU, only a small image takes a scale that just misses 1 or 2 for that number.
-    snaps = not offset and len(sizes) == 2 and sum(sizes) <= 128
+    is_small = len(sizes) == 2 and sum(sizes) <= 128
+    snaps = is_small and not offset
+    # The CPU finds the places in float32, though for other float64 inputs it rounds only once.
+    dtype = wt.float64 if x.dtype is wt.float64 and not is_small else wt.float32
     for axis, (size, scale) in enumerate(zip(sizes, scales, strict=True), 2):
         length = x.shape[axis]
         step = _step(length, size, None if snaps and size in (length, 2 * length) else scale)
-        places = (wt.arange(size).float() + offset) * step
+        places = ((wt.arange(size).to(dtype) + offset) * step).float()
         x = x.index_select(axis, places.int().clamp_max(length - 1))
     return x
 
@@ -62,9 +64,9 @@ def _blended(
     *scales: float | None,
 ) -> Tensor:
     is_image = x.dtype is wt.uint8 and len(sizes) == 2
-    out = (x if is_image else floats(x)).float()
+    out = widened(x if is_image else floats(x))
     for axis, (size, scale) in reversed(list(enumerate(zip(sizes, scales, strict=True), 2))):
-        length, places = x.shape[axis], wt.arange(size).float()
+        length, places = x.shape[axis], wt.arange(size).to(out.dtype)
         if size == length and taps_at is linear_taps:
             continue
         if aligns_corners:
@@ -88,8 +90,9 @@ def _term(x: Tensor, axis: int, places: Tensor, weights: Tensor) -> Tensor:
 
 
 def _backward(forward: Any, grad: Tensor, sizes: Any, shape: list[int], *options: Any) -> Tensor:
-    """The forward op is linear, so any input serves. In float32, no partial sum is rounded."""
-    (found,) = pullback(lambda x: forward(x, sizes, *options), grad, [wt.zeros(shape)])
+    """The forward op is linear, so any input serves. No partial sum is rounded to a half."""
+    anything = wt.zeros(shape, dtype=grad.dtype.compute)
+    (found,) = pullback(lambda x: forward(x, sizes, *options), grad, [anything])
     return found.to(grad.dtype)  # type: ignore[no-any-return]
 
 

@@ -10,16 +10,15 @@ from wgtensor.nn import functional
 from wgtensor.nn.functional.arguments import floats, has_shape, indices, within
 from wgtensor.ops.halves import in_float32
 from wgtensor.tensor import Tensor
-from wgtensor.torch.aten.table import elementwise, implements, pullback
+from wgtensor.torch.aten.table import elementwise, implements, pullback, widened
 
 REDUCTIONS = ("none", "mean", "sum")
 
 
-def _target_weights(target: Tensor, weight: Tensor | None, ignored: int) -> Tensor:
+def _target_weights(x: Tensor, target: Tensor, weight: Tensor | None, ignored: int) -> Tensor:
     counts = target != ignored
-    return (
-        counts.float() if weight is None else wt.where(counts, weight[target * counts].float(), 0.0)
-    )
+    found = counts if weight is None else wt.where(counts, weight[target * counts], 0.0)
+    return found.to(x.dtype.compute)
 
 
 @implements("nll_loss_forward nll_loss2d_forward")
@@ -33,7 +32,7 @@ def _nll_loss(
     )
     if reduction == 0 and x.ndim > 1:
         return loss, x.new_zeros(())
-    return loss, _target_weights(target, weight, ignored).sum().to(x.dtype)
+    return loss, _target_weights(x, target, weight, ignored).sum().to(x.dtype)
 
 
 @implements("nll_loss_backward nll_loss2d_backward")
@@ -48,9 +47,9 @@ def _nll_loss_backward(
     total_weight: Tensor,
 ) -> Tensor:
     target = target.long().reshape(()) if x.ndim == 1 else target.long()
-    slope = -grad.float() * _target_weights(target, weight, ignored)
+    slope = -widened(grad) * _target_weights(x, target, weight, ignored)
     if reduction == 1:
-        slope = slope / total_weight.float()
+        slope = slope / widened(total_weight)
     axis = min(1, x.ndim - 1)
     classes = wt.arange(x.shape[axis]).reshape(-1, *[1] * (x.ndim - 2))
     is_target = (classes == target.unsqueeze(axis)) & (classes != ignored)

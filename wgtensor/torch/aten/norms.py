@@ -17,7 +17,7 @@ from wgtensor.nn import functional
 from wgtensor.primitives.norms import Normalize, ThroughStatistics
 from wgtensor.tensor import Tensor
 from wgtensor.torch import private
-from wgtensor.torch.aten.table import differentiated, implements
+from wgtensor.torch.aten.table import differentiated, implements, widened
 
 Axes = tuple[int, ...]
 
@@ -28,8 +28,11 @@ def _normalized(
     """The result, the mean and the variance. `spread` is the weight's shape at the input's rank."""
     if not x.dtype.is_floating_point:
         raise TypeError(f"needs floats, not {x.dtype.name}")
+    for each in (weight, bias):
+        if each is not None and each.dtype.compute is not x.dtype.compute:
+            raise TypeError(f"the input is {x.dtype.name}, but a parameter is {each.dtype.name}")
     weight, bias, epsilon = (
-        constant(default, wt.float32, (1,) * x.ndim)
+        constant(default, x.dtype.compute, (1,) * x.ndim)
         if given is None
         else given.reshape(spread)._value()
         for given, default in [(weight, 1), (bias, 0), (None, eps)]
@@ -48,14 +51,14 @@ def _gradients(
     weight: Any,
 ) -> list[Tensor]:
     """Of the input, the weight and the bias. With no `axes`, the statistics were constants."""
-    given, grad, scale = grad, grad.float(), scale.float()
-    standard = (x.float() - mean.float()) * scale
-    factor = wt.ones([1] * x.ndim) if weight is None else weight.reshape(spread)
+    given, grad, scale = grad, widened(grad), widened(scale)
+    standard = (widened(x) - widened(mean)) * scale
+    factor = scale.new_ones([1] * x.ndim) if weight is None else weight.reshape(spread)
     if axes and x.numel():
         operands = [each._value() for each in (x, given, factor, mean, scale)]
         of_x = wrap(bind(ThroughStatistics(axes), *operands)[0])
     else:
-        of_x = (grad * factor.float() * scale).to(x.dtype)
+        of_x = (grad * widened(factor) * scale).to(x.dtype)
     shared = [axis for axis, size in enumerate(spread) if size == 1]
     totals = [each.sum(shared) if shared else each for each in (grad * standard, grad)]
     like = x if weight is None else weight
@@ -84,7 +87,7 @@ def _layer_norm(x: Tensor, shape: list[int], weight: Any, bias: Any, eps: float)
 
 @fuse
 def _inverse_deviation(variance: Tensor, eps: float) -> Tensor:
-    return (variance.float() + eps).rsqrt()
+    return (widened(variance) + eps).rsqrt()
 
 
 @implements("native_layer_norm_backward")
@@ -130,7 +133,7 @@ def _batch_norm(
 ) -> Any:
     if not training:
         out = functional.batch_norm(x, means, variances, weight, bias, False, momentum, eps)
-        return out, wt.zeros(0), wt.zeros(0)
+        return out, *[wt.zeros(0, dtype=x.dtype.compute) for _ in range(2)]
     if not x.numel():
         raise ValueError("the input must have at least one element")
     out, mean, variance = _normalized(x, *_by_channel(x), weight, bias, eps)
@@ -138,7 +141,7 @@ def _batch_norm(
     unbiased = variance * count / (count - 1)
     for running, found in [(means, mean), (variances, unbiased)]:
         if running is not None:
-            running.copy_(running.float() * (1 - momentum) + found * momentum)
+            running.copy_(widened(running) * (1 - momentum) + found * momentum)
     return out, mean, _inverse_deviation(variance, eps)
 
 

@@ -9,7 +9,11 @@ from typing import Any
 from wgtensor.compiler import fuse
 from wgtensor.optim import rules
 from wgtensor.tensor import Tensor
-from wgtensor.torch.aten.table import implements
+from wgtensor.torch.aten.table import implements, widened
+
+
+def _as_wide(number: Any, like: Tensor) -> Any:
+    return number.to(like.dtype.real) if isinstance(number, Tensor) else number
 
 
 @fuse
@@ -25,15 +29,17 @@ def _step(
     """The step counts come last among the states, and already count this step. SGD has none."""
     options["betas"] = options.get("beta1"), options.get("beta2")
     for parameter, grad, *moments in zip(parameters, grads, *filter(None, states), strict=True):
-        writes, slope, olds = [], grad.float(), moments
+        writes, slope, olds = [], widened(grad), moments
+        # A count and a rate that are tensors are float32, and would round the coefficients.
+        own = {**options, "lr": _as_wide(options["lr"], slope)}
         if grad_scale is not None:
             slope = slope / grad_scale.reshape(())
             writes.append((grad, slope))
         if rule_for is not rules.sgd:
-            steps = moments.pop() - 1
+            steps = _as_wide(moments.pop(), slope) - 1
         elif not (steps := int(not options["is_first_step"])):
             olds = [each.new_zeros(each.shape) for each in moments]  # They are not yet filled.
-        news = rule_for(options, steps).next_values(parameter, slope, *olds)
+        news = rule_for(own, steps).next_values(parameter, slope, *olds)
         for target, new in (*writes, *zip((parameter, *moments), news, strict=True)):
             target.copy_(new if found_inf is None else target.where(found_inf.any(), new))
 

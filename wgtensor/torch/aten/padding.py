@@ -8,7 +8,7 @@ from typing import Any
 from wgtensor.compiler import fuse
 from wgtensor.nn import functional
 from wgtensor.tensor import Tensor
-from wgtensor.torch.aten.table import implements, pullback
+from wgtensor.torch.aten.table import implements, pullback, widened
 
 
 @fuse
@@ -25,7 +25,7 @@ def _pad(mode: str, rank: int, x: Tensor, amounts: list[int]) -> Tensor:
 
 @fuse
 def _pad_backward(mode: str, rank: int, grad: Tensor, x: Tensor, amounts: list[int]) -> Any:
-    return pullback(lambda x: _pad(mode, rank, x, amounts), grad, [x.float()])[0].to(x.dtype)
+    return pullback(lambda x: _pad(mode, rank, x, amounts), grad, [widened(x)])[0].to(x.dtype)
 
 
 for _rank in (1, 2, 3):

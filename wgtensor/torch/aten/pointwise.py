@@ -58,7 +58,7 @@ def _masked_fill(x: Tensor, mask: Tensor, value: Any) -> Tensor:
 @implements("addcmul", is_checked=True)
 def _addcmul(x: Tensor, a: Tensor, b: Tensor, value: Any = 1) -> Tensor:
     """The factor takes the tensors' dtype, and does not widen it."""
-    if x.dtype.is_floating_point or a.dtype.is_floating_point or b.dtype.is_floating_point:
+    if x.dtype.is_inexact or a.dtype.is_inexact or b.dtype.is_inexact:
         return wt.addcmul(x, a, b, value=value)
     dtype = common_dtype([each._value() for each in (x, a, b)])
     return wt.addcmul(x, a, b, value=as_element(int(value), dtype))
@@ -119,6 +119,6 @@ def _next_loss_scale(
 
 @implements("logspace", takes_dtype=True)
 def _logspace(start: Any, end: Any, steps: int, base: float, dtype: wt.dtype) -> Tensor:
-    if not dtype.is_floating_point:  # Truncation would turn a rounding error into a whole unit.
-        raise NotImplementedError("logspace of integers is not implemented on the webgpu device")
-    return wt.pow(float(base), wt.linspace(start, end, steps)).to(dtype)
+    # Truncation to integers would turn float32's rounding error into a whole unit.
+    working = dtype.compute if dtype.is_inexact else wt.float64
+    return wt.pow(float(base), wt.linspace(start, end, steps, dtype=working)).to(dtype)

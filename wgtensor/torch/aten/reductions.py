@@ -9,9 +9,10 @@ from wgtensor.cells.base import wrap
 from wgtensor.compiler import fuse
 from wgtensor.nn.functional.arguments import floats
 from wgtensor.ops.arguments import axis_of
+from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.scans import recurrence
 from wgtensor.tensor import Tensor
-from wgtensor.torch.aten.table import implements, pullback, same_as_ours
+from wgtensor.torch.aten.table import elementwise, implements, pullback, same_as_ours, widened
 
 same_as_ours("sum mean cumsum cumprod prod nansum", takes_dtype=True)
 same_as_ours("amax amin aminmax argmax argmin max min trace")
@@ -43,6 +44,14 @@ def _norm(x: Tensor, p: Any, dim: list[int], keepdim: bool, dtype: Any = None) -
     return wt.linalg.vector_norm(x, 2 if p is None else p, dim or None, keepdim, dtype=dtype)
 
 
+@implements("renorm")
+@elementwise
+def _renorm(x: Tensor, p: float, dim: int, most: float) -> Tensor:
+    others = [axis for axis in range(x.ndim) if axis != axis_of(dim, x.ndim)]
+    norms = wt.linalg.vector_norm(x, p, others, keepdim=True)
+    return x * wt.where(norms > most, most / (norms + 1e-7), 1.0)
+
+
 def _moments(function: Any) -> Any:
     def moments(x: Tensor, dim: Any, correction: Any = None, keepdim: bool = False) -> Any:
         return function(
@@ -71,15 +80,15 @@ implements("_cummin_helper")(_running(wt.cummin))
 @implements("_logcumsumexp")
 def _logcumsumexp(x: Tensor, dim: int) -> Tensor:
     """Each total is kept relative to the maximum so far, so no exponential can overflow."""
-    axis_of(dim, floats(x).ndim)
+    axis_of(dim, (x if x.dtype.is_complex else floats(x)).ndim)
     if not x.ndim or not x.numel():
         return x.clone()
-    rows = x.float().movedim(dim, -1)
-    largest = rows.cummax(-1)[0]
+    rows = widened(x).movedim(dim, -1)
+    largest = wrap(ew.real(rows._value())).cummax(-1)[0]
     shift = wt.where(largest.isfinite(), largest, 0.0)
     decay = wt.where(largest.isfinite(), (largest.roll(1, -1) - shift).clamp_max(0).exp(), 0.0)
     starts = (wt.arange(rows.shape[-1]) == 0).expand(rows.shape)
-    terms = decay.nan_to_num(), (rows - shift).exp(), starts
+    terms = decay.nan_to_num().to(rows.dtype), (rows - shift).exp(), starts
     totals = wrap(recurrence(*[each._value() for each in terms], rows.ndim - 1))  # type: ignore[call-arg, arg-type]
     return wt.where(largest.isfinite(), totals.log() + shift, largest).movedim(-1, dim).to(x.dtype)
 

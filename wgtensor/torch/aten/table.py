@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 
@@ -17,9 +17,12 @@ from wgtensor.ops.halves import in_float32
 from wgtensor.ops.indexing.checks import require
 from wgtensor.tensor import Tensor
 from wgtensor.torch import private
-from wgtensor.torch.tensors import KEY
+from wgtensor.torch.tensors import KEY, TORCH_DTYPES
 
 Function = Callable[..., Any]
+AnyTensor = TypeVar("AnyTensor", Tensor, torch.Tensor)
+
+_WIDE = {each for own, theirs in TORCH_DTYPES.items() if own.is_wide for each in (own, theirs)}
 
 
 class Entry(NamedTuple):
@@ -72,6 +75,11 @@ def same_as_ours(names: str, **options: Any) -> None:
     """Enter ops that wgtensor has under the same name, with the same arguments."""
     for name in names.split():
         implements(name, is_checked=True, **options)(getattr(wt, name.partition(".")[0]))
+
+
+def widened(x: AnyTensor) -> AnyTensor:
+    """Either library's tensor as float32, unless it is float64 or complex."""
+    return x if x.dtype in _WIDE else x.float()  # type: ignore[return-value]
 
 
 def elementwise(function: FunctionT) -> FunctionT:
@@ -133,7 +141,7 @@ def as_element(given: Any, dtype: wt.dtype) -> Any:
             else given
         )
     if given.ndim == 0 and given.dtype is not dtype:
-        wide = given.float() if given.dtype.is_floating_point else given.long()
+        wide = widened(given) if given.dtype.is_inexact else given.long()
         fits = (wide >= lowest) & (wide <= dtype.highest)
         require(fits._value(), f"the value cannot be converted to {dtype.name} without overflow")
     return given

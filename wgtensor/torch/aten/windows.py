@@ -41,7 +41,7 @@ def _columns(x: Tensor, kernel: Any, dilation: Any, padding: Any, stride: Any) -
 @fuse
 def _image(columns: Tensor, sizes: list[int], kernel: Any, *options: Any) -> Tensor:
     """The columns of an image of positions tell where each element goes. Overlaps add up."""
-    if columns.dtype is not wt.bool:
+    if columns.dtype is not wt.bool and not columns.dtype.is_complex:
         floats(columns)
     places = _columns(
         wt.arange(prod(sizes), dtype=wt.int32).reshape(1, *sizes) + 1, kernel, *options

@@ -65,7 +65,7 @@ def _on_own_values(name: str, x: Tensor, *args: Any) -> Tensor:
 
 for _name in """
     abs neg sign sgn ceil floor trunc round frac relu sqrt expm1 log1p erf erfinv nan_to_num
-    sin tan sinh tanh asin atan asinh atanh deg2rad rad2deg
+    sin tan sinh tanh asin atan asinh atanh deg2rad rad2deg conj_physical
     """.split():  # noqa: SIM905
     with_forms(_on_values(_name), _name, out=f"{_name}.out")
     sparse(f"{_name}_")(partial(_on_own_values, f"{_name}_"))

@@ -51,8 +51,8 @@ class _Product(torch.autograd.Function):  # type: ignore[misc]
     def backward(ctx: Any, grad: Tensor) -> Any:
         values, rows, columns, dense = ctx.saved_tensors
         wanted = ctx.needs_input_grad
-        of_values = _sampled(grad, dense, rows, columns) if wanted[0] else None
-        of_dense = _spread(values, columns, rows, grad, len(dense)) if wanted[3] else None
+        of_values = _sampled(grad, dense.conj(), rows, columns) if wanted[0] else None
+        of_dense = _spread(values.conj(), columns, rows, grad, len(dense)) if wanted[3] else None
         return of_values, None, None, of_dense, None
 
 
