@@ -12,7 +12,6 @@ from math import inf, prod
 from typing import Any
 
 from wgtensor.core.inlining import kernel_groups
-from wgtensor.dtypes import float32
 from wgtensor.gpu.buffer import Buffer
 from wgtensor.gpu.plan import Placeholder, Recording
 from wgtensor.kernels.array import Array
@@ -94,8 +93,9 @@ def realize_over(exprs: Sequence[Expr], recording: Recording) -> list[Array]:
     filled = []
     for number, (group, own) in enumerate(zip(groups, parts, strict=True)):
         free: dict[Any, Array] = {}
-        if all(expr.dtype is float32 for expr in group):
-            arrays = [x for x in own if type(x) is Array and x.dtype is float32]
+        dtype = group[0].dtype
+        if dtype.is_inexact and not dtype.is_half and all(expr.dtype is dtype for expr in group):
+            arrays = [x for x in own if type(x) is Array and x.dtype is dtype]
             inputs = [
                 x for x in arrays if x.buffer in recording.inputs and _may_write(x, recording)
             ]

@@ -27,6 +27,8 @@ def is_tiled(batch: Shape, *operands: Expr) -> bool:
     (queries, key_width), (keys, value_width) = operands[0].shape[-2:], operands[2].shape[-2:]
     if tuning.current().team == 1 or queries < FEWEST_QUERIES or not keys * prod(batch):
         return False
+    if operands[0].dtype.is_wide:
+        return False
     if any(width % 4 or not 0 < width <= WIDEST for width in (key_width, value_width)):
         return False
     widest, longest = max(key_width, value_width), max(queries, keys)

@@ -28,6 +28,8 @@ def is_usable(query: Expr, key: Expr, value: Expr, mask: Expr) -> bool:
     rows = prod(batch) * queries
     if tuning.current().team == 1 or queries >= FEWEST_QUERIES or not rows * keys:
         return False
+    if query.dtype.is_wide:
+        return False
     if any(width % 4 or not 0 < width <= WIDEST for width in (key_width, value_width)):
         return False
     most_states = rows * -(-keys // LONGEST_SPAN) + ENOUGH_WORKGROUPS

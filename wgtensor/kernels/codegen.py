@@ -128,7 +128,9 @@ class _Writer:
                 words = self._load(number, self._start(number), writable)
             elif step.kind == "current":
                 held = self._let(f"current{number}", "sink_current(index0)")
-                words = [f"{held}[{step.place * self.lanes + n}]" for n in range(self.lanes)]
+                count = self.lanes * step.dtype.words
+                words = [f"{held}[{step.place * count + n}]" for n in range(count)]
+                words = _vectors(words, step.dtype.words)
             elif step.kind == "supplied":
                 words = [f"supplied{step.place}"]
             elif step.kind == "supplied_lanes":

@@ -24,7 +24,8 @@ def fill(
     """Write each expression into its target, in one dispatch where the buffers can be bound.
 
     `whole` promises that each target is all of its buffer, whose padding may then be written.
-    With `in_place`, the targets are float32, and are read only at the positions written.
+    With `in_place`, the targets have one dtype, which is not narrow, and are read only at the
+    positions written.
     """
     shape = exprs[0].shape
     size = prod(shape)

@@ -148,6 +148,8 @@ def _outline(group: Group, parts: list[Expr]) -> Hashable:
     """What groups of one formula have in common; None for one that must run alone."""
     if not parts or not all(x.dtype is float32 and _is_small(x) for x in group.targets):
         return None
+    if any(node.dtype.is_wide for node in parts):
+        return None
     numbers = {node: number for number, node in enumerate(parts)}
     steps: list[Hashable] = []
     for node in parts:

@@ -11,12 +11,14 @@ from wgtensor.gpu import device as devices
 from wgtensor.kernels import teams, tuning
 from wgtensor.kernels.access import Access, lanes_for
 from wgtensor.kernels.array import Array, constant
-from wgtensor.kernels.elementwise import assembled
-from wgtensor.kernels.expression import Expr, permuted, relayout_all
+from wgtensor.kernels.elementwise import assembled, copy
+from wgtensor.kernels.expression import Expr, has_loop, permuted, relayout_all
 from wgtensor.kernels.launch import empty, require_countable
 from wgtensor.kernels.layout import Shape, inverse
 from wgtensor.kernels.splitting import Limit, Piece, capacity, pieces
 from wgtensor.kernels.storage import constant_arguments
+
+MOST_STORED_TERMS = 2**21  # At a time, of those whose function loops: see `has_loop`.
 
 
 @functools.cache
@@ -141,9 +143,13 @@ def reduce_in_pieces(
     room = capacity(dtype.compute)
     # Each chunk leaves a partial result. With a ragged last one, chunks are half full at worst.
     most = min(most, room * tuning.current().reduce_chunk // 2)
+    is_stored = expr.dtype.is_wide and has_loop(expr)
+    if is_stored:
+        most = min(most, MOST_STORED_TERMS, capacity(expr.dtype))
     parts = pieces(moved.shape, [(moved, box)], [Limit(box[:rank], room), Limit(box, most)])
 
     def run(piece: Piece) -> Array:
-        return reduce(combine, piece.of(expr, inverse(kept + axes)), axes, dtype.compute)
+        terms = piece.of(expr, inverse(kept + axes))
+        return reduce(combine, copy(terms) if is_stored else terms, axes, dtype.compute)
 
     return assembled(moved.shape[:rank], dtype, parts, run, combine)

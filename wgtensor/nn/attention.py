@@ -13,6 +13,7 @@ from wgtensor.nn.functional.arguments import floats, has_shape, probability
 from wgtensor.nn.layers import Linear, new_parameter
 from wgtensor.nn.module import Module
 from wgtensor.ops.arguments import int_of
+from wgtensor.ops.halves import widened
 from wgtensor.tensor import Tensor
 
 _PROJECTIONS = ("q_proj_weight", "k_proj_weight", "v_proj_weight")
@@ -99,7 +100,7 @@ class MultiheadAttention(Module):
         query, key, value = (x.unflatten(2, heads).transpose(1, 2) for x in (query, key, value))
         rate, weights = self.dropout if self.training else 0.0, None
         if need_weights:
-            scores = (query.float() / math.sqrt(self.head_dim)) @ key.float().mT
+            scores = (widened(query) / math.sqrt(self.head_dim)) @ widened(key).mT
             weights = (scores if mask is None else scores + mask).softmax(-1).to(query.dtype)
             out = (weights := functional.dropout(weights, rate)) @ value
         else:

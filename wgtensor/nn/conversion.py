@@ -18,7 +18,9 @@ def convert(module: Module, dtype: DType) -> None:
         return tensor.detach().to(dtype)
 
     def is_due(tensor: Tensor) -> bool:
-        return tensor.dtype.is_floating_point and tensor.dtype is not dtype
+        """A real dtype leaves complex tensors alone, since they would lose a part."""
+        own = tensor.dtype
+        return own.is_inexact and own.kind <= dtype.kind and own is not dtype
 
     with write_lock:
         # Only this part can run out of memory.

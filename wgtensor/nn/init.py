@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING
 
 from wgtensor import ops
 from wgtensor.autograd import no_grad
+from wgtensor.dtypes import float32, float64
 from wgtensor.errors import error, named
+from wgtensor.nn.functional.arguments import floats
 from wgtensor.nn.truncated_normal import quantiles
-from wgtensor.ops.factories.bounds import FLOAT_MAX, finite_number, halves_within
+from wgtensor.ops.factories.bounds import finite_number, halves_within
 from wgtensor.tensor import Tensor
 
 if TYPE_CHECKING:
@@ -133,12 +135,14 @@ def trunc_normal_(
     >>> wt.nn.init.trunc_normal_(wt.empty(100), a=-0.5, b=0.5).abs().max().item() <= 0.5
     True
     """
-    mean, std, a, b = finite_number(mean, "mean"), finite_number(std, "std"), float(a), float(b)
+    dtype = float64 if tensor.dtype is float64 else float32
+    mean, std = finite_number(mean, "mean", dtype), finite_number(std, "std", dtype)
+    a, b = float(a), float(b)
     if not (std > 0 and a < b):
         raise error(ValueError, f"expected std > 0 and a < b, got std={std}, a={a} and b={b}")
-    if a >= FLOAT_MAX or b <= -FLOAT_MAX:
-        raise error(ValueError, f"the range from {a} to {b} lies beyond float32's")
-    levels = ops.rand(tensor.shape, generator=generator, dtype=tensor.dtype.compute)
+    if max(a, -b) >= ops.finfo(dtype).max:
+        raise error(ValueError, f"the range from {a} to {b} lies beyond {dtype.name}'s")
+    levels = ops.rand(tensor.shape, generator=generator, dtype=floats(tensor).dtype.compute)
     draws = quantiles(levels, mean, std, a, b)
     if tensor.dtype.is_half:  # Rounding must not take a draw out of the range.
         draws = draws.clamp(*halves_within(a, math.nextafter(b, math.inf), tensor.dtype))

@@ -135,7 +135,7 @@ def load_into(
 
 def _converted(new: Tensor, target: Tensor, assign: bool) -> Tensor:
     """As in PyTorch, assigned floats keep their own width."""
-    keeps_dtype = assign and new.dtype.is_floating_point and target.dtype.is_floating_point
+    keeps_dtype = assign and new.dtype.is_inexact and new.dtype.kind == target.dtype.kind
     return new if keeps_dtype else new.to(target.dtype)
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from wgtensor import ops
 from wgtensor.compiler.function import Compiled
 from wgtensor.core.hooks import Hook, HookHandle
-from wgtensor.dtypes import bfloat16, float16, float32
+from wgtensor.dtypes import bfloat16, float16, float32, float64
 from wgtensor.errors import error, named_methods, user_code
 from wgtensor.nn import pytorch, swapping
 from wgtensor.nn.conversion import convert
@@ -355,7 +355,7 @@ class Module:
         dtype, other = (ops.zeros(0, dtype=x).to(*args, **kwargs).dtype for x in (float32, float16))
         if dtype is not other:  # Each kept its own, so only a device was named.
             return self
-        if not dtype.is_floating_point:
+        if not dtype.is_inexact:
             raise error(TypeError, f"a module's parameters must stay floats, not {dtype}")
         convert(self, dtype)
         return self
@@ -371,6 +371,10 @@ class Module:
     def float(self: M) -> M:
         """Convert to float32, as `to` does."""
         return self.to(float32)
+
+    def double(self: M) -> M:
+        """Convert to float64, as `to` does."""
+        return self.to(float64)
 
     def half(self: M) -> M:
         """Convert to float16, as `to` does."""

@@ -72,7 +72,7 @@ class _BatchNorm(Module):
             running = None, None
         momentum: Any = self.momentum or 0.0
         if is_tracking and self.momentum is None:
-            momentum = 1 / (self.num_batches_tracked + 1)
+            momentum = 1 / (self.num_batches_tracked + 1).to(self.running_mean.dtype.compute)
         uses_batch = self.training or running[0] is None
         out = functional.batch_norm(
             x, *running, self.weight, self.bias, uses_batch, momentum, self.eps

@@ -35,11 +35,12 @@ def to_numpy(name: str, tensor: Any) -> np.ndarray[Any, Any]:
     """The values of a `torch.Tensor` of any device and layout."""
     if tensor.is_meta:
         raise error(ValueError, f"{name!r} is on PyTorch's meta device, so it has no values")
-    if tensor.is_complex():
+    own = DTYPES.get(str(tensor.dtype).removeprefix("torch."))
+    if tensor.is_complex() and own is None:
         raise error(TypeError, f"{name!r} has the dtype {tensor.dtype}, which is not supported")
     tensor = tensor.detach().cpu()
     tensor = tensor.dequantize() if tensor.is_quantized else tensor.to_dense()
     # NumPy has neither bfloat16 nor FP8.
-    array = np.asarray((tensor.float() if tensor.is_floating_point() else tensor).numpy())
-    own = DTYPES.get(str(tensor.dtype).removeprefix("torch."))
+    is_narrow = tensor.is_floating_point() and tensor.element_size() < 4
+    array = np.asarray((tensor.float() if is_narrow else tensor).numpy(force=True))
     return array.astype(own.numpy, copy=False) if own else array

@@ -10,12 +10,13 @@ from wgtensor.autograd import GradientStore, no_grad
 from wgtensor.cells.base import wrap
 from wgtensor.cells.cell import write_lock
 from wgtensor.compiler import fuse
-from wgtensor.core.primitive import bind
+from wgtensor.dtypes import DType, float32, float64
 from wgtensor.errors import error, named
 from wgtensor.nn.gradients import gradients_of, listed, set_gradients
+from wgtensor.ops.halves import widened
 from wgtensor.ops.indexing.sparse import sparse_rows
 from wgtensor.ops.reduction.moments import unit_from
-from wgtensor.primitives.joint_norm import PowerSum
+from wgtensor.primitives.joint_norm import power_sum
 from wgtensor.tensor import Tensor
 from wgtensor.transforms.history import detached
 
@@ -88,8 +89,10 @@ def clipped_by_norm(
     gradients: list[Tensor], max_norm: float | Tensor, order: float
 ) -> tuple[Tensor, list[Tensor]]:
     """Their joint norm, and each of them scaled."""
-    wide = [each.float() for each in gradients]
-    total = _joint_norm([each for each in wide if each.numel()], order)
+    wide = list(map(widened, gradients))
+    dtype = float64 if any(each._dtype.real is float64 for each in wide) else float32
+    sizes = [each if each._dtype is dtype else each.abs().to(dtype) for each in wide]
+    total = _joint_norm([each for each in sizes if each.numel()], order, dtype)
     scale = (max_norm / (total + 1e-6)).clamp(max=1.0)
     return total, [(x * scale).to(own.dtype) for x, own in zip(wide, gradients, strict=True)]
 
@@ -112,9 +115,9 @@ def _like(gradient: Tensor, stored: Tensor) -> Tensor:
     return wrap(sparse_rows(gradient).with_rows(stored._value())) if gradient.is_sparse else stored
 
 
-def _joint_norm(tensors: list[Tensor], order: float) -> Tensor:
+def _joint_norm(tensors: list[Tensor], order: float, dtype: DType) -> Tensor:
     if not tensors:
-        return ops.zeros(())
+        return ops.zeros((), dtype=dtype)
     if order in (1, 2, math.inf):
         return _power_sum(tensors, order)
     if order < 1:
@@ -124,4 +127,4 @@ def _joint_norm(tensors: list[Tensor], order: float) -> Tensor:
 
 
 def _power_sum(tensors: list[Tensor], order: float) -> Tensor:
-    return wrap(bind(PowerSum(order), *[detached(tensor._value()) for tensor in tensors]))
+    return wrap(power_sum(order, [detached(tensor._value()) for tensor in tensors]))

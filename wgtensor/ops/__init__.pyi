@@ -127,6 +127,7 @@ from wgtensor.ops.factories.random import randn_like
 from wgtensor.ops.factories.random import randperm
 from wgtensor.ops.factories.ranges import arange
 from wgtensor.ops.factories.ranges import linspace
+from wgtensor.ops.factories.ranges import logspace
 from wgtensor.ops.indexing.checks import are_deterministic_algorithms_enabled
 from wgtensor.ops.indexing.checks import use_deterministic_algorithms
 from wgtensor.ops.indexing.gathers import gather
@@ -181,6 +182,7 @@ from wgtensor.ops.linear_algebra.products import mm
 from wgtensor.ops.linear_algebra.products import mv
 from wgtensor.ops.linear_algebra.products import outer
 from wgtensor.ops.linear_algebra.products import tensordot
+from wgtensor.ops.linear_algebra.products import vdot
 from wgtensor.ops.linear_algebra.segments import segment_matmul
 from wgtensor.ops.ordering.quantiles import histc
 from wgtensor.ops.ordering.quantiles import quantile
@@ -423,6 +425,7 @@ __all__ = [
     "logical_or",
     "logical_xor",
     "logit",
+    "logspace",
     "logsumexp",
     "lt",
     "manual_seed",
@@ -549,6 +552,7 @@ __all__ = [
     "use_deterministic_algorithms",
     "var",
     "var_mean",
+    "vdot",
     "view_as_complex",
     "view_as_real",
     "vstack",

@@ -103,6 +103,9 @@ def promoted(*operands: object, at_least: DType = bool_, wide: bool = False) -> 
             scalar = as_scalar(operand)
             items.append(from_host(operand) if scalar is None else scalar)
     dtype = common_dtype(items, int64 if at_least is int32 else at_least)
+    if dtype.real is float64:  # A list of Python floats must not pass through float32.
+        pairs = zip(operands, items, strict=True)
+        items = [from_host(x, dtype) if isinstance(x, (list, tuple)) else own for x, own in pairs]
     from_scalar = wide_constant if wide else constant
     return [from_scalar(x, dtype) if isinstance(x, NUMBERS) else cast(x, dtype) for x in items]
 
@@ -138,6 +141,21 @@ def part_dtype(dtype: DType) -> DType:
     if dtype is not float32 and dtype is not float64:
         raise error(TypeError, f"needs float32 or float64, not {dtype.name}")
     return dtype
+
+
+def inexact_of(x: object) -> Value:
+    value = value_of(x)
+    if not value.dtype.is_inexact:
+        raise error(TypeError, f"needs floats, not {value.dtype.name}")
+    return value
+
+
+def real_of(x: object) -> Value:
+    """For an op that needs an order."""
+    value = value_of(x)
+    if value.dtype.is_complex:
+        raise error(TypeError, f"needs real numbers, not {value.dtype.name}")
+    return value
 
 
 def as_float(x: object) -> Value:
@@ -280,6 +298,10 @@ def float_tensor(input: TensorLike, dtype: DType | None = None) -> Tensor:
 
 def floats_as(input: TensorLike, dtype: DType | None) -> Value:
     return float_of(input if dtype is None else tensor_of(input).to(dtype))
+
+
+def inexact_as(input: TensorLike, dtype: DType | None) -> Value:
+    return inexact_of(input if dtype is None else tensor_of(input).to(dtype))
 
 
 def real_axis(dim: object, shape: Shape) -> int:

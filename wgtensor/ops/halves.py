@@ -7,7 +7,7 @@ a variance or a loss, say, a square or a sum can overflow where the result would
 from __future__ import annotations
 
 import functools
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from wgtensor.dtypes import float32
 from wgtensor.errors import FunctionT
 from wgtensor.ops.arguments import common_dtype, tensor_of
 from wgtensor.primitives import elementwise as ew
+
+if TYPE_CHECKING:
+    from wgtensor.tensor import Tensor
 
 
 def in_float32(function: FunctionT) -> FunctionT:
@@ -37,6 +40,11 @@ def in_float32(function: FunctionT) -> FunctionT:
         return results.to(dtype)
 
     return cast(FunctionT, call)
+
+
+def widened(x: Tensor) -> Tensor:
+    """A half as float32, and any other tensor as it is."""
+    return x.float() if x._dtype.is_half else x
 
 
 def _is_data(x: object) -> bool:

@@ -5,7 +5,7 @@
 from collections.abc import Sequence
 from typing import Self
 from wgtensor.cells.base import TensorBase
-from wgtensor.dtypes import DType, Scalar
+from wgtensor.dtypes import DType, Number, Scalar
 from wgtensor.ops import conversion
 from wgtensor.ops.arguments import TensorLike
 from wgtensor.ops.elementwise import arithmetic, complex_numbers, logic, transcendental, unary
@@ -124,7 +124,7 @@ class OpMethods(TensorBase):
     def addcmul_(self, tensor1: TensorLike, tensor2: TensorLike, *, value: Scalar=1) -> Self:
         """The in-place form of `addcmul`."""
     addmm = products.addmm
-    def addmm_(self, mat1: TensorLike, mat2: TensorLike, *, beta: Scalar=1, alpha: Scalar=1) -> Self:
+    def addmm_(self, mat1: TensorLike, mat2: TensorLike, *, beta: Number=1, alpha: Number=1) -> Self:
         """The in-place form of `addmm`."""
     adjoint = complex_views.adjoint
     all = sums.all
@@ -150,7 +150,7 @@ class OpMethods(TensorBase):
     def atan_(self) -> Self:
         """The in-place form of `atan`."""
     baddbmm = products.baddbmm
-    def baddbmm_(self, batch1: TensorLike, batch2: TensorLike, *, beta: Scalar=1, alpha: Scalar=1) -> Self:
+    def baddbmm_(self, batch1: TensorLike, batch2: TensorLike, *, beta: Number=1, alpha: Number=1) -> Self:
         """The in-place form of `baddbmm`."""
     bernoulli = random.bernoulli
     bincount = sorting.bincount
@@ -266,7 +266,7 @@ class OpMethods(TensorBase):
         """The in-place form of `gt`."""
     histc = quantiles.histc
     index_add = scatters.index_add
-    def index_add_(self, dim: int, index: TensorLike, source: TensorLike, *, alpha: Scalar=1) -> Self:
+    def index_add_(self, dim: int, index: TensorLike, source: TensorLike, *, alpha: Number=1) -> Self:
         """The in-place form of `index_add`."""
     index_copy = scatters.index_copy
     def index_copy_(self, dim: int, index: TensorLike, source: TensorLike) -> Self:
@@ -400,7 +400,7 @@ class OpMethods(TensorBase):
     def rsqrt_(self) -> Self:
         """The in-place form of `rsqrt`."""
     scatter = scatters.scatter
-    def scatter_(self, dim: int, index: TensorLike, src: TensorLike | None=None, *, value: Scalar | None=None, reduce: str | None=None) -> Self:
+    def scatter_(self, dim: int, index: TensorLike, src: TensorLike | None=None, *, value: Number | None=None, reduce: str | None=None) -> Self:
         """The in-place form of `scatter`."""
     scatter_add = scatters.scatter_add
     def scatter_add_(self, dim: int, index: TensorLike, src: TensorLike) -> Self:
@@ -477,6 +477,7 @@ class OpMethods(TensorBase):
     unsqueeze = views.unsqueeze
     values = sparse.values
     var = moments.var
+    vdot = products.vdot
     xlogy = arithmetic.xlogy
     def xlogy_(self, other: TensorLike) -> Self:
         """The in-place form of `xlogy`."""

@@ -55,7 +55,9 @@ class Adagrad(Optimizer):
         return ("sum",)
 
     def _first_moment(self, group: Group, parameter: Tensor) -> Tensor:
-        return ops.full(parameter.shape, float(group["initial_accumulator_value"]))
+        start, dtype = float(group["initial_accumulator_value"]), parameter.dtype.compute
+        value = complex(start, start) if dtype.is_complex else start
+        return ops.full(parameter.shape, value, dtype=dtype)
 
     def _updates_by_rows(self, group: Group, is_sparse: bool) -> bool:
         return is_sparse and not group["weight_decay"]

@@ -18,7 +18,7 @@ from wgtensor.cells.counts import count_key, new_count, read_count, write_count
 from wgtensor.core.export import refuse_export
 from wgtensor.core.modes import call_on_level
 from wgtensor.core.state import state as thread_state
-from wgtensor.dtypes import int64
+from wgtensor.dtypes import float64, int64
 from wgtensor.errors import error, named_methods, user_code, warn
 from wgtensor.interrupts import uninterrupted
 from wgtensor.nn import pytorch
@@ -72,7 +72,7 @@ class Optimizer:
         return ()
 
     def _first_moment(self, group: Group, parameter: Tensor) -> Tensor:
-        return ops.zeros(parameter.shape)
+        return ops.zeros(parameter.shape, dtype=parameter.dtype.compute)
 
     def _updates_by_rows(self, group: Group, is_sparse: bool) -> bool:
         """Whether a step on such a gradient leaves its other rows alone. Raise if it is refused."""
@@ -146,9 +146,9 @@ class Optimizer:
                         grad = gradients[parameter]
                         by_rows = self._updates_by_rows(group, grad.is_sparse)
                         state = self._state_for(group, parameter)
-                        if (key := count_key(state["step"]._cell)) not in known:
+                        if (key := (count_key(state["step"]._cell), parameter._dtype)) not in known:
                             steps = read_count(state["step"]._cell)
-                            known[key] = self._rule(group, steps), steps + 1
+                            known[key] = self._rule(group, _count_for(parameter, steps)), steps + 1
                         rule, next_count = known[key]
                         counted[parameter] = state, next_count
                         targets = [parameter, *(state[name] for name in self._moments(group))]
@@ -167,6 +167,9 @@ class Optimizer:
             # These are lasting state, which a compiled or exported step must not leave pending.
             new = {x: call_on_level(None, self._first_moment, group, parameter) for x in missing}
             state = {"step": 0, **state, **new}
+        if parameter._dtype.is_wide:  # It may have been converted since its moments were made.
+            for name in self._moments(group):
+                state[name] = state[name].to(parameter._dtype)
         if not isinstance(state.get("step"), Tensor):  # A checkpoint and a pickle have a number.
             state["step"] = step_count(state.get("step", 0))
         return state
@@ -251,7 +254,7 @@ class Optimizer:
             if state.get(name) is None:
                 state.pop(name, None)
                 continue
-            state[name] = snapshot(name, state[name]).float()
+            state[name] = snapshot(name, state[name]).to(owner.dtype.compute)
             if state[name].shape != owner.shape:
                 shapes = f"{tuple(state[name].shape)}, not {tuple(owner.shape)}"
                 raise error(ValueError, f"{name} of parameter {position} has shape {shapes}")
@@ -268,6 +271,12 @@ class Optimizer:
 
 def step_count(steps: float = 0) -> Tensor:
     return assemble(new_count(int(steps)), None, (), int64)
+
+
+def _count_for(parameter: Tensor, steps: Any) -> Any:
+    """A count that is a tensor gives its dtype to the coefficients that follow from it."""
+    is_double = isinstance(steps, Tensor) and parameter._dtype.real is float64
+    return steps.to(float64) if is_double else steps
 
 
 def _count_step(parameter: Tensor, count: Tensor, steps: Any) -> None:

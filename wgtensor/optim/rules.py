@@ -11,12 +11,15 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from wgtensor import ops
+from wgtensor.cells.base import wrap
+from wgtensor.dtypes import float32, float64
+from wgtensor.primitives import elementwise as ew
 from wgtensor.tensor import Tensor
 
 Options = Mapping[str, Any]
 Tensors = Sequence[Tensor]
 
-_SMALLEST_ROOT = 2.0**-63  # Its square is the smallest normal float32.
+_SMALLEST_ROOTS = {float32: 2.0**-63, float64: 2.0**-511}  # Of the smallest normal numbers.
 
 
 class Formula(NamedTuple):
@@ -43,8 +46,16 @@ class Rule(NamedTuple):
     coefficients: tuple[Any, ...]
 
     def next_values(self, parameter: Tensor, gradient: Tensor, *moments: Tensor) -> Tensors:
-        """It works in float32, since a square underflows float16 at once."""
-        parameter, gradient, *wide = (x.float() for x in (parameter, gradient, *moments))
+        """Halves work in float32, since a square underflows float16 at once. As in PyTorch, the
+        two parts of a complex number are separate parameters."""
+        values = parameter, gradient, *moments
+        if parameter.dtype.is_complex:
+            real, imag = (
+                self.next_values(*[wrap(part(x._value())) for x in values])
+                for part in (ew.real, ew.imag)
+            )
+            return [wrap(ew.make_complex(a._value(), b._value())) for a, b in zip(real, imag)]
+        parameter, gradient, *wide = (x.to(parameter.dtype.compute) for x in values)
         return self.formula(parameter, gradient, self.coefficients, wide)
 
 
@@ -55,7 +66,8 @@ def _rule(update: Callable[..., Tensors], options: Options, *numbers: Any) -> Ru
 
 
 def sgd(options: Options, steps: Any) -> Rule:
-    intake = 1 - options["dampening"] * (steps > 0)  # The first gradient enters the buffer whole.
+    has_begun = steps.clamp(max=1) if isinstance(steps, Tensor) else steps > 0
+    intake = 1 - options["dampening"] * has_begun  # The first gradient enters the buffer whole.
     update = _nesterov if options["nesterov"] and options["momentum"] else _sgd
     return _rule(update, options, options["lr"], options["momentum"], intake)
 
@@ -118,9 +130,10 @@ def _adam(weight: Tensor, grad: Tensor, numbers: Sequence[Any], moments: Tensors
     weighted = square_rates[1] * grad if square_rates else grad
     square = square_rates[0] * square + weighted * weighted if square_rates else grad * grad
     squares = [square, *[ops.maximum(each, square) for each in peak]]
+    smallest = _SMALLEST_ROOTS[grad.dtype]
     if square_rates or peak:
         # A square that has underflowed must not divide the mean by 0 when `eps` is 0.
-        root = ops.where(squares[-1] == 0, _SMALLEST_ROOT, squares[-1].sqrt())
+        root = ops.where(squares[-1] == 0, smallest, squares[-1].sqrt())
     else:
-        root = ops.where(grad == 0, _SMALLEST_ROOT, grad.abs())
+        root = ops.where(grad == 0, smallest, grad.abs())
     return weight - step_size * (mean / (root * root_correction + eps)), mean, *squares

@@ -1,9 +1,9 @@
 """Scaled dot-product attention, whose memory is linear in the length, forward and backward.
 
 A GPU runs the tiled kernels of `kernels/attention.py` or, for a few queries, that of
-`kernels/attention_split.py`. Where those do not apply, and on a software driver, the formulas here
-run on one block of queries at a time. Under a transform the gradient's formula runs whole and op by
-op, which gives higher derivatives.
+`kernels/attention_split.py`. Where those do not apply, as in float64 or on a software driver, the
+formulas here run on one block of queries at a time. Under a transform the gradient's formula runs
+whole and op by op, which gives higher derivatives.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from wgtensor.core.lazy import Lazy, expressions, fused
 from wgtensor.core.modes import call_on_level
 from wgtensor.core.primitive import MultiPrimitive, bind
 from wgtensor.core.value import Spec, Typed, Value
-from wgtensor.dtypes import bool_, float32
+from wgtensor.dtypes import DType, bool_, float32
 from wgtensor.kernels import attention as tiled
 from wgtensor.kernels import attention_split as split
 from wgtensor.kernels.array import Array, constant
@@ -48,13 +48,13 @@ BLOCK_SCORES = 2**21  # The scores of one block, unless that would leave it too 
 FEWEST_BLOCK_QUERIES = 64
 
 
-def _bias(mask: Value, shape: Shape, first_query: int | None) -> Value:
+def _bias(mask: Value, shape: Shape, dtype: DType, first_query: int | None) -> Value:
     """What is added to the scores. Given `first_query`, the keys after each query are hidden."""
-    zero, mask = constant(0, float32, shape), broadcast(mask, shape)
+    zero, mask = constant(0, dtype, shape), broadcast(mask, shape)
     if first_query is not None:
         queries = ew.add(iota(shape, len(shape) - 2), first_query)
         return ew.where(ew.le(iota(shape, len(shape) - 1), queries), zero, -inf)
-    return ew.where(mask, zero, -inf) if mask.dtype is bool_ else ew.widened(mask)
+    return ew.where(mask, zero, -inf) if mask.dtype is bool_ else ew.cast(mask, dtype)
 
 
 @dataclass(slots=True, unsafe_hash=True)
@@ -64,10 +64,10 @@ class _Weights(RowKernel):
     first_query: int | None
 
     def specs(self, scores: Typed, mask: Typed) -> Sequence[Spec]:
-        return [Spec(scores.shape, float32)]
+        return [Spec(scores.shape, scores.dtype)]
 
     def formula(self, scores: Value, mask: Value) -> Sequence[Value]:
-        bias = _bias(mask, scores.shape, self.first_query)
+        bias = _bias(mask, scores.shape, scores.dtype, self.first_query)
         scores = ew.where(ew.eq(bias, -inf), -inf, ew.add(scores, bias))
         largest = self.total(scores, "maximum")
         weights = ew.exp(ew.sub(scores, ew.where(ew.eq(largest, -inf), 0, largest)))
@@ -113,7 +113,8 @@ class _Attention(MultiPrimitive):
         shape = self.counters.shape
         key, value = (broadcast(x, (*shape[:-2], *x.shape[-2:])) for x in (key, value))
         kept = self._dropped(constant(1, float32, shape), *words)
-        parts = self._scaled(query), key, value, _bias(mask, shape, self.first_query), kept
+        bias = _bias(mask, shape, float32, self.first_query)
+        parts = self._scaled(query), key, value, bias, kept
         return tiled.Operands(*expressions(parts), self.first_query is not None)  # type: ignore[call-arg, arg-type]
 
     def _blocks(self, mask: Value) -> Iterator[tuple[Self, int, int, Value]]:
@@ -194,7 +195,7 @@ class _AttentionBackward(_Attention):
     """Its first argument is the output's gradient. It works the weights out again."""
 
     def specs(self, g: Typed, *args: Typed) -> Sequence[Spec]:
-        return [Spec(x.shape, float32) for x in args[:3]]
+        return [Spec(x.shape, x.dtype.compute) for x in args[:3]]
 
     def formula(
         self, g: Value, query: Value, key: Value, value: Value, mask: Value, *words: Value

@@ -16,7 +16,7 @@ from wgtensor.kernels.layout import row_major
 from wgtensor.kernels.totals import MEAN, MEAN_SQUARE, WideTotal
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.indexing import IndexRule, gather
-from wgtensor.primitives.views import all_mapped, broadcast, reshape, unsqueeze
+from wgtensor.primitives.views import all_mapped, broadcast, iota, reshape, unsqueeze
 
 
 @dataclass(slots=True, unsafe_hash=True)
@@ -59,7 +59,7 @@ class Average(Primitive):
 
 @dataclass(slots=True, unsafe_hash=True)
 class ScatterMean(Primitive):
-    """A scatter that adds, over a count for each element of the base. It takes no halves."""
+    """A scatter that adds, over a count for each element of the base. For float32 or float64."""
 
     axis: int
     rule: IndexRule
@@ -90,9 +90,25 @@ def average(
     total: WideTotal, x: Value, axes: tuple[int, ...], count: Value | float, keepdim: bool = False
 ) -> Value:
     """Halves may take only a plain mean. A count that is a value has one for each result."""
+    if x.dtype.is_complex:
+        return _of_complex(total, x, axes, count, keepdim)
     kept = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
     is_number = isinstance(count, (int, float))
     counts = constant(count, x.dtype.compute, kept) if is_number else reshape(count, kept)  # type: ignore[arg-type]
     result = bind(Average(total, axes), x, counts)
     shape = tuple(size for axis, size in enumerate(x.shape) if axis not in axes)
     return result if keepdim else reshape(result, shape)
+
+
+def _of_complex(
+    total: WideTotal, z: Value, axes: tuple[int, ...], count: Value | float, keepdim: bool
+) -> Value:
+    """A square is that of the size, so the two parts are summed as one more axis."""
+    if total is MEAN:
+        parts = ew.real(z), ew.imag(z)
+        return ew.make_complex(*[average(MEAN, x, axes, count, keepdim) for x in parts])
+    last = len(z.shape)
+    z = unsqueeze(z, last)
+    both = ew.where(ew.eq(iota((2,), 0), 0), ew.real(z), ew.imag(z))
+    result = average(total, both, (*axes, last), count, keepdim)
+    return reshape(result, result.shape[:-1]) if keepdim else result

@@ -8,7 +8,6 @@ from typing import Any
 
 from wgtensor.core.primitive import Primitive, bind
 from wgtensor.core.value import Spec, Typed, Value
-from wgtensor.dtypes import float32
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.expression import Apply, Expr
 from wgtensor.primitives import elementwise as ew
@@ -111,7 +110,7 @@ class _CrossEntropyBackward(_ClassLoss):
 
 @dataclass(slots=True, unsafe_hash=True)
 class BinaryCrossEntropy(Primitive):
-    """Of probabilities and targets of one shape.
+    """Of probabilities and targets of one shape and dtype.
 
     The loss is capped, but as in PyTorch its gradient is not that of the cap, which would be 0: a
     prediction that is wholly wrong must still be corrected.
@@ -120,7 +119,7 @@ class BinaryCrossEntropy(Primitive):
     is_cheap = True
 
     def run(self, chances: Array, target: Array) -> Expr:
-        return Apply("binary_cross_entropy", float32, chances, target)
+        return Apply("binary_cross_entropy", chances.dtype, chances, target)
 
     def saves(self, position: int) -> Collection[int]:
         return (0,) if position else (0, 1)

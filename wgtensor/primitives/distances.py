@@ -14,7 +14,7 @@ from typing import Any
 
 from wgtensor.core.primitive import OUTPUT, Primitive, bind
 from wgtensor.core.value import Spec, Typed, Value
-from wgtensor.dtypes import bool_, float32
+from wgtensor.dtypes import bool_
 from wgtensor.kernels.array import Array, constant
 from wgtensor.kernels.elementwise import fill
 from wgtensor.kernels.expression import Apply, Expr
@@ -34,7 +34,7 @@ MAX_TOTALS = 2**22
 class GapSum(Primitive):
     """With `t = a - b`, sums `sign(t)**signs * abs(t)**power`, times the weights, down to `shape`.
 
-    The operands are `a`, `b` and any number of weights, all float32 and of the rank of `shape`.
+    The operands are `a`, `b` and any number of weights, of one dtype and of the rank of `shape`.
     With `at_peak`, the first weight is no factor: a term counts only where `abs(t)` equals it.
     With `in_units`, it is none either: it divides `t`. In both cases its gradient is left as 0.
     """
@@ -47,7 +47,7 @@ class GapSum(Primitive):
     in_units: bool = False
 
     def spec(self, *args: Typed) -> Spec:
-        return Spec(self.shape, float32)
+        return Spec(self.shape, args[0].dtype)
 
     def run(self, *args: Array) -> Expr:
         a, b, *weights = _spread(args, self.shape)
@@ -66,11 +66,11 @@ class GapSum(Primitive):
         size = _apply("abs", gap)
         if not self.power:
             signed = _apply("sign", gap if self.signs == 1 else size)
-            return signed if self.signs else constant(1, float32, gap.shape)
+            return signed if self.signs else constant(1, gap.dtype, gap.shape)
         if self.power == 2:
             size = _apply("mul", gap, gap)
         elif self.power != 1:  # A negative power of 0 counts as 0, as in the gradient of `norm`.
-            is_zero = Apply("eq", bool_, gap, constant(0, float32, gap.shape))
+            is_zero = Apply("eq", bool_, gap, constant(0, gap.dtype, gap.shape))
             size = _apply("select_word", is_zero, 0, _apply("pow", size, self.power))
         return _apply("mul", size, _apply("sign", gap)) if self.signs == 1 else size
 
@@ -100,7 +100,7 @@ class GapPeak(Primitive):
     shape: Shape
 
     def spec(self, a: Typed, b: Typed) -> Spec:
-        return Spec(self.shape, float32)
+        return Spec(self.shape, a.dtype)
 
     def run(self, *args: Array) -> Expr:
         gap = _apply("sub", *_spread(args, self.shape))
@@ -125,14 +125,14 @@ class GapLength(Primitive):
     shape: Shape
 
     def spec(self, a: Typed, b: Typed) -> Spec:
-        return Spec(self.shape, float32)
+        return Spec(self.shape, a.dtype)
 
     def run(self, *args: Array) -> Expr:
         squares = ROOT_MEAN_SQUARE.terms(_apply("sub", *_spread(args, self.shape)))
         if not prod(squares.shape):
-            return constant(0, float32, self.shape)
-        result = empty(self.shape[:-1], float32)
-        # A total takes two words, so only those of one piece are stored at a time.
+            return constant(0, args[0].dtype, self.shape)
+        result = empty(self.shape[:-1], args[0].dtype)
+        # A total is twice as wide, so only those of one piece are stored at a time.
         for piece in pieces(squares.shape, limits=[Limit(range(len(result.shape)), MAX_TOTALS)]):
             target = piece.of(result)
             total = _reduced(ROOT_MEAN_SQUARE.combine, piece.of(squares), (*target.shape, 1))
@@ -165,8 +165,9 @@ def _spread(args: Sequence[Array], result: Shape) -> list[Array]:
 
 
 def _apply(function: str, first: Expr, *others: Expr | float) -> Expr:
-    rest = [constant(x, float32, first.shape) if isinstance(x, (int, float)) else x for x in others]
-    return Apply(function, float32, first, *rest)
+    dtype = [x for x in (first, *others) if not isinstance(x, (int, float))][-1].dtype
+    rest = [constant(x, dtype, first.shape) if isinstance(x, (int, float)) else x for x in others]
+    return Apply(function, dtype, first, *rest)
 
 
 def _reduced(combine: str, terms: Expr, shape: Shape) -> Array:

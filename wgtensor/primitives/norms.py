@@ -17,7 +17,7 @@ from wgtensor.primitives.views import broadcast, narrow, zeros
 class _Moments(NamedTuple):
     """The mean is in two parts, as in `ops/reduction/moments.py`: a pivot and an offset.
 
-    All that follows `zoom` is of the data times that power of two, whose squares fit float32.
+    All that follows `zoom` is of the data times that power of two, whose squares fit its dtype.
     """
 
     pivot: Value

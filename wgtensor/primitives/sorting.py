@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from wgtensor.core.primitive import EVERY_ARGUMENT, Primitive, bind
 from wgtensor.core.value import Spec, Typed, Value
 from wgtensor.dtypes import INT_MIN, int32, int64
+from wgtensor.errors import error
 from wgtensor.kernels import selection, sort
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.expression import Expr
@@ -75,6 +76,7 @@ def argsort(x: Value, axis: int, descending: bool = False, count: int | None = N
     """With `count`, only so many of the first places."""
     count, last = x.shape[axis] if count is None else count, len(x.shape) - 1
     if x.dtype.words > 1:  # Sorts are stable, so one by each word will do.
+        _require_order(x)
         x = x if x.dtype is int64 else apply("sort_key", x, dtype=int64)
         low = apply("bitwise_xor", apply("low_word", x, dtype=int32), INT_MIN)
         by_low = argsort(low, axis, descending)
@@ -93,4 +95,10 @@ def argrank(x: Value, axis: int, ranks: Value) -> Value:
 
 
 def search(haystack: Value, needles: Value, right: bool) -> Value:
+    _require_order(haystack)
     return bind(Search(right), haystack, needles)
+
+
+def _require_order(x: Value) -> None:
+    if x.dtype.is_complex:
+        raise error(TypeError, f"needs real numbers, not {x.dtype.name}")

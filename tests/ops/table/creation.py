@@ -94,6 +94,13 @@ OPS = [
         home="function",
     ),
     Op(
+        "logspace",
+        np.logspace,
+        [Sample(-1, 2, 7), Sample(3, -5, 4, base=2), Sample(0, 1, 0)],
+        bad=[Bad(ValueError, 0, 1, -1), Bad(TypeError, 0, 1j, 3, dtype=wt.float32)],
+        home="function",
+    ),
+    Op(
         "eye",
         lambda *size, dtype=wt.float32: np.eye(*size, dtype=HOST_DTYPE[dtype]),
         [Sample(3), Sample(2, 4), Sample(0), Sample(3, dtype=wt.bool)],

@@ -24,6 +24,19 @@ def floats(value: Any, name: str = "input") -> Tensor:
     return tensor
 
 
+def inexact(value: Any, name: str = "input") -> Tensor:
+    tensor = ops.as_tensor(value)
+    if not tensor.dtype.is_inexact:
+        raise error(TypeError, f"{name} must hold floats, not {tensor.dtype}")
+    return tensor
+
+
+def as_precise_as(tensor: Tensor, input: Tensor) -> Tensor:
+    """A weight or a mask of floats, which a kernel computes with as it does with the input."""
+    dtype = input._dtype.compute
+    return tensor if tensor._dtype.compute is dtype else tensor.to(dtype)
+
+
 def indices(value: Any, name: str = "input") -> Tensor:
     tensor = value if isinstance(value, Tensor) else wrap(from_host(value, as_index=True))
     if tensor.dtype is int32:

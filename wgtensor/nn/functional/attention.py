@@ -13,7 +13,7 @@ from wgtensor.dtypes import bool_, float32, int32
 from wgtensor.errors import error, named
 from wgtensor.kernels.array import constant
 from wgtensor.kernels.layout import row_major
-from wgtensor.nn.functional.arguments import broadcasts_to, floats, probability
+from wgtensor.nn.functional.arguments import as_precise_as, broadcasts_to, floats, probability
 from wgtensor.nn.functional.layers import dropout
 from wgtensor.ops.factories.generator import new_key
 from wgtensor.primitives.attention import Attention
@@ -65,7 +65,7 @@ def scaled_dot_product_attention(
         query, scale = (query * scale).to(key.dtype), 1.0
     mask = None if attn_mask is None else ops.as_tensor(attn_mask)
     if mask is not None and mask.dtype != bool_:
-        floats(mask, "an attn_mask that is not bool")
+        mask = as_precise_as(floats(mask, "an attn_mask that is not bool"), query)
     operands = [query._value(), key._value(), value._value()]
     heads = [(query._shape[-3],) if enable_gqa else x._shape[-3:-2] for x in (query, key, value)]
     batch = broadcast_shapes(*[x.shape[:-3] + own for x, own in zip(operands, heads, strict=True)])

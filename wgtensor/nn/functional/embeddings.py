@@ -8,8 +8,16 @@ from wgtensor.cells.base import wrap
 from wgtensor.core.primitive import bind
 from wgtensor.dtypes import int32
 from wgtensor.errors import error, named
-from wgtensor.nn.functional.arguments import ascending, floats, has_shape, indices, within
+from wgtensor.nn.functional.arguments import (
+    as_precise_as,
+    ascending,
+    floats,
+    has_shape,
+    indices,
+    within,
+)
 from wgtensor.ops.arguments import index_of, one_of
+from wgtensor.ops.halves import widened
 from wgtensor.ops.indexing.checks import along, check_index, rule_for
 from wgtensor.primitives.bags import BagSum
 from wgtensor.primitives.indexing import PLAIN
@@ -62,7 +70,8 @@ def embedding(
         _shrink_rows(weight, flat, max_norm, norm_type)
     rows = _sparse_rows(weight, flat, padding_row) if sparse else weight.index_select(0, flat)
     if scale_grad_by_freq:
-        uses = ops.segment_sum(ops.ones(flat.shape), flat, weight.shape[0]).index_select(0, flat)
+        ones = ops.ones(flat.shape, dtype=weight.dtype.compute)
+        uses = ops.segment_sum(ones, flat, weight.shape[0]).index_select(0, flat)
         rows = rows.detach() + ((rows - rows.detach()) / uses.unsqueeze(1)).to(rows.dtype)
     if padding_row is not None:
         rows = ops.where((flat == padding_row).unsqueeze(1), rows.detach(), rows)
@@ -97,7 +106,7 @@ def embedding_bag(
     if per_sample_weights is not None:
         if mode != "sum":
             raise error(ValueError, f"per_sample_weights needs mode 'sum', not {mode!r}")
-        per_sample_weights = floats(per_sample_weights, "per_sample_weights")
+        per_sample_weights = as_precise_as(floats(per_sample_weights, "per_sample_weights"), weight)
         has_shape("per_sample_weights", per_sample_weights, ids.shape)
     bag_ids, bag_count = bags_of(ids, offsets, include_last_offset)
 
@@ -109,7 +118,7 @@ def embedding_bag(
             _shrink_rows(weight, flat, max_norm, norm_type)
         totals = _bag_sums(weight, flat, bag_ids, bag_count, per_sample_weights)
         if mode == "mean":
-            sizes = ops.segment_sum(ops.ones(1).expand(flat.shape), bag_ids, bag_count, True)
+            sizes = ops.segment_sum(totals.new_ones(1).expand(flat.shape), bag_ids, bag_count, True)
             totals = totals / sizes.clamp(min=1).unsqueeze(1)
         return totals.to(weight.dtype)
     left_out = padding_row if sparse else None
@@ -135,7 +144,7 @@ def _bag_sums(
     """The rows are added as they are read, so memory follows the bags and not their entries."""
     rows = index_of(ids)
     check_index(rows, table.shape[0], dim=0)
-    columns = [rows, index_of(bags)] + ([] if weights is None else [weights.float()._value()])
+    columns = [rows, index_of(bags)] + ([] if weights is None else [widened(weights)._value()])
     primitive = BagSum(count, rule_for(), weights is not None)
     return wrap(bind(primitive, table._value(), *[along(each, 0, 2) for each in columns]))
 
@@ -175,7 +184,7 @@ def resolve_padding(padding_idx: int | None, row_count: int) -> int | None:
 
 @no_grad()
 def _shrink_rows(weight: Tensor, ids: Tensor, max_norm: float, norm_type: float) -> None:
-    rows = weight.index_select(0, ids).float()
+    rows = widened(weight.index_select(0, ids))
     norms = rows.norm(norm_type, 1, keepdim=True)
     shrunk = ops.where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows)
     weight.index_copy_(0, ids, shrunk.to(weight.dtype))

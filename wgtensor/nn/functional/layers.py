@@ -13,6 +13,7 @@ from wgtensor.kernels.layout import replaced
 from wgtensor.nn.functional.arguments import (
     broadcasts_to,
     floats,
+    inexact,
     probability,
     result_for,
 )
@@ -32,14 +33,14 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     >>> wt.nn.functional.linear(wt.ones(2), wt.tensor([[1.0, 2.0]]), wt.ones(1)).tolist()
     [4.0]
     """
-    x, weight = floats(input), floats(weight, "weight")
+    x, weight = inexact(input), inexact(weight, "weight")
     if weight.ndim not in (1, 2) or x.ndim == 0 or x.shape[-1] != weight.shape[-1]:
         shapes = f"input of shape {tuple(x.shape)} and weight of shape {tuple(weight.shape)}"
         raise error(ValueError, f"{shapes} must end in the same number of features")
     output = x @ weight.t()
     if bias is None:
         return output
-    bias = floats(bias, "bias")
+    bias = inexact(bias, "bias")
     if bias.dtype is not output.dtype:
         raise error(TypeError, f"bias is {bias.dtype.name}, but the weight is {weight.dtype.name}")
     broadcasts_to("bias", bias, output.shape)
@@ -71,7 +72,7 @@ def normalize(
     >>> wt.nn.functional.normalize(wt.tensor([[0.0, 4.0], [0.0, 0.0]])).tolist()
     [[0.0, 1.0], [0.0, 0.0]]
     """
-    x = floats(input)
+    x = inexact(input)
     if not x.numel() or (isinstance(p, (int, float)) and p <= 0):
         return x / x.norm(p, dim, keepdim=True).clamp(min=eps)
     # The norm itself may overflow, though the quotient never does.
@@ -82,7 +83,7 @@ def normalize(
 
 @fused
 def _scale_for(x: Value, axes: tuple[int, ...]) -> Value:
-    return ew.safe_scale(reduce("maximum", ew.apply("abs", x), axes, keepdim=True))
+    return ew.safe_scale(reduce("maximum", ew.absolute(x), axes, keepdim=True))
 
 
 @named

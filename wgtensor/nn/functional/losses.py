@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from wgtensor import ops
@@ -9,16 +11,18 @@ from wgtensor.cells.base import wrap
 from wgtensor.compiler import fuse
 from wgtensor.core.primitive import bind
 from wgtensor.core.value import Value
-from wgtensor.dtypes import INT_MAX, INT_MIN, float32
+from wgtensor.dtypes import INT_MAX, INT_MIN, promote
 from wgtensor.errors import error, named, warn
 from wgtensor.kernels.array import constant
 from wgtensor.kernels.totals import MEAN, MEAN_SQUARE
 from wgtensor.nn.functional.activations import logsigmoid
 from wgtensor.nn.functional.arguments import (
+    as_precise_as,
     broadcasts_to,
     floats,
     has_shape,
     indices,
+    inexact,
     probability,
     within,
 )
@@ -64,7 +68,7 @@ def cross_entropy(
     has_shape(name, target := floats(target, name), floats(input).shape)
     if ignore_index >= 0:
         raise error(ValueError, "ignore_index needs a target of classes, not of probabilities")
-    target, _ = _classes_last(target, None)
+    target = _promoted_by(_classes_last(target, None)[0], logits)
     if label_smoothing:
         target = target * (1 - label_smoothing) + label_smoothing / max(logits.shape[-1], 1)
     if weight is not None:
@@ -94,7 +98,7 @@ def nll_loss(
     classes = target.masked_fill(ignored, 0)
     losses = -log_probs.gather(-1, classes.unsqueeze(-1)).squeeze(-1)
     if weight is None:
-        shares = ops.where(ignored, 0.0, 1.0)
+        shares = (~ignored).to(losses.dtype)
     else:
         shares = weight.index_select(0, classes.reshape(-1)).reshape(classes.shape)
         shares = shares.masked_fill(ignored, 0.0)
@@ -108,8 +112,12 @@ def _classes_last(input: Tensor, weight: Tensor | None) -> tuple[Tensor, Tensor 
         raise error(ValueError, "input must have a dim of classes, but it is 0-d")
     x = x.movedim(1, -1) if x.ndim > 2 else x
     if weight is not None:
-        has_shape("weight", weight := floats(weight, "weight"), x.shape[-1:])
+        has_shape("weight", weight := as_precise_as(floats(weight, "weight"), x), x.shape[-1:])
     return x, weight
+
+
+def _promoted_by(x: Tensor, other: Tensor) -> Tensor:
+    return x if x._dtype is other._dtype else x.to(promote(x._dtype, other._dtype))
 
 
 def _as_class(ignore_index: int | None) -> int:
@@ -130,7 +138,7 @@ def _fused_loss(
     loss: CrossEntropy, logits: Tensor, target: Tensor, weight: Tensor | None, reduction: str
 ) -> Tensor:
     ones = (1,) * logits.ndim
-    weights: Value = constant(1, float32, ones)
+    weights: Value = constant(1, logits._dtype, ones)
     if weight is not None:
         weights = reshape(weight._value(), ones[1:] + weight._shape)
     classes = reshape(target._value(), (*target._shape, 1))
@@ -171,7 +179,7 @@ def l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor
     >>> wt.nn.functional.l1_loss(wt.tensor([1.0, -3.0]), wt.zeros(2)).item()
     2.0
     """
-    return _reduce(_difference(input, target).abs(), reduction)
+    return _reduce(_difference(input, target, inexact).abs(), reduction)
 
 
 @named
@@ -195,9 +203,9 @@ def smooth_l1_loss(
     return _reduce(ops.where(is_near, near * near * (0.5 / beta), size - beta / 2), reduction)
 
 
-def _difference(input: Tensor, target: Tensor) -> Tensor:
-    input, target = floats(input), ops.as_tensor(target)
-    difference = input - target
+def _difference(input: Tensor, target: Tensor, checked: Callable[..., Tensor] = floats) -> Tensor:
+    input, target = checked(input), ops.as_tensor(target)
+    difference = checked(input - target, "target")
     if input.shape != target.shape:
         shapes = f"input of shape {tuple(input.shape)} and target of shape {tuple(target.shape)}"
         warn(f"{shapes} were broadcast to {tuple(difference.shape)}")
@@ -219,6 +227,7 @@ def binary_cross_entropy(
     for name, each in (("input", chances), ("target", target)):
         is_valid = _is_probability(each.detach())
         within(is_valid, range(1, 2), ValueError, f"every {name} must be between 0 and 1")
+    chances, target = _promoted_by(chances, target), _promoted_by(target, chances)
     losses = wrap(bind(BinaryCrossEntropy(), chances._value(), target._value()))
     return _reduce(_weighted(losses, weight), reduction)
 
@@ -253,7 +262,7 @@ def binary_cross_entropy_with_logits(
     """
     logits, target = floats(input), floats(target, "target")
     has_shape("target", target, logits.shape)
-    positives = target
+    positives = target = _promoted_by(target, logits)
     if pos_weight is not None:
         broadcasts_to("pos_weight", pos_weight := ops.as_tensor(pos_weight), logits.shape)
         positives = target * pos_weight

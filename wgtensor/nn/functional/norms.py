@@ -11,26 +11,27 @@ from wgtensor.cells.cell import write_lock
 from wgtensor.compiler import fuse
 from wgtensor.core.primitive import bind
 from wgtensor.core.value import Value
-from wgtensor.dtypes import float32
+from wgtensor.dtypes import float32, float64
 from wgtensor.errors import error, named
 from wgtensor.kernels.array import constant
 from wgtensor.kernels.layout import Shape
-from wgtensor.nn.functional.arguments import floats, has_shape
+from wgtensor.nn.functional.arguments import as_precise_as, floats, has_shape
 from wgtensor.ops.arguments import value_as
+from wgtensor.ops.halves import widened
 from wgtensor.primitives.norms import Normalize
 from wgtensor.primitives.views import reshape
 from wgtensor.tensor import Tensor
 from wgtensor.transforms.history import detached
 
-_FLOAT32_EPS = 2.0**-23
+_EPS = {float32: 2.0**-23, float64: 2.0**-52}
 
 
-def _affine(name: str, given: Tensor | None, shape: Shape, spread: Shape) -> Value:
+def _affine(name: str, given: Tensor | None, x: Tensor, shape: Shape, spread: Shape) -> Value:
     """A weight or a bias of `shape`, with the input's rank."""
     if given is None:
-        return constant(name == "weight", float32, (1,) * len(spread))
+        return constant(name == "weight", x._dtype.compute, (1,) * len(spread))
     has_shape(name, tensor := floats(given, name), shape)
-    return reshape(tensor._value(), spread)
+    return reshape(as_precise_as(tensor, x)._value(), spread)
 
 
 def _normalized(
@@ -38,8 +39,8 @@ def _normalized(
 ) -> Sequence[Value]:
     ones = (1,) * x.ndim
     spread = (1, *shape, *ones[2:]) if norm.by_channel else ones[len(shape) :] + shape
-    terms = _affine("weight", weight, shape, spread), _affine("bias", bias, shape, spread)
-    return bind(norm, x._value(), *terms, reshape(value_as(eps, float32), ones))
+    terms = _affine("weight", weight, x, shape, spread), _affine("bias", bias, x, shape, spread)
+    return bind(norm, x._value(), *terms, reshape(value_as(eps, x._dtype.compute), ones))
 
 
 def _over_trailing_dims(
@@ -85,8 +86,9 @@ def rms_norm(
     >>> wt.nn.functional.rms_norm(wt.tensor([-4.0, 4.0]), (2,), eps=0).tolist()
     [-1.0, 1.0]
     """
-    eps = _FLOAT32_EPS if eps is None else eps
-    return _over_trailing_dims(input, normalized_shape, weight, None, eps, centres=False)
+    x = floats(input)
+    eps = _EPS[x._dtype.compute] if eps is None else eps
+    return _over_trailing_dims(x, normalized_shape, weight, None, eps, centres=False)
 
 
 @named
@@ -126,7 +128,9 @@ def batch_norm(
         has_shape(name, each, channels)
     if not training:
         spread = (1, *channels, *[1] * (x.ndim - 2))
-        terms = [_affine(*each, channels, spread) for each in (("weight", weight), ("bias", bias))]
+        terms = [
+            _affine(*each, x, channels, spread) for each in (("weight", weight), ("bias", bias))
+        ]
         mean, variance = (each.detach().reshape(spread) for each in running)
         return _with_statistics(x, mean, variance, wrap(terms[0]), wrap(terms[1]), eps)
     count = prod(x._shape[axis] for axis in axes)
@@ -149,13 +153,13 @@ def batch_norm(
 def _with_statistics(
     x: Tensor, mean: Tensor, variance: Tensor, weight: Tensor, bias: Tensor, eps: float
 ) -> Tensor:
-    scale = (variance.float() + eps).rsqrt() * weight
-    return ((x.float() - mean) * scale + bias).to(x.dtype)
+    scale = (variance.to(x.dtype.compute) + eps).rsqrt() * weight
+    return ((widened(x) - mean) * scale + bias).to(x.dtype)
 
 
 @fuse
 def _moved(
     mean: Tensor, variance: Tensor, new_mean: Tensor, biased: Tensor, rate: float, correction: float
 ) -> tuple[Tensor, Tensor]:
-    mean, variance = mean.float() * (1 - rate), variance.float() * (1 - rate)
+    mean, variance = widened(mean) * (1 - rate), widened(variance) * (1 - rate)
     return mean + new_mean * rate, variance + biased * (rate * correction)

@@ -10,7 +10,7 @@ from wgtensor.cells.base import wrap
 from wgtensor.core.lazy import fused
 from wgtensor.core.primitive import bind
 from wgtensor.core.value import Value
-from wgtensor.dtypes import INT_MAX, bool_, float32, int32, int64
+from wgtensor.dtypes import INT_MAX, DType, bool_, int32, int64
 from wgtensor.errors import error, named
 from wgtensor.kernels.array import constant
 from wgtensor.kernels.layout import replaced
@@ -65,8 +65,9 @@ def max_pool(
     return_indices: bool,
 ) -> Any:
     x = spatial(input, rank)
-    if x.dtype is bool_:
-        raise error(TypeError, "needs numbers, not bool")
+    if x.dtype is bool_ or x.dtype.is_complex:
+        kind = "real numbers" if x.dtype.is_complex else "numbers"
+        raise error(TypeError, f"needs {kind}, not {x.dtype.name}")
     if not x.shape[-rank - 1]:
         raise error(ValueError, f"the input of shape {x.shape} has no channels")
     slides = pooling_slides(x.shape[-rank:], kernel_size, stride, padding, dilation, ceil_mode)
@@ -97,31 +98,31 @@ def avg_pool(
     slides = pooling_slides(lengths, kernel_size, stride, padding, 1, ceil_mode)
     if divisor_override is not None and not int_of(divisor_override, "divisor_override"):
         raise error(ValueError, "divisor_override must not be 0")
-    ones = constant(1, float32, (1, 1, 1, *[s.taps for s in slides]))
+    ones = constant(1, x.dtype.compute, (1, 1, 1, *[s.taps for s in slides]))
     channels = reshape(ew.widened(x), (prod(outer), 1, 1, *lengths))
     totals = bind(Convolution(OUTPUTS, slides), channels, ones)
     totals = reshape(totals, (*outer, *totals.shape[3:]))
-    divisor = divisor_override or _window_sizes(slides, count_include_pad)
+    divisor = divisor_override or _window_sizes(slides, count_include_pad, totals.dtype)
     return wrap(ew.cast(ew.div(totals, divisor), x.dtype))
 
 
-def _window_sizes(slides: Sequence[Slide], counts_padding: bool) -> Value | int:
+def _window_sizes(slides: Sequence[Slide], counts_padding: bool, dtype: DType) -> Value | int:
     if all(
         s.extent <= s.length + 2 * s.padding and (counts_padding or not s.padding) for s in slides
     ):
         return prod(s.taps for s in slides)
-    return _clipped_sizes(slides, counts_padding)
+    return _clipped_sizes(slides, counts_padding, dtype)
 
 
 @fused
-def _clipped_sizes(slides: Sequence[Slide], counts_padding: bool) -> Value:
+def _clipped_sizes(slides: Sequence[Slide], counts_padding: bool, dtype: DType) -> Value:
     sizes: Value = constant(1, int32)
     for axis, s in enumerate(slides):
         margin, shape = s.padding * counts_padding, replaced((1,) * len(slides), axis, s.windows)
         first = ew.sub(ew.mul(iota(shape, axis), s.stride), s.padding)
         end = ew.minimum(ew.add(first, s.taps), s.length + margin)
         sizes = ew.mul(sizes, ew.sub(end, ew.maximum(first, -margin)))
-    return ew.cast(sizes, float32)
+    return ew.cast(sizes, dtype)
 
 
 def adaptive_avg_pool(rank: int, input: Tensor, output_size: int | Sequence[int | None]) -> Tensor:
@@ -155,7 +156,7 @@ def _averaged_along(x: Value, axis: int, size: int) -> Value:
     places = ew.add(first, iota((1, widest), 1))
     taps = gather(x, along(ew.where(ew.lt(places, end), places, -1), axis, rank), axis)
     taps = reshape(taps, (*x.shape[:axis], size, widest, *x.shape[axis + 1 :]))
-    counts = along(ew.cast(ew.sub(end, first), float32), axis, rank)
+    counts = along(ew.cast(ew.sub(end, first), x.dtype), axis, rank)
     return average(MEAN, taps, (axis + 1,), broadcast(counts, replaced(x.shape, axis, size)))
 
 

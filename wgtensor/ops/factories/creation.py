@@ -9,7 +9,7 @@ import numpy as np
 from wgtensor.cells.base import TensorBase, wrap
 from wgtensor.cells.host import from_host
 from wgtensor.core.value import Value
-from wgtensor.dtypes import DType, Scalar, as_dtype, float32, int64, scalar_dtype
+from wgtensor.dtypes import DType, Number, as_dtype, float32, int64, scalar_dtype
 from wgtensor.errors import error, named
 from wgtensor.kernels.layout import Layout, Shape
 from wgtensor.ops.arguments import (
@@ -93,7 +93,7 @@ def from_numpy(ndarray: np.ndarray[Any, Any]) -> Tensor:
 @op()
 def full(
     size: Sizes,
-    fill_value: Scalar | Tensor,
+    fill_value: Number | Tensor,
     *,
     dtype: DType | None = None,
     device: Device = None,
@@ -165,7 +165,7 @@ def empty(
 @op()
 def full_like(
     input: TensorLike,
-    fill_value: Scalar | Tensor,
+    fill_value: Number | Tensor,
     *,
     dtype: DType | None = None,
     device: Device = None,
@@ -230,7 +230,7 @@ def empty_like(
 
 
 @op()
-def fill(input: TensorLike, value: Scalar | Tensor) -> Tensor:
+def fill(input: TensorLike, value: Number | Tensor) -> Tensor:
     """A copy with every element set to `value`.
 
     >>> wt.fill(wt.zeros(2), 7)
@@ -292,7 +292,7 @@ class CreationMethods(TensorBase):
 
     @named
     def new_full(
-        self, size: Sizes, fill_value: Scalar, *, dtype: DType | None = None, **options: Any
+        self, size: Sizes, fill_value: Number, *, dtype: DType | None = None, **options: Any
     ) -> Tensor:
         """`full`, with this tensor's dtype.
 
@@ -328,7 +328,7 @@ class CreationMethods(TensorBase):
         return tensor(data, chosen(dtype, self._dtype), **options)
 
     @named
-    def fill_(self, value: Scalar | Tensor) -> Self:
+    def fill_(self, value: Number | Tensor) -> Self:
         """Set every element to a value.
 
         >>> wt.zeros(2).fill_(7)

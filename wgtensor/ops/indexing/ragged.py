@@ -17,6 +17,7 @@ from wgtensor.ops.arguments import (
     axis_of,
     index_of,
     one_of,
+    real_of,
     summable,
     value_of,
 )
@@ -105,7 +106,10 @@ def segment_reduce(
     one_of(reduce, "reduce", tuple(combines))
     if (lengths is None) == (offsets is None):
         raise error(ValueError, "needs either lengths or offsets")
-    x = summable(data, None) if reduce in ("sum", "prod") else value_of(data)
+    if reduce in ("sum", "prod"):
+        x = summable(data, None)
+    else:
+        x = value_of(data) if reduce == "mean" else real_of(data)
     if not x.shape:
         raise error(ValueError, "the data must have at least one dim")
     axis = axis_of(axis, len(x.shape))

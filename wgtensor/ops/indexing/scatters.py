@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from wgtensor.cells.base import TensorBase, wrap
 from wgtensor.core.primitive import bind
 from wgtensor.core.value import Value
-from wgtensor.dtypes import Scalar, bool_, float32, identity, int32, int64
+from wgtensor.dtypes import Number, bool_, identity, int32, int64
 from wgtensor.errors import error
 from wgtensor.kernels.array import constant
 from wgtensor.kernels.layout import Shape, replaced, row_major
@@ -18,6 +18,7 @@ from wgtensor.ops.arguments import (
     axis_of,
     index_of,
     one_of,
+    real_of,
     source_for,
     tensor_of,
     value_as,
@@ -53,7 +54,10 @@ def scattered_mean(
     dtype = base.dtype
     if dtype is bool_:
         raise error(TypeError, "a mean needs numbers, not bool")
-    wide = float32 if dtype.is_floating_point else int64
+    if dtype.is_complex:
+        parts = [(part(base), index, part(source)) for part in (ew.real, ew.imag)]
+        return ew.make_complex(*[scattered_mean(*each, count, axis, rule) for each in parts])
+    wide = dtype.compute if dtype.is_floating_point else int64
     base, source, count = (ew.cast(x, wide) for x in (base, source, count))
     if wide is int64:
         total = indexing.scatter("add", base, index, source, axis, rule)
@@ -128,7 +132,7 @@ def scatter(
     index: TensorLike,
     src: TensorLike | None = None,
     *,
-    value: Scalar | None = None,
+    value: Number | None = None,
     reduce: str | None = None,
 ) -> PlannedScatter | Tensor:
     """For `dim=1`, `out[i][index[i][j]] = src[i][j]`. `reduce` may be "add" or "multiply".
@@ -173,6 +177,8 @@ def scatter_reduce(
     tensor([ 0., -2.])
     """
     one_of(reduce, "reduce", tuple(COMBINES))
+    if reduce in ("amax", "amin"):
+        real_of(input)
     return _by_element(reduce, input, dim, index, src, include_self)
 
 
@@ -206,7 +212,7 @@ def _source(input: TensorLike, source: TensorLike) -> Value:
 
 @op(method=True, in_place=True, scatters=True)
 def index_add(
-    input: TensorLike, dim: int, index: TensorLike, source: TensorLike, *, alpha: Scalar = 1
+    input: TensorLike, dim: int, index: TensorLike, source: TensorLike, *, alpha: Number = 1
 ) -> PlannedScatter | Tensor:
     """Add `alpha` times each slice of `source` to the slice that its index names.
 
@@ -248,6 +254,8 @@ def index_reduce(
     tensor([ 1., 12.])
     """
     one_of(reduce, "reduce", ("prod", "mean", "amax", "amin"))
+    if reduce in ("amax", "amin"):
+        real_of(input)
     return _by_slice(reduce, input, dim, index, _source(input, source), include_self)
 
 

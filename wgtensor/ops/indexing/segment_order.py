@@ -127,7 +127,7 @@ def segment_cumsum(
     starts = ew.logical_or(ew.ne(ids, roll(ids, 0, 1)), ew.eq(places, 0))
     order = ew.where(in_range(ids, segments.size), order, -1)
     grouped = gather(x, order, 0)
-    if x.dtype.is_floating_point:
+    if x.dtype.is_inexact:
         # A total that restarts never meets another segment's large values, or its NaN.
         totals = recurrence(constant(1, x.dtype, x.shape), grouped, starts, 0)
     else:

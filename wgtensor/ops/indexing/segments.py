@@ -21,6 +21,7 @@ from wgtensor.ops.arguments import (
     index_of,
     int_of,
     long_tensor,
+    real_of,
     shape_of,
     summable,
     value_of,
@@ -167,7 +168,7 @@ def segment_max(
     >>> wt.segment_max([-4.0, -2.0, -7.0], [0, 0, 2]).tolist()
     [-2.0, -inf, -7.0]
     """
-    x = value_of(data)
+    x = real_of(data)
     return _extreme(
         "maximum", x, checked_segments(x, segment_ids, num_segments, indices_are_sorted), fill_value
     )
@@ -187,7 +188,7 @@ def segment_min(
     >>> wt.segment_min([-4.0, -2.0, -7.0], [0, 0, 2], fill_value=0).tolist()
     [-4.0, 0.0, -7.0]
     """
-    x = value_of(data)
+    x = real_of(data)
     return _extreme(
         "minimum", x, checked_segments(x, segment_ids, num_segments, indices_are_sorted), fill_value
     )
@@ -211,7 +212,7 @@ def segment_argmax(
     >>> wt.segment_argmax([-4.0, -2.0, -7.0], [0, 0, 2]).tolist()
     [1, -1, 2]
     """
-    x = detached(value_of(data))
+    x = detached(real_of(data))
     return long_tensor(
         _first_extreme(
             "maximum", x, checked_segments(x, segment_ids, num_segments, indices_are_sorted)
@@ -231,7 +232,7 @@ def segment_argmin(
     >>> wt.segment_argmin([-4.0, -2.0, -7.0], [0, 0, 2]).tolist()
     [0, -1, 2]
     """
-    x = detached(value_of(data))
+    x = detached(real_of(data))
     return long_tensor(
         _first_extreme(
             "minimum", x, checked_segments(x, segment_ids, num_segments, indices_are_sorted)

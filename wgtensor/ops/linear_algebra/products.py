@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from wgtensor.cells.base import TensorBase, wrap
 from wgtensor.core.lazy import fused
 from wgtensor.core.value import Value
-from wgtensor.dtypes import INTEGER, Scalar, bool_, float16
+from wgtensor.dtypes import INTEGER, Number, bool_, float16
 from wgtensor.errors import error
 from wgtensor.ops.arguments import (
     TensorLike,
@@ -123,6 +123,17 @@ def dot(input: TensorLike, tensor: TensorLike) -> Tensor:
 
 
 @op(method=True)
+def vdot(input: TensorLike, other: TensorLike) -> Tensor:
+    """`dot` with the first vector conjugated.
+
+    >>> wt.vdot([1j, 2], [1j, 3]).item()
+    (7+0j)
+    """
+    a, b = _factors(input, other, (1, 1))
+    return wrap(_contraction(ew.conj(a), b))
+
+
+@op(method=True)
 def outer(input: TensorLike, vec2: TensorLike) -> Tensor:
     """The product of each element of one vector with each of another.
 
@@ -135,11 +146,13 @@ def outer(input: TensorLike, vec2: TensorLike) -> Tensor:
     return mul(wrap(unsqueeze(a, 1)), wrap(b))
 
 
-def _accumulated(input: TensorLike, a: Value, b: Value, beta: Scalar, alpha: Scalar) -> Tensor:
+def _accumulated(input: TensorLike, a: Value, b: Value, beta: Number, alpha: Number) -> Tensor:
     """`beta * input + alpha * (a @ b)`, in the factors' dtype."""
     dtype, bias = a.dtype, source_for(input, a.dtype, "the input")
     if dtype.kind == INTEGER and (isinstance(alpha, float) or isinstance(beta, float)):
         raise error(TypeError, f"beta and alpha must be ints for integers, not {beta} and {alpha}")
+    if not dtype.is_complex and (isinstance(alpha, complex) or isinstance(beta, complex)):
+        raise error(TypeError, f"beta and alpha must be real for {dtype.name}: {beta} and {alpha}")
     if dtype is float16 and alpha != 1:  # The product may fit only once it is scaled.
         a, b, bias = (ew.widened(each) for each in (a, b, bias))
     product = wrap(_contraction(a, b))
@@ -153,7 +166,7 @@ def _accumulated(input: TensorLike, a: Value, b: Value, beta: Scalar, alpha: Sca
 
 @op(method=True, in_place=True)
 def addmm(
-    input: TensorLike, mat1: TensorLike, mat2: TensorLike, *, beta: Scalar = 1, alpha: Scalar = 1
+    input: TensorLike, mat1: TensorLike, mat2: TensorLike, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:
     """`beta * input + alpha * (mat1 @ mat2)`. With `beta=0`, NaN in `input` has no effect.
 
@@ -169,8 +182,8 @@ def baddbmm(
     batch1: TensorLike,
     batch2: TensorLike,
     *,
-    beta: Scalar = 1,
-    alpha: Scalar = 1,
+    beta: Number = 1,
+    alpha: Number = 1,
 ) -> Tensor:
     """Like `addmm`, for batches of matrices.
 

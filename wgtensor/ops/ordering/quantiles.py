@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from wgtensor.cells.base import wrap
 from wgtensor.core.lazy import fused
 from wgtensor.core.value import Value
-from wgtensor.dtypes import bool_, float32, int32
+from wgtensor.dtypes import bool_, int32
 from wgtensor.errors import error
 from wgtensor.kernels.array import constant
 from wgtensor.kernels.layout import replaced, without
@@ -56,7 +56,8 @@ def quantile(
     tensor([1., 4.])
     """
     one_of(interpolation, "interpolation", ("linear", "midpoint", *_ROUNDINGS))
-    x, shares = float_of(input), value_as(q, float32)
+    x = float_of(input)
+    shares = value_as(q, x.dtype)
     if len(shares.shape) > 1:
         raise error(ValueError, f"q must be a number or a vector, not of shape {shares.shape}")
     if (share := as_scalar(q)) is None:
@@ -108,14 +109,14 @@ def histc(input: TensorLike, bins: int = 100, min: float = 0, max: float = 0) ->
     x, (count,) = flat(detached(float_of(input))), shape_of(int_of(bins, "bins", low=1))
     if not (math.isfinite(min) and math.isfinite(max) and min <= max):
         raise error(ValueError, f"the range from {min} to {max} must be finite and must not fall")
-    low: Value = constant(min, float32)
-    high: Value = constant(max, float32)
+    low: Value = constant(min, x.dtype)
+    high: Value = constant(max, x.dtype)
     if min == max and x.shape[0]:
         low, high = reduce("minimum", x, (0,)), reduce("maximum", x, (0,))
         require(_is_finite_range(low, high), "the data's range is not finite; give min and max")
     ones = broadcast(constant(1, int32), x.shape)
     counts = scatter("add", constant(0, int32, (count,)), _bins_of(x, low, high, count), ones, 0)
-    return wrap(ew.cast(counts, float32))
+    return wrap(ew.cast(counts, x.dtype))
 
 
 @fused
@@ -128,7 +129,7 @@ def _bins_of(x: Value, low: Value, high: Value, count: int) -> Value:
     # A power of two changes no rounding, and keeps a wide range from overflowing.
     is_wide = ew.lt(2.0**64, ew.sub(high, low))
     x, low, high = (
-        ew.mul(each, ew.where(is_wide, constant(2.0**-40, float32), 1)) for each in (x, low, high)
+        ew.mul(each, ew.where(is_wide, constant(2.0**-40, x.dtype), 1)) for each in (x, low, high)
     )
     place = ew.div(ew.mul(ew.sub(x, low), count), ew.sub(high, low))
     own = ew.where(ew.eq(low, high), count // 2, ew.minimum(ew.cast(place, int32), count - 1))

@@ -8,7 +8,7 @@ from wgtensor.cells.base import wrap
 from wgtensor.cells.host import to_host
 from wgtensor.core.primitive import bind
 from wgtensor.core.value import Value
-from wgtensor.dtypes import INT_MAX, float32, identity, int32, int64
+from wgtensor.dtypes import INT_MAX, float32, float64, identity, int32, int64
 from wgtensor.errors import called_op, error
 from wgtensor.gpu.faults import Site
 from wgtensor.kernels.array import constant
@@ -22,9 +22,9 @@ from wgtensor.ops.arguments import (
     long_tensor,
     one_of,
     promoted,
+    real_of,
     shape_of,
     tensor_of,
-    value_as,
     value_of,
 )
 from wgtensor.ops.declaration import op
@@ -209,6 +209,12 @@ def bucketize(
     return searchsorted(edges, input, out_int32=out_int32, right=right)
 
 
+def _as_weights(given: TensorLike) -> Value:
+    """As in PyTorch, any but float32 are added up in float64."""
+    weights = real_of(given)
+    return weights if weights.dtype is float32 else ew.cast(weights, float64)
+
+
 @op(method=True)
 def bincount(input: TensorLike, weights: TensorLike | None = None, minlength: int = 0) -> Tensor:
     """How often each value occurs, or the total of its weights. The host waits for the largest.
@@ -218,7 +224,7 @@ def bincount(input: TensorLike, weights: TensorLike | None = None, minlength: in
     """
     (least,) = shape_of(int_of(minlength, "minlength", low=0))
     ids = index_of(input)
-    added = constant(1, int32, ids.shape) if weights is None else value_as(weights, float32)
+    added = constant(1, int32, ids.shape) if weights is None else _as_weights(weights)
     if len(ids.shape) != 1 or added.shape != ids.shape:
         raise error(
             ValueError, f"needs a vector, with a weight each, not {ids.shape} and {added.shape}"

@@ -13,9 +13,9 @@ from wgtensor.ops.arguments import (
     TensorLike,
     axis_of,
     long_tensor,
+    real_of,
     reduced_axes,
     require_elements,
-    value_of,
 )
 from wgtensor.ops.declaration import op
 from wgtensor.ops.elementwise import arithmetic
@@ -37,7 +37,7 @@ class Selected(NamedTuple):
 
 
 def _extreme(combine: str, input: TensorLike, dim: Dims, keepdim: bool) -> Tensor:
-    x = value_of(input)
+    x = real_of(input)
     axes = reduced_axes(dim, x)
     require_elements(x, axes)
     return wrap(reduce(combine, x, axes, keepdim))
@@ -89,7 +89,7 @@ def _first_extreme(x: Value, combine: str, axis: int) -> Value:
 def _selected(
     combine: str, input: TensorLike, dim: int | None, keepdim: bool
 ) -> tuple[Value, Value, int, Any]:
-    x = value_of(input)
+    x = real_of(input)
     axis = 0 if dim is None else axis_of(dim, len(x.shape))
     rows = flat(x) if dim is None or not x.shape else x
     require_elements(rows, (axis,))

@@ -1,8 +1,8 @@
 """Means, variances, norms and distances.
 
-A float32 mean is off by a few units in its last place. For data far from zero, such as timestamps,
+A mean is off by a few units in its last place. For data far from zero, such as timestamps,
 that can be as large as the spread itself, so `x - mean(x)` is not good enough. The mean is kept in
-two parts instead: a *pivot*, which is a float32 near it, and the small mean of `x - pivot`.
+two parts instead: a *pivot*, which is a float near it, and the small mean of `x - pivot`.
 Subtracting nearby floats is exact, so taking off one part after the other loses nothing. The result
 does not depend on which pivot is used, so no gradient flows through it. A fast-math compiler
 cannot merge the two subtractions, because the code generator keeps fused steps apart. All of this
@@ -18,7 +18,7 @@ from wgtensor.cells.base import wrap
 from wgtensor.core.lazy import fused
 from wgtensor.core.primitive import bind
 from wgtensor.core.value import Value
-from wgtensor.dtypes import DType, float32, int32
+from wgtensor.dtypes import DType, int32
 from wgtensor.errors import error
 from wgtensor.kernels.array import constant
 from wgtensor.kernels.totals import MEAN, MEAN_SQUARE, ROOT_MEAN_SQUARE, WideTotal
@@ -26,8 +26,10 @@ from wgtensor.ops.arguments import (
     Dims,
     TensorLike,
     float_of,
-    floats_as,
+    inexact_as,
+    inexact_of,
     one_of,
+    promoted,
     reduced_axes,
     require_elements,
 )
@@ -66,12 +68,12 @@ def _mean(x: Value, axes: tuple[int, ...], keepdim: bool) -> Value:
 def mean(
     input: TensorLike, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
-    """The mean of floats.
+    """The mean of floats or complex numbers.
 
     >>> wt.mean([[1.0, 2.0], [3.0, 4.0]], 1)
     tensor([1.5, 3.5])
     """
-    x = floats_as(input, dtype)
+    x = inexact_as(input, dtype)
     return wrap(_mean(x, reduced_axes(dim, x), keepdim))
 
 
@@ -118,7 +120,7 @@ def _variance_arguments(
         dim, unbiased = None, dim
     if unbiased is not None and correction is not None:
         raise error(ValueError, "takes unbiased or correction, not both")
-    x = float_of(input)
+    x = inexact_of(input)
     lost = int(unbiased is None or unbiased) if correction is None else correction
     return x, reduced_axes(dim, x), lost
 
@@ -188,13 +190,11 @@ def norm(
     power = 2 if p is None or p == "fro" else p
     if isinstance(power, str):
         raise error(ValueError, f"p must be a number or 'fro', not {p!r}")
-    x = floats_as(input, dtype)
+    x = inexact_as(input, dtype)
     axes = reduced_axes(dim, x)
     if power in (inf, -inf):
         require_elements(x, axes)
-        return wrap(
-            reduce("maximum" if power > 0 else "minimum", ew.apply("abs", x), axes, keepdim)
-        )
+        return wrap(reduce("maximum" if power > 0 else "minimum", ew.absolute(x), axes, keepdim))
     return wrap(_norm(x, power, axes, keepdim))
 
 
@@ -202,7 +202,7 @@ def norm(
 def _norm(x: Value, power: float, axes: tuple[int, ...], keepdim: bool) -> Value:
     if power == 2:
         return average(ROOT_MEAN_SQUARE, x, axes, 1, keepdim)
-    size = ew.apply("abs", x)
+    size = ew.absolute(x)
     if power in (0, 1):
         # NaN has no sign, but it is not 0 either.
         terms = size if power else ew.where(ew.ne(size, size), 1, ew.apply("sign", size))
@@ -275,14 +275,14 @@ def nanmean(
     >>> wt.nanmean([1.0, wt.nan, 2.0])
     tensor(1.5)
     """
-    x = floats_as(input, dtype)
+    x = inexact_as(input, dtype)
     return wrap(_mean_of_numbers(x, reduced_axes(dim, x), keepdim))
 
 
 @fused
 def _mean_of_numbers(x: Value, axes: tuple[int, ...], keepdim: bool) -> Value:
     is_number = ew.eq(x, x)
-    count = ew.cast(reduce("add", ew.cast(is_number, int32), axes), float32)
+    count = ew.cast(reduce("add", ew.cast(is_number, int32), axes), x.dtype.real)
     return average(MEAN, ew.where(is_number, x, 0), axes, count, keepdim)
 
 
@@ -315,7 +315,7 @@ def cdist(
     tensor([[5., 1.]])
     """
     one_of(compute_mode, "compute_mode", _COMPUTE_MODES)
-    a, b = float_of(x1), float_of(x2)
+    a, b = promoted(wrap(float_of(x1)), wrap(float_of(x2)))
     if len(a.shape) < 2 or len(b.shape) < 2 or a.shape[-1] != b.shape[-1]:
         raise error(ValueError, f"shapes {a.shape} and {b.shape} are not rows of one width")
     if not p >= 0:

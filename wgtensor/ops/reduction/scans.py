@@ -12,10 +12,10 @@ from wgtensor.ops.arguments import (
     axis_of,
     int_of,
     long_tensor,
+    real_of,
     rows_along,
     summable,
     tensor_of,
-    value_of,
 )
 from wgtensor.ops.declaration import op
 from wgtensor.ops.reduction.extremes import Selected
@@ -52,14 +52,14 @@ def cumprod(input: TensorLike, dim: int, *, dtype: DType | None = None) -> Tenso
     """
     x = summable(input, dtype)
     rows, axis = rows_along(x, dim)
-    if not x.dtype.is_floating_point:
+    if not x.dtype.is_inexact:
         return wrap(reshape(scan("mul", rows, axis), x.shape))
     starts = ew.eq(iota(rows.shape, axis), 0)
     return wrap(reshape(recurrence(rows, ew.where(starts, rows, 0), starts, axis), x.shape))
 
 
 def _running_extreme(combine: str, input: TensorLike, dim: int) -> Selected:
-    x = value_of(input)
+    x = real_of(input)
     rows, axis = rows_along(x, dim)
     plain = ew.cast(detached(rows), int32) if x.dtype is bool_ else detached(rows)
     is_record = ew.same(plain, scan(combine, plain, axis))

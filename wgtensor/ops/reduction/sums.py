@@ -43,7 +43,7 @@ def sum(
     tensor([4, 6])
     """
     x = value_of(input)
-    if dtype is None and x.dtype.is_floating_point:
+    if dtype is None and x.dtype.is_inexact:
         return wrap(reduce("add", x, reduced_axes(dim, x), keepdim))
     return wrap(_converted_sum(x, sum_dtype(x, dtype), reduced_axes(dim, x), keepdim))
 
@@ -133,7 +133,8 @@ def shifted_log(total: Value, shift: Value) -> Value:
 
 @fused
 def _logsumexp(x: Value, axes: tuple[int, ...], keepdim: bool) -> Value:
-    shift = finite_or_zero(reduce("maximum", detached(x), axes, keepdim=True))
+    largest = reduce("maximum", ew.real(detached(x)), axes, keepdim=True)
+    shift = ew.cast(finite_or_zero(largest), x.dtype)
     total = reduce("add", ew.exp(ew.sub(x, shift)), axes, keepdim)
     return shifted_log(total, reshape(shift, total.shape))
 
