@@ -95,6 +95,23 @@ fn pow_i64(base: vec2<u32>, exponent: vec2<u32>) -> vec2<u32> {
     return select(result, vec2(0u), is_negative_i64(exponent) & ne_i64(abs_i64(base), vec2(1u, 0u)));
 }
 
+// Stein's algorithm, which needs no division. Each of its steps takes a bit off one of the two.
+fn gcd_i64(first: vec2<u32>, second: vec2<u32>) -> vec2<u32> {
+    var a = abs_i64(first);
+    var b = abs_i64(second);
+    var twos = 0u;
+    while to_bool_i64(a) & to_bool_i64(b) {
+        twos += ~(a.x | b.x) & 1u;
+        if (a.x & b.x & 1u) != 0u {
+            if lt_u64(a, b) { b = sub_i64(b, a); } else { a = sub_i64(a, b); }
+        }
+        a = halved_if_even(a);
+        b = halved_if_even(b);
+    }
+    return shift_left_i64(a | b, vec2(twos, 0u));
+}
+fn halved_if_even(x: vec2<u32>) -> vec2<u32> { return select(vec2((x.x >> 1u) | (x.y << 31u), x.y >> 1u), x, (x.x & 1u) != 0u); }
+
 fn to_bool_i64(x: vec2<u32>) -> bool { return (x.x | x.y) != 0u; }
 fn to_int32_i64(x: vec2<u32>) -> i32 { return low_word_i64(x); }
 fn to_int64_bool(x: bool) -> vec2<u32> { return vec2(u32(x), 0u); }

@@ -41,6 +41,12 @@ fn pow_i32(base: i32, exponent: i32) -> i32 {
     return select(result, 0, (exponent < 0) & (abs_i32(base) != 1));
 }
 
+fn gcd_i32(a: i32, b: i32) -> i32 {
+    var pair = vec2(u32(abs_i32(a)), u32(abs_i32(b)));
+    while pair.y != 0u { pair = vec2(pair.y, pair.x % pair.y); }
+    return i32(pair.x);
+}
+
 fn logical_and_bool(a: bool, b: bool) -> bool { return a & b; }
 fn logical_or_bool(a: bool, b: bool) -> bool { return a | b; }
 fn logical_not_bool(x: bool) -> bool { return !x; }

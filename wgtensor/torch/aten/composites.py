@@ -10,10 +10,8 @@ from torch import Tensor
 
 from wgtensor.compiler import fuse
 from wgtensor.torch import private
-from wgtensor.torch.aten.table import differentiated, raw, widened
-
-# A float dtype, the integers of its size, its exponent's bias, and the bits of its fraction.
-_FORMATS = (torch.float32, torch.int32, 127, 23), (torch.float64, torch.int64, 1023, 52)
+from wgtensor.torch.aten.table import FLOAT_FORMATS, differentiated, raw, widened
+from wgtensor.torch.tensors import TORCH_DTYPES, own_dtype
 
 
 @raw("_nested_tensor_from_mask_left_aligned.default")
@@ -74,13 +72,14 @@ def _ldexp(x: Tensor, powers: Tensor) -> Tensor:
     dtype = dtype if dtype.is_floating_point or dtype.is_complex else torch.get_default_dtype()
     if powers.is_complex():
         return (x * powers.exp2()).to(dtype)
-    real, integers, bias, digits = _FORMATS[dtype.to_real() == torch.float64]
-    x, rest = x.to(torch.promote_types(dtype, real)), powers.to(real, copy=True)
+    x = x.to(torch.promote_types(dtype, torch.float32))
+    rest = powers.to(real := x.dtype.to_real(), copy=True)
+    integers, bias, digits = FLOAT_FORMATS[own_dtype(real)]
     # This much already takes any float out of range. The gradient must not see the bound.
     bound = 2 * (bias + digits)
     (hidden := rest.detach()).copy_(hidden.where(hidden.isinf(), hidden.clamp(-bound, bound)))
     for count in (3, 2, 1):
-        whole = (rest.detach() / count).nan_to_num(0, 0, 0).to(integers)
+        whole = (rest.detach() / count).nan_to_num(0, 0, 0).to(TORCH_DTYPES[integers])
         x, rest = x * ((whole + bias) << digits).view(real), rest - whole
     return (x * rest.exp2() if powers.is_floating_point() else x).to(dtype)
 

@@ -9,7 +9,9 @@ from typing import Any
 import wgtensor as wt
 from wgtensor.cells.base import wrap
 from wgtensor.compiler import fuse
+from wgtensor.kernels.layout import replaced
 from wgtensor.nn.functional import pooling
+from wgtensor.nn.functional.arguments import floats
 from wgtensor.nn.functional.convolutions import convolve
 from wgtensor.ops.arguments import index_of
 from wgtensor.primitives.convolution import spread_to_winners
@@ -75,9 +77,46 @@ def _adaptive_max_pool(rank: int, x: Tensor, sizes: list[int]) -> tuple[Tensor, 
         # A window that is shorter than the longest repeats its last element.
         taps = wt.minimum(first + wt.arange(min(length, -(-length // count) + 1)), last)
         subscript = (*[slice(None)] * axis, taps)
-        x, winners = x[subscript].max(axis + 1)
-        places = places[subscript].gather(axis + 1, winners.unsqueeze(axis + 1)).squeeze(axis + 1)
+        x, places = _best(x[subscript], places[subscript], axis)
     return x, places
+
+
+@fuse
+def _fractional_max_pool(
+    rank: int, x: Tensor, kernel: list[int], sizes: list[int], samples: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Each plane has a number from 0 to 1 for each dim, which shifts its windows (Graham, 2014)."""
+    planes = floats(x).shape[:-rank]
+    batch = planes[0] if len(planes) == 2 else 1
+    if samples.dtype is not x.dtype:
+        raise TypeError(f"the samples must be {x.dtype.name}, as the input is")
+    if samples.ndim != 3 or samples.shape[0] < batch or samples.shape[1:] != (planes[-1], rank):
+        raise ValueError(f"samples of shape {samples.shape} do not suit an input of {x.shape}")
+    shifts = samples[:batch].reshape(*planes, rank, 1).unbind(-2)
+    shifts = shifts[::-1] if rank == 2 else shifts  # For images, PyTorch has the width's first.
+    places = wt.arange(prod(x.shape[-rank:])).reshape(x.shape[-rank:]).expand(x.shape)
+    for dim in reversed(range(rank)):
+        axis, size, shift = len(planes) + dim, sizes[dim], shifts[dim]
+        last, windows = x.shape[axis] - kernel[dim], wt.arange(size)
+        step = last / max(size - 1, 1)
+        starts = ((windows + shift) * step).long() - (shift * step).long()
+        starts = wt.where(windows == size - 1, last, starts.clamp(0, last))
+        taps = starts.unsqueeze(-1) + wt.arange(kernel[dim])
+        taps = taps.reshape(*planes, *[1] * dim, size * kernel[dim], *[1] * (rank - 1 - dim))
+        taps = taps.expand(replaced(x.shape, axis, size * kernel[dim]))
+        x, places = (y.gather(axis, taps).unflatten(axis, (size, kernel[dim])) for y in (x, places))
+        x, places = _best(x, places, axis)
+    return x, places
+
+
+def _best(windows: Tensor, places: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+    """The windows lie along the axis, and their elements along the next."""
+    largest, winners = windows.max(axis + 1)
+    return largest, places.gather(axis + 1, winners.unsqueeze(axis + 1)).squeeze(axis + 1)
+
+
+def _fractional_backward(rank: int, grad: Tensor, x: Tensor, *options: Any) -> Tensor:
+    return _to_winners(rank, grad, x, options[-1])
 
 
 def _to_winners(rank: int, grad: Tensor, x: Tensor, winners: Tensor) -> Tensor:
@@ -94,6 +133,8 @@ _POOLS: dict[str, Any] = {
     "_adaptive_avg_pool{0}d_backward": _adaptive_avg_pool_backward,
     "adaptive_max_pool{0}d": _adaptive_max_pool,
     "adaptive_max_pool{0}d_backward": _to_winners,
+    "fractional_max_pool{0}d": _fractional_max_pool,
+    "fractional_max_pool{0}d_backward": _fractional_backward,
 }
 for _rank in (2, 3):
     for _names, _function in _POOLS.items():

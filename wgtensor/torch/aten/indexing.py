@@ -32,6 +32,14 @@ def _arange(*numbers: Any, dtype: Any = None, device: Any = None, **options: Any
         raise RuntimeError(str(problem)) from problem
 
 
+@implements("range", takes_dtype=True)
+def _range_with_end(start: Any, end: Any, step: Any, dtype: wt.dtype) -> Tensor:
+    if not step or (end - start) * step < 0:
+        raise ValueError(f"cannot go from {start} to {end} in steps of {step}")
+    exact = wt.float64 if dtype.is_inexact else wt.long
+    return (wt.arange(int((end - start) / step) + 1, dtype=exact) * step + start).to(dtype)
+
+
 def _range(dtype: wt.dtype, *numbers: Any) -> list[Tensor]:
     return [wt.arange(*numbers, dtype=dtype)]
 

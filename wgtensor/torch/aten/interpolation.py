@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -78,7 +79,7 @@ def _blended(
         terms = [_term(out, axis, *tap) for tap in taps_at(places)]
         out = sum(terms[1:], terms[0])
         if is_image:
-            out = (out + 0.5).floor().clamp(0, 255)
+            out = _as_pixels(out)
     return out.to(x.dtype)
 
 
@@ -87,6 +88,61 @@ def _term(x: Tensor, axis: int, places: Tensor, weights: Tensor) -> Tensor:
     weights = weights.reshape(-1, *[1] * (x.ndim - 1 - axis))
     taken = x.index_select(axis, places.int().clamp(0, x.shape[axis] - 1))
     return wt.where(weights == 0, 0.0, taken) * weights
+
+
+def _triangle(gap: Tensor) -> Tensor:
+    return (1 - gap).relu()
+
+
+def _catmull_rom(gap: Tensor) -> Tensor:
+    """Keys' kernel with the slope -1/2, which PIL uses."""
+    outer = -0.5 * (gap - 1) * (2 - gap).relu().square()
+    return wt.where(gap < 1, (1 - gap) * (1 + gap - 1.5 * gap * gap), outer)
+
+
+def _lanczos(gap: Tensor) -> Tensor:
+    angle = gap * math.pi
+    lobes = 3 * angle.sin() * (angle / 3).sin() / (angle * angle)
+    return wt.where(gap == 0, 1.0, wt.where(gap < 3, lobes, 0.0))
+
+
+@fuse
+def _antialiased(
+    kernel: Callable[[Tensor], Tensor],
+    radius: int,
+    x: Tensor,
+    sizes: Sequence[int],
+    aligns_corners: bool,
+    *scales: float | None,
+) -> Tensor:
+    """The kernel widens as the image shrinks, so that every pixel counts.
+
+    Its weights add up to 1 over the taps that lie inside the image.
+    """
+    out = widened(x if x.dtype is wt.uint8 else floats(x))
+    for axis, (size, scale) in reversed(list(enumerate(zip(sizes, scales, strict=True), 2))):
+        length = x.shape[axis]
+        if size == length:
+            continue
+        step = _step(length, size, scale)
+        if aligns_corners:
+            step = _step(length - 1, size - 1, None) if size > 1 else 0.0
+        width = max(step, 1.0)
+        centres = (wt.arange(size).to(out.dtype).unsqueeze(1) + 0.5) * step
+        first = (centres - radius * width + 0.5).int().clamp_min(0)
+        taps = first + wt.arange(min(length, 2 * math.ceil(radius * width) + 1), dtype=wt.int32)
+        weights = wt.where(taps < length, kernel(((taps - centres + 0.5) / width).abs()), 0.0)
+        total = weights.sum(1, keepdim=True)
+        weights = weights / wt.where(total == 0, 1.0, total)
+        terms = _term(out, axis, taps.flatten(), weights.flatten())
+        out = terms.unflatten(axis, taps.shape).sum(axis + 1)
+        if x.dtype is wt.uint8:
+            out = _as_pixels(out)
+    return out.to(x.dtype)
+
+
+def _as_pixels(x: Tensor) -> Tensor:
+    return (x + 0.5).floor().clamp(0, 255)
 
 
 def _backward(forward: Any, grad: Tensor, sizes: Any, shape: list[int], *options: Any) -> Tensor:
@@ -103,6 +159,9 @@ _FORWARD = {
     ),
     "upsample_linear1d upsample_bilinear2d upsample_trilinear3d": partial(_blended, linear_taps),
     "upsample_bicubic2d": partial(_blended, cubic_taps),
+    "_upsample_bilinear2d_aa": partial(_antialiased, _triangle, 1),
+    "_upsample_bicubic2d_aa": partial(_antialiased, _catmull_rom, 2),
+    "_upsample_lanczos2d_aa": partial(_antialiased, _lanczos, 3),
 }
 for _names, _function in _FORWARD.items():
     for _name in _names.split():

@@ -8,10 +8,19 @@ from typing import Any
 import wgtensor as wt
 from wgtensor.cells.base import wrap
 from wgtensor.compiler import fuse
+from wgtensor.dtypes import INTEGER
+from wgtensor.nn.functional.arguments import floats
 from wgtensor.ops.arguments import common_dtype
 from wgtensor.primitives import elementwise as ew
 from wgtensor.tensor import Tensor
-from wgtensor.torch.aten.table import as_element, elementwise, implements, same_as_ours
+from wgtensor.torch.aten.table import (
+    FLOAT_FORMATS,
+    as_element,
+    elementwise,
+    implements,
+    same_as_ours,
+    widened,
+)
 
 same_as_ours(
     """
@@ -27,22 +36,11 @@ same_as_ours(
 )
 implements("__lshift__ __ilshift__")(wt.bitwise_left_shift)
 implements("__rshift__ __irshift__")(wt.bitwise_right_shift)
-
-
-@implements("sgn")
-@fuse
-def _sgn(x: Tensor) -> Tensor:
-    return wrap(ew.sgn(x._value())) if x.dtype.is_complex else x.sign()
-
-
-@implements("conj_physical")
-def _conj_physical(x: Tensor) -> Tensor:
-    return wrap(ew.conj(x._value()))
-
-
-@implements("complex")
-def _complex(real: Tensor, imag: Tensor) -> Tensor:
-    return wrap(ew.make_complex(real._value(), imag._value()))
+implements("sgn")(wt.sgn)
+implements("angle", keeps_order=True)(wt.angle)
+implements("conj_physical")(wt.conj_physical)
+implements("complex")(wt.complex)
+implements("polar")(wt.polar)
 
 
 @implements("rsub")
@@ -92,10 +90,37 @@ def _fmin(a: Tensor, b: Tensor) -> Tensor:
     return wt.where(a.isnan(), b, wt.where(b.isnan(), a, wt.minimum(a, b)))
 
 
-@implements("angle")
-@elementwise
-def _angle(x: Tensor) -> Tensor:
-    return wt.where(x.isnan(), math.nan, wt.where(x < 0, math.pi, 0.0))
+@implements("gcd")
+@fuse
+def _gcd(a: Tensor, b: Tensor) -> Tensor:
+    if (dtype := common_dtype([a._value(), b._value()])).kind != INTEGER:
+        raise TypeError(f"needs integers, not {dtype.name}")
+    return wrap(ew.apply("gcd", a.to(dtype)._value(), b.to(dtype)._value()))
+
+
+@implements("lcm")
+@fuse
+def _lcm(a: Tensor, b: Tensor) -> Tensor:
+    divisor = _gcd(a, b)
+    return (a.to(divisor.dtype) // wt.where(divisor == 0, 1, divisor) * b).abs()
+
+
+@implements("frexp")
+@fuse
+def _frexp(x: Tensor) -> tuple[Tensor, Tensor]:
+    """It works on the bits, since a driver may take a denormal for 0."""
+    wide = widened(floats(x))
+    integers, bias, digits = FLOAT_FORMATS[wide.dtype]
+    bits = wide.view(integers)
+    size = bits & integers.highest
+    # A denormal is its bits as a whole number, times the smallest denormal.
+    is_denormal = size < 1 << digits
+    normal = wt.where(is_denormal, size.to(wide.dtype).view(integers), size)
+    power = (normal >> digits) - (bias - 1) - is_denormal * (bias + digits - 1)
+    fraction = (bits ^ size) | (bias - 1) << digits | (normal & (1 << digits) - 1)
+    is_special = (size == 0) | (size >> digits > 2 * bias)
+    fraction = wt.where(is_special, bits, fraction).view(wide.dtype)
+    return fraction.to(x.dtype), wt.where(is_special, 0, power).int()
 
 
 @implements("hypot")

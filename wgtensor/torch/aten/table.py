@@ -22,6 +22,8 @@ from wgtensor.torch.tensors import KEY, TORCH_DTYPES
 Function = Callable[..., Any]
 AnyTensor = TypeVar("AnyTensor", Tensor, torch.Tensor)
 
+# The integers of a float's size, its exponent's bias, and the bits of its fraction.
+FLOAT_FORMATS = {wt.float32: (wt.int32, 127, 23), wt.float64: (wt.int64, 1023, 52)}
 _WIDE = {each for own, theirs in TORCH_DTYPES.items() if own.is_wide for each in (own, theirs)}
 
 

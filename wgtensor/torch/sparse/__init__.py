@@ -4,7 +4,7 @@ import torch
 
 from wgtensor.torch.dispatch import as_kernel
 from wgtensor.torch.fallback import missing
-from wgtensor.torch.sparse import arithmetic, products, structure  # noqa: F401
+from wgtensor.torch.sparse import arithmetic, products, softmax, structure  # noqa: F401
 
 _FALLBACKS = torch.library.Library("_", "IMPL")
 

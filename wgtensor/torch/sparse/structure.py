@@ -43,7 +43,7 @@ _borrow(
     f"""{_SHARED} _sparse_coo_tensor_with_dims _sparse_coo_tensor_with_dims_and_tensors
     _dimI _dimV _indices _values indices is_coalesced _coalesced_ copy_sparse_to_sparse_
     sparse_resize_ sparse_resize_and_clear_ zeros.out permute unsqueeze narrow_copy cat
-    _sparse_broadcast_to""",
+    _sparse_broadcast_to view_as_real view_as_complex""",
     COO,
 )
 _borrow(
