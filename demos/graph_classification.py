@@ -60,7 +60,7 @@ def load_digits():
 
     images, labels = datasets.load_digits(return_X_y=True)
     held_out, kept = np.split(np.random.default_rng(0).permutation(len(labels)), [len(labels) // 5])
-    images = images.reshape(-1, SIDE, SIDE)
+    images = images.reshape(-1, SIDE, SIDE).astype(np.float32)
     return [(wt.tensor(images[part]), wt.tensor(labels[part])) for part in (kept, held_out)]
 
 

@@ -56,6 +56,14 @@ def one_rank():
     average([weight])
     report["halves"] = [weight.tolist(), weight.grad.tolist(), weight.grad.dtype.name]
 
+    report["wide"] = []
+    for number in (1 / 3, 1 / 3 + 1j / 7):
+        weight = wt.tensor(np.array(number * rank), requires_grad=True)
+        distributed.broadcast_parameters([weight], src=1)
+        weight.grad = wt.tensor(np.array(number * rank))
+        average([weight])
+        report["wide"] += [weight.item(), weight.grad.item()]
+
     rows_only, mixed = tables = [wt.zeros(4, 1, requires_grad=True) for _ in range(2)]
     nn.functional.embedding([3, rank, 3], rows_only, sparse=True).sum().backward()
     nn.functional.embedding([rank], mixed, sparse=not rank).sum().backward()
@@ -98,6 +106,11 @@ def test_a_gradient_that_a_rank_lacks_counts_as_zero(reports):
 
 def test_halves_travel_in_their_own_dtype(reports):
     assert [report["halves"] for report in reports] == [[[2] * 3, [1.5] * 3, "bfloat16"]] * 2
+
+
+def test_float64_and_complex_numbers_keep_every_bit(reports):
+    x, z = 1 / 3, 1 / 3 + 1j / 7
+    assert [report["wide"] for report in reports] == [[x, x / 2, z, z / 2]] * 2
 
 
 def test_an_error_on_one_rank_is_raised_on_all_and_the_next_call_works(reports):

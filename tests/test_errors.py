@@ -20,7 +20,7 @@ NEED_NO_NAME = """
     is_grad_enabled is_compiling guard scalars effect outside fuse profile
     Tensor.cpu Tensor.cuda Tensor.detach Tensor.dim Tensor.element_size Tensor.is_contiguous
     Tensor.storage_offset Size.numel Generator.initial_seed GradientStore.get GradientStore.items
-    GradientStore.remove
+    GradientStore.remove dtype.to_real dtype.to_complex
 """
 
 

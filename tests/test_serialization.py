@@ -37,6 +37,8 @@ def test_a_flat_file_is_plain_safetensors_with_the_same_bits(path):
         "transposed": floats.T,
         "ints": np.array([2**31 - 1, -(2**31)], np.int32),
         "flags": np.array([True, False, True]),
+        "thirds": np.array([1 / 3, 5e-324, math.nan]),
+        "waves": np.array([1 / 3 - 2j], np.complex64),
         "scalar": np.array(3.0, np.float32),
         "empty": np.zeros((0, 2), np.float32),
     }
@@ -55,7 +57,7 @@ def test_a_flat_file_is_plain_safetensors_with_the_same_bits(path):
 
 def test_nested_state_keeps_its_types_and_order(path):
     plain = {
-        "z": [1, 2.0, True, None, "é\n", 2**80, -math.inf, 0.1 + 0.2],
+        "z": [1, 2.0, True, None, "é\n", 2**80, -math.inf, 0.1 + 0.2, complex(-0.0, math.inf)],
         3: {"3": (), (1, "a"): {}, None: [[]]},
         "tensor": {"tensor": "not a name"},
     }
@@ -92,8 +94,8 @@ def test_the_random_state_resumes(path):
 @pytest.mark.parametrize(
     ("dtype", "kept"),
     [
-        *[(each, each) for each in ("f2", "i1", "i2", "i4", "i8", "u1")],
-        *[("f8", "f4"), ("u2", "i4"), ("u4", "i8"), ("u8", "i8")],
+        *[(each, each) for each in ("f2", "f8", "c8", "i1", "i2", "i4", "i8", "u1")],
+        *[("u2", "i4"), ("u4", "i8"), ("u8", "i8")],
     ],
 )
 def test_a_width_is_kept_or_becomes_the_nearest_there_is(path, dtype, kept):
@@ -126,12 +128,43 @@ def test_fp8(path, kind, values):
     assert repr(wt.load(path)["x"].tolist()) == repr([float(v) for v in values.values()])
 
 
+def test_complex128_is_stored_as_pairs_in_a_version_of_its_own(path):
+    grid = np.array([[1 / 3 + 5e-324j, complex(-0.0, math.nan)], [complex(math.inf, 1), 2j]])
+    arrays = {"empty": grid[:0], "grid": grid.T, "real": np.ones((1, 2)), "scalar": grid[0, 0, ...]}
+    tensors = {name: wt.tensor(array) for name, array in arrays.items()}
+    for state in (arrays, tensors):
+        wt.save(state, path)
+        for name, loaded in wt.load(path).items():
+            found, array = np.asarray(loaded), arrays[name]
+            assert type(loaded) is type(state[name])
+            assert (found.dtype, found.shape) == (array.dtype, array.shape)
+            assert found.tobytes() == array.tobytes()
+    with safetensors.safe_open(path, "numpy") as file:
+        assert file.metadata()["wgtensor.version"] == "2"
+        assert file.get_tensor("scalar").tolist() == [1 / 3, 5e-324]
+
+
+@pytest.mark.parametrize("names", ['["absent"]', '["odd"]', '["single"]', "[[]]", "3", "["])
+def test_a_wrong_list_of_pairs_is_named(path, names):
+    arrays = {"odd": np.ones(3), "single": np.ones(2, np.float32)}
+    safetensors.numpy.save_file(arrays, path, {"wgtensor.complex128": names})
+    with pytest.raises(ValueError, match="load: .* has a damaged wgtensor.complex128"):
+        wt.load(path)
+
+
+def test_a_dtype_converts_only_the_real_floats(path):
+    wt.save({"a": wt.tensor([0.1], wt.float64), "b": wt.tensor([1j]), "c": wt.tensor([1])}, path)
+    loaded = wt.load(path, dtype=wt.float32).values()
+    assert [x.dtype for x in loaded] == [wt.float32, wt.complex64, wt.int64]
+    assert [x.item() for x in loaded] == [np.float32(0.1).item(), 1j, 1]
+
+
 def test_values_that_cannot_be_held_are_named(path):
     safetensors.numpy.save_file({"ids": np.array([1, 2**63], np.uint64)}, path)
     with pytest.raises(OverflowError, match=f"load: 'ids' holds integers from 1 to {2**63}"):
         wt.load(path)
-    write_raw(path, {"w": {"dtype": "C64", "shape": [1], "data_offsets": [0, 8]}}, bytes(8))
-    with pytest.raises(TypeError, match="load: 'w' has the dtype C64"):
+    write_raw(path, {"w": {"dtype": "F4", "shape": [2], "data_offsets": [0, 1]}}, bytes(1))
+    with pytest.raises(TypeError, match="load: 'w' has the dtype F4"):
         wt.load(path)
 
 
@@ -171,7 +204,7 @@ def test_a_foreign_file_is_named(path, content, cause):
 @pytest.mark.parametrize(
     ("header", "cause"),
     [
-        ({"__metadata__": {"wgtensor.version": "2"}}, "format version 2, but .* reads version 1"),
+        ({"__metadata__": {"wgtensor.version": "3"}}, "format version 3, but .* up to version 2"),
         ({"__metadata__": {"wgtensor.structure": '{"tensor":"w"}'}}, "damaged wgtensor.structure"),
         ({"w": {"dtype": "F32", "shape": [2**40], "data_offsets": [0, 0]}}, "damaged safetensors"),
         ({"w": 3}, "damaged header"),

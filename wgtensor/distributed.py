@@ -224,7 +224,7 @@ def average_gradients(
         for tensor, (holders, dense_holders) in zip(tensors, tally[1:], strict=True):
             if holders:
                 own = local.get(tensor)
-                share = own and own._replace(values=own.values * np.float32(weight / tally[0, 0]))
+                share = own and own._replace(values=own.values * float(weight / tally[0, 0]))
                 means[tensor] = _dense_sum(share, tensor) if dense_holders else _all_rows(share)
     if not tally[0, 0]:
         raise error(ValueError, "weight is 0 on every rank")
@@ -237,10 +237,11 @@ class _HostGradient(NamedTuple):
 
 
 def _on_host(gradient: Tensor) -> _HostGradient:
+    dtype = gradient.dtype.compute  # Halves add up in float32.
     if not gradient.is_sparse:
-        return _HostGradient(gradient.detach().float().numpy())
+        return _HostGradient(gradient.detach().to(dtype).numpy())
     gradient = gradient.coalesce()
-    return _HostGradient(gradient.values().float().numpy(), gradient.indices().numpy()[0])
+    return _HostGradient(gradient.values().to(dtype).numpy(), gradient.indices().numpy()[0])
 
 
 def _on_device(gradient: _HostGradient, parameter: Tensor) -> Tensor:
@@ -249,7 +250,7 @@ def _on_device(gradient: _HostGradient, parameter: Tensor) -> Tensor:
 
 
 def _dense_sum(share: _HostGradient | None, parameter: Tensor) -> _HostGradient:
-    total = np.zeros(parameter.shape, np.float32)
+    total = np.zeros(parameter.shape, parameter.dtype.compute.numpy)
     if share is not None:
         total[... if share.rows is None else share.rows] = share.values
     _world().Allreduce(_mpi().IN_PLACE, total)

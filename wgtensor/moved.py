@@ -10,7 +10,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import NoReturn
 
-# A module of an earlier release, and the modules that hold its contents.
+# A module of an earlier release, and the modules that hold its contents. It may still exist.
 MOVED = {
     "compiler.compiled": ["compiler.function", "compiling"],
     "compiler.eager_fusion": ["compiler.function"],
@@ -23,6 +23,7 @@ MOVED = {
     "ops.creation": ["ops.factories.creation"],
     "ops.diagonals": ["ops.shapes.diagonals"],
     "ops.extremes": ["ops.reduction.extremes"],
+    "ops.factories.random": ["ops.factories.fills"],
     "ops.gathers": ["ops.indexing.gathers"],
     "ops.generator": ["ops.factories.generator"],
     "ops.indices": ["ops.indexing.checks"],
@@ -31,7 +32,7 @@ MOVED = {
     "ops.masks": ["ops.indexing.masks"],
     "ops.moments": ["ops.reduction.moments"],
     "ops.products": ["ops.linear_algebra.products"],
-    "ops.random": ["ops.factories.random"],
+    "ops.random": ["ops.factories.random", "ops.factories.fills"],
     "ops.ranges": ["ops.factories.ranges"],
     "ops.rearrange": ["ops.shapes.rearrange"],
     "ops.reductions": ["ops.reduction.sums"],
@@ -65,9 +66,10 @@ def _removed(name: str) -> Callable[..., NoReturn]:
 
 def register_old_paths() -> None:
     for old, homes in MOVED.items():
-        stand_in = sys.modules[f"wgtensor.{old}"] = ModuleType(f"wgtensor.{old}")
+        names = vars(sys.modules.setdefault(f"wgtensor.{old}", ModuleType(f"wgtensor.{old}")))
         for home in homes:
-            contents = vars(import_module(f"wgtensor.{home}"))
-            vars(stand_in).update({k: v for k, v in contents.items() if not k.startswith("__")})
-    for module, names in REMOVED.items():
-        vars(sys.modules[f"wgtensor.{module}"]).update({name: _removed(name) for name in names})
+            for name, value in vars(import_module(f"wgtensor.{home}")).items():
+                if not name.startswith("__"):
+                    names.setdefault(name, value)
+    for module, gone in REMOVED.items():
+        vars(sys.modules[f"wgtensor.{module}"]).update({name: _removed(name) for name in gone})

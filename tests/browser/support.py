@@ -3,9 +3,10 @@ import numpy as np
 import wgtensor as wt
 
 _CALL = """async (inputs) => {
+    const text = (x) => (Object.is(x, -0) ? "-0" : String(x));
     const typed = inputs.map(([kind, values]) =>
         globalThis[kind].from(values, kind === "BigInt64Array" ? BigInt : Number));
-    return (await run(...typed)).map((array) => Array.from(array, String));
+    return (await run(...typed)).map((array) => Array.from(array, text));
 }"""
 _ARRAYS = {"int64": "BigInt64Array", "bool": "Uint8Array"}
 

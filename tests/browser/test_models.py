@@ -205,3 +205,21 @@ def test_state_of_which_a_call_uses_only_parts(page, tmp_path):
     run = exported(page, tmp_path, step, wt.ones(4))
     for x in wt.randn(3, 4):
         assert_matches(run(x), step(x))
+
+
+def test_float64_has_numpys_bits_and_complex_numbers_are_interleaved(page, tmp_path):
+    weight, total = wt.tensor(np.array([1 / 3 - 2j])), wt.zeros(1, dtype=wt.complex128)
+
+    def step(a, b, z):
+        return (a * b + a / b).sqrt(), total.add_(z * weight), z
+
+    a = np.array([1 / 3, 5e-324, 1e200, np.pi, -0.0, 1e-320])
+    b, z = np.array([0.7, 3, 1e-100, np.e, 2, 1e-310]), np.complex64([2 + 0.5j])
+    run = exported(page, tmp_path, step, a, b, z)
+    for calls in (1, 2):
+        roots, sums, same = (np.array(x, float) for x in run(a, b, z.view(np.float32)))
+        assert roots.tobytes() == np.sqrt(a * b + a / b).tobytes()
+        assert sums.view(complex) == calls * z * (1 / 3 - 2j + np.zeros(1))
+        assert same.tolist() == [2, 0.5]
+    with pytest.raises(Exception, match="needs 2 elements, not 1: .* two parts"):
+        run(a, b, z.real)

@@ -333,7 +333,7 @@ def batches_come_from_an_iterator(compile):
 
 @scenario([3, 12])
 def a_dataclasss_array_is_changed_in_place(compile):
-    batch, f = Batch(np.array([1.0, 2.0])), compile(lambda batch: wt.tensor(batch.x).sum())
+    batch, f = Batch(np.float32([1, 2])), compile(lambda batch: wt.tensor(batch.x).sum())
     first = f(batch).item()
     batch.x[0] = 10
     return [first, f(batch).item()]

@@ -11,6 +11,7 @@ import scipy.sparse
 import graphs
 import node_classification as demo
 import wgtensor as wt
+from tests.ops.compare import tensor32
 
 PLANETOID = Path(os.environ.get("PLANETOID_DIR", Path.home() / ".cache/wgtensor/planetoid"))
 
@@ -40,7 +41,7 @@ def test_one_seed_of_the_gcn_on_cora(capsys, tmp_path):
 def small_graph():
     rng = np.random.default_rng(0)
     labels = np.arange(24) % 3
-    features = np.eye(3)[labels].repeat(4, axis=1) * (rng.random((24, 12)) < 0.8)
+    features = np.eye(3, dtype="f4")[labels].repeat(4, axis=1) * (rng.random((24, 12)) < 0.8)
     edges = graphs.undirected_with_loops(np.arange(21), np.arange(3, 24), 24)
     labels[-1] = graphs.NO_LABEL
     splits = np.split(np.arange(24), [9, 15])
@@ -68,7 +69,7 @@ def test_attention_equals_its_dense_formula(small_graph):
     scores = scores + (x * layer.source_scorer.numpy()).sum(-1)
     weights = np.exp(np.maximum(scores, 0.2 * scores)) * adjacency[..., None]
     expected = np.einsum("tsh,shw->thw", weights / weights.sum(1, keepdims=True), x)
-    result = layer(demo.DeviceGraph(small_graph), wt.tensor(x))
+    result = layer(demo.DeviceGraph(small_graph), tensor32(x))
     np.testing.assert_allclose(result, expected.reshape(24, 8), atol=1e-5)
 
 

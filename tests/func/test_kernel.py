@@ -5,7 +5,7 @@ import pytest
 
 import wgtensor as wt
 from tests.ops import layouts
-from tests.ops.compare import assert_equals, assert_matches, floats, leaf
+from tests.ops.compare import assert_equals, assert_matches, floats, leaf, tensor32
 
 GRID = np.arange(12.0).reshape(3, 4)
 
@@ -31,7 +31,7 @@ def mirror():
 @pytest.mark.parametrize("layout", layouts.LAYOUTS)
 def test_inputs_are_row_major_whatever_their_layout(axpy, layout):
     held = layout(GRID)
-    x = held.view(wt.tensor(held.base))
+    x = held.view(tensor32(held.base))
     out = axpy(x, y=floats(GRID), alpha=-2.0, out=((3, 4), wt.float32))
     assert_matches(out, GRID - 2 * held.view(held.base))
 

@@ -8,7 +8,7 @@ import pytest
 import wgtensor as wt
 from tests.ops.compare import assert_equals, floats, leaf, on_device, salvaged
 
-CUBE = np.arange(24.0).reshape(2, 3, 4)
+CUBE = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
 ROWS = np.array([[1.0, 2, 3], [4, 5, 6]])
 
 

@@ -96,7 +96,7 @@ def test_anywhere_in_an_upload_a_sort_and_a_write():
             assert x.tolist() in ([0, 0, 0, 0], [34, 33, 33, 0])
             assert wt.segment_sum(earlier, index, 4).tolist() == [68, 66, 66, 0]
 
-        return lambda: x.index_add_(0, index, wt.tensor(np.ones(100))), check
+        return lambda: x.index_add_(0, index, wt.tensor(np.ones(100, np.float32))), check
 
     interrupt_everywhere(make, stride=5)
 

@@ -151,7 +151,7 @@ SAMPLERS = {
     "negatives": lambda **given: wt.graph.negative_sampling(random_edges(50, 99), **given),
     "neighbours": lambda **given: wt.graph.sample_neighbors(stars(9, 9), [1, 2], [4], **given).n_id,
     "walks": lambda **given: wt.graph.random_walk(KITE, [0, 1, 2], 5, 2, 0.5, **given),
-    "fps": lambda **given: wt.graph.fps(np.arange(90.0), np.arange(90) // 30, 0.1, **given),
+    "fps": lambda **given: wt.graph.fps(wt.arange(90.0), np.arange(90) // 30, 0.1, **given),
 }
 
 

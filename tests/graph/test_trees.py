@@ -88,7 +88,7 @@ def test_batches_of_every_depth_in_interrupted_walks(dims, k, walks, monkeypatch
     monkeypatch.setattr(kd_tree, "STEPS", 30)
     batch_x = np.repeat([0, 2, 3, 4, 5, 6, 9, 2**31 - 2], [9, 8, 1, 257, 17, 9, 64, 33])
     batch_y = np.repeat([0, 1, 2, 3, 4, 5, 6, 9, 2**31 - 2], 6)
-    x, y = (RNG(0).integers(-4, 5, (len(each), dims)).astype(float) for each in (batch_x, batch_y))
+    x, y = (RNG(0).integers(-4, 5, (len(each), dims)).astype("f4") for each in (batch_x, batch_y))
     expected = in_batches(lambda x, y: nearest(x, y, k), x, y, batch_x, batch_y)
     assert_equal(wt.graph.knn(x, y, k, batch_x, batch_y), expected)
     assert 0 < walks[1] < walks[0]
@@ -96,7 +96,7 @@ def test_batches_of_every_depth_in_interrupted_walks(dims, k, walks, monkeypatch
 
 def test_cosine_takes_the_trees_unless_a_vector_is_zero(walks):
     angles = RNG(0).permutation(40) ** 2 / 600
-    x = np.stack([np.cos(angles), np.sin(angles)], 1) * RNG(1).uniform(1, 9, (40, 1))
+    x = np.float32(np.stack([np.cos(angles), np.sin(angles)], 1) * RNG(1).uniform(1, 9, (40, 1)))
     assert_equal(wt.graph.knn(x, x, 2, cosine=True), nearest(angles[:, None], angles[:, None], 2))
     assert wt.graph.knn([[1.0, 2], [0, 0]], [[2.0, 0]], 2, cosine=True)[1].tolist() == [0, 1]
     assert walks == [40]
@@ -116,7 +116,7 @@ def test_ten_times_the_points_measure_at_most_15_times_the_distances(name, walks
 def test_more_queries_and_more_points_than_one_binding_holds(walks, monkeypatch):
     small = SimpleNamespace(max_binding=4000)
     monkeypatch.setattr(kd_tree, "devices", SimpleNamespace(get=lambda: small))
-    x = RNG(0).integers(0, 64, (300, 3)).astype(float)
+    x = RNG(0).integers(0, 64, (300, 3)).astype(np.float32)
     for size in (240, 300):
         assert_equal(wt.graph.knn(x[:size], x, 5), nearest(x[:size], x, 5))
     assert walks == [100, 100, 100]

@@ -17,7 +17,7 @@ from tests.gpu.support import (
     summed_rows,
     whole_numbers,
 )
-from tests.ops.compare import salvaged
+from tests.ops.compare import salvaged, tensor32
 from wgtensor.gpu import device
 
 LIMIT = 2**15
@@ -79,7 +79,7 @@ def test_every_row_is_reached_and_bad_indices_are_still_reported():
 
 
 def both_layouts(data):
-    return wt.tensor(data), wt.tensor(data.T.copy()).T
+    return tensor32(data), tensor32(data.T.copy()).T
 
 
 @pytest.mark.kernel

@@ -14,7 +14,7 @@ from tests.gpu.support import (
     summed_rows,
     whole_numbers,
 )
-from tests.ops.compare import salvaged
+from tests.ops.compare import salvaged, tensor32
 from wgtensor.cells.base import wrap
 from wgtensor.gpu import device
 from wgtensor.kernels import tuning
@@ -34,7 +34,7 @@ def atomics_allowed():
 def test_twenty_colliding_scatters_give_one_set_of_bits(width):
     data = random_floats(20_000, width) * 10.0 ** random_ids(6, 20_000, 1)
     ids, seen = random_ids(7, 20_000), set()
-    x, reused = wt.tensor(data), wt.tensor(ids)
+    x, reused = tensor32(data), wt.tensor(ids)
     for run in range(20):
         with limits(cached_bytes=2**30 * (run % 3 > 0)):  # Varies what the buffers held before.
             index = reused if run % 2 else wt.tensor(ids)

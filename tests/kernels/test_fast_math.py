@@ -5,6 +5,7 @@ import pytest
 from numpy import inf, nan
 
 import wgtensor as wt
+from tests.ops.compare import tensor32
 
 pytestmark = pytest.mark.kernel
 
@@ -61,5 +62,5 @@ def test_softmax_of_fused_logits_that_a_mask_swamps(name):
 
 def test_truncated_quotients_of_whole_numbers_are_exact():
     a, b = np.meshgrid(np.arange(-300.0, 300), [-49.0, -7, 3, 41, 47, 55])
-    found = wt.div(wt.tensor(a).float(), wt.tensor(b).float(), rounding_mode="trunc")
+    found = wt.div(tensor32(a), tensor32(b), rounding_mode="trunc")
     np.testing.assert_array_equal(found.numpy(), np.trunc(a / b))

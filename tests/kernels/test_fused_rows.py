@@ -7,6 +7,7 @@ from scipy import special
 import wgtensor as wt
 import wgtensor.nn.functional as F
 from tests.gpu.support import assert_close, random_floats, random_ids
+from tests.ops.compare import tensor32
 from wgtensor.kernels import rows, tuning
 
 pytestmark = pytest.mark.kernel
@@ -20,7 +21,7 @@ def lengths():
 
 
 def leaves(*arrays):
-    return [wt.tensor(array, requires_grad=True) for array in arrays]
+    return [tensor32(array, requires_grad=True) for array in arrays]
 
 
 def normalized(x, weight, bias, upstream, axes, centres=True, eps=1e-2):

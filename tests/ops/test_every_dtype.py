@@ -63,7 +63,7 @@ def test_host_data_keeps_its_width(dtype):
     assert wt.tensor(array).dtype is wt.from_numpy(array).dtype is dtype
     assert wt.tensor(array).tolist() == [1, 2, 3]
     assert wt.tensor([1, 2, 3], dtype).numpy().dtype == array.dtype
-    assert wt.tensor(np.zeros(1)).dtype is wt.float32
+    assert wt.tensor(np.zeros(1)).dtype is wt.float64
 
 
 @pytest.mark.parametrize("dtype", [*NARROW, wt.int32, wt.int64], ids=str)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import wgtensor as wt
-from tests.ops.compare import assert_equals, assert_matches, bits, floats, leaf
+from tests.ops.compare import assert_equals, assert_matches, bits, floats, leaf, tensor32
 
 GRID = np.arange(24).reshape(2, 3, 4) - 5
 
@@ -41,9 +41,10 @@ FORMS = {
 @each_constructor
 @pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
 def test_every_numpy_form(make, form):
-    for dtype in (np.float32, np.float64, np.int32, np.int64, np.bool_):
-        array = form(GRID.astype(dtype))
-        assert_matches(getattr(wt, make)(array), array, tolerance=0)
+    for dtype in ("f4", "f8", "c8", "c16", "i4", "i8", "?"):
+        array = form((GRID * (1 - 2j) if dtype[0] == "c" else GRID).astype(dtype))
+        found = getattr(wt, make)(array).numpy()
+        np.testing.assert_array_equal(found, array.astype(dtype), strict=True)
 
 
 @each_constructor
@@ -55,8 +56,8 @@ def test_memory_mapped_array(make, tmp_path):
 @pytest.mark.parametrize(
     ("given", "kept"),
     [
-        *[(each, each) for each in ("f2", "f4", "i1", "i2", "i4", "i8", "u1")],
-        *[("f8", "f4"), ("u2", "i4"), ("u4", "i8"), ("u8", "i8")],
+        *[(each, each) for each in ("f2", "f4", "f8", "c8", "c16", "i1", "i2", "i4", "i8", "u1")],
+        *[("g", "f8"), ("G", "c16"), ("u2", "i4"), ("u4", "i8"), ("u8", "i8")],
     ],
 )
 def test_host_dtypes_are_kept_or_become_the_nearest_there_is(given, kept):
@@ -119,7 +120,7 @@ def test_integer_operand_outside_the_dtype_is_refused(dtype):
     assert_equals(floats([0]) + 2**31, [2**31])
 
 
-@pytest.mark.parametrize("values", [[1j], ["one"], None, np.array([{}])], ids=repr)
+@pytest.mark.parametrize("values", [["one"], None, np.array([{}])], ids=repr)
 def test_other_host_types_are_refused(values):
     with pytest.raises(TypeError):
         wt.tensor(values)
@@ -134,7 +135,7 @@ def test_ragged_list_and_rank_nine_are_refused():
 
 def test_asking_for_another_dtype_names_those_there_are():
     x = wt.ones(1)
-    for ask in (lambda: wt.tensor([1], dtype=wt.float64), lambda: x.to(np.uint16), x.double):
+    for ask in (lambda: wt.tensor([1], dtype=np.uint64), lambda: x.to(np.uint16)):
         with pytest.raises(TypeError) as raised:
             ask()
         assert all(name in str(raised.value) for name in ("float32", "int32", "bool"))
@@ -199,11 +200,11 @@ def test_len_and_iteration():
 
 def test_lists_and_arrays_work_as_operands_on_either_side():
     x = floats([1, 2, 3])
-    for other in ([10, 20, 30], np.array([10.0, 20.0, 30.0])):
+    for other in ([10, 20, 30], np.float32([10, 20, 30])):
         assert_equals(x + other, [11, 22, 33])
         assert_equals(other - x, [9, 18, 27])
     assert_equals(np.float64(2) * x, [2, 4, 6])
-    assert_equals(np.ones((1, 3)) @ x, [6])
+    assert_equals(np.ones((1, 3), np.float32) @ x, [6])
     assert_equals(x[np.int64(1)], 2)
     assert_equals(x[[True, False, True]], [1, 3])
     assert_equals(x[np.array([2, 0], np.uint16)], [3, 1])
@@ -230,7 +231,7 @@ def test_repr_shows_values_and_what_is_not_the_default():
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
 def test_pickle_and_deepcopy(duplicate):
     for array in (GRID, GRID / 2, GRID > 0, np.array(2.5), np.zeros((0, 3))):
-        original = wt.tensor(array)[..., None]
+        original = tensor32(array)[..., None]
         twin = duplicate(original)
         original.zero_()
         assert_matches(twin, array[..., None], tolerance=0)

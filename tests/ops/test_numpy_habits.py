@@ -91,7 +91,24 @@ def test_the_spread_of_large_integers_keeps_their_differences(dtype):
     data = np.array([1_700_000_000 + np.array([1, 2, 4]), [*ends, 0], [-5, 0, 2]], dtype)
     for function in (np.std, np.var):
         found = function(wt.tensor(data), axis=1).numpy()
-        np.testing.assert_allclose(found, function(data, axis=1), rtol=1e-5)
+        np.testing.assert_allclose(found, function(data, axis=1), rtol=1e-14)
+
+
+@pytest.mark.parametrize("function", [np.mean, np.std, np.var])
+def test_averages_have_numpys_dtype(function):
+    for data in (np.array([2**40 + 1, 2**40 + 3, 2**40 + 8]), np.array([1, 2, 2]) / 3):
+        found = function(wt.tensor(data))
+        assert found.dtype is wt.float64 and found.item() == pytest.approx(function(data), 1e-14)
+    assert function(wt.tensor(DATA), dtype=float).dtype is wt.float64
+
+
+def test_complex_numbers_are_reduced_on_the_device_and_ordered_in_numpy():
+    data = np.complex64([1 + 2j, 1 + 3j, -4j])
+    for function in (np.sum, np.mean, np.var, np.cumsum, np.max, np.argmin):
+        found, expected = function(wt.tensor(data)), function(data)
+        assert wt.is_tensor(found) == (function not in (np.max, np.argmin))
+        assert found.dtype == expected.dtype
+        np.testing.assert_allclose(found, expected, rtol=1e-6)
 
 
 def test_reductions_have_gradients_and_map():

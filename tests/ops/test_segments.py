@@ -183,7 +183,7 @@ def test_argmax_and_argmin_give_the_first_row_of_a_tie():
     ids = np.random.default_rng(0).integers(0, 5, 3000)
     array = np.random.default_rng(1).integers(0, 3, (3000, 2))
     for name, pick in (("argmax", np.argmax), ("argmin", np.argmin)):
-        for values in (array, array.astype(np.int32), array.astype(float)):
+        for values in (array, array.astype(np.int32), array.astype(np.float32)):
             expected = segments.position(pick)(values, ids)
             assert_matches(segment_op(name)(wt.tensor(values), ids), expected)
 

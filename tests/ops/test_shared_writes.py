@@ -21,7 +21,7 @@ def test_an_operator_in_place_changes_a_numpy_view(write):
 
 
 def test_numpy_leaves_other_operators_to_the_tensor_and_never_writes_to_one():
-    x, array = leaf([1, 2]), np.array([4.0, 2.0])
+    x, array = leaf([1, 2]), np.float32([4, 2])
     ((array - x).sum() + (np.float32(3) * x).sum() + array @ x).backward()
     assert_equals(x.grad, [6, 4])
     assert_equals(array > x, [True, False])

@@ -19,10 +19,11 @@ WITHOUT_A_ROW = {
     "ops/test_random_dtypes.py": "cauchy_ geometric_ log_normal_",
     "ops/test_host_data.py": """
         tensor as_tensor from_numpy new_tensor empty empty_like new_empty numpy item tolist cpu to
-        device dtype double shape Size size ndim dim numel nelement broadcast_shapes is_tensor
+        device dtype shape Size size ndim dim numel nelement broadcast_shapes is_tensor
         is_floating_point equal allclose FloatTensor LongTensor cuda type element_size finfo iinfo
         get_default_dtype e inf nan pi
     """,
+    "ops/test_wide_host_data.py": "double cfloat cdouble",
     "ops/test_every_dtype.py": "half bfloat16 byte char short",
     "optim/test_sparse.py": "is_sparse to_dense coalesce indices values",
     "ops/test_einsum.py": "einsum",

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import wgtensor as wt
-from tests.ops.compare import assert_equals, leaf
+from tests.ops.compare import assert_equals, leaf, tensor32
 from tests.ops.layouts import swap
 
 SHAPE = (2, 3, 4)
@@ -133,7 +133,7 @@ def start():
 @settings(max_examples=200)
 @given(programs)
 def test_every_view_sees_every_write(program):
-    for tensor, array in zip(run(program, wt.tensor(start())), run(program, start()), strict=True):
+    for tensor, array in zip(run(program, tensor32(start())), run(program, start()), strict=True):
         assert_equals(tensor, array)
 
 
@@ -153,7 +153,7 @@ def test_gradient(program):
     expected = np.reshape([loss(start() + step) for step in steps], SHAPE) - loss(start())
     x = leaf(start())
     pairs = zip(run(program, x.clone()), run(program, start()))
-    sum((tensor * loss_weights(array)).sum() for tensor, array in pairs).backward()
+    sum((tensor * tensor32(loss_weights(array))).sum() for tensor, array in pairs).backward()
     assert_equals(x.grad, expected)
 
 
@@ -161,7 +161,7 @@ def test_gradient(program):
 @given(programs, st.integers(0, 3))
 def test_under_vmap(program, axis):
     entries = [start(), 100 - start()]
-    batch = wt.tensor(np.stack(entries, axis))
+    batch = tensor32(np.stack(entries, axis))
     made = wt.vmap(lambda x: tuple(run(program, x.clone())), axis)(batch)
     for tensor, *arrays in zip(made, *(run(program, entry) for entry in entries), strict=True):
         assert_equals(tensor, np.stack(arrays))

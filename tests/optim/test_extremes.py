@@ -6,6 +6,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import wgtensor as wt
+from tests.ops.compare import tensor32
 from wgtensor import optim
 
 pytestmark = pytest.mark.kernel
@@ -30,7 +31,7 @@ def moves(kind, gradients, **options):
     weight = wt.zeros(gradients.shape[1:])
     optimizer = kind([weight], lr=1.0, **options)
     for gradient in gradients:
-        weight.zero_().grad = wt.tensor(gradient)
+        weight.zero_().grad = tensor32(gradient)
         optimizer.step()
         yield -weight.numpy()
 
@@ -75,7 +76,7 @@ def test_a_gradient_whose_square_alone_overflows(wrap):
     optimizer = optim.Adam([weight], lr=0.1)
     step = wrap(lambda g: optimizer.step(grads=wt.autograd.gradients(weight * g)))
     for gradient in (3e19, 1.0, 1.0):
-        step(wt.tensor(gradient))
+        step(tensor32(gradient))
     assert weight.item() == pytest.approx(0.7812, abs=1e-4)
 
 

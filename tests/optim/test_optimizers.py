@@ -157,7 +157,7 @@ def test_an_inner_loop_of_steps_runs_under_vmap():
             optimizer.step(grads=store)
         return weight
 
-    targets = wt.tensor(GRADIENTS)
+    targets = tensor32(GRADIENTS)
     np.testing.assert_allclose(wt.vmap(adapt)(targets), [adapt(t) for t in targets], atol=1e-6)
 
 

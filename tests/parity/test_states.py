@@ -85,7 +85,7 @@ def test_tensors_of_any_type_and_layout_are_copied(convert):
     ("bias", "message"),
     [
         (torch.empty(1, device="meta"), "'bias' is on PyTorch's meta device"),
-        (torch.ones(1, dtype=torch.complex64), "'bias' has the dtype torch.complex64"),
+        (torch.ones(1, dtype=torch.complex64), "'bias' is complex64 in the state but real"),
         (torch.tensor([2**63], dtype=torch.uint64), "'bias' holds integers beyond int64"),
     ],
 )
@@ -95,6 +95,15 @@ def test_a_refused_tensor_changes_nothing(bias, message):
     with pytest.raises((ValueError, TypeError, OverflowError), match=message):
         layer.load_state_dict({"weight": torch.ones(1, 1), "bias": bias})
     assert repr(layer.state_dict()) == before
+
+
+def test_float64_and_complex_tensors_keep_every_bit(carry):
+    z = torch.tensor([1 / 3 + 2j / 7], dtype=torch.complex128)
+    for source in (z, z.conj(), z.cfloat(), z.real, z.conj().imag):
+        module = wt.nn.Module()
+        module.register_buffer("x", wt.zeros(1, dtype=wt.complex128))
+        module.load_state_dict(carry({"x": source}))
+        assert module.x.tolist() == source.tolist()
 
 
 def test_extra_state_and_a_scalar_saved_with_one_dim(carry):

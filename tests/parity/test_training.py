@@ -151,7 +151,9 @@ def test_modules_have_pytorchs_names_and_repr():
     assert repr(perceptron(wt)) == repr(perceptron(torch))
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16", "float64", "int64", "bool"])
+@pytest.mark.parametrize(
+    "dtype", ["float32", "float16", "bfloat16", "float64", "cfloat", "int64", "bool"]
+)
 def test_flat_files_pass_both_ways(dtype, tmp_path):
     dtype, path = getattr(torch, dtype), tmp_path / "weights.safetensors"
     torch.manual_seed(0)
@@ -162,7 +164,7 @@ def test_flat_files_pass_both_ways(dtype, tmp_path):
     returned = safetensors.torch.load_file(path)
     assert returned.keys() == theirs.keys()
     for name, tensor in theirs.items():
-        assert torch.equal(returned[name].to(dtype), tensor)
+        assert torch.equal(returned[name], tensor) and returned[name].dtype == dtype
 
 
 def test_pytorch_loads_a_models_weights(tmp_path):

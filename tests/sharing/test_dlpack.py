@@ -5,7 +5,7 @@ import wgtensor as wt
 
 
 @pytest.mark.parametrize(
-    "dtype", ["float32", "float16", "int64", "int32", "int16", "int8", "uint8", "bool"]
+    "dtype", ["f2", "f4", "f8", "c8", "c16", "i8", "i4", "i2", "i1", "u1", "bool"]
 )
 def test_numpy_both_ways(dtype):
     array = np.arange(12).reshape(3, 4).astype(dtype)
@@ -33,7 +33,6 @@ def test_a_capsule_of_bfloat16_serves_once():
 def test_refusals():
     for attempt, kind, message in [
         (lambda: wt.from_dlpack([1.0]), TypeError, "list does not support DLPack"),
-        (lambda: wt.from_dlpack(np.ones(1, np.complex64)), TypeError, "complex"),
         (lambda: wt.ones(1).__dlpack__(copy=False), BufferError, "cop"),
         (lambda: wt.ones(1).__dlpack__(dl_device=(2, 0)), BufferError, "host"),
     ]:

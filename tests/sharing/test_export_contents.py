@@ -273,3 +273,21 @@ def test_a_saved_or_pickled_view_has_only_its_own_elements(tmp_path):
     wt.save({"view": view}, tmp_path / "view.safetensors")
     (tmp_path / "view.pickle").write_bytes(pickle.dumps(view))
     assert np.array_equal(TRAIN[found_in(tmp_path, TRAIN)], TRAIN[:2, 1:].ravel())
+
+
+def test_complex_state_ships_only_if_it_is_one_number(tmp_path):
+    field, weight = wt.full((2,), 1j, dtype=wt.complex128), wt.tensor([1 / 3], wt.float64)
+
+    def step(x):
+        return field.mul_(x * weight)
+
+    wt.export(step, wt.ones(2, dtype=wt.float64), tmp_path)
+    loaded = wt.load(tmp_path / "model.safetensors")
+    assert {name: x.tolist() for name, x in loaded.items()} == {
+        "field": [1j, 1j],
+        "weight": [1 / 3],
+    }
+    assert "Float64Array<ArrayBuffer>, // complex128" in (tmp_path / "model.d.ts").read_text()
+    field[1] = 2j
+    with pytest.raises(RuntimeError, match="field may hold data"):
+        wt.export(step, wt.ones(2, dtype=wt.float64), tmp_path)

@@ -25,6 +25,14 @@ def test_views_go_there_and_back_with_no_read(dtype):
         assert wt.equal(back, view)
 
 
+@pytest.mark.parametrize("dtype", ["float64", "complex64", "complex128"])
+def test_wide_elements_lie_in_a_buffer_as_in_numpy(dtype):
+    array = (np.arange(1, 4) / (3 - 7j if "complex" in dtype else 3)).astype(dtype)
+    wt.copy_to_wgpu(wt.tensor(array), buffer := new_buffer(), offset=4)
+    assert wt.wgpu_device().queue.read_buffer(buffer, 4, array.nbytes) == array.tobytes()
+    assert wt.from_wgpu(buffer, (3,), array.dtype, offset=4).tolist() == array.tolist()
+
+
 def test_copies_keep_their_place_among_the_callers_commands():
     buffer, queue = new_buffer(8), wt.wgpu_device().queue
     queue.write_buffer(buffer, 0, np.float32([1, 2]))

@@ -51,6 +51,35 @@ def test_dtype_check():
     assert_close(wt.ones(2), [1, 1], check_dtype=False)
 
 
+@pytest.mark.parametrize(("number", "dtype"), [(1.0, wt.float64), (1j, wt.complex128)], ids=str)
+def test_double_precision_has_tight_tolerances(number, dtype):
+    x = wt.tensor([0, 1000 * number], dtype)
+    for form in (list, np.array, lambda values: wt.tensor(values, dtype)):
+        assert_close(x, form([9e-8 * number, 1000.00009 * number]))
+        with pytest.raises(AssertionError, match=r"2 of 2 .*rtol=1e-07, atol=1e-07"):
+            assert_close(x, form([2e-7 * number, 1000.0002 * number]))
+
+
+@pytest.mark.parametrize("number", [1.0, 1j])
+def test_a_reference_on_the_host_may_be_wider_but_a_tensor_may_not(number):
+    x, reference = wt.tensor([number]), np.array([1.000005 * number])
+    for actual in (x, x.numpy(), x.tolist()):
+        assert_close(actual, reference)
+        assert_close(reference, actual)
+    for actual in (x, x.numpy()):
+        with pytest.raises(AssertionError, match="the dtype is"):
+            assert_close(actual, wt.tensor(reference))
+
+
+def test_complex_numbers():
+    with pytest.raises(AssertionError, match=r"\(1\+2j\), expected \(1-2j\)"):
+        assert_close(wt.tensor(1 + 2j), 1 - 2j)
+    with pytest.raises(AssertionError, match="complex64, expected float64"):
+        assert_close(wt.tensor([1 + 0j]), np.ones(1))
+    with pytest.raises(AssertionError, match="differ"):
+        assert_close(wt.ones(1), [1 + 1j], check_dtype=False)
+
+
 def test_containers():
     actual = {"weights": [wt.ones(2, requires_grad=True), wt.zeros(())], "step": 3}
     assert_close(actual, {"step": 3, "weights": (np.ones(2), 0.0)})

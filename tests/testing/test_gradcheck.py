@@ -45,6 +45,35 @@ def test_wrong_gradient_fails_and_names_the_input(wrong):
     assert gradcheck(product, pair(), raise_exception=False) is False
 
 
+def test_float64_finds_an_error_that_float32_cannot():
+    product = product_with(lambda g, a, b: (g * b, g * a * 1.003))
+    doubles = [x.detach().double().requires_grad_() for x in pair()]
+    assert gradcheck(product, pair()) and gradcheck(wt.mul, doubles)
+    assert not gradcheck(product, doubles, raise_exception=False)
+    assert gradcheck(product, doubles, rtol=1e-2)
+
+
+def test_the_step_is_small_only_if_the_outputs_are_float64_too():
+    x = wt.tensor([1e-4, 0.7], wt.float64, requires_grad=True)
+    assert gradcheck(wt.relu, x)
+    assert gradcheck(lambda x: x.float() * 1.1, x)
+
+
+@pytest.mark.parametrize("dtype", [wt.complex64, wt.complex128], ids=str)
+def test_complex_gradients_must_be_conjugated(dtype):
+    inputs = [wt.tensor(x, dtype, requires_grad=True) for x in ([0.5 + 1j, -2j], [3 - 1j, 1])]
+    assert gradcheck(product_with(lambda g, a, b: (g * b.conj(), g * a.conj())), inputs)
+    for wrong in (lambda g, a: g * a, lambda g, a: (g * a).conj()):
+        product = product_with(lambda g, a, b, wrong=wrong: (g * b.conj(), wrong(g, a)))
+        with pytest.raises(AssertionError, match="output 0 by input 1"):
+            gradcheck(product, inputs)
+
+
+def test_from_real_to_complex_and_back():
+    assert gradcheck(lambda x: x * (1 + 2j), leaf(0.5))
+    assert gradcheck(wt.abs, wt.tensor(3 - 4j, requires_grad=True))
+
+
 def test_detached_output_fails():
     with pytest.raises(AssertionError, match="output 1 by input 0"):
         gradcheck(lambda x: (x * 2, x.detach()), leaf([1]))
@@ -80,7 +109,7 @@ def test_second_derivatives_by_checking_a_gradient():
 def test_a_check_of_nothing_is_refused():
     with pytest.raises(ValueError, match=r"gradcheck.*requires grad"):
         gradcheck(wt.exp, floats([1]))
-    with pytest.raises(ValueError, match="no float32"):
+    with pytest.raises(ValueError, match="no floating"):
         gradcheck(wt.argmax, leaf([1]))
     with pytest.raises(ValueError, match="eps"):
         gradcheck(wt.exp, leaf([1]), eps=0)

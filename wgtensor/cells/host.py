@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import functools
+from collections import deque
+from itertools import chain
 from typing import Any, cast
 
 import numpy as np
 import numpy.typing as npt
 
-from wgtensor.cells.base import require_rank
+from wgtensor.cells.base import TensorBase, require_rank
 from wgtensor.core.export import refuse_export
 from wgtensor.core.value import Value, computed
 from wgtensor.dtypes import (
@@ -61,12 +63,15 @@ def from_host(data: object, dtype: DType | None = None, as_index: bool = False) 
     kind = array.dtype.kind
     if kind in "fO" and not isinstance(data, np.ndarray) and _holds_huge_ints(data, array):
         array, own = np.asarray(data, object), int64
+    elif kind == "O" and array is not data and all(isinstance(x, NUMBERS) for x in array.flat):
+        # Floats beside an int that passes 64 bits, as in `[0.5, 10**23]`.
+        kind = "c" if any(isinstance(x, complex) for x in array.flat) else "f"
+        array = array.astype(complex if kind == "c" else float)
+        own = dtype_for(data, array)
     elif kind == "O":
         raise error(TypeError, f"expected a tensor, numbers or an array, not {type(data).__name__}")
     else:
-        own = host_dtype(array.dtype)
-    if own.is_wide and _holds_python_numbers(data):
-        own = complex64 if own.is_complex else float32
+        own = dtype_for(data, array)
     if kind == "c" and dtype is not None and not dtype.is_complex and dtype.kind != BOOLEAN:
         raise error(TypeError, f"complex data does not fit {dtype.name}")
     if dtype is None:
@@ -85,11 +90,33 @@ def from_host(data: object, dtype: DType | None = None, as_index: bool = False) 
         return upload(array.astype(dtype.numpy, copy=False), dtype)
 
 
-def _holds_python_numbers(data: object) -> bool:
-    """They have no width of their own, unlike NumPy's. The first element speaks for all."""
-    while isinstance(data, (list, tuple)) and data:
-        data = data[0]
-    return not hasattr(data, "dtype") and isinstance(data, (list, tuple, *NUMBERS))
+def dtype_for(data: object, array: npt.NDArray[Any]) -> DType:
+    """The dtype that `data` gets, of which NumPy made `array`.
+
+    NumPy takes Python's floats for doubles, and a mix of float32 and int32 too. PyTorch does not.
+    """
+    own = host_dtype(array.dtype)
+    if own.real is float64 and data is not array and not _holds_doubles(data):
+        return complex64 if own.is_complex else float32
+    return own
+
+
+def _holds_doubles(data: Any) -> bool:
+    """Whether anything in it is typed as float64 or complex128."""
+    items = [data]
+    while (types := set(map(type, items))) and types <= {list, tuple}:
+        items = list(chain.from_iterable(items))  # No Python runs for each element.
+    return not types <= {bool, *NUMBERS} and any(map(_is_double, items))
+
+
+def _is_double(item: Any) -> bool:
+    if isinstance(item, TensorBase):
+        return item._dtype.real is float64
+    if isinstance(item, NUMBERS) and not isinstance(item, np.generic):
+        return False
+    if isinstance(item, (list, tuple, deque)):
+        return _holds_doubles(list(item))
+    return host_dtype(np.asarray(item).dtype).real is float64
 
 
 def _require_within(array: npt.NDArray[Any], dtype: DType, as_index: bool) -> None:

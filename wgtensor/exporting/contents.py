@@ -107,8 +107,8 @@ def _shown(state: Node, variables: Sequence[Variable]) -> Mask:
 
 def _is_a_starting_value(values: npt.NDArray[Any]) -> bool:
     """One number throughout, as 0 or -inf. But a single element could be a total of anything."""
-    bits = values.view(f"u{values.itemsize}")
-    return bool((bits == bits[:1]).all() and (values.size != 1 or float(values[0]) in (0, 1)))
+    bits = values[:, None].view(np.uint8)
+    return bool((bits == bits[:1]).all() and (values.size != 1 or values.item() in (0, 1)))
 
 
 def _masked(data: npt.NDArray[Any], mask: Mask) -> npt.NDArray[Any]:

@@ -206,4 +206,5 @@ class _Layout:
 
 
 def _spec(value: Typed) -> Json:
-    return {"dtype": value.dtype.name, "shape": list(value.shape), "length": prod(value.shape)}
+    length = prod(value.shape) * (2 if value.dtype.is_complex else 1)
+    return {"dtype": value.dtype.name, "shape": list(value.shape), "length": length}

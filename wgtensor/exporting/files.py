@@ -14,6 +14,9 @@ from wgtensor.serialization import files
 
 _PLACE_FOR_PLAN = "/** @type {Plan} */ (/** @type {unknown} */ (null))"
 _ARRAYS = {
+    "complex128": "Float64Array",
+    "complex64": "Float32Array",
+    "float64": "Float64Array",
     "float32": "Float32Array",
     "float16": "Uint16Array",
     "bfloat16": "Uint16Array",

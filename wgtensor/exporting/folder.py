@@ -40,6 +40,7 @@ def _is_our_types(path: Path) -> bool:
 def _is_our_weights(path: Path) -> bool:
     with suppress(ValueError):
         found = files.metadata_of(path)
+        found.pop(files.PAIRS_KEY, None)
         return found.keys() == {"format", "mark"} and bool(re.fullmatch(_MARK, str(found["mark"])))
     return False
 

@@ -1,15 +1,15 @@
 // Runs a function that wgtensor exported. model.js is this file with the plan at its end filled in.
 
 /**
- * @typedef {Float32Array | BigInt64Array | Int32Array | Int16Array | Int8Array | Uint16Array
- *   | Uint8Array} TypedArray
+ * @typedef {Float64Array | Float32Array | BigInt64Array | Int32Array | Int16Array | Int8Array
+ *   | Uint16Array | Uint8Array} TypedArray
  * @typedef {keyof typeof ARRAYS} DType
  *
  * @typedef {object} Slot A tensor, in row-major order from the start of a buffer.
  * @property {number} buffer
  * @property {DType} dtype
  * @property {number[]} shape
- * @property {number} length
+ * @property {number} length That of its typed array.
  *
  * @typedef {Slot & {name: string, next?: number}} Weight `next` holds its value after a call.
  *
@@ -31,8 +31,11 @@
  * @property {string} mark The weights' file has the same one.
  */
 
-// Halves travel as their bits.
+// Halves travel as their bits, and a complex number as its real part and then its imaginary part.
 const ARRAYS = {
+  complex128: Float64Array,
+  complex64: Float32Array,
+  float64: Float64Array,
   float32: Float32Array,
   float16: Uint16Array,
   bfloat16: Uint16Array,
@@ -382,7 +385,8 @@ function compile(device, { writable, code }) {
  * @returns {Uint8Array | GPUBuffer}
  */
 function checkedInput(given, slot, label) {
-  const shape = `its shape is [${slot.shape.join(", ")}]`;
+  const parts = slot.dtype.startsWith("complex") ? ", and each number has two parts" : "";
+  const shape = `its shape is [${slot.shape.join(", ")}]${parts}`;
   if (given instanceof GPUBuffer) {
     if (!(given.usage & GPUBufferUsage.COPY_SRC)) {
       throw new TypeError(`${label} is a buffer without the usage COPY_SRC`);

@@ -37,7 +37,7 @@ from wgtensor.primitives.views import Strided
 from wgtensor.tensor import Tensor
 from wgtensor.transforms.history import detached
 
-_FIXED = (bool, int, float, str, type(None), DType, np.generic)
+_FIXED = (bool, int, float, complex, str, type(None), DType, np.generic)
 LIBRARIES = ("wgtensor", "numpy", "torch", "contextlib")
 
 

@@ -11,7 +11,7 @@ import functools
 import inspect
 from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import suppress
-from numbers import Real
+from numbers import Complex
 from operator import length_hint
 from typing import Any, NamedTuple
 
@@ -68,7 +68,7 @@ def _model_state(value: Any) -> Iterator[Any]:
 def counters(function: Callable[..., Any]) -> dict[str, object]:
     """The plain numbers, and what can be seen of how far each iterator has got."""
     found = list(reachable(function))
-    numbers = {name: x for name, x in found if isinstance(x, Real) and x == x}
+    numbers = {name: x for name, x in found if isinstance(x, Complex) and x == x}
     return numbers | {
         name: (repr(x), length_hint(x)) for name, x in found if isinstance(x, Iterator)
     }

@@ -99,6 +99,11 @@ def load_into(
         for name, source in sources.items()
         if source.shape != targets[name].shape
     ]
+    problems += [
+        f"{name!r} is {source.dtype.name} in the state but real in the module"
+        for name, source in sources.items()
+        if source.dtype.is_complex and not targets[name].dtype.is_complex
+    ]
     # Files from version 0.1.0 hold no extra state, so its absence is only worth a warning.
     lacking = [name for name in keys.missing_keys if not _is_extra(name)]
     if strict and lacking:

@@ -353,6 +353,10 @@ class ConversionMethods(GradientMethods):
         return builtins.float(self.item())
 
     @named
+    def __complex__(self) -> builtins.complex:
+        return builtins.complex(self.item())
+
+    @named
     def __index__(self) -> builtins.int:
         if self._dtype.is_floating_point or prod(self._shape) != 1:
             raise error(TypeError, "only an integer tensor of one element can stand for an int")

@@ -21,7 +21,7 @@ def get_default_dtype() -> DType:
 
 
 class finfo:
-    """The limits of a float dtype, as Python numbers.
+    """The limits of a float dtype, or of a complex one's parts, as Python numbers.
 
     >>> wt.finfo(wt.float32).eps == 2**-23, wt.finfo(wt.float16).max
     (True, 65504.0)
@@ -37,7 +37,7 @@ class finfo:
     def __init__(self, dtype: DType = float32) -> None:
         import ml_dtypes  # It is slow to import.
 
-        if not (dtype := as_dtype(dtype)).is_floating_point:
+        if not (dtype := as_dtype(dtype).real).is_floating_point:
             raise error(TypeError, f"needs a float dtype, not {dtype}")
         limits = ml_dtypes.finfo(dtype.numpy)  # type: ignore[no-untyped-call]
         self.dtype, self.bits = dtype.name, limits.bits

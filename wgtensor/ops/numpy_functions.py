@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from wgtensor.cells.base import TensorBase
-from wgtensor.dtypes import DTYPES, int32, int64, uint8
+from wgtensor.dtypes import DTYPES, DType, float64, int32, int64, uint8
 from wgtensor.errors import named_as
 from wgtensor.ops.ufuncs import read
 
@@ -23,6 +23,7 @@ Function = Callable[..., Any]
 
 _WRITERS = {np.copyto, np.put, np.put_along_axis, np.putmask, np.place, np.fill_diagonal}
 _AVERAGES = "mean", "std", "var"
+_ORDERED = "amax", "amin", "argmax", "argmin"
 _ANY_ARRAY = np.empty(0)
 _signature = functools.cache(inspect.signature)
 
@@ -39,7 +40,7 @@ def _reduce(
     if name in _AVERAGES:
         if name != "mean" and x.dtype in (int32, int64) and x.numel():
             x = _centred(x.long(), axes)
-        floats = x.to(dtype or x.dtype) if dtype or x.is_floating_point() else x.float()
+        floats = x.to(dtype or (x.dtype if x.dtype.is_inexact else float64))
         return getattr(floats, name)(axes, keepdim=bool(keepdims), **options)
     if name in ("any", "all") and x.dtype is uint8:  # PyTorch would keep that dtype.
         x = x.bool()
@@ -47,7 +48,7 @@ def _reduce(
 
 
 def _centred(x: Any, axes: tuple[int, ...]) -> Any:
-    """Less the middle of its range. As float32, large integers would lose their differences."""
+    """Less the middle of its range. As floats, large integers would lose their differences."""
     lowest, highest = x.amin(axes, True), x.amax(axes, True)
     return x - ((lowest >> 1) + (highest >> 1) + (highest & 1))  # This cannot overflow.
 
@@ -92,6 +93,15 @@ _ON_DEVICE = {
 }
 
 
+def _has_numpys_meaning(name: str, x: Any, dtype: DType) -> bool:
+    """NumPy also orders complex numbers, and can round an average to integers."""
+    if name in _ORDERED:
+        return not x.dtype.is_complex
+    if name in _AVERAGES:
+        return dtype.is_floating_point or (dtype.is_complex and name == "mean")
+    return True
+
+
 def _written(function: Function, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
     """The argument that the call changes, other than `out`."""
     if function is np.nan_to_num:
@@ -119,7 +129,7 @@ def array_function(
         x = given.pop("a")
         options = {key: y for key, y in given.items() if y is not signature.parameters[key].default}
         dtype = DTYPES.get(np.dtype(options.get("dtype", "f4")).name)
-        if options.keys() <= known and dtype and (dtype.is_floating_point or name not in _AVERAGES):
+        if options.keys() <= known and dtype and _has_numpys_meaning(name, x, dtype):
             options |= {"dtype": dtype} if "dtype" in options else {}
             return call(name, x, **options)
     if isinstance(_written(function, args, kwargs), TensorBase):

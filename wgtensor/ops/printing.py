@@ -11,7 +11,7 @@ import numpy.typing as npt
 from wgtensor.cells.gradients import GradientMethods
 from wgtensor.cells.host import to_host
 from wgtensor.core.value import Value
-from wgtensor.dtypes import bool_, float32, int64
+from wgtensor.dtypes import bool_, complex64, float32, int64
 from wgtensor.errors import named
 from wgtensor.primitives.views import concatenate, narrow
 from wgtensor.transforms.batching import Batched
@@ -20,6 +20,7 @@ from wgtensor.transforms.history import detached
 REPR_EDGE = 3
 REPR_THRESHOLD = 1000
 NUMPY_DEFAULTS = 8, "maxprec"  # They show 8 decimals, which cuts digits off a small number.
+DEFAULT_DTYPES = bool_, int64, float32, complex64  # What the printed numbers would become.
 HALF_DIGITS = 5  # Enough to tell any two apart.
 
 
@@ -41,7 +42,7 @@ class PrintingMethods(GradientMethods):
             parts = ["<mapped>"]
         if parts[0] in ("<mapped>", "[]") and self._shape != (0,):
             parts.append(f"size={self._shape}")
-        shown = (float32,) if parts[0] in ("<mapped>", "[]") else (float32, bool_, int64)
+        shown = (float32,) if parts[0] in ("<mapped>", "[]") else DEFAULT_DTYPES
         if self._dtype not in shown:
             parts.append(f"dtype={self._dtype}")
         if self.requires_grad:

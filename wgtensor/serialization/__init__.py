@@ -16,7 +16,7 @@ from wgtensor.tensor import Tensor
 
 __all__ = ["load", "save"]
 
-FORMAT_VERSION = "1"
+VERSIONS = "1", "2"  # Only complex128 needs the second. Earlier readers would take it for reals.
 VERSION_KEY = "wgtensor.version"
 STRUCTURE_KEY = "wgtensor.structure"
 
@@ -37,8 +37,9 @@ def save(state: Any, path: str | os.PathLike[str]) -> None:
     """
     target = _as_path(path)
     outline, arrays = structure.flatten(state)
+    version = VERSIONS[any(map(files.needs_pairs, arrays.values()))]
     # Hugging Face's loaders look for this "format" before they accept a file.
-    metadata = {"format": "pt", VERSION_KEY: FORMAT_VERSION}
+    metadata = {"format": "pt", VERSION_KEY: version}
     flat = isinstance(state, Mapping) and list(state) == list(arrays)
     if not (flat and all(isinstance(v, Tensor) or pytorch.is_tensor(v) for v in state.values())):
         metadata[STRUCTURE_KEY] = outline
@@ -56,8 +57,8 @@ def load(
     """Read what `save` wrote, or any other safetensors file as a flat dict of tensors.
 
     `path` may also be a model's folder, or the `.index.json` of a model that is split into shards.
-    Tensors get the dtypes that `wt.tensor` would give them, but floats get `dtype` if it is given.
-    They are converted on the host. `map_location` is checked as a device.
+    Tensors get the dtypes that `wt.tensor` would give them, but real floats get `dtype` if it is
+    given. They are converted on the host. `map_location` is checked as a device.
     No file can run code, so `weights_only=False` is refused.
 
     >>> import tempfile
@@ -71,7 +72,7 @@ def load(
     if map_location is not None:
         ops.zeros(0, device=map_location)
     if dtype is not None and not (dtype := as_dtype(dtype)).is_floating_point:
-        raise error(TypeError, f"dtype is for the floats, so it cannot be {dtype.name}")
+        raise error(TypeError, f"dtype is for the real floats, so it cannot be {dtype.name}")
     source = _as_path(path)
     if source.is_dir():
         source = shards.weights_in(source)
@@ -81,9 +82,9 @@ def load(
             tensors |= _uploaded(arrays, dtype)
         return dict(sorted(tensors.items()))
     arrays, metadata = files.read(source)
-    if (version := metadata.get(VERSION_KEY, FORMAT_VERSION)) != FORMAT_VERSION:
+    if (version := metadata.get(VERSION_KEY, VERSIONS[0])) not in VERSIONS:
         found = f"{source} has format version {version}"
-        raise error(ValueError, f"{found}, but this wgtensor reads version {FORMAT_VERSION}")
+        raise error(ValueError, f"{found}, but this wgtensor reads up to version {VERSIONS[-1]}")
     if STRUCTURE_KEY not in metadata:
         return _uploaded(arrays, dtype)
     try:

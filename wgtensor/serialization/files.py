@@ -17,8 +17,10 @@ from wgtensor.errors import error
 Arrays = dict[str, np.ndarray[Any, Any]]
 
 HEADER_METADATA = "__metadata__"
+PAIRS_KEY = "wgtensor.complex128"  # safetensors lacks it, so these are F64 with a last dim of 2.
 NUMPY_TYPES = {
     "BOOL": "b1",
+    "C64": "c8",
     **{f"F{bits}": f"f{bits // 8}" for bits in (16, 32, 64)},
     **{f"I{bits}": f"i{bits // 8}" for bits in (8, 16, 32, 64)},
     **{f"U{bits}": f"u{bits // 8}" for bits in (8, 16, 32, 64)},
@@ -66,7 +68,14 @@ def write(path: Path, arrays: Arrays, metadata: dict[str, str]) -> None:
 def encoded(arrays: Arrays, metadata: dict[str, str]) -> bytes:
     import safetensors.numpy
 
-    return safetensors.numpy.save(arrays, metadata)
+    pairs = {name: x[..., None].view("<f8") for name, x in arrays.items() if needs_pairs(x)}
+    if pairs:
+        metadata = metadata | {PAIRS_KEY: json.dumps(list(pairs))}
+    return safetensors.numpy.save(arrays | pairs, metadata)
+
+
+def needs_pairs(array: np.ndarray[Any, Any]) -> bool:
+    return array.dtype.name == "complex128"
 
 
 def write_draft(draft: Path, content: bytes, target: Path) -> None:
@@ -100,7 +109,15 @@ def read(path: Path) -> tuple[Arrays, dict[str, str]]:
             entries = safetensors.deserialize(file.read())  # type: ignore[no-untyped-call]
         except safetensors.SafetensorError as cause:
             raise error(ValueError, f"{path} is a damaged safetensors file: {cause}") from None
-    return {name: _decode(name, entry) for name, entry in entries}, metadata
+    arrays = {name: _decode(name, entry) for name, entry in entries}
+    try:
+        for name in json.loads(metadata.get(PAIRS_KEY, "[]")):
+            if arrays[name].dtype != "<f8" or arrays[name].shape[-1:] != (2,):
+                raise ValueError(f"{name!r} does not hold pairs of float64")
+            arrays[name] = arrays[name].view("<c16")[..., 0]
+    except (KeyError, TypeError, ValueError, RecursionError) as cause:
+        raise error(ValueError, f"{path} has a damaged {PAIRS_KEY}: {cause!r}") from None
+    return arrays, metadata
 
 
 def names_in(path: Path) -> list[str]:

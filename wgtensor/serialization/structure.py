@@ -22,6 +22,7 @@ from wgtensor.serialization.files import HEADER_METADATA, NUMPY_TYPES, Arrays
 from wgtensor.tensor import Tensor
 
 _MAX_DEPTH = 64
+_ARRAY_TYPES = {*NUMPY_TYPES.values(), "c16"}
 
 
 def flatten(state: Any) -> tuple[str, Arrays]:
@@ -44,6 +45,8 @@ def flatten(state: Any) -> tuple[str, Arrays]:
             value = value.item()
         if isinstance(value, float) and not math.isfinite(value):
             return {"float": str(value)}
+        if isinstance(value, complex):
+            return {"complex": [outline(value.real, path), outline(value.imag, path)]}
         if value is None or isinstance(value, bool | int | float | str):
             return value
         if isinstance(value, Tensor) and value.is_sparse:
@@ -54,7 +57,7 @@ def flatten(state: Any) -> tuple[str, Arrays]:
             return {"tensor": store(value.detach().numpy(), path)}
         if pytorch.is_tensor(value):
             return {"tensor": store(pytorch.to_numpy(".".join(path), value), path)}
-        if isinstance(value, np.ndarray) and value.dtype.str[1:] in NUMPY_TYPES.values():
+        if isinstance(value, np.ndarray) and value.dtype.str[1:] in _ARRAY_TYPES:
             return {"array": store(value, path)}
         if isinstance(value, Mapping):
             pairs = [[outline(k, path), outline(v, (*path, str(k)))] for k, v in value.items()]
@@ -80,6 +83,9 @@ def unflatten(outline: str, arrays: Arrays, dtype: DType | None) -> Any:
         match kind:
             case "float":
                 return float(content)
+            case "complex":
+                real, imag = map(build, content)
+                return complex(real, imag)
             case "tensor":
                 return to_tensor(content, arrays.pop(content), dtype)
             case "sparse_rows":
@@ -104,7 +110,7 @@ def unflatten(outline: str, arrays: Arrays, dtype: DType | None) -> Any:
 def to_tensor(name: str, array: np.ndarray[Any, Any], float_dtype: DType | None) -> Tensor:
     """Upload an array from a file, naming it if it does not fit."""
     try:
-        return ops.tensor(array, None if array.dtype.kind in "biu" else float_dtype)
+        return ops.tensor(array, None if array.dtype.kind in "biuc" else float_dtype)
     except OverflowError:
         span = f"from {array.min()} to {array.max()}"
         raise error(OverflowError, f"{name!r} holds integers {span}, beyond int64") from None

@@ -6,13 +6,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wgtensor.cells.host import host_dtype
-from wgtensor.dtypes import DType, bfloat16, float16, float32
+from wgtensor.cells.host import dtype_for
+from wgtensor.dtypes import DType, bfloat16, float16, float32, float64
 from wgtensor.errors import error, named
 from wgtensor.tensor import Tensor
 
-_FLOAT_RTOL = {float32: 1.3e-6, float16: 1e-3, bfloat16: 1.6e-2}
-_FLOAT_ATOL = 1e-5
+# Relative and absolute, as in PyTorch. A complex dtype has those of its parts.
+_TOLERANCES = {
+    float64: (1e-7, 1e-7),
+    float32: (1.3e-6, 1e-5),
+    float16: (1e-3, 1e-5),
+    bfloat16: (1.6e-2, 1e-5),
+}
 
 
 @named
@@ -29,8 +34,8 @@ def assert_close(
     """Raise `AssertionError` unless `|actual - expected| <= atol + rtol * |expected|` everywhere.
 
     Either side may be a tensor, a NumPy array, a number, or lists, tuples and dicts of them.
-    Shapes must be equal. The tolerances default to `rtol=1.3e-6` and `atol=1e-5` for floats and
-    to 0 for integers and booleans. `msg` goes in front of the report.
+    Shapes must be equal. The tolerances default to `rtol=1.3e-6` and `atol=1e-5` for float32, to
+    1e-7 for float64, and to 0 for integers and booleans. `msg` goes in front of the report.
 
     >>> wt.testing.assert_close(wt.tensor([1.0, 2.0]) / 3, [1 / 3, 2 / 3])
     >>> wt.testing.assert_close(wt.tensor([1, 2]), [1, 5])
@@ -68,7 +73,7 @@ def _children(value: object) -> Mapping[Any, object] | None:
 
 def _as_array(value: object) -> NDArray[Any]:
     array = value.numpy() if isinstance(value, Tensor) else np.asarray(value)
-    if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
+    if array.dtype.kind not in "biufc" and array.dtype.name != "bfloat16":
         raise error(TypeError, f"cannot compare a {type(value).__name__} as numbers")
     return array
 
@@ -79,7 +84,13 @@ def _dtype_of(value: object, array: NDArray[Any], other: object) -> DType:
         return value.dtype
     if isinstance(other, Tensor) and other.dtype.name == array.dtype.name:
         return other.dtype
-    return host_dtype(array.dtype)
+    return dtype_for(value, array)
+
+
+def _is_reference(value: object, dtype: DType, other: DType) -> bool:
+    """Whether it is a host value in double precision, beside a result in single precision."""
+    is_wider = dtype.kind == other.kind and dtype.real is float64 and other.real is float32
+    return is_wider and not isinstance(value, Tensor)
 
 
 def _difference(
@@ -93,12 +104,12 @@ def _difference(
     actual, expected = _as_array(left), _as_array(right)
     if actual.shape != expected.shape:
         return f"the shape is {actual.shape}, expected {expected.shape}"
-    dtypes = _dtype_of(left, actual, right), _dtype_of(right, expected, left)
-    if check_dtype and dtypes[0] is not dtypes[1]:
-        return f"the dtype is {dtypes[0].name}, expected {dtypes[1].name}"
+    first, second = _dtype_of(left, actual, right), _dtype_of(right, expected, left)
+    has_reference = _is_reference(left, first, second) or _is_reference(right, second, first)
+    if check_dtype and first is not second and not has_reference:
+        return f"the dtype is {first.name}, expected {second.name}"
     if rtol is None or atol is None:
-        rtol = max(_FLOAT_RTOL.get(dtype, 0) for dtype in dtypes)
-        atol = _FLOAT_ATOL if rtol else 0
+        rtol, atol = max(_TOLERANCES.get(dtype.real, (0, 0)) for dtype in (first, second))
     return describe_mismatch(actual, expected, rtol, atol, equal_nan)
 
 
@@ -106,7 +117,8 @@ def describe_mismatch(
     actual: NDArray[Any], expected: NDArray[Any], rtol: float, atol: float, equal_nan: bool = False
 ) -> str | None:
     """How two arrays of one shape differ, or None if they are close."""
-    left, right = actual.astype(np.float64), expected.astype(np.float64)
+    widest = complex if "c" in (actual.dtype.kind, expected.dtype.kind) else float
+    left, right = actual.astype(widest), expected.astype(widest)
     wrong = ~np.isclose(left, right, rtol, atol, equal_nan)
     if actual.dtype.kind in "iu" and expected.dtype.kind in "iu" and (abs(right) >= 2**53).any():
         # float64 cannot tell such integers from their neighbours, but Python's ints can.

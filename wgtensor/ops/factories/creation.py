@@ -83,7 +83,7 @@ def from_numpy(ndarray: np.ndarray[Any, Any]) -> Tensor:
     """Copy a NumPy array. Unlike in PyTorch, the two share no memory.
 
     >>> wt.from_numpy(np.array([1.5, 2.5]))
-    tensor([1.5, 2.5])
+    tensor([1.5, 2.5], dtype=wgtensor.float64)
     """
     if not isinstance(ndarray, np.ndarray):
         raise error(TypeError, f"needs a NumPy array, not {type(ndarray).__name__}")
