@@ -29,6 +29,8 @@ fn same_C(a: C, b: C) -> bool { return C`a == b or (isnan(a) and isnan(b))`; }
 fn conj_T(x: T) -> T { return x; }
 fn conj_C(z: C) -> C { return T`complex(real_C(z), -imag_C(z))`; }
 fn neg_C(z: C) -> C { return T`complex(-real_C(z), -imag_C(z))`; }
+fn swapped_C(z: C) -> C { return complex_T(imag_C(z), real_C(z)); }
+fn times_i_C(z: C) -> C { return T`complex(-imag_C(z), real_C(z))`; }
 fn add_C(a: C, b: C) -> C { return T`complex(real_C(a) + real_C(b), imag_C(a) + imag_C(b))`; }
 fn sub_C(a: C, b: C) -> C { return T`complex(real_C(a) - real_C(b), imag_C(a) - imag_C(b))`; }
 fn mul_C(a: C, b: C) -> C {
@@ -37,15 +39,29 @@ fn mul_C(a: C, b: C) -> C {
 fn times_real_T(x: T, factor: T) -> T { return T`x * factor`; }
 fn times_real_C(z: C, factor: T) -> C { return T`complex(real_C(z) * factor, imag_C(z) * factor)`; }
 
-// Smith's method, which squares nothing, and so keeps the range.
+// At the very ends of the range, where a sum would overflow or be a denormal, both are scaled first.
 fn div_C(a: C, b: C) -> C {
+    let lower = T`minimum(largest_part_C(a), largest_part_C(b))`;
+    let higher = T`maximum(largest_part_C(a), largest_part_C(b))`;
+    let is_huge = T`higher > 0.25 / tiny and largest_part_C(b) > eps`;
+    var top = a;
+    var bottom = b;
+    if is_huge | T`lower < tiny / eps and higher < 1 / eps` {
+        top = rescaled_C(a, select(60, -4, is_huge));
+        bottom = rescaled_C(b, select(60, -4, is_huge));
+    }
+    return quotient_C(top, bottom);
+}
+
+// Smith's method, which squares nothing.
+fn quotient_C(a: C, b: C) -> C {
     let turns = T`abs(real_C(b)) < abs(imag_C(b))`;
     let top = T`complex(imag_C(a), -real_C(a)) if turns else a`;
     let large = T`imag_C(b) if turns else real_C(b)`;
     let small = T`-real_C(b) if turns else imag_C(b)`;
-    let ratio = T`0 if is_zero(large) else small / large`;
-    let size = T`0 if is_zero(large) else large + small * ratio`;
-    let sums = T`top if is_zero(large) else complex(real_C(top) + imag_C(top) * ratio, imag_C(top) - real_C(top) * ratio)`;
+    let ratio = T`small / large`;
+    let size = T`0 if is_zero_C(b) else large + small * ratio`;
+    let sums = T`top if is_zero_C(b) else complex(real_C(top) + imag_C(top) * ratio, imag_C(top) - real_C(top) * ratio)`;
     return T`complex(real_C(sums) / size, imag_C(sums) / size)`;
 }
 
@@ -57,8 +73,13 @@ fn times_power_of_two_C(z: C, twos: i32) -> C {
     return T`complex(times_power_of_two(real_C(z), twos), times_power_of_two(imag_C(z), twos))`;
 }
 
-fn hypot_T(a: T, b: T) -> T {
-    let twos = exponent_C(complex_T(a, b));
-    let size = T`times_power_of_two(sqrt(squared_size_C(times_power_of_two(complex_T(a, b), {-twos}))), twos)`;
-    return T`inf if isinf(a) or isinf(b) else size`;
+fn largest_part_C(z: C) -> T { return T`maximum(abs(real_C(z)), abs(imag_C(z)))`; }
+fn order_C(z: C) -> i32 { return order_T(largest_part_C(z)); }
+fn rescaled_C(z: C, twos: i32) -> C { return T`complex(rescaled(real_C(z), twos), rescaled(imag_C(z), twos))`; }
+fn apart_C(z: C) -> C { return T`complex(apart(real_C(z)), apart(imag_C(z)))`; }
+
+fn sgn_C(z: C) -> C {
+    let near = rescaled_C(z, -order_C(z));
+    let size = T`sqrt(squared_size_C(near))`;
+    return select(T`complex(real_C(near) / size, imag_C(near) / size)`, C`0`, is_zero_C(z));
 }

@@ -24,7 +24,7 @@ def without_duplicates(graph: Graph) -> list[Step]:
     seen: dict[tuple[int, ...], list[int]] = {}  # By their arguments.
     for position, (primitive, args, shape) in enumerate(graph.steps):
         # A duplicate that is left pending relies on its arguments, which an output lets go of.
-        if primitive.is_immediate and position not in graph.outputs:
+        if primitive.is_immediate and not primitive.is_cheap and position not in graph.outputs:
             alike = seen.setdefault(tuple([first_of.get(arg, arg) for arg in args]), [])
             first = next((each for each in alike if steps[each][0] == primitive), None)
             if first is None:

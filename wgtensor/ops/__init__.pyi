@@ -21,11 +21,13 @@ from wgtensor.ops.elementwise.arithmetic import copysign
 from wgtensor.ops.elementwise.arithmetic import div
 from wgtensor.ops.elementwise.arithmetic import floor_divide
 from wgtensor.ops.elementwise.arithmetic import fmod
+from wgtensor.ops.elementwise.arithmetic import hypot
 from wgtensor.ops.elementwise.arithmetic import lerp
 from wgtensor.ops.elementwise.arithmetic import logaddexp
 from wgtensor.ops.elementwise.arithmetic import maximum
 from wgtensor.ops.elementwise.arithmetic import minimum
 from wgtensor.ops.elementwise.arithmetic import mul
+from wgtensor.ops.elementwise.arithmetic import nextafter
 from wgtensor.ops.elementwise.arithmetic import pow
 from wgtensor.ops.elementwise.arithmetic import remainder
 from wgtensor.ops.elementwise.arithmetic import sub
@@ -56,8 +58,11 @@ from wgtensor.ops.elementwise.logic import logical_xor
 from wgtensor.ops.elementwise.logic import lt
 from wgtensor.ops.elementwise.logic import ne
 from wgtensor.ops.elementwise.transcendental import acos
+from wgtensor.ops.elementwise.transcendental import acosh
 from wgtensor.ops.elementwise.transcendental import asin
+from wgtensor.ops.elementwise.transcendental import asinh
 from wgtensor.ops.elementwise.transcendental import atan
+from wgtensor.ops.elementwise.transcendental import atanh
 from wgtensor.ops.elementwise.transcendental import cos
 from wgtensor.ops.elementwise.transcendental import cosh
 from wgtensor.ops.elementwise.transcendental import erf
@@ -288,6 +293,7 @@ __all__ = [
     "Size",
     "abs",
     "acos",
+    "acosh",
     "add",
     "addcdiv",
     "addcmul",
@@ -310,8 +316,10 @@ __all__ = [
     "as_strided_scatter",
     "as_tensor",
     "asin",
+    "asinh",
     "atan",
     "atan2",
+    "atanh",
     "baddbmm",
     "bernoulli",
     "bincount",
@@ -389,6 +397,7 @@ __all__ = [
     "gt",
     "histc",
     "hstack",
+    "hypot",
     "iinfo",
     "imag",
     "index_add",
@@ -452,6 +461,7 @@ __all__ = [
     "narrow",
     "ne",
     "neg",
+    "nextafter",
     "nonzero",
     "nonzero_static",
     "norm",

@@ -136,6 +136,12 @@ def float_of(x: object) -> Value:
     return value
 
 
+def only_real(x: Value) -> Value:
+    if x.dtype.is_complex:
+        raise error(TypeError, f"needs real numbers, not {x.dtype.name}")
+    return x
+
+
 def part_dtype(dtype: DType) -> DType:
     """One that the parts of a complex number can have."""
     if dtype is not float32 and dtype is not float64:
@@ -152,10 +158,7 @@ def inexact_of(x: object) -> Value:
 
 def real_of(x: object) -> Value:
     """For an op that needs an order."""
-    value = value_of(x)
-    if value.dtype.is_complex:
-        raise error(TypeError, f"needs real numbers, not {value.dtype.name}")
-    return value
+    return only_real(value_of(x))
 
 
 def as_float(x: object) -> Value:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import copy
+import warnings
 from collections.abc import Callable
 from math import prod
 from typing import TYPE_CHECKING, Any, Self, overload
@@ -42,7 +43,7 @@ from wgtensor.ops.arguments import (
 from wgtensor.ops.declaration import op
 from wgtensor.ops.numpy_functions import array_function
 from wgtensor.ops.ufuncs import array_ufunc
-from wgtensor.primitives.elementwise import apply, cast
+from wgtensor.primitives.elementwise import apply, cast, real
 from wgtensor.transforms.history import detached
 
 if TYPE_CHECKING:
@@ -148,12 +149,20 @@ def is_tensor(obj: object) -> bool:
 
 @op(method=True)
 def is_floating_point(input: TensorLike) -> bool:
-    """Whether the dtype is float32, float16 or bfloat16.
+    """Whether the dtype is float64, float32, float16 or bfloat16.
 
     >>> wt.is_floating_point(wt.arange(3))
     False
     """
     return tensor_of(input)._dtype.is_floating_point
+
+
+def _converted(x: Value, dtype: DType) -> Value:
+    """Only a conversion that the user asks for may drop an imaginary part, as in PyTorch."""
+    if x.dtype.is_complex and not dtype.is_complex and dtype is not bool_:
+        warnings.warn(f"converting to {dtype.name} drops the imaginary part", stacklevel=4)
+        x = real(x)
+    return cast(x, dtype)
 
 
 def _rebuild(cls: type[Tensor], data: Any, requires_grad: bool) -> Tensor:
@@ -253,7 +262,7 @@ class ConversionMethods(GradientMethods):
                 wanted = target._dtype if isinstance(target, TensorBase) else as_dtype(target)
         if wanted is self._dtype and not copy:
             return tensor_of(self)
-        return wrap(cast(self._value(), wanted))
+        return wrap(_converted(self._value(), wanted))
 
     @named
     def type_as(self, other: Tensor) -> Tensor:
@@ -358,7 +367,7 @@ class ConversionMethods(GradientMethods):
 
     @named
     def __index__(self) -> builtins.int:
-        if self._dtype.is_floating_point or prod(self._shape) != 1:
+        if self._dtype.is_inexact or prod(self._shape) != 1:
             raise error(TypeError, "only an integer tensor of one element can stand for an int")
         return builtins.int(self.item())
 

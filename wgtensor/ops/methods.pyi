@@ -5,7 +5,7 @@
 from collections.abc import Sequence
 from typing import Self
 from wgtensor.cells.base import TensorBase
-from wgtensor.dtypes import DType, Number, Scalar
+from wgtensor.dtypes import DType, Number
 from wgtensor.ops import conversion
 from wgtensor.ops.arguments import TensorLike
 from wgtensor.ops.elementwise import arithmetic, complex_numbers, logic, transcendental, unary
@@ -105,7 +105,7 @@ class OpMethods(TensorBase):
     def __sub__(self, other: TensorLike) -> Tensor:
         """`input - alpha * other`."""
     def __truediv__(self, other: TensorLike) -> Tensor:
-        """`input / other`, in float32 unless `rounding_mode` is "floor" or "trunc"."""
+        """`input / other`. Integers give float32, unless `rounding_mode` is "floor" or "trunc"."""
     def __xor__(self, other: TensorLike) -> Tensor:
         """On the bits of each pair of elements."""
     abs = unary.abs
@@ -114,14 +114,17 @@ class OpMethods(TensorBase):
     acos = transcendental.acos
     def acos_(self) -> Self:
         """The in-place form of `acos`."""
+    acosh = transcendental.acosh
+    def acosh_(self) -> Self:
+        """The in-place form of `acosh`."""
     add = arithmetic.add
-    def add_(self, other: TensorLike, *, alpha: Scalar=1) -> Self:
+    def add_(self, other: TensorLike, *, alpha: Number=1) -> Self:
         """The in-place form of `add`."""
     addcdiv = arithmetic.addcdiv
-    def addcdiv_(self, tensor1: TensorLike, tensor2: TensorLike, *, value: Scalar=1) -> Self:
+    def addcdiv_(self, tensor1: TensorLike, tensor2: TensorLike, *, value: Number=1) -> Self:
         """The in-place form of `addcdiv`."""
     addcmul = arithmetic.addcmul
-    def addcmul_(self, tensor1: TensorLike, tensor2: TensorLike, *, value: Scalar=1) -> Self:
+    def addcmul_(self, tensor1: TensorLike, tensor2: TensorLike, *, value: Number=1) -> Self:
         """The in-place form of `addcmul`."""
     addmm = products.addmm
     def addmm_(self, mat1: TensorLike, mat2: TensorLike, *, beta: Number=1, alpha: Number=1) -> Self:
@@ -143,12 +146,18 @@ class OpMethods(TensorBase):
     asin = transcendental.asin
     def asin_(self) -> Self:
         """The in-place form of `asin`."""
+    asinh = transcendental.asinh
+    def asinh_(self) -> Self:
+        """The in-place form of `asinh`."""
     atan = transcendental.atan
     atan2 = arithmetic.atan2
     def atan2_(self, other: TensorLike) -> Self:
         """The in-place form of `atan2`."""
     def atan_(self) -> Self:
         """The in-place form of `atan`."""
+    atanh = transcendental.atanh
+    def atanh_(self) -> Self:
+        """The in-place form of `atanh`."""
     baddbmm = products.baddbmm
     def baddbmm_(self, batch1: TensorLike, batch2: TensorLike, *, beta: Number=1, alpha: Number=1) -> Self:
         """The in-place form of `baddbmm`."""
@@ -265,6 +274,9 @@ class OpMethods(TensorBase):
     def gt_(self, other: TensorLike) -> Self:
         """The in-place form of `gt`."""
     histc = quantiles.histc
+    hypot = arithmetic.hypot
+    def hypot_(self, other: TensorLike) -> Self:
+        """The in-place form of `hypot`."""
     index_add = scatters.index_add
     def index_add_(self, dim: int, index: TensorLike, source: TensorLike, *, alpha: Number=1) -> Self:
         """The in-place form of `index_add`."""
@@ -364,6 +376,9 @@ class OpMethods(TensorBase):
     neg = unary.neg
     def neg_(self) -> Self:
         """The in-place form of `neg`."""
+    nextafter = arithmetic.nextafter
+    def nextafter_(self, other: TensorLike) -> Self:
+        """The in-place form of `nextafter`."""
     nonzero = masks.nonzero
     nonzero_static = masks.nonzero_static
     norm = moments.norm
@@ -439,7 +454,7 @@ class OpMethods(TensorBase):
     squeeze = views.squeeze
     std = moments.std
     sub = arithmetic.sub
-    def sub_(self, other: TensorLike, *, alpha: Scalar=1) -> Self:
+    def sub_(self, other: TensorLike, *, alpha: Number=1) -> Self:
         """The in-place form of `sub`."""
     sum = sums.sum
     t = views.t

@@ -12,9 +12,10 @@ from wgtensor.core.primitive import EVERY_ARGUMENT, OUTPUT, Primitive, bind
 from wgtensor.core.value import Spec, Tracer, Typed, Value
 from wgtensor.dtypes import NUMBERS, DType, Number, bool_, float32
 from wgtensor.errors import error
+from wgtensor.gpu.library import require_function
 from wgtensor.kernels.array import Array, constant, wide_constant
 from wgtensor.kernels.code_size import function_size
-from wgtensor.kernels.expression import Apply, Expr, cast_function
+from wgtensor.kernels.expression import WORD_FUNCTIONS, Apply, Expr, cast_function
 from wgtensor.kernels.launch import require_countable
 from wgtensor.kernels.layout import Shape
 from wgtensor.primitives.views import all_mapped, broadcast, zeros
@@ -34,9 +35,18 @@ class Elementwise(Primitive):
     inlined = EVERY_ARGUMENT
 
     def spec(self, *args: Typed) -> Spec:
+        if args[-1].dtype.is_complex:
+            self._require_function(args[-1].dtype)
         return Spec(args[0].shape, self.dtype)
 
+    def _require_function(self, operand: DType) -> None:
+        """A shader would refuse it too, but a graph builds it late, and empty work has none."""
+        if self.function not in WORD_FUNCTIONS:
+            require_function(f"{self.function}_{operand.wgsl}")
+
     def run(self, *args: Expr) -> Expr:
+        if args[-1].dtype.is_complex:
+            self._require_function(args[-1].dtype)
         return Apply(self.function, self.dtype, *args)
 
     def code_size(self) -> int:
@@ -163,10 +173,13 @@ safe_scale = _function("safe_scale")
 
 def sgn(x: Value) -> Value:
     """`x / |x|`, and 0 for 0."""
-    if not x.dtype.is_complex:
-        return apply("sign", x)
-    size = absolute(x)
-    return make_complex(*[_over_size(part, size) for part in (real(x), imag(x))])
+    return apply("sgn" if x.dtype.is_complex else "sign", x)
+
+
+def _across(g: Value, a: Value, out: Value) -> Value:
+    """`sgn` follows only a change across the radius. The tape has conjugated `out`."""
+    size, turned = absolute(a), imag(mul(g, out))
+    return mul(conj(out), make_complex(0, _over_size(turned, size)))
 
 
 def _over_size(part: Value, size: Value) -> Value:
@@ -188,7 +201,7 @@ def _pow_base(g: Value, a: Value, b: Value) -> Value:
 
 
 def _pow_exponent(g: Value, a: Value, b: Value, out: Value) -> Value:
-    flat = logical_and(eq(a, 0), le(0, b))
+    flat = logical_and(eq(a, 0), le(0, real(b)))
     return mul(g, mul(out, log(where(flat, 1, a))))
 
 
@@ -198,6 +211,12 @@ def _over_squared_radius(a: Value, b: Value) -> Value:
     a, b = mul(a, scale), mul(b, scale)
     squared = add(_square(a), _square(b))
     return mul(div(a, where(eq(squared, 0), 1, squared)), scale)
+
+
+def _over_root_of_one_plus_square(g: Value, a: Value) -> Value:
+    if a.dtype.is_complex:
+        return mul(g, apply("rsqrt", add(_square(a), 1)))
+    return div(g, apply("hypot", a, 1))
 
 
 def _gaussian(g: Value, a: Value) -> Value:
@@ -235,6 +254,8 @@ GRADIENTS: dict[str, tuple[Callable[..., Any], ...]] = {
         lambda g, a, out: mul(g, _over_size(a, out)),
         lambda g, b, out: mul(g, _over_size(b, out)),
     ),
+    "nextafter": (lambda g, a, b: where(eq(a, b), 0, g), _zero),
+    "sgn": (_across,),
     "complex": (lambda g: real(g), lambda g: imag(g)),
     "real": (lambda g: make_complex(g, 0),),
     "imag": (lambda g: make_complex(0, g),),
@@ -265,6 +286,9 @@ GRADIENTS: dict[str, tuple[Callable[..., Any], ...]] = {
     "asin": (lambda g, a: mul(g, apply("rsqrt", mul(sub(1, a), add(a, 1)))),),
     "acos": (lambda g, a: neg(mul(g, apply("rsqrt", mul(sub(1, a), add(a, 1))))),),
     "atan": (lambda g, a: div(g, add(_square(a), 1)),),
+    "asinh": (_over_root_of_one_plus_square,),
+    "acosh": (lambda g, a: div(g, mul(apply("sqrt", sub(a, 1)), apply("sqrt", add(a, 1)))),),
+    "atanh": (lambda g, a: div(g, mul(sub(1, a), add(a, 1))),),
     "atan2": (
         lambda g, a, b: mul(g, _over_squared_radius(b, a)),
         lambda g, a, b: neg(mul(g, _over_squared_radius(a, b))),

@@ -7,11 +7,21 @@ from typing import TYPE_CHECKING
 from wgtensor.cells.base import TensorBase, wrap
 from wgtensor.core.lazy import fused
 from wgtensor.core.value import Value
-from wgtensor.dtypes import DType, Scalar, bool_, float32, int32
+from wgtensor.dtypes import INTEGER, DType, Number, bool_, float32, int32, int64, scalar_dtype
 from wgtensor.errors import error
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.transfer import holds_zero
-from wgtensor.ops.arguments import TensorLike, as_scalar, one_of, promoted, tensor_of, value_of
+from wgtensor.ops.arguments import (
+    TensorLike,
+    as_scalar,
+    one_of,
+    only_real,
+    part_dtype,
+    promoted,
+    tensor_of,
+    value_as,
+    value_of,
+)
 from wgtensor.ops.declaration import op
 from wgtensor.ops.halves import in_float32
 from wgtensor.ops.indexing.checks import require
@@ -22,6 +32,7 @@ if TYPE_CHECKING:
     from wgtensor.tensor import Tensor
 
 _BY_ZERO = "integer division by zero"
+_SMALL_POWERS = (*range(-8, 0), *range(1, 9))
 
 
 def _has_wide_scale(*operands: TensorLike) -> bool:
@@ -53,7 +64,7 @@ def _division(function: str, input: TensorLike, other: TensorLike) -> Tensor:
     """A rounded quotient or a remainder. Integers have no infinity or NaN to give for a 0."""
     divisor = tensor_of(other) if as_scalar(other) is None else other
     a, b = promoted(input, divisor, at_least=int32)
-    if not b.dtype.is_floating_point and 0 not in ew.broadcast_shapes(a.shape, b.shape):
+    if not b.dtype.is_inexact and 0 not in ew.broadcast_shapes(a.shape, b.shape):
         # What the host knows of an upload does not pass through a conversion, so both are asked.
         if _holds_zero(b) or _holds_zero(value_of(divisor)):
             raise error(ZeroDivisionError, _BY_ZERO)
@@ -141,6 +152,28 @@ def copysign(input: TensorLike, other: TensorLike) -> Tensor:
     return wrap(ew.apply("copysign", *promoted(input, other, at_least=float32)))
 
 
+@op(method=True, in_place=True)
+def hypot(input: TensorLike, other: TensorLike) -> Tensor:
+    """`sqrt(input ** 2 + other ** 2)`, without overflow.
+
+    >>> wt.hypot(3.0, 4.0)
+    tensor(5.)
+    """
+    return wrap(ew.apply("hypot", *promoted(input, other, at_least=float32)))
+
+
+@op(method=True, in_place=True)
+def nextafter(input: TensorLike, other: TensorLike) -> Tensor:
+    """The next float32 or float64 after `input`, in the direction of `other`.
+
+    >>> wt.nextafter(1.0, 2.0).item() == 1 + 2**-23
+    True
+    """
+    start, toward = promoted(input, other, at_least=float32)
+    part_dtype(start.dtype)
+    return wrap(ew.apply("nextafter", start, toward))
+
+
 @op(method=True)
 def logaddexp(input: TensorLike, other: TensorLike) -> Tensor:
     """`log(exp(input) + exp(other))`, without overflow.
@@ -158,20 +191,24 @@ def _scaled(function: str, a: Value, b: Value, alpha: Value) -> Value:
     return ew.apply(function, a, ew.mul(b, ew.cast(alpha, a.dtype)))
 
 
-def _sum(function: str, input: TensorLike, other: TensorLike, alpha: Scalar) -> Tensor:
+def _sum(function: str, input: TensorLike, other: TensorLike, alpha: Number) -> Tensor:
     a, b = promoted(input, other, wide=True)
     if function == "sub" and a.dtype is bool_:
         raise error(TypeError, "cannot subtract bool tensors; use ^ or logical_xor")
     if as_scalar(alpha) == 1:
         return wrap(ew.apply(function, a, b))
-    (scale,) = promoted(alpha, at_least=float32 if a.dtype.is_floating_point else bool_)
-    if scale.dtype.is_floating_point and not a.dtype.is_floating_point:
-        raise error(TypeError, f"alpha must be an int for {a.dtype.name} tensors, not {alpha}")
-    return wrap(_scaled(function, a, b, ew.cast(scale, a.dtype.compute)))
+    number = as_scalar(alpha)
+    scale = tensor_of(alpha) if number is None else number
+    kind = (scale.dtype if number is None else scalar_dtype(number)).kind
+    if kind > max(a.dtype.kind, INTEGER):
+        wanted = "real" if a.dtype.is_floating_point else "an int"
+        raise error(TypeError, f"alpha must be {wanted} for {a.dtype.name} tensors, not {alpha}")
+    factor = value_as(scale, a.dtype.compute if a.dtype.is_inexact else int64)
+    return wrap(_scaled(function, a, b, ew.cast(factor, a.dtype.compute)))
 
 
 @op(method=True, in_place=True, operator="add")
-def add(input: TensorLike, other: TensorLike, *, alpha: Scalar = 1) -> Tensor:
+def add(input: TensorLike, other: TensorLike, *, alpha: Number = 1) -> Tensor:
     """`input + alpha * other`.
 
     >>> wt.add([1, 2], [10, 20], alpha=2)
@@ -184,7 +221,7 @@ def add(input: TensorLike, other: TensorLike, *, alpha: Scalar = 1) -> Tensor:
 
 
 @op(method=True, in_place=True, operator="sub")
-def sub(input: TensorLike, other: TensorLike, *, alpha: Scalar = 1) -> Tensor:
+def sub(input: TensorLike, other: TensorLike, *, alpha: Number = 1) -> Tensor:
     """`input - alpha * other`.
 
     >>> wt.sub([1, 2], 10)
@@ -195,7 +232,7 @@ def sub(input: TensorLike, other: TensorLike, *, alpha: Scalar = 1) -> Tensor:
 
 @op(method=True, in_place=True, operator="truediv")
 def div(input: TensorLike, other: TensorLike, *, rounding_mode: str | None = None) -> Tensor:
-    """`input / other`, in float32 unless `rounding_mode` is "floor" or "trunc".
+    """`input / other`. Integers give float32, unless `rounding_mode` is "floor" or "trunc".
 
     >>> wt.div([7, -7], 2, rounding_mode="trunc")
     tensor([ 3, -3])
@@ -211,7 +248,7 @@ def div(input: TensorLike, other: TensorLike, *, rounding_mode: str | None = Non
 
 @op(method=True, in_place=True)
 def true_divide(input: TensorLike, other: TensorLike) -> Tensor:
-    """`input / other`, in float32.
+    """`input / other`. Integers give float32.
 
     >>> wt.true_divide([7, -7], 2)
     tensor([ 3.5, -3.5])
@@ -228,13 +265,27 @@ def pow(input: TensorLike, exponent: TensorLike) -> Tensor:
     """
     base, power = promoted(input, exponent, at_least=int32, wide=True)
     scalar = as_scalar(exponent)
-    if scalar is not None and scalar < 0 and not base.dtype.is_floating_point:
+    if scalar is not None and not base.dtype.is_inexact and scalar < 0:
         raise error(ValueError, f"integers cannot be raised to the negative power {scalar}")
     if scalar == 2:
         return wrap(ew.apply("mul", base, base))
     if scalar in (0.5, -0.5):
         return wrap(ew.apply("sqrt" if scalar == 0.5 else "rsqrt", base))
+    if base.dtype.is_complex and scalar in _SMALL_POWERS:
+        return wrap(_multiplied_out(base, int(scalar.real)))
     return wrap(ew.apply("pow", base, power))
+
+
+@fused
+def _multiplied_out(base: Value, count: int) -> Value:
+    """Through a logarithm, `1j ** 3` would not be exactly `-1j`."""
+    if count < 0:
+        return _multiplied_out(ew.div(1, base), -count)
+    if count == 1:
+        return base
+    half = _multiplied_out(base, count // 2)
+    square = ew.mul(half, half)
+    return ew.mul(square, base) if count % 2 else square
 
 
 @op(method=True, in_place=True)
@@ -301,7 +352,7 @@ def xlogy(input: TensorLike, other: TensorLike) -> Tensor:
     >>> wt.xlogy([0.0, 2.0], [0.0, 1.0])
     tensor([0., 0.])
     """
-    return wrap(_times_log(*promoted(input, other, at_least=float32)))
+    return wrap(_times_log(*map(only_real, promoted(input, other, at_least=float32))))
 
 
 @fused
@@ -323,7 +374,7 @@ def lerp(input: TensorLike, end: TensorLike, weight: TensorLike) -> Tensor:
 
 @fused
 def _interpolated(start: Value, end: Value, weight: Value) -> Value:
-    near = ew.lt(weight, 0.5)
+    near = ew.lt(ew.real(weight), 0.5)
     half_gap = ew.sub(ew.mul(end, 0.5), ew.mul(start, 0.5))  # The whole one could overflow.
     step = ew.mul(ew.mul(ew.where(near, weight, ew.sub(weight, 1)), 2), half_gap)
     return ew.add(ew.where(near, start, end), step)
@@ -337,7 +388,7 @@ def _plus_scaled(function: str, x: Value, a: Value, b: Value, scale: Value) -> V
 @op(method=True, in_place=True)
 @in_float32
 def addcmul(
-    input: TensorLike, tensor1: TensorLike, tensor2: TensorLike, *, value: Scalar = 1
+    input: TensorLike, tensor1: TensorLike, tensor2: TensorLike, *, value: Number = 1
 ) -> Tensor:
     """`input + value * tensor1 * tensor2`.
 
@@ -350,7 +401,7 @@ def addcmul(
 @op(method=True, in_place=True)
 @in_float32
 def addcdiv(
-    input: TensorLike, tensor1: TensorLike, tensor2: TensorLike, *, value: Scalar = 1
+    input: TensorLike, tensor1: TensorLike, tensor2: TensorLike, *, value: Number = 1
 ) -> Tensor:
     """`input + value * tensor1 / tensor2`.
 

@@ -8,7 +8,7 @@ from wgtensor.cells.base import TensorBase, wrap
 from wgtensor.cells.host import to_host
 from wgtensor.core.lazy import fused
 from wgtensor.core.value import Value
-from wgtensor.dtypes import INTEGER, bool_, float32, int32
+from wgtensor.dtypes import INTEGER, NUMBERS, bool_, float32, int32
 from wgtensor.errors import error
 from wgtensor.ops.arguments import TensorLike, promoted, value_as
 from wgtensor.ops.declaration import op
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 def _bitwise(for_ints: str, for_bools: str | None, input: TensorLike, other: TensorLike) -> Tensor:
     a, b = promoted(input, other, at_least=bool_ if for_bools else int32, wide=True)
-    if a.dtype.is_floating_point:
+    if a.dtype.is_inexact:
         raise error(TypeError, f"needs integers or bool, not {a.dtype.name}")
     return wrap(ew.apply(for_bools if for_bools and a.dtype is bool_ else for_ints, a, b))
 
@@ -187,12 +187,13 @@ def isclose(
 
 @fused
 def _close(a: Value, b: Value, rtol: float, atol: float, equal_nan: bool) -> Value:
-    gap = ew.apply("abs", ew.sub(ew.cast(a, float32), ew.cast(b, float32)))
+    dtype = a.dtype if a.dtype.is_wide else float32
+    gap = ew.absolute(ew.sub(ew.cast(a, dtype), ew.cast(b, dtype)))
     if a.dtype.kind == INTEGER and a.dtype.itemsize >= 4:
         # A float cannot tell large neighbours apart. With equal signs, integers cannot overflow.
         exact = ew.apply("abs", ew.cast(ew.sub(a, b), float32))
         gap = ew.where(ew.lt(ew.apply("bitwise_xor", a, b), 0), gap, exact)
-    allowed = ew.add(ew.mul(ew.apply("abs", ew.cast(b, float32)), rtol), atol)
+    allowed = ew.add(ew.mul(ew.absolute(ew.cast(b, dtype)), rtol), atol)
     near = ew.logical_and(ew.le(gap, allowed), ew.lt(gap, float("inf")))
     return ew.logical_or(near, (ew.same if equal_nan else ew.eq)(a, b))
 
@@ -240,4 +241,4 @@ class LogicMethods(TensorBase):
 
 
 def _is_comparable(other: object) -> bool:
-    return isinstance(other, (int, float, list, tuple)) or hasattr(other, "__array__")
+    return isinstance(other, (*NUMBERS, list, tuple)) or hasattr(other, "__array__")

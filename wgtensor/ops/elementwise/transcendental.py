@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from wgtensor.cells.base import wrap
-from wgtensor.ops.arguments import TensorLike, as_float
+from wgtensor.ops.arguments import TensorLike, as_float, only_real
 from wgtensor.ops.declaration import op
 from wgtensor.ops.halves import in_float32
 from wgtensor.primitives import elementwise as ew
@@ -225,6 +225,36 @@ def atan(input: TensorLike) -> Tensor:
 
 
 @op(method=True, in_place=True)
+def asinh(input: TensorLike) -> Tensor:
+    """The inverse hyperbolic sine.
+
+    >>> wt.asinh(1.0)
+    tensor(0.8814)
+    """
+    return wrap(ew.apply("asinh", as_float(input)))
+
+
+@op(method=True, in_place=True)
+def acosh(input: TensorLike) -> Tensor:
+    """The inverse hyperbolic cosine.
+
+    >>> wt.acosh(2.0)
+    tensor(1.317)
+    """
+    return wrap(ew.apply("acosh", as_float(input)))
+
+
+@op(method=True, in_place=True)
+def atanh(input: TensorLike) -> Tensor:
+    """The inverse hyperbolic tangent.
+
+    >>> wt.atanh(0.5)
+    tensor(0.5493)
+    """
+    return wrap(ew.apply("atanh", as_float(input)))
+
+
+@op(method=True, in_place=True)
 @in_float32
 def logit(input: TensorLike, eps: float | None = None) -> Tensor:
     """The inverse of `sigmoid`. With `eps`, the input is first clamped to [eps, 1 - eps].
@@ -232,6 +262,6 @@ def logit(input: TensorLike, eps: float | None = None) -> Tensor:
     >>> wt.logit([0.5, 1.0]).tolist()
     [0.0, inf]
     """
-    chance = wrap(as_float(input))
+    chance = wrap(only_real(as_float(input)))
     chance = chance if eps is None else chance.clamp(eps, 1 - eps)
     return log(chance / (1 - chance))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 from typing import TYPE_CHECKING
 
 from wgtensor.cells.base import TensorBase, wrap
@@ -14,6 +15,7 @@ from wgtensor.ops.arguments import (
     as_float,
     as_scalar,
     int_of,
+    only_real,
     promoted,
     value_as,
     value_of,
@@ -35,7 +37,7 @@ def _numeric(input: TensorLike) -> Value:
 
 def _rounded(function: str, input: TensorLike) -> Tensor:
     value = _numeric(input)
-    return wrap(ew.apply(function, value) if value.dtype.is_floating_point else value)
+    return wrap(ew.apply(function, value) if value.dtype.is_inexact else value)
 
 
 @op(method=True, in_place=True, operator="abs")
@@ -146,20 +148,22 @@ def round(input: TensorLike, *, decimals: int = 0) -> Tensor:
     >>> wt.round([0.5, 1.5, 2.6])
     tensor([0., 2., 3.])
     """
-    value, scale = _numeric(input), 10.0 ** int_of(decimals, "decimals")
+    value, decimals = only_real(_numeric(input)), int_of(decimals, "decimals")
     if not decimals:
         return wrap(ew.apply("round", value) if value.dtype.is_floating_point else value)
     if not value.dtype.is_floating_point:
         raise error(TypeError, f"decimals needs floats, not {value.dtype.name}")
-    return wrap(_rounded_at(value, scale))
+    # A negative power of ten is no exact float, so the positive one divides.
+    steps = ("mul", "div") if decimals > 0 else ("div", "mul")
+    return wrap(_rounded_at(value, float(f"1e{builtins.abs(decimals)}"), *steps))
 
 
 @fused
-def _rounded_at(value: Value, scale: float) -> Value:
+def _rounded_at(value: Value, scale: float, there: str, back: str) -> Value:
     """A float that overflows when it is scaled has no digit that small to lose."""
     x = ew.widened(value)
-    whole = ew.apply("round", ew.mul(x, scale))
-    rounded = ew.where(ew.eq(whole, 0), whole, ew.div(whole, scale))
+    whole = ew.apply("round", ew.apply(there, x, scale))
+    rounded = ew.where(ew.eq(whole, 0), whole, ew.apply(back, whole, scale))
     fits = ew.apply("isfinite", whole, dtype=bool_)
     return ew.cast(ew.where(fits, rounded, x), value.dtype)
 
@@ -219,8 +223,8 @@ def nan_to_num(
     tensor([0., 9.])
     """
     value = value_of(input)
-    is_float = value.dtype.is_floating_point
-    limits = finfo(value.dtype if is_float else float32)
+    is_float = value.dtype.is_inexact
+    limits = finfo(value.dtype.real if is_float else float32)
     high, low = limits.max if posinf is None else posinf, limits.min if neginf is None else neginf
     if any(as_scalar(each) is None for each in (nan or 0.0, high, low)):
         raise error(TypeError, "nan, posinf and neginf must be Python numbers")
@@ -229,6 +233,9 @@ def nan_to_num(
 
 @fused
 def _made_finite(x: Value, nan: float, high: float, low: float) -> Value:
+    if x.dtype.is_complex:
+        parts = ew.real(x), ew.imag(x)
+        return ew.make_complex(*[_made_finite(part, nan, high, low) for part in parts])
     bounded = ew.where(ew.eq(x, float("inf")), high, ew.where(ew.eq(x, float("-inf")), low, x))
     return ew.where(ew.ne(x, x), nan, bounded)
 
@@ -251,7 +258,7 @@ def bitwise_not(input: TensorLike) -> Tensor:
     tensor([-1, -8])
     """
     value = value_of(input)
-    if value.dtype.is_floating_point:
+    if value.dtype.is_inexact:
         raise error(TypeError, f"needs integers or bool, not {value.dtype.name}")
     return wrap(ew.apply("logical_not" if value.dtype is bool_ else "bitwise_not", value))
 
