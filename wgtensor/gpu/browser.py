@@ -22,6 +22,7 @@ class Browser(Device):
     max_binding = WEBGPU_DEFAULT_LIMITS["max-storage-buffer-binding-size"]
     max_bindings = WEBGPU_DEFAULT_LIMITS["max-storage-buffers-per-shader-stage"]
     max_span = max_binding - WINDOW_MARGIN
+    has_float64 = False
 
     def __init__(self) -> None:
         self.lock, self.features = Lock(), set()

@@ -5,9 +5,9 @@ from __future__ import annotations
 from math import prod
 from typing import Any
 
-from wgtensor.dtypes import INT_MAX, DType
+from wgtensor.dtypes import DType
 from wgtensor.gpu import device as devices
-from wgtensor.kernels import matmul_hardware, matmul_software, tuning
+from wgtensor.kernels import matmul_hardware, matmul_software, matmul_wide, tuning
 from wgtensor.kernels.array import Array, from_bits
 from wgtensor.kernels.elementwise import assembled, copy, realize
 from wgtensor.kernels.expression import (
@@ -21,7 +21,7 @@ from wgtensor.kernels.expression import (
     substituted,
 )
 from wgtensor.kernels.launch import empty
-from wgtensor.kernels.layout import Layout, Shape, inserted, row_major
+from wgtensor.kernels.layout import Shape, row_major
 from wgtensor.kernels.reduce import reduce
 from wgtensor.kernels.splitting import Limit, Piece, capacity, fits, pieces
 
@@ -51,17 +51,16 @@ def matmul(a: Expr, b: Expr, dtype: DType | None = None, epilogue: Expr | None =
     With an expression of `product_in_epilogue`, the result is that expression instead.
     """
     dtype = (dtype or a.dtype) if epilogue is None else _dtype_of_product(epilogue)
-    is_hardware = tuning.current().team > 1
+    is_hardware = tuning.current().team > 1 and dtype.words == 1
     *batch_shape, m, k = a.shape
     n, batch = b.shape[-1], prod(batch_shape)
     shape, size, limit = (*batch_shape, m, n), batch * m * n, devices.get().max_binding
     if not size or not k:
         return _finished(from_bits(0, dtype, shape), epilogue)
-    if dtype.words > 1:
-        return _finished(_as_reduction(realize(a), realize(b)), epilogue)
     if size * dtype.itemsize > limit or not (_is_bindable(a, limit) and _is_bindable(b, limit)):
         return _finished(_in_pieces(realize(a), realize(b), dtype), epilogue)
-    parts = -(-k // longest_part(batch, m, n, k))
+    longest = longest_part(batch, m, n, k) if is_hardware else _longest_sum(size)
+    parts = -(-k // longest)
     if parts > 1 and parts * size > min(MAX_PARTIALS, limit // dtype.compute.itemsize):
         return _finished(_in_halves(realize(a), realize(b), dtype), epilogue)
 
@@ -78,6 +77,8 @@ def matmul(a: Expr, b: Expr, dtype: DType | None = None, epilogue: Expr | None =
     if is_hardware:
         plain = product_in_epilogue(result.shape, result.dtype)
         matmul_hardware.multiply(a, b, plain, result, arguments)
+    elif dtype.words > 1:
+        matmul_wide.multiply(realize(a), realize(converted(b, dtype)), result, arguments)
     else:
         matmul_software.multiply(realize(a), realize(b), result, arguments)
     if parts > 1:
@@ -87,8 +88,13 @@ def matmul(a: Expr, b: Expr, dtype: DType | None = None, epilogue: Expr | None =
 
 def longest_part(batch: int, m: int, n: int, k: int) -> int:
     """How much of the depth one partial result may cover."""
-    depth = SHORT_DEPTH if batch * m * n <= SMALL_OUTPUT else tuning.MATMUL_DEPTH
+    depth = _longest_sum(batch * m * n)
     return depth * matmul_hardware.team_for(batch, m, n, k) if tuning.current().team > 1 else depth
+
+
+def _longest_sum(results: int) -> int:
+    """How much of the depth one invocation may cover."""
+    return SHORT_DEPTH if results <= SMALL_OUTPUT else tuning.MATMUL_DEPTH
 
 
 def _can_fuse(a: Expr, b: Expr, epilogue: Expr) -> bool:
@@ -141,13 +147,3 @@ def _in_halves(a: Array, b: Array, dtype: DType) -> Array:
         left, right = a.layout.narrow(axis + 1, *half), b.layout.narrow(axis, *half)
         products.append(matmul(a.seen_as(left), b.seen_as(right), dtype.compute))
     return copy(Apply("add", dtype, *products))
-
-
-def _as_reduction(a: Array, b: Array) -> Array:
-    """For dtypes of which WGSL has no vectors to tile. The products are summed as they are made."""
-    shape, depth = (*a.shape, b.shape[-1]), len(a.shape) - 1
-    if prod(shape) > INT_MAX and shape[depth] > 1:
-        return _in_halves(a, b, a.dtype)
-    left = Layout(shape, (*a.layout.strides, 0), a.layout.offset)
-    right = Layout(shape, inserted(b.layout.strides, depth - 1, 0), b.layout.offset)
-    return reduce("add", Apply("mul", a.dtype, a.seen_as(left), b.seen_as(right)), (depth,))

@@ -24,7 +24,8 @@ LARGE_MATRIX = 2**14  # From this size, its product with a single row is worth a
 
 def multiply(a: Array, b: Array, out: Array, arguments: dict[str, Any]) -> None:
     """Store each part's products, of `arguments["depth"]` steps."""
-    a_axis, b_axis = _vector_axis(_bind("a", a, arguments)), _vector_axis(_bind("b", b, arguments))
+    a_axis = _vector_axis(bind_matrices("a", a, arguments))
+    b_axis = _vector_axis(bind_matrices("b", b, arguments))
     vectors = ("", "outer", "depth")[a_axis], ("", "depth", "outer")[b_axis]
     _launch((a.dtype, b.dtype), vectors, (), out, arguments)
 
@@ -104,7 +105,7 @@ def _launch(
     launch("matmul", threads, variant, arguments, threads * work, SIMD_LANES)
 
 
-def _bind(name: str, operand: Array, arguments: dict[str, Any]) -> Layout:
+def bind_matrices(name: str, operand: Array, arguments: dict[str, Any]) -> Layout:
     """Add an operand to the arguments, with its batch axes as one."""
     shape = (arguments["batch"], *operand.shape[-2:])
     operand = in_memory(operand)

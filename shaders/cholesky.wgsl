@@ -1,0 +1,57 @@
+// A team writes the Cholesky factor of a small block over the block's lower triangle, a column at a time.
+// `a` is [batch, n, n] and strided. Members own rows in turn, and see each other's after a barrier.
+// The block starts at row `first` of its matrix, whose first bad minor is noted in `info`.
+{% import "team.wgsl" as team with context %}
+{% import "matrices.wgsl" as matrices %}
+{% set barrier = "storageBarrier();" if cooperates else "" %}
+var<storage, read_write> a: array<N>;
+var<storage, read_write> info: array<u32>;
+{{ matrices.addressing("a") }}
+
+// Takes from an element what the finished columns account for.
+fn reduce_element(entry: u32, row: u32, column: u32) {
+    var rest = a[a_at(entry, row, column)];
+    for (var k = 0u; k < column; k++) {
+        let own = a[a_at(entry, row, k)];
+        let other = a[a_at(entry, column, k)];
+        rest = N`rest - own * conj(other)`;
+    }
+    a[a_at(entry, row, column)] = rest;
+}
+
+fn run(entry: u32, rank: u32, is_real: bool) {
+    var failed = 0u;
+    for (var column = 0u; column < params.n; column++) {
+        for (var step = 0u; step < params.steps; step++) {
+            let row = step * {{ team.size }} + rank;
+            if is_real && row >= column && row < params.n {
+                reduce_element(entry, row, column);
+            }
+        }
+        {{ barrier }}
+        let square = real_N(a[a_at(entry, column, column)]);
+        let root = T`sqrt(square)`;
+        if failed == 0u && !T`square > 0` {
+            failed = params.first + column + 1u;
+        }
+        {{ barrier }}
+        for (var step = 0u; step < params.steps; step++) {
+            let row = step * {{ team.size }} + rank;
+            if is_real && row >= column && row < params.n {
+                let below = over_real_N(a[a_at(entry, row, column)], root);
+                a[a_at(entry, row, column)] = select(below, from_real_N(root), row == column);
+            }
+        }
+        {{ barrier }}
+    }
+    if is_real && rank == 0u && (params.first == 0u || info[entry] == 0u) {
+        info[entry] = failed;
+    }
+}
+
+{% if number in ("c64", "c128") %}
+fn over_real_N(z: N, divisor: T) -> N { return T`complex(real_N(z) / divisor, imag_N(z) / divisor)`; }
+{% else %}
+fn over_real_N(x: N, divisor: T) -> N { return T`x / divisor`; }
+{% endif %}
+{{ team.per_team() }}

@@ -1,0 +1,168 @@
+"""The Cholesky and LU factorizations, and the solve that stands on LU.
+
+The primitives take one batch axis, and the functions here any number.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from wgtensor.core.primitive import OUTPUT, MultiPrimitive, bind, output
+from wgtensor.core.value import Spec, Typed, Value
+from wgtensor.dtypes import int32
+from wgtensor.kernels import elimination, substitution
+from wgtensor.kernels.array import Array
+from wgtensor.kernels.expression import Expr
+from wgtensor.primitives import elementwise as ew
+from wgtensor.primitives.matmul import matmul, transposed
+from wgtensor.primitives.triangular import (
+    adjoint,
+    for_each_matrix,
+    identity,
+    solve_triangular,
+    stacked,
+    swap_rows,
+    triangle,
+)
+from wgtensor.primitives.views import all_mapped, concatenate, narrow, reshape
+
+
+class Factors(NamedTuple):
+    """An LU factorization, in LAPACK's form."""
+
+    lu: Value
+    pivots: Value
+    info: Value
+
+
+@dataclass(slots=True, unsafe_hash=True)
+class Cholesky(MultiPrimitive):
+    """The lower factor and `info`. As in PyTorch, the gradient is Hermitian."""
+
+    def specs(self, a: Typed) -> Sequence[Spec]:
+        return Spec(a.shape, a.dtype), Spec(a.shape[:1], int32)
+
+    def run(self, a: Array) -> Sequence[Expr]:
+        return elimination.cholesky(a)
+
+    def saves(self, position: int) -> Collection[int]:
+        return (OUTPUT,)
+
+    def gradients(self, wanted: Sequence[bool], gs: Any, outs: Any, a: Typed) -> Sequence[Value]:
+        upper = adjoint(outs[0])
+        half = ew.mul(matmul(upper, gs[0]), 0.5)
+        middle = ew.add(triangle(half, False), adjoint(triangle(half, False, is_strict=True)))
+        return [_over_adjoint(solve_triangular(upper, middle, True), upper, True)]
+
+    def batch(self, size: int, mapped: Sequence[bool], a: Value) -> Sequence[Value]:
+        return cholesky(a)
+
+
+@dataclass(slots=True, unsafe_hash=True)
+class LowerUpper(MultiPrimitive):
+    """Gives `Factors`."""
+
+    swaps: bool
+
+    def specs(self, a: Typed) -> Sequence[Spec]:
+        pivots = Spec((a.shape[0], min(a.shape[1:])), int32)
+        return Spec(a.shape, a.dtype), pivots, Spec(a.shape[:1], int32)
+
+    def run(self, a: Array) -> Sequence[Expr]:
+        return elimination.lu(a, self.swaps)
+
+    def saves(self, position: int) -> Collection[int]:
+        return OUTPUT, output(1)
+
+    def gradients(self, wanted: Sequence[bool], gs: Any, outs: Any, a: Typed) -> Sequence[Value]:
+        """Beyond the leading square, the factors are a solve with the square's."""
+        (_, rows, columns), (packed, pivots, _) = a.shape, outs
+        size, axis = min(rows, columns), 1 if rows > columns else 2
+        square, g = (narrow(x, axis, 0, size) for x in (packed, gs[0]))
+        rest, of_rest = (narrow(x, axis, size, abs(rows - columns)) for x in (packed, gs[0]))
+        of_lower = of_upper = g
+        if rows > columns:
+            of_rest = _over_adjoint(of_rest, square, True)
+            of_upper = ew.sub(g, matmul(adjoint(rest), of_rest))
+        elif rows < columns:
+            of_rest = solve_triangular(adjoint(square), of_rest, True, is_unit=True)
+            of_lower = ew.sub(g, matmul(of_rest, adjoint(rest)))
+        lower, upper = unpacked(square)
+        middle = ew.add(
+            triangle(matmul(adjoint(lower), of_lower), False, is_strict=True),
+            triangle(matmul(of_upper, adjoint(upper)), True),
+        )
+        found = solve_triangular(adjoint(square), _over_adjoint(middle, square, True), True, True)
+        found = found if rows == columns else concatenate([found, of_rest], axis)
+        return [swap_rows(found, pivots, reverse=True)]
+
+    def batch(self, size: int, mapped: Sequence[bool], a: Value) -> Sequence[Value]:
+        return factor_lu(a, self.swaps)
+
+
+def _over_adjoint(b: Value, a: Value, upper: bool) -> Value:
+    """`b` times the inverse of a triangle's adjoint."""
+    return adjoint(solve_triangular(a, adjoint(b), upper))
+
+
+@dataclass(slots=True, unsafe_hash=True)
+class Solve(MultiPrimitive):
+    """`a⁻¹ b`, or the same with the transpose of `a`, from its factors.
+
+    `a` is there for the gradient, which thus need not pass through the factorization.
+    """
+
+    is_transposed: bool
+
+    def specs(self, a: Typed, lu: Typed, pivots: Typed, b: Typed) -> Sequence[Spec]:
+        return [Spec(b.shape, b.dtype)]
+
+    def run(self, a: Array, lu: Array, pivots: Array, b: Array) -> Sequence[Expr]:
+        return [substitution.solve_factored(lu, pivots, b, self.is_transposed)]
+
+    def saves(self, position: int) -> Collection[int]:
+        return (0, 1, 2) if position else (0, 1, 2, OUTPUT)
+
+    def gradients(
+        self, wanted: Sequence[bool], gs: Any, outs: Any, *args: Any
+    ) -> Sequence[Value | None]:
+        a, lu, pivots, _ = args
+        of_b = ew.conj(solve(a, lu, pivots, ew.conj(gs[0]), not self.is_transposed))
+        of_a = None
+        if wanted[0]:
+            of_a = ew.neg(matmul(of_b, adjoint(outs[0])))
+            of_a = transposed(of_a) if self.is_transposed else of_a
+        return of_a, None, None, of_b if wanted[3] else None
+
+    def batch(self, size: int, mapped: Sequence[bool], *args: Value) -> Sequence[Value]:
+        *matrix, b = args
+        a, lu, pivots = all_mapped(size, mapped[:3], matrix) if any(mapped[:3]) else matrix
+        return [solve(a, lu, pivots, b, self.is_transposed)]
+
+
+def cholesky(a: Value) -> tuple[Value, Value]:
+    factor, info = bind(Cholesky(), stacked(a))
+    return reshape(factor, a.shape), reshape(info, a.shape[:-2])
+
+
+def factor_lu(a: Value, swaps: bool = True) -> Factors:
+    lu, pivots, info = bind(LowerUpper(swaps), stacked(a))
+    batch = a.shape[:-2]
+    pivots = reshape(pivots, (*batch, pivots.shape[1]))
+    return Factors(reshape(lu, a.shape), pivots, reshape(info, batch))
+
+
+def unpacked(lu: Value) -> tuple[Value, Value]:
+    """The lower factor, with ones on its diagonal, and the upper one."""
+    rank, size = len(lu.shape), min(lu.shape[-2:])
+    lower = triangle(narrow(lu, rank - 1, 0, size), False, is_strict=True)
+    upper = triangle(narrow(lu, rank - 2, 0, size), True)
+    return ew.add(lower, identity(lower.shape, lu.dtype)), upper
+
+
+def solve(a: Value, lu: Value, pivots: Value, b: Value, is_transposed: bool = False) -> Value:
+    """The factors are those of `a`, and must have no history."""
+    matrix = stacked(a), stacked(lu), stacked(pivots, 1)
+    return for_each_matrix(a.shape[:-2], b, lambda own: bind(Solve(is_transposed), *matrix, own)[0])
