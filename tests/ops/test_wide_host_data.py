@@ -57,6 +57,12 @@ def test_an_array_promotes_as_a_tensor_and_a_scalar_as_a_number():
     assert (x * np.float64(THIRD)).dtype is (np.float64(THIRD) * x).dtype is wt.float32
 
 
+def test_a_product_or_a_scatter_converts_an_array():
+    x, thirds = wt.ones(1), np.array([THIRD])
+    for result in (x @ thirds, thirds @ x, x.index_copy(0, [0], thirds)):
+        assert result.item() == np.float32(THIRD).item()
+
+
 def test_an_imaginary_part_is_never_dropped():
     for call in (lambda: wt.tensor([1j], wt.float64), lambda: float(wt.tensor(1j))):
         with pytest.raises(TypeError, match="complex"):
