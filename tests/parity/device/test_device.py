@@ -86,7 +86,7 @@ def test_checkpoint_repeats_its_dropout(reentrant):
     assert torch.equal(x.grad, 2 * y) and 0 < y.count_nonzero() < 50
 
 
-@pytest.mark.parametrize("dtype", [torch.float64, torch.complex64])
+@pytest.mark.parametrize("dtype", [torch.complex32, torch.float8_e4m3fn])
 def test_unsupported_dtypes_are_refused(dtype):
     for attempt in (
         lambda: torch.ones(2, dtype=dtype).to(DEVICE),

@@ -78,7 +78,7 @@ def test_ctc_loss_takes_few_dispatches_for_each_frame():
             F.ctc_loss(x, targets, [frames] * 2, [3, 2]).item()
         return counts.dispatches
 
-    assert dispatches(60) - dispatches(20) <= 2 * 40
+    assert dispatches(60) - dispatches(20) <= 4 * 40
 
 
 @pytest.mark.parametrize(

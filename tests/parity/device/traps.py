@@ -289,20 +289,22 @@ def a_lazily_negated_view_loads_and_computes():
     assert x.fill_(7).sum().item() == 14
 
 
-def a_conjugated_view_is_refused():
-    with pytest.raises(TypeError, match="does not support"):
-        torch.ones(2, device=DEVICE).view(torch.complex64).conj().cpu()
+def a_conjugated_view_crosses_both_ways():
+    z = torch.ones(2, device=DEVICE).view(torch.complex64).conj()
+    assert z.cpu().tolist() == copy.deepcopy(z).tolist() == [1 - 1j]
+    assert z.copy_(torch.tensor([2j]).conj()).item() == -2j and z.imag.item() == -2
 
 
 def a_missing_op_runs_on_the_cpu_only_when_asked():
-    x = torch.tensor([[2.0, 0.0], [0.0, 4.0]], device=DEVICE)
-    with pytest.raises(NotImplementedError, match="aten::linalg_inv_ex"):
-        torch.linalg.inv(x)
+    x, name = torch.tensor([0.3, 9.0], device=DEVICE), "aten::_fake_quantize_per_tensor_affine"
+    scale, zero = torch.tensor([0.25], device=DEVICE), torch.tensor([0], device=DEVICE).int()
+    with pytest.raises(NotImplementedError, match=name):
+        torch.fake_quantize_per_tensor_affine(x, scale, zero, 0, 7)
     os.environ["WGTENSOR_TORCH_FALLBACK"] = "1"
     with warnings.catch_warnings(record=True, action="always") as seen:
-        results = [torch.linalg.inv(x) for _ in range(2)]
-    assert [str(each.message).count("linalg_inv_ex") for each in seen] == [1]
-    assert results[1].device == x.device and results[1].tolist() == [[0.5, 0], [0, 0.25]]
+        results = [torch.fake_quantize_per_tensor_affine(x, scale, zero, 0, 7) for _ in range(2)]
+    assert [str(each.message).count(name) for each in seen] == [1]
+    assert results[1].device == x.device and results[1].tolist() == [0.25, 1.75]
 
 
 TRAPS = [

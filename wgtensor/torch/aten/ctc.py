@@ -52,25 +52,25 @@ def _states(targets: Tensor, lengths: Tensor, longest: int, blank: int) -> Tenso
 
 @fuse
 def _next_arrivals(arrived: wt.Tensor, emitted: wt.Tensor, may_skip: wt.Tensor) -> list[wt.Tensor]:
-    places = wt.arange(arrived.shape[1], dtype=wt.int32)
-
-    def from_before(step: int) -> wt.Tensor:
-        source = (places - step).clamp_min(0)
-        return arrived.index_select(1, source) + emitted.index_select(1, source)
-
-    moved, skipped = from_before(1).where(places > 0, -inf), from_before(2).where(may_skip, -inf)
-    return [(arrived + emitted).logaddexp(moved).logaddexp(skipped)]
+    count = may_skip.shape[1]
+    skipped, moved, stayed = (
+        arrived.narrow(1, start, count) + emitted.narrow(1, start, count) for start in range(3)
+    )
+    total = stayed.logaddexp(moved).logaddexp(skipped.where(may_skip, -inf))
+    return [wt.cat([total.new_full((len(total), 2), -inf), total], 1)]
 
 
 def _arrivals(emissions: Tensor, states: Tensor) -> Tensor:
-    """For each frame and state, the probability of all that comes before that frame's class."""
-    may_skip = states != states.roll(2, 1)
-    may_skip[:, :2] = False
+    """For each frame and state, the probability of all that comes before that frame's class.
+
+    Two states that no path reaches go first, so that a step reads its three sources as slices.
+    """
+    may_skip, emissions = states != states.roll(2, 1), torch.nn.functional.pad(emissions, (2, 0))
     rows = [torch.full_like(emissions[0], -inf)]
-    rows[0][:, :2] = 0
+    rows[0][:, 2:4] = 0
     for emitted in emissions[:-1].unbind():
         rows += planning.call(_next_arrivals, (rows[-1], emitted, may_skip))
-    return torch.stack(rows)
+    return torch.stack(rows)[..., 2:]
 
 
 def _along(axis: int, x: Tensor, index: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import wgtensor as wt
@@ -9,7 +10,6 @@ from wgtensor.cells.base import wrap
 from wgtensor.compiler import fuse
 from wgtensor.nn.functional.arguments import floats
 from wgtensor.ops.arguments import axis_of
-from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.scans import recurrence
 from wgtensor.tensor import Tensor
 from wgtensor.torch.aten.table import elementwise, implements, pullback, same_as_ours, widened
@@ -84,13 +84,28 @@ def _logcumsumexp(x: Tensor, dim: int) -> Tensor:
     if not x.ndim or not x.numel():
         return x.clone()
     rows = widened(x).movedim(dim, -1)
-    largest = wrap(ew.real(rows._value())).cummax(-1)[0]
+    largest = rows.real.cummax(-1)[0]
     shift = wt.where(largest.isfinite(), largest, 0.0)
     decay = wt.where(largest.isfinite(), (largest.roll(1, -1) - shift).clamp_max(0).exp(), 0.0)
     starts = (wt.arange(rows.shape[-1]) == 0).expand(rows.shape)
     terms = decay.nan_to_num().to(rows.dtype), (rows - shift).exp(), starts
-    totals = wrap(recurrence(*[each._value() for each in terms], rows.ndim - 1))  # type: ignore[call-arg, arg-type]
-    return wt.where(largest.isfinite(), totals.log() + shift, largest).movedim(-1, dim).to(x.dtype)
+    logs = _recurrence(*terms).log() + shift
+    if x.dtype.is_complex:
+        logs = wt.complex(logs.real, _phases(rows, logs, starts))
+    return wt.where(largest.isfinite(), logs, largest).movedim(-1, dim).to(x.dtype)
+
+
+def _recurrence(factors: Tensor, terms: Tensor, starts: Tensor) -> Tensor:
+    return wrap(recurrence(factors._value(), terms._value(), starts._value(), terms.ndim - 1))
+
+
+def _phases(rows: Tensor, logs: Tensor, starts: Tensor) -> Tensor:
+    """PyTorch's branch of each logarithm: the nearest to the larger of the two that it adds."""
+    before = logs.roll(1, -1)
+    leads = starts | (rows.real > before.real)
+    turn = logs.imag - wt.where(leads, rows.imag, before.imag)
+    turn = turn - (turn / math.tau).round() * math.tau
+    return _recurrence(wt.ones_like(turn), wt.where(leads, rows.imag + turn, turn), leads)
 
 
 @implements("segment_reduce")
