@@ -16,7 +16,6 @@ from wgtensor.tensor import Tensor
 from wgtensor.torch.aten.table import (
     FLOAT_FORMATS,
     as_element,
-    elementwise,
     implements,
     same_as_ours,
     widened,
@@ -41,6 +40,8 @@ implements("angle", keeps_order=True)(wt.angle)
 implements("conj_physical")(wt.conj_physical)
 implements("complex")(wt.complex)
 implements("polar")(wt.polar)
+implements("hypot")(wt.hypot)
+implements("nextafter")(wt.nextafter)
 
 
 @implements("rsub")
@@ -121,14 +122,6 @@ def _frexp(x: Tensor) -> tuple[Tensor, Tensor]:
     is_special = (size == 0) | (size >> digits > 2 * bias)
     fraction = wt.where(is_special, bits, fraction).view(wide.dtype)
     return fraction.to(x.dtype), wt.where(is_special, 0, power).int()
-
-
-@implements("hypot")
-@elementwise
-def _hypot(a: Tensor, b: Tensor) -> Tensor:
-    large, small = wt.maximum(a.abs(), b.abs()), wt.minimum(a.abs(), b.abs())
-    ratio = wt.where(large == 0, 0.0, small / large)
-    return wt.where(a.isinf() | b.isinf(), math.inf, large * (1 + ratio * ratio).sqrt())
 
 
 @implements("_amp_update_scale_.default")
