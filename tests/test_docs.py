@@ -18,6 +18,7 @@ PUBLIC_MODULES = [
     "wgtensor.autograd",
     "wgtensor.compiler",
     "wgtensor.distributed",
+    "wgtensor.fft",
     "wgtensor.func",
     "wgtensor.graph",
     "wgtensor.linalg",

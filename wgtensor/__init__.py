@@ -52,6 +52,7 @@ from wgtensor.ops import *  # isort: skip
 
 if _TYPE_CHECKING:
     from wgtensor import distributed as distributed
+    from wgtensor import fft as fft
     from wgtensor import linalg as linalg
     from wgtensor import testing as testing
 
@@ -91,6 +92,7 @@ __all__ = [
     "dtype",
     "enable_grad",
     "export",
+    "fft",
     "float",
     "float16",
     "float32",
@@ -130,6 +132,6 @@ __all__ += ops.__all__
 
 
 def __getattr__(name: str) -> _Any:
-    if name in ("distributed", "linalg", "testing"):
+    if name in ("distributed", "fft", "linalg", "testing"):
         return _importlib.import_module(f"wgtensor.{name}")
     raise AttributeError(f"module 'wgtensor' has no attribute {name!r}")

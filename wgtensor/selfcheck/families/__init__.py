@@ -10,6 +10,7 @@ from wgtensor.selfcheck.families import (
     along_axes,
     dtypes,
     elementwise,
+    fourier,
     graphs,
     indexing,
     large,
@@ -32,6 +33,7 @@ FAMILIES: dict[str, Callable[[], Iterator[Case]]] = {
     "gather": indexing.gathers,
     "scatter": indexing.scatters,
     "dtypes": dtypes.widths,
+    "fft": fourier.transforms,
     "random": programs.random_draws,
     "gradients": programs.gradients,
     "compile": programs.compiled,
@@ -71,6 +73,7 @@ SETTINGS = (
             "graphs",
             "scatter",
             "dtypes",
+            "fft",
         ),
     ),
     Setting(

@@ -1,0 +1,52 @@
+"""From any input to the Fourier primitive's: its dtype, and its lengths."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from wgtensor.core.primitive import bind
+from wgtensor.core.value import Value
+from wgtensor.errors import error
+from wgtensor.kernels.array import constant
+from wgtensor.kernels.layout import replaced
+from wgtensor.ops.arguments import as_float, shape_of
+from wgtensor.primitives import elementwise as ew
+from wgtensor.primitives.views import concatenate, narrow
+
+if TYPE_CHECKING:
+    from wgtensor.primitives.fourier import Kind, Scaling
+
+
+def signal_of(input: object) -> Value:
+    x = as_float(input)
+    if x.dtype.is_half:
+        raise error(
+            TypeError, f"no complex dtype goes with {x.dtype.name}; convert it with float()"
+        )
+    return x
+
+
+def resized(x: Value, axis: int, length: int) -> Value:
+    """Cut, or padded with zeros at the end."""
+    if length <= x.shape[axis]:
+        return narrow(x, axis, 0, length)
+    shape_of(replaced(x.shape, axis, length))
+    zeros = constant(0, x.dtype, replaced(x.shape, axis, length - x.shape[axis]))
+    return concatenate([x, zeros], axis)
+
+
+def transformed(
+    x: Value,
+    kind: Kind,
+    axes: tuple[int, ...],
+    lengths: tuple[int, ...],
+    is_inverse: bool,
+    scaling: Scaling,
+) -> Value:
+    from wgtensor.primitives.fourier import Fourier  # Its launchers load at their first use.
+
+    if kind != "from_real":
+        x = ew.cast(x, x.dtype.to_complex())
+    for axis, length in zip(axes, lengths, strict=True):
+        x = resized(x, axis, length // 2 + 1 if kind == "to_real" and axis == axes[-1] else length)
+    return bind(Fourier(kind, axes, lengths, is_inverse, scaling), x) if axes else x
