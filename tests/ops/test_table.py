@@ -27,6 +27,9 @@ WITHOUT_A_ROW = {
     "ops/test_every_dtype.py": "half bfloat16 byte char short",
     "optim/test_sparse.py": "is_sparse to_dense coalesce indices values",
     "ops/test_einsum.py": "einsum",
+    "ops/test_short_time.py": """
+        stft istft hann_window hamming_window blackman_window bartlett_window
+    """,
     "ops/test_aliasing.py": "is_contiguous stride storage_offset",
     "ops/test_in_place_views.py": "unsqueeze_ squeeze_ transpose_ t_",
     "ops/test_segments.py": "use_deterministic_algorithms are_deterministic_algorithms_enabled",

@@ -16,8 +16,6 @@ def _transform(
 ) -> Tensor:
     one_of(norm, "norm", (None, "backward", "forward", "ortho"))
     x = signal_of(input)
-    if kind == "from_real" and x.dtype.is_complex:
-        raise error(TypeError, f"needs real numbers, not {x.dtype.name}")
     rank, sizes = len(x.shape), None if s is None else ints_of(s, "a length")
     if dim is None:
         if sizes is not None and len(sizes) > rank:
@@ -26,19 +24,12 @@ def _transform(
     axes = axes_of([real_axis(each, x.shape) for each in ints_of(dim, "dim")], rank)
     if sizes is not None and len(sizes) != len(axes):
         raise error(ValueError, f"got {len(sizes)} lengths for {len(axes)} dims")
-    if not axes and kind != "complex":
-        raise error(ValueError, "needs at least one dim to transform")
     own = [x.shape[axis] for axis in axes]
-    if kind == "to_real":
+    if kind == "to_real" and axes:
         own[-1] = 2 * (own[-1] - 1)
     lengths = [
         size if given == -1 else given for size, given in zip(own, sizes or own, strict=True)
     ]
-    for axis, length in zip(axes, lengths, strict=True):
-        if length < 1:
-            raise error(
-                ValueError, f"cannot transform {length} points along dim {axis} of shape {x.shape}"
-            )
     scaling: Scaling = "length" if is_inverse != (norm == "forward") else "none"
     scaling = "root" if norm == "ortho" else scaling
     return wrap(transformed(x, kind, axes, tuple(lengths), is_inverse, scaling))

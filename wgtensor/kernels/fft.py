@@ -54,7 +54,7 @@ def _working_length(length: int, dtype: DType) -> int:
     grow with its logarithm. So in float32, more padding holds a long transform's error level."""
     if is_smooth(length):
         return length
-    twelfths = max(12, length.bit_length() + 2) if dtype.real is float32 else 12
+    twelfths = max(12, length.bit_length() + 4) if dtype.real is float32 else 12
     return smooth_length((2 * length - 1) * twelfths // 12)
 
 

@@ -23,6 +23,7 @@ from wgtensor.ops.linear_algebra import segments as _segment_products
 from wgtensor.ops.ordering import quantiles, sorting, uniqueness
 from wgtensor.ops.reduction import extremes, moments, scans, sums
 from wgtensor.ops.shapes import complex_views, diagonals, joining, rearrange, splitting, views
+from wgtensor.ops.signals import short_time, windows
 
 # ruff: noqa: F401
 

@@ -285,6 +285,12 @@ from wgtensor.ops.shapes.views import t
 from wgtensor.ops.shapes.views import transpose
 from wgtensor.ops.shapes.views import unflatten
 from wgtensor.ops.shapes.views import unsqueeze
+from wgtensor.ops.signals.short_time import istft
+from wgtensor.ops.signals.short_time import stft
+from wgtensor.ops.signals.windows import bartlett_window
+from wgtensor.ops.signals.windows import blackman_window
+from wgtensor.ops.signals.windows import hamming_window
+from wgtensor.ops.signals.windows import hann_window
 
 __all__ = [
     "FloatTensor",
@@ -321,6 +327,7 @@ __all__ = [
     "atan2",
     "atanh",
     "baddbmm",
+    "bartlett_window",
     "bernoulli",
     "bincount",
     "bitwise_and",
@@ -329,6 +336,7 @@ __all__ = [
     "bitwise_or",
     "bitwise_right_shift",
     "bitwise_xor",
+    "blackman_window",
     "bmm",
     "broadcast_shapes",
     "broadcast_tensors",
@@ -395,6 +403,8 @@ __all__ = [
     "get_default_dtype",
     "get_rng_state",
     "gt",
+    "hamming_window",
+    "hann_window",
     "histc",
     "hstack",
     "hypot",
@@ -419,6 +429,7 @@ __all__ = [
     "isinf",
     "isnan",
     "isreal",
+    "istft",
     "kthvalue",
     "le",
     "lerp",
@@ -534,6 +545,7 @@ __all__ = [
     "stack",
     "std",
     "std_mean",
+    "stft",
     "sub",
     "sum",
     "t",

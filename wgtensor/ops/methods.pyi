@@ -15,6 +15,7 @@ from wgtensor.ops.linear_algebra import products
 from wgtensor.ops.ordering import quantiles, sorting, uniqueness
 from wgtensor.ops.reduction import extremes, moments, scans, sums
 from wgtensor.ops.shapes import complex_views, diagonals, rearrange, splitting, views
+from wgtensor.ops.signals import short_time
 from wgtensor.tensor import Tensor
 
 class OpMethods(TensorBase):
@@ -303,6 +304,7 @@ class OpMethods(TensorBase):
     isinf = unary.isinf
     isnan = unary.isnan
     isreal = complex_numbers.isreal
+    istft = short_time.istft
     kthvalue = sorting.kthvalue
     le = logic.le
     def le_(self, other: TensorLike) -> Self:
@@ -453,6 +455,7 @@ class OpMethods(TensorBase):
         """The in-place form of `square`."""
     squeeze = views.squeeze
     std = moments.std
+    stft = short_time.stft
     sub = arithmetic.sub
     def sub_(self, other: TensorLike, *, alpha: Number=1) -> Self:
         """The in-place form of `sub`."""

@@ -45,8 +45,14 @@ def transformed(
 ) -> Value:
     from wgtensor.primitives.fourier import Fourier  # Its launchers load at their first use.
 
+    if kind == "from_real" and x.dtype.is_complex:
+        raise error(TypeError, f"needs real numbers, not {x.dtype.name}")
+    if kind != "complex" and not axes:
+        raise error(ValueError, "needs at least one dim to transform")
     if kind != "from_real":
         x = ew.cast(x, x.dtype.to_complex())
     for axis, length in zip(axes, lengths, strict=True):
+        if length < 1:
+            raise error(ValueError, f"cannot transform {length} points along dim {axis}")
         x = resized(x, axis, length // 2 + 1 if kind == "to_real" and axis == axes[-1] else length)
     return bind(Fourier(kind, axes, lengths, is_inverse, scaling), x) if axes else x
