@@ -97,13 +97,23 @@ def _rounding_slack(proxy: Proxy, program: Program, inputs: Words, results: Word
     """How far the results move when each operand moves by its last bit.
 
     Where terms cancel, as in `logaddexp` near 0, any rounding is large beside the result. The cap
-    keeps a jump, as in `trunc`, from passing for such a place.
+    keeps a jump, as in `trunc`, from passing for such a place. No complex function jumps so, but a
+    power's angle can hang on the last bits of a logarithm. So those get a few bits, and no cap.
     """
+
+    def distance(nudged: Words) -> Floats:
+        with np.errstate(all="ignore"):
+            moved = proxy.run(program, "strict", nudged)
+            return np.abs(moved.view(np.float32) - results.view(np.float32))
+
     nudges = np.eye(program.inputs, dtype=np.uint32)
-    moved = np.hstack([proxy.run(program, "strict", inputs + nudge) for nudge in nudges])
     with np.errstate(all="ignore"):
-        distance = np.abs(moved.view(np.float32) - results.view(np.float32)).sum(1)
-    return 2 * np.minimum(np.nan_to_num(distance, posinf=0), np.float32(2**-23))
+        if len(program.results) == 1:
+            total = np.sum([distance(inputs + nudge) for nudge in nudges], 0)
+            return 2 * np.minimum(np.nan_to_num(total, posinf=0), np.float32(2**-23))
+        may_move = inputs.view(np.float32) != 0  # Zeros have special results.
+        moves = [distance(inputs + bits * x * may_move) for x in nudges for bits in (1, 2, 3)]
+        return np.asarray(np.nansum(moves, 0).max(1, keepdims=True), np.float32)
 
 
 def _operands(types: Sequence[str]) -> Words:
@@ -159,17 +169,24 @@ def _fusion_fault(proxy: Proxy, program: Program) -> str:
 def _difference(
     inputs: Words, found: Words, expected: Words, is_float: bool, slack: Floats | float
 ) -> str:
-    """Describes the first row that differs. Zeros of either sign count as equal, as do NaNs."""
+    """Describes the first row that differs. Zeros of either sign count as equal, as do NaNs.
+
+    The two parts of a complex number are each held to a share of the larger finite one.
+    """
     kind = np.float32 if is_float else np.int32
-    actual, wanted = found.view(kind)[:, 0], expected.view(kind)[:, 0]
+    actual, wanted = found.view(kind), expected.view(kind)
     with np.errstate(all="ignore"):
-        close = np.isclose(actual, wanted, RELATIVE_ERROR, TINY + slack, equal_nan=True)
-    wrong = np.flatnonzero(~close if is_float else actual != wanted)
+        size = np.nan_to_num(np.abs(wanted), posinf=0).max(1, keepdims=True)
+        close = np.abs(actual - wanted) <= RELATIVE_ERROR * size + TINY + slack
+        close |= (actual == wanted) | (np.isnan(actual) & np.isnan(wanted))
+    wrong = np.flatnonzero((~close if is_float else actual != wanted).any(1))
     if not len(wrong):
         return ""
     row = wrong[0]
-    operands = ", ".join(map(str, inputs[row].view(np.float32)))
-    return f"({operands}) gives {actual[row]!s} for {wanted[row]!s}; {len(wrong)} inputs differ"
+    given, got, right = (
+        ", ".join(map(str, x[row])) for x in (inputs.view(np.float32), actual, wanted)
+    )
+    return f"({given}) gives {got} for {right}; {len(wrong)} inputs differ"
 
 
 def _template_faults(run: Run, shaders: Sequence[Path]) -> list[str]:

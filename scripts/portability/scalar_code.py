@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from wgtensor.gpu import library
 
-_SCALAR = "(?:f32|i32|u32|bool|vec2<u32>)"  # The vector is a 64-bit integer.
+_SCALAR = "(?:f32|i32|u32|bool|vec2<u32>)"  # The vector is an int64 or a complex64.
 # The library names an op's function after its operands' type. The others are its helpers, which
 # hold only over part of the range.
-_OP = re.compile(rf"fn \w+_(?:f32|i32|i64|bool)\(((?:\w+: {_SCALAR},? ?)+)\) -> ({_SCALAR})")
+_OP = re.compile(rf"fn \w+_(?:f32|i32|i64|c64|bool)\(((?:\w+: {_SCALAR},? ?)+)\) -> ({_SCALAR})")
 _ACCESSOR = re.compile(r"fn \w+\(index0: u32")
 _FIRST_LANE = re.compile(r"let (v\d+_0) = (.*);")
 _VALUE = re.compile(r"\b(?:v\d+_0|total)\b")
@@ -50,7 +50,7 @@ class Program(NamedTuple):
 
 
 class Op(NamedTuple):
-    """A call of one library function."""
+    """A call of one library function. A complex64 counts as two floats."""
 
     program: Program
     operand_types: tuple[str, ...]
@@ -65,12 +65,30 @@ def ops(functions: dict[str, str]) -> list[Op]:
     """The op functions that work on floats."""
     found = []
     for name, text in functions.items():
-        if (signature := _OP.match(text)) and "f32" in signature[1] + signature[2]:
-            types = tuple(re.findall(rf": ({_SCALAR})", signature[1]))
-            words = [_FROM_WORD[kind].replace("WORD", f"{{{n}}}") for n, kind in enumerate(types)]
-            call = _TO_WORD.get(signature[2], "bitcast<u32>(%s)") % f"{name}({', '.join(words)})"
-            found.append(Op(single_step(call, len(types), functions), types, signature[2]))
+        signature = _OP.match(text)
+        if signature and (name.endswith("_c64") or "f32" in signature[1] + signature[2]):
+            kinds = re.findall(rf": ({_SCALAR})", signature[1])
+            found.append(_op(name, kinds, signature[2], functions))
     return found
+
+
+def _op(name: str, kinds: list[str], result: str, functions: dict[str, str]) -> Op:
+    types: list[str] = []
+    operands = []
+    for kind in kinds:
+        if kind == "vec2<u32>" and name.endswith("_c64"):
+            operands.append(f"vec2({{{len(types)}}}, {{{len(types) + 1}}})")
+            types += ["f32", "f32"]
+        else:
+            operands.append(_FROM_WORD[kind].replace("WORD", f"{{{len(types)}}}"))
+            types.append(kind)
+    call, count = f"{name}({', '.join(operands)})", len(types)
+    if result == "vec2<u32>" and (name.endswith("_c64") or "complex_f32(" in functions[name]):
+        steps = tuple(Step(f"{call}.{part}", tuple(range(count))) for part in "xy")
+        program = Program(count, steps, (count, count + 1), _reached(call, functions))
+        return Op(program, tuple(types), "f32")
+    call = _TO_WORD.get(result, "bitcast<u32>(%s)") % call
+    return Op(single_step(call, count, functions), tuple(types), result)
 
 
 def single_step(text: str, inputs: int, functions: dict[str, str]) -> Program:

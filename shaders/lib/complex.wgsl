@@ -33,8 +33,11 @@ fn swapped_C(z: C) -> C { return complex_T(imag_C(z), real_C(z)); }
 fn times_i_C(z: C) -> C { return T`complex(-imag_C(z), real_C(z))`; }
 fn add_C(a: C, b: C) -> C { return T`complex(real_C(a) + real_C(b), imag_C(a) + imag_C(b))`; }
 fn sub_C(a: C, b: C) -> C { return T`complex(real_C(a) - real_C(b), imag_C(a) - imag_C(b))`; }
+
+// Each product is rounded by itself. With a fused multiply-add, z * conj(z) would not be real.
 fn mul_C(a: C, b: C) -> C {
-    return T`complex(real_C(a) * real_C(b) - imag_C(a) * imag_C(b), real_C(a) * imag_C(b) + imag_C(a) * real_C(b))`;
+    let re = T`apart(real_C(a) * real_C(b)) - apart(imag_C(a) * imag_C(b))`;
+    return T`complex(re, apart(real_C(a) * imag_C(b)) + apart(imag_C(a) * real_C(b)))`;
 }
 fn times_real_T(x: T, factor: T) -> T { return T`x * factor`; }
 fn times_real_C(z: C, factor: T) -> C { return T`complex(real_C(z) * factor, imag_C(z) * factor)`; }
@@ -59,7 +62,8 @@ fn quotient_C(a: C, b: C) -> C {
     let top = T`complex(imag_C(a), -real_C(a)) if turns else a`;
     let large = T`imag_C(b) if turns else real_C(b)`;
     let small = T`-real_C(b) if turns else imag_C(b)`;
-    let ratio = T`small / large`;
+    let exact = T`small / large`;
+    let ratio = T`copysign(0, exact) if abs(exact) < tiny else exact`;  // As some GPUs would have it.
     let size = T`0 if is_zero_C(b) else large + small * ratio`;
     let sums = T`top if is_zero_C(b) else complex(real_C(top) + imag_C(top) * ratio, imag_C(top) - real_C(top) * ratio)`;
     return T`complex(real_C(sums) / size, imag_C(sums) / size)`;

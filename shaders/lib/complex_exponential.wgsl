@@ -25,18 +25,18 @@ fn sqrt_C(z: C) -> C {
 }
 fn rsqrt_C(z: C) -> C { return C`1 / sqrt(z)`; }
 
-// `part * size * again`, where a factor of 0 wins over infinity and NaN.
-fn stretched_T(part: T, size: T, again: T) -> T {
+// `part * size`, or that times |size| again. A factor of 0 wins over infinity and NaN.
+fn stretched_T(part: T, size: T, is_twice: bool) -> T {
     let zero = T`copysign(0, -part if signbit(size) else part)`;
-    return T`zero if is_zero(part) or is_zero(size) else apart(part * size) * again`;
+    return T`zero if is_zero(part) or is_zero(size) else apart(part * size) * (abs(size) if is_twice else 1)`;
 }
 
-// The parts of `turn`, each times its own size and then `again`, for a function of z that grows as
-// exp(x). The size is in two factors since it may overflow where a small part of it does not.
-fn grown_C(z: C, turn: C, sizes: C, again: T) -> C {
-    let re = T`stretched(real_C(turn), real_C(sizes), again)`;
+// The parts of `turn`, each stretched by its own size, for a function of z that grows as exp(x).
+// That may overflow where a small part of it does not, so a size can be given as its root.
+fn grown_C(z: C, turn: C, sizes: C, are_roots: bool) -> C {
+    let re = T`stretched(real_C(turn), real_C(sizes), are_roots)`;
     let is_endless = T`isinf(real_C(z)) and isinf(real_C(sizes)) and not isfinite(imag_C(z))`;
-    return T`complex(inf if is_endless else re, stretched(imag_C(turn), imag_C(sizes), again))`;
+    return T`complex(inf if is_endless else re, stretched(imag_C(turn), imag_C(sizes), are_roots))`;
 }
 
 // From this real part on, an exponential is taken as the square of its root.
@@ -46,26 +46,30 @@ fn halved_if_steep_T(x: T) -> T { return T`x * 0.5 if is_steep(x) else x`; }
 // An exponential of z, given the real one of `halved_if_steep(x)`.
 fn exponential_C(z: C, turn: C, size: T) -> C {
     let x = real_C(z);
-    let result = grown_C(z, turn, complex_T(size, size), T`size if is_steep(x) else 1`);
+    let result = grown_C(z, turn, complex_T(size, size), is_steep_T(x));
     return select(result, not_a_number_C(), T`isfinite(x) and not isfinite(imag_C(z))`);
 }
 fn exp_C(z: C) -> C { return exponential_C(z, T`cis(imag_C(z))`, T`exp(halved_if_steep(real_C(z)))`); }
 fn exp2_C(z: C) -> C { return exponential_C(z, T`cis(imag_C(z) * ln2)`, T`exp2(halved_if_steep(real_C(z)))`); }
 
-// Near 0, the real part is expm1(x) cos(y) - (1 - cos(y)), and that is sin(y)^2 / (1 + cos(y)).
-fn expm1_C(z: C) -> C {
-    let x = real_C(z);
-    let turn = T`cis(imag_C(z))`;
+// exp(x) cos(y) - 1, given that `product`. Near 0 it is expm1(x) cos(y) - (1 - cos(y)), and the last
+// term is sin(y)^2 / (1 + cos(y)).
+fn less_one_C(x: T, turn: C, product: T) -> T {
     let cosine = real_C(turn);
-    let whole = exponential_C(z, turn, T`exp(halved_if_steep(x))`);
     let near = T`expm1(x) * cosine - imag_C(turn) * imag_C(turn) / (1 + cosine)`;
-    let re = T`near if abs(x) < 1 and cosine > 0 and not is_zero_C(z) else real_C(whole) - 1`;
-    return complex_T(re, imag_C(whole));
+    return T`near if abs(x) < 1 and cosine > 0 else product - 1`;
 }
 
-// The logarithm of z, or of 1 + z, to the base in which log(2) is `of_two` and log(e) is `of_e`.
+fn expm1_C(z: C) -> C {
+    let turn = T`cis(imag_C(z))`;
+    let whole = exponential_C(z, turn, T`exp(halved_if_steep(real_C(z)))`);
+    return T`complex(0 if is_zero_C(z) else less_one_C(real_C(z), turn, real_C(whole)), imag_C(whole))`;
+}
+
+// The logarithm of z, or of 1 + z, to the base e or 2.
 // Scaled to about 1, the number's squared size is 1 + excess, and log1p keeps a small excess.
-fn logarithm_C(z: C, plus_one: bool, of_two: T, of_e: T) -> C {
+fn logarithm_C(z: C, plus_one: bool, is_binary: bool) -> C {
+    let of_e = T`1 / ln2 if is_binary else 1`;
     let whole = T`complex(real_C(z) + 1, imag_C(z)) if plus_one else z`;
     let twos = order_C(whole) - i32(order_C(whole) > 0);
     let near = rescaled_C(whole, -twos);
@@ -74,16 +78,16 @@ fn logarithm_C(z: C, plus_one: bool, of_two: T, of_e: T) -> C {
     let gap = T`real_C(z) if is_small else apart(large - 1)`;
     let other = T`imag_C(z) if is_small else minimum(abs(real_C(near)), abs(imag_C(near)))`;
     let excess = T`gap * apart(gap + 2) + other * other`;
-    let size = T`from_int(twos) * of_two + log1p(excess) * (0.5 * of_e)`;
+    let size = T`from_int(twos) * (1 if is_binary else ln2) + log1p(excess) * (0.5 * of_e)`;
     return T`complex(inf if isinf_C(z) else size, atan2(imag_C(near), real_C(near)) * of_e)`;
 }
 fn from_int_f32(count: i32) -> f32 { return f32(count); }
 fn from_int_f64(count: i32) -> vec2<u32> { return to_float64_i32(count); }
 
-fn log_C(z: C) -> C { return logarithm_C(z, false, T`ln2`, T`1`); }
-fn log1p_C(z: C) -> C { return logarithm_C(z, true, T`ln2`, T`1`); }
-fn log2_C(z: C) -> C { return logarithm_C(z, false, T`1`, T`1 / ln2`); }
-fn log10_C(z: C) -> C { return logarithm_C(z, false, T`ln2 / ln10`, T`1 / ln10`); }
+fn log_C(z: C) -> C { return logarithm_C(z, false, false); }
+fn log1p_C(z: C) -> C { return logarithm_C(z, true, false); }
+fn log2_C(z: C) -> C { return logarithm_C(z, false, true); }
+fn log10_C(z: C) -> C { return times_real_C(log_C(z), T`1 / ln10`); }
 
 fn pow_C(base: C, exponent: C) -> C {
     let vanishes = is_zero_C(base) & T`real_C(exponent) > 0`;
@@ -93,8 +97,11 @@ fn pow_C(base: C, exponent: C) -> C {
 // These two take the exponential of a number whose real part is not positive, so it cannot overflow.
 fn sigmoid_C(z: C) -> C {
     let is_low = T`real_C(z) < 0`;
-    let small = C`apart(exp(z if is_low else -z))`;
-    return C`(small if is_low else 1) / complex_T(1 + real_C(small), imag_C(small))`;
+    let low = C`z if is_low else -z`;
+    let turn = T`cis(imag_C(low))`;
+    let small = apart_C(exponential_C(low, turn, T`exp(real_C(low))`));
+    let one_more = T`complex(-{less_one_C(real_C(low), neg_C(turn), neg_T(real_C(small)))}, imag_C(small))`;
+    return C`(small if is_low else 1) / apart(one_more)`;
 }
 
 fn logaddexp_C(a: C, b: C) -> C {

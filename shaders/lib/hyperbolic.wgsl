@@ -33,9 +33,9 @@ fn hyperbolic_C(z: C, is_sine: bool) -> C {
     let is_steep = T`is_steep(abs(x))`;
     let grown = T`apart(expm1(halved_if_steep(abs(x))))`;
     let whole = T`grown + 1`;
-    let half = T`0.5 * whole`;
-    let pair = T`complex(copysign(half, x), half) if is_steep else hyperbolic_pair(x, grown, 1 / whole)`;
-    return grown_C(z, T`cis(imag_C(z))`, C`pair if is_sine else swapped(pair)`, T`whole if is_steep else 1`);
+    let root = T`apart(whole * 0.70710678118654752440)`;
+    let pair = T`complex(copysign(root, x), root) if is_steep else hyperbolic_pair(x, grown, 1 / whole)`;
+    return grown_C(z, T`cis(imag_C(z))`, C`pair if is_sine else swapped(pair)`, is_steep);
 }
 fn sinh_C(z: C) -> C { return hyperbolic_C(z, true); }
 fn cosh_C(z: C) -> C { return hyperbolic_C(z, false); }

@@ -255,6 +255,8 @@ def checked_gradient(gradient: object, like: Typed, role: str = "the gradient") 
         raise error(TypeError, f"{role} must be a tensor, not {type(gradient).__name__}")
     if gradient._shape != shape:
         raise error(ValueError, f"{role} has shape {gradient._shape}, but must have {shape}")
+    if gradient._dtype.is_complex and not like.dtype.is_complex:
+        raise error(TypeError, f"{role} is {gradient._dtype.name}, but must be real")
     return cast(gradient._value(), like.dtype)
 
 
@@ -284,6 +286,8 @@ def run_sweep(
         tape, node = tape_and_node(output, "the output")
         if gradient is None and output._layout().size != 1:
             raise error(RuntimeError, f"an output of shape {output._shape} needs a gradient")
+        if gradient is None and output._dtype.is_complex:
+            raise error(RuntimeError, "a complex output needs a gradient; or take its real or abs")
         if targets is None and tape is not AMBIENT:
             raise error(RuntimeError, "cannot be used within wt.func.grad")
         like = Spec(output._shape, output._dtype)

@@ -34,6 +34,13 @@ def _tensors(leaves: Sequence[Any], role: str, floats: bool) -> None:
             raise error(TypeError, f"{role} must be floats, not {leaf.dtype.name}")
 
 
+def _require_real(tree: Any, role: str) -> None:
+    """One complex number cannot state the derivative of a function that is not analytic."""
+    for leaf in flatten(tree)[0]:
+        if leaf.dtype.is_complex:
+            raise error(RuntimeError, f"{role} must be real, not complex; use view_as_real")
+
+
 def _record(func: Function, primals: tuple[Any, ...], has_aux: bool) -> tuple[Any, Function, Any]:
     """The function's output, a function from its cotangents to the primals', and the aux."""
     leaves, structure = flatten(primals)
@@ -141,6 +148,7 @@ def _grad_and_value(
     if not isinstance(output, Tensor) or output.shape:
         found = f"shape {output.shape}" if isinstance(output, Tensor) else type(output).__name__
         raise error(RuntimeError, f"the function must return a 0-d tensor, not {found}")
+    _require_real(output, "the output")
     return pull(wrap(constant(1, float32)), retain_graph=False)[0], output, aux
 
 
@@ -224,6 +232,7 @@ def _by_rows(
     def jacobian(*args: Any, **kwargs: Any) -> Any:
         of_picked, picked = _partial(func, argnums, args, kwargs)
         output, pull, aux = _record(of_picked, (picked,), has_aux)
+        _require_real((picked, output), "the inputs and outputs")
         result = _nested(_blocks(pull, output, chunk_size), output, picked)
         return (result, aux) if has_aux else result
 
@@ -241,6 +250,7 @@ def jacfwd(func: Function, argnums: Argnums = 0, has_aux: bool = False) -> Funct
     def jacobian(*args: Any, **kwargs: Any) -> Any:
         of_picked, picked = _partial(func, argnums, args, kwargs)
         output, push, aux = _linearize(of_picked, (picked,), has_aux)
+        _require_real((picked, output), "the inputs and outputs")
         columns = [
             [block.permute((*range(leaf.ndim, block.ndim), *range(leaf.ndim))) for block in row]
             for row, leaf in zip(_blocks(push, (picked,), None), flatten(picked)[0], strict=True)

@@ -25,7 +25,7 @@ same_as_ours(
     """
     abs neg relu floor ceil trunc round sign signbit frac reciprocal isnan nan_to_num
     exp exp2 expm1 log log2 log10 log1p sqrt rsqrt sigmoid tanh sinh cosh erf erfc logit
-    sin cos tan asin acos atan atan2
+    sin cos tan asin acos atan atan2 asinh acosh atanh hypot nextafter
     add sub mul div pow floor_divide remainder fmod maximum minimum copysign logaddexp xlogy
     clamp clamp_min clamp_max lerp addcdiv
     eq ne lt le gt ge equal logical_and logical_or logical_xor logical_not

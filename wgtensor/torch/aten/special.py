@@ -9,35 +9,11 @@ from wgtensor.nn.functional.arguments import floats
 from wgtensor.tensor import Tensor
 from wgtensor.torch.aten.table import elementwise, implements
 
-_LARGE = 2.0**14  # From here on, x * x + 1 rounds to x * x.
 _SHIFT = 6  # How far the gamma functions' recurrence moves x, for Stirling's series to converge.
 
 
 def _floating(x: Tensor) -> Tensor:
     return x if x.dtype.is_floating_point else x.float()
-
-
-@implements("asinh")
-@elementwise
-def _asinh(x: Tensor) -> Tensor:
-    size = _floating(x).abs()
-    small = (size + size * size / (1 + (1 + size * size).sqrt())).log1p()
-    return wt.where(size > _LARGE, size.log() + math.log(2), small).copysign(x)
-
-
-@implements("acosh")
-@elementwise
-def _acosh(x: Tensor) -> Tensor:
-    x = _floating(x)
-    small = (x - 1 + ((x - 1) * (x + 1)).sqrt()).log1p()
-    return wt.where(x < 1, math.nan, wt.where(x > _LARGE, x.log() + math.log(2), small))
-
-
-@implements("atanh")
-@elementwise
-def _atanh(x: Tensor) -> Tensor:
-    size = _floating(x).abs()
-    return wt.where(size > 1, math.nan, 0.5 * (2 * size / (1 - size)).log1p()).copysign(x)
 
 
 @implements("sinc")
