@@ -75,7 +75,7 @@ def encoded(arrays: Arrays, metadata: dict[str, str]) -> bytes:
 
 
 def needs_pairs(array: np.ndarray[Any, Any]) -> bool:
-    return array.dtype.name == "complex128"
+    return bool(array.dtype.name == "complex128")
 
 
 def write_draft(draft: Path, content: bytes, target: Path) -> None:
