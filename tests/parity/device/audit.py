@@ -350,11 +350,11 @@ def differences(name, seed=0, count=2, dtypes=DTYPES):
     return found
 
 
-def main(names, seed, count):
+def main(names, seed, count, dtypes):
     wrong = 0
     for name in names:
         found = collections.defaultdict(list)
-        for variant, problem in differences(name, seed, count):
+        for variant, problem in differences(name, seed, count, dtypes):
             found[variant].append(problem)
         print(f"{'differs' if found else 'right':8}{name}", flush=True)
         for variant, problems in found.items():
@@ -369,5 +369,7 @@ if __name__ == "__main__":
     parser.add_argument("names", nargs="*", default=NAMES)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--count", type=int, default=8, help="samples for each variant and dtype")
+    parser.add_argument("--dtype", help="by default, all four real ones")
     options = parser.parse_args()
-    sys.exit(main(options.names, options.seed, options.count))
+    dtypes = [getattr(torch, options.dtype)] if options.dtype else [*DTYPES, torch.float64]
+    sys.exit(main(options.names, options.seed, options.count, dtypes))

@@ -40,6 +40,8 @@ UNREPEATABLE = (
 WITH_SCRATCH = ("_batch_norm_with_update",)  # Only the first result is defined.
 # Some samples cancel large terms, so that the CPU's own float32 result is beyond the tolerance.
 ILL_CONDITIONED = ("cov", "layer_norm", "grid_sample", "grid_sampler_2d")
+# In float64 too, the CPU's gradient has float32's 1/6. test_wide_dtypes.py checks the exact one.
+ROUNDED_ON_CPU = ("nn.functional.hardsigmoid",)
 
 
 class Missing(Exception):
@@ -71,6 +73,11 @@ def _is_random(name, sample):
     return name.startswith(UNREPEATABLE) or bool(dropout)
 
 
+def _tolerance(name, dtype):
+    is_rounded = name in ROUNDED_ON_CPU and dtype is torch.float64
+    return torch.finfo(torch.float32).eps if is_rounded else None
+
+
 def check_op(name, dtype=torch.float32):
     op = OPS[name]
     torch.manual_seed(0)
@@ -98,7 +105,7 @@ def check_op(name, dtype=torch.float32):
             missing = problem
             continue
         try:
-            assert_same(found, expected, values=not _is_random(name, sample))
+            assert_same(found, expected, _tolerance(name, dtype), not _is_random(name, sample))
         except AssertionError as problem:
             if not name.endswith(ILL_CONDITIONED):
                 raise AssertionError(f"{problem} In {sample.summary()}") from None

@@ -25,7 +25,7 @@ def _seeded():
     ("dtype", "names"),
     [
         (torch.float64, "lerp softmax nn.functional.layer_norm nn.functional.interpolate.linear"),
-        (torch.complex64, "abs addmm vdot view_as_real index_add logcumsumexp"),
+        (torch.complex64, "abs tanh addmm vdot view_as_real index_add logcumsumexp"),
     ],
     ids=["float64", "complex64"],
 )
@@ -71,6 +71,11 @@ def test_integers_become_floats_of_the_default_dtype():
             assert_same(run(x.to(DEVICE)), run(x))
     finally:
         torch.set_default_dtype(torch.float32)
+
+
+def test_hardsigmoids_slope_has_all_its_digits():
+    x = torch.zeros((), dtype=torch.float64, device=DEVICE, requires_grad=True)
+    assert torch.autograd.grad(F.hardsigmoid(x), x)[0].item() == 1 / 6
 
 
 def test_autocast_leaves_float64_alone():

@@ -13,8 +13,13 @@ from wgtensor.tensor import Tensor
 from wgtensor.torch.aten.table import as_element, elementwise, implements, pullback, widened
 
 implements("gelu")(functional.gelu)
-implements("silu")(functional.silu)
 implements("softplus")(functional.softplus)
+
+
+@implements("silu")
+@fuse
+def _silu(x: Tensor) -> Tensor:
+    return x * x.sigmoid() if x.dtype.is_complex else functional.silu(x)
 
 
 @implements("threshold")
@@ -59,19 +64,19 @@ def _elu_backward(
 @implements("sigmoid_backward")
 @elementwise
 def _sigmoid_backward(grad: Tensor, y: Tensor) -> Tensor:
-    return grad * (1 - y) * y
+    return grad * (1 - y.conj()) * y.conj()
 
 
 @implements("tanh_backward")
 @elementwise
 def _tanh_backward(grad: Tensor, y: Tensor) -> Tensor:
-    return grad * (1 - y * y)
+    return grad * (1 - y * y).conj()
 
 
 @implements("silu_backward")
 @elementwise
 def _silu_backward(grad: Tensor, x: Tensor) -> Tensor:
-    gate = x.sigmoid()
+    gate = (x := x.conj()).sigmoid()
     return grad * gate * (1 + x * (1 - gate))
 
 
