@@ -40,8 +40,6 @@ implements("angle", keeps_order=True)(wt.angle)
 implements("conj_physical")(wt.conj_physical)
 implements("complex")(wt.complex)
 implements("polar")(wt.polar)
-implements("hypot")(wt.hypot)
-implements("nextafter")(wt.nextafter)
 
 
 @implements("rsub")
