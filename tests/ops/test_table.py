@@ -26,6 +26,14 @@ WITHOUT_A_ROW = {
     "ops/test_wide_host_data.py": "double cfloat cdouble",
     "ops/test_every_dtype.py": "half bfloat16 byte char short",
     "optim/test_sparse.py": "is_sparse to_dense coalesce indices values",
+    "ops/test_complex_functions.py": """
+        complex polar angle sgn sgn_ conj_physical conj_physical_ isreal is_complex nextafter
+        nextafter_
+    """,
+    "ops/test_complex_views.py": """
+        real imag conj adjoint H mH view_as_real view_as_complex is_conj is_neg resolve_conj
+        resolve_neg
+    """,
     "ops/test_einsum.py": "einsum",
     "ops/test_short_time.py": """
         stft istft hann_window hamming_window blackman_window bartlett_window

@@ -122,6 +122,9 @@ OPS = [
     unary("sinh", np.sinh),
     unary("cosh", np.cosh),
     unary("tanh", np.tanh),
+    unary("asinh", np.arcsinh),
+    unary("acosh", np.arccosh, lambda *shape: data(*shape, low=1.5)),
+    unary("atanh", np.arctanh, fraction),
     unary("sigmoid", lambda x: 1 / (1 + np.exp(-x))),
     unary("logit", logit, probability, FLOAT, extra=[Sample(probability(3, 4), eps=0.3)]),
     unary("erf", erf),
@@ -170,6 +173,7 @@ OPS = [
     binary("logaddexp", np.logaddexp, dtypes=FLOAT, scalar=None, in_place=False),
     binary("xlogy", lambda x, y: x * np.log(y), right=positive),
     binary("atan2", np.arctan2, nonzero, nonzero, scalar=None),
+    binary("hypot", np.hypot, nonzero, nonzero, FLOAT),
     binary("copysign", np.copysign, nonzero, nonzero),
     binary(
         "isclose",

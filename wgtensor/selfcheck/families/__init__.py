@@ -8,6 +8,7 @@ from typing import NamedTuple
 from wgtensor.selfcheck.case import Case
 from wgtensor.selfcheck.families import (
     along_axes,
+    complex_numbers,
     dtypes,
     elementwise,
     fourier,
@@ -33,6 +34,7 @@ FAMILIES: dict[str, Callable[[], Iterator[Case]]] = {
     "gather": indexing.gathers,
     "scatter": indexing.scatters,
     "dtypes": dtypes.widths,
+    "complex": complex_numbers.functions,
     "fft": fourier.transforms,
     "random": programs.random_draws,
     "gradients": programs.gradients,
