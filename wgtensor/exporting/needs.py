@@ -27,6 +27,7 @@ from wgtensor.primitives.distances import GapLength, GapPeak, GapSum
 from wgtensor.primitives.elementwise import Elementwise
 from wgtensor.primitives.indexing import Gather, Narrow, Ranking, Scatter
 from wgtensor.primitives.matmul import MatMul
+from wgtensor.primitives.pairs import AsComplex, AsReal
 from wgtensor.primitives.reductions import Reduce, Softmax
 from wgtensor.primitives.rowwise import RowKernel
 from wgtensor.primitives.scans import Recurrence, Scan
@@ -178,6 +179,16 @@ def _scan(primitive: Scan | Recurrence, mask: Mask, *args: Node) -> Sequence[Mas
 @_rule.register(ArgSort | ArgRank | Ranking | Reinterpret)
 def _along_the_last_axis(primitive: Any, mask: Mask, *args: Node) -> Sequence[Mask]:
     return _mixing(mask, [-1], *args)
+
+
+@_rule.register(AsReal)
+def _as_real(primitive: AsReal, mask: Mask, z: Node) -> Sequence[Mask]:
+    return [np.asarray(mask.any(-1))]
+
+
+@_rule.register(AsComplex)
+def _as_complex(primitive: AsComplex, mask: Mask, x: Node) -> Sequence[Mask]:
+    return [mask[..., None]]
 
 
 @_rule.register(Search)
