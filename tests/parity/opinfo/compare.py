@@ -125,7 +125,10 @@ def _gradients(results, expected, arguments):
         # A result without history adds nothing, so a lost history shows as a wrong gradient.
         if _has_history(reference) and result.requires_grad:
             outputs.append(result)
-            upstream.append(library.tensor(_upstream(tuple(reference.shape), seed)))
+            weights = _upstream(tuple(reference.shape), seed)
+            if reference.is_complex():
+                weights = weights + 1j * _upstream(tuple(reference.shape), seed + 1)
+            upstream.append(library.tensor(weights))
     gradients = [None] * len(arguments.leaves)
     if outputs:
         gradients = library.autograd.grad(outputs, arguments.leaves, upstream, allow_unused=True)
@@ -185,7 +188,7 @@ def _compare_leaves(actual, expected, aspect, label):
         got = (tuple(actual.shape), actual.dtype) if isinstance(actual, wt.Tensor) else type(actual)
         if got != wanted:
             return Mismatch(Aspect.METADATA, f"{label} is {got}, not {wanted}")
-        actual, expected = actual.detach(), expected.detach()
+        actual, expected = actual.detach(), expected.detach().resolve_conj()
         if own.is_half:
             actual, expected = actual.float(), expected.to(getattr(torch, own.name)).float()
             largest = expected.nan_to_num(0, 0, 0).abs().max().item() if expected.numel() else 0
@@ -196,7 +199,7 @@ def _compare_leaves(actual, expected, aspect, label):
         return Mismatch(Aspect.METADATA, f"{label} is a {type(actual)}, not a {type(expected)}")
 
     actual, expected = np.asarray(actual), np.asarray(expected)
-    if expected.dtype.kind == "f":
+    if expected.dtype.kind in "fc":
         wrong = ~np.isclose(actual, expected, rtol=RTOL, atol=atol, equal_nan=True)
     else:
         wrong = np.asarray(actual != expected)
