@@ -3,6 +3,7 @@
 from benchmarks.cases import (
     compiling,
     decoding,
+    fourier,
     graphs,
     kernels,
     layers,
@@ -20,6 +21,7 @@ CASES = (
     kernels.CASES
     | layers.CASES
     | products.CASES
+    | fourier.CASES
     | variants.CASES
     | scatter.CASES
     | graphs.CASES

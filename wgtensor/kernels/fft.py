@@ -14,7 +14,7 @@ from wgtensor.dtypes import DType, bool_, float32
 from wgtensor.errors import OutOfMemoryError, error
 from wgtensor.kernels import fft_passes
 from wgtensor.kernels.array import Array, constant
-from wgtensor.kernels.elementwise import concatenate, copy, fill, packed
+from wgtensor.kernels.elementwise import concatenate, copy, fill
 from wgtensor.kernels.expression import (
     Apply,
     Expr,
@@ -87,7 +87,7 @@ def _complex(
     x: Expr, axis: int, length: int, is_inverse: bool, scale: float, roots: Roots | None = None
 ) -> Array:
     if length == 1:  # No norm scales this.
-        return packed(x)
+        return copy(x)
     if is_smooth(length):
         return passes(x, axis, length, roots or roots_for(length, x.dtype), is_inverse, scale)
     return _bluestein(x, axis, length, is_inverse, scale)

@@ -85,8 +85,8 @@ def is_smooth(length: int) -> bool:
 
 
 def smooth_length(least: int) -> int:
-    """A length from `least` up to a fifth more. It is nearly all twos, which round least."""
-    odd_parts = (1, 3, 5, 7, 9, 15)
+    """A length from `least` up to a quarter more. It is nearly all twos, which round least."""
+    odd_parts = (1, 3, 5, 7)
     return min(odd << (-(-least // odd) - 1).bit_length() for odd in odd_parts)
 
 
