@@ -41,6 +41,8 @@ fn mul_C(a: C, b: C) -> C {
 }
 fn times_real_T(x: T, factor: T) -> T { return T`x * factor`; }
 fn times_real_C(z: C, factor: T) -> C { return T`complex(real_C(z) * factor, imag_C(z) * factor)`; }
+fn over_real_T(x: T, divisor: T) -> T { return T`x / divisor`; }
+fn over_real_C(z: C, divisor: T) -> C { return T`complex(real_C(z) / divisor, imag_C(z) / divisor)`; }
 
 // At the very ends of the range, where a sum would overflow or be a denormal, both are scaled first.
 fn div_C(a: C, b: C) -> C {
@@ -77,6 +79,7 @@ fn times_power_of_two_C(z: C, twos: i32) -> C {
     return T`complex(times_power_of_two(real_C(z), twos), times_power_of_two(imag_C(z), twos))`;
 }
 
+fn largest_part_T(x: T) -> T { return abs_T(x); }
 fn largest_part_C(z: C) -> T { return T`maximum(abs(real_C(z)), abs(imag_C(z)))`; }
 fn order_C(z: C) -> i32 { return order_T(largest_part_C(z)); }
 fn rescaled_C(z: C, twos: i32) -> C { return T`complex(rescaled(real_C(z), twos), rescaled(imag_C(z), twos))`; }

@@ -33,3 +33,8 @@ fn nextafter_T(x: T, toward: T) -> T {
     let next = neighbour_T(start, lt_T(x, toward) != signbit_T(start));
     return T`nan if isnan(x) or isnan(toward) else toward if x == toward else next`;
 }
+
+// By the power of two that takes `largest` to just below 1, and back. If that is not finite, the
+// result is 0, so that no iteration meets a NaN.
+fn scaled_down_N(largest: T, x: N) -> N { return N`rescaled(x, {-order_T(largest)}) if isfinite_T(largest) else 0`; }
+fn scaled_up_N(largest: T, x: N) -> N { return rescaled_N(x, order_T(largest)); }

@@ -34,6 +34,7 @@ WITHOUT_A_ROW = {
         real imag conj adjoint H mH view_as_real view_as_complex is_conj is_neg resolve_conj
         resolve_neg
     """,
+    "ops/test_decompositions.py": "geqrf orgqr ormqr",
     "ops/test_einsum.py": "einsum",
     "ops/test_short_time.py": """
         stft istft hann_window hamming_window blackman_window bartlett_window

@@ -40,9 +40,9 @@ class Lazy(BaseLevel):
     def process(self, primitive: Any, args: Sequence[Value]) -> Any:
         result = primitive.run(*inlinable(primitive, expressions(args)))
         is_single = isinstance(primitive, Primitive)
-        return self._lazy(result) if is_single else list(map(self._lazy, result))
+        return self.lazy(result) if is_single else list(map(self.lazy, result))
 
-    def _lazy(self, expr: Expr) -> Value:
+    def lazy(self, expr: Expr) -> Value:
         return expr if isinstance(expr, Array) else LazyExpr(self, expr)
 
 

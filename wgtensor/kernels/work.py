@@ -36,3 +36,8 @@ def step_work(kind: str, lies_apart: bool) -> int:
     if kind in _SIMPLE or kind in ("constant", "position", "supplied", "supplied_lanes"):
         return _SIMPLE_FUNCTION
     return _LONG_FUNCTION if kind.startswith(_LONG) else FUNCTION
+
+
+def serial_work(threads: int, each: int, dtype: DType) -> int:
+    """For long loops of arithmetic. A few invocations take as long as many side by side."""
+    return max(threads, 256) * each * max(1, arithmetic_factor(dtype) // 4)

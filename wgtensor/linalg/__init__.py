@@ -1,10 +1,13 @@
 """`torch.linalg`: norms, decompositions and solvers, for one matrix or a batch of them."""
 
 from wgtensor.errors import LinAlgError
+from wgtensor.linalg.decompositions import eig, eigh, eigvals, eigvalsh, qr, svd, svdvals
 from wgtensor.linalg.factorizations import cholesky, cholesky_ex, lu, lu_factor, lu_factor_ex
-from wgtensor.linalg.norms import cross, norm, vector_norm
+from wgtensor.linalg.least_squares import lstsq, matrix_rank, pinv
+from wgtensor.linalg.norms import cond, cross, matrix_norm, norm, vector_norm
 from wgtensor.linalg.powers import matrix_exp, matrix_power, vander
 from wgtensor.linalg.products import diagonal, matmul, multi_dot, vecdot
+from wgtensor.linalg.reflections import householder_product
 from wgtensor.linalg.solvers import (
     inv,
     inv_ex,
@@ -21,6 +24,19 @@ __all__ = [
     "cholesky",
     "cholesky_ex",
     "cross",
+    "eig",
+    "eigh",
+    "eigvals",
+    "eigvalsh",
+    "qr",
+    "svd",
+    "svdvals",
+    "lstsq",
+    "matrix_rank",
+    "pinv",
+    "cond",
+    "matrix_norm",
+    "householder_product",
     "diagonal",
     "inv",
     "inv_ex",

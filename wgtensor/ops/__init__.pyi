@@ -188,6 +188,9 @@ from wgtensor.ops.linear_algebra.products import mv
 from wgtensor.ops.linear_algebra.products import outer
 from wgtensor.ops.linear_algebra.products import tensordot
 from wgtensor.ops.linear_algebra.products import vdot
+from wgtensor.ops.linear_algebra.reflections import geqrf
+from wgtensor.ops.linear_algebra.reflections import orgqr
+from wgtensor.ops.linear_algebra.reflections import ormqr
 from wgtensor.ops.linear_algebra.segments import segment_matmul
 from wgtensor.ops.ordering.quantiles import histc
 from wgtensor.ops.ordering.quantiles import quantile
@@ -400,6 +403,7 @@ __all__ = [
     "full_like",
     "gather",
     "ge",
+    "geqrf",
     "get_default_dtype",
     "get_rng_state",
     "gt",
@@ -480,6 +484,8 @@ __all__ = [
     "numel",
     "ones",
     "ones_like",
+    "orgqr",
+    "ormqr",
     "outer",
     "permute",
     "pi",

@@ -11,7 +11,7 @@ from wgtensor.ops.arguments import TensorLike
 from wgtensor.ops.elementwise import arithmetic, complex_numbers, logic, transcendental, unary
 from wgtensor.ops.factories import random
 from wgtensor.ops.indexing import gathers, masks, scatters, sparse, subscripts
-from wgtensor.ops.linear_algebra import products
+from wgtensor.ops.linear_algebra import products, reflections
 from wgtensor.ops.ordering import quantiles, sorting, uniqueness
 from wgtensor.ops.reduction import extremes, moments, scans, sums
 from wgtensor.ops.shapes import complex_views, diagonals, rearrange, splitting, views
@@ -271,6 +271,7 @@ class OpMethods(TensorBase):
     ge = logic.ge
     def ge_(self, other: TensorLike) -> Self:
         """The in-place form of `ge`."""
+    geqrf = reflections.geqrf
     gt = logic.gt
     def gt_(self, other: TensorLike) -> Self:
         """The in-place form of `gt`."""
@@ -385,6 +386,8 @@ class OpMethods(TensorBase):
     nonzero_static = masks.nonzero_static
     norm = moments.norm
     numel = conversion.numel
+    orgqr = reflections.orgqr
+    ormqr = reflections.ormqr
     outer = products.outer
     permute = views.permute
     pow = arithmetic.pow

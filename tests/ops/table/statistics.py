@@ -67,7 +67,7 @@ OPS = [
         norm,
         [Sample(data(3, 4), 1), Sample(data(2, 3, 2), -np.inf, (2, 0), True), Sample(data(2, 3))],
         bad=[
-            Bad(NotImplementedError, data(2, 2), 2, mentions=("singular",)),
+            Bad(ValueError, data(2, 2), 3, mentions=("ord",)),
             Bad(ValueError, data(2, 2, 2), 1),
             Bad(ValueError, data(2), "fro"),
         ],

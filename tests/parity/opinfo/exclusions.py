@@ -90,18 +90,10 @@ def holds_integers(sample):
     return not sample.input.is_floating_point()
 
 
-def needs_singular_values(sample):
-    order, dim = (*sample.args, sample.kwargs.get("ord"))[0], sample.kwargs.get("dim")
-    rank = sample.input.ndim if dim is None else 1 if isinstance(dim, int) else len(dim)
-    return rank == 2 and order in (2, -2, "nuc")
-
-
 RULES = [
     unsupported("double", always, "No float64"),
     unsupported("nn.functional.linear", holds_integers),
     unsupported("addmm baddbmm", scales_integers_by_a_float),
-    unsupported("norm", lambda s: "nuc" in s.args[:1]),
-    unsupported("linalg.norm", needs_singular_values),
     unsupported("nn.functional.avg_pool1d nn.functional.avg_pool2d", holds_integers),
     unsupported("as_strided.partial_views", reaches_before_a_leaf, "Strided views"),
     Rule(

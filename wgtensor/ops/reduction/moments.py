@@ -182,14 +182,18 @@ def norm(
     *,
     dtype: DType | None = None,
 ) -> Tensor:
-    """The vector p-norm over the dims.
+    """The vector p-norm over the dims or, for "nuc", the sum of a matrix's singular values.
 
     >>> wt.norm([3.0, -4.0])
     tensor(5.)
     """
+    if p == "nuc":
+        from wgtensor.linalg import norms  # It is built on the ops, and loaded only when used.
+
+        return norms.norm(input, p, dim, keepdim, dtype=dtype)
     power = 2 if p is None or p == "fro" else p
     if isinstance(power, str):
-        raise error(ValueError, f"p must be a number or 'fro', not {p!r}")
+        raise error(ValueError, f"p must be a number, 'fro' or 'nuc', not {p!r}")
     x = inexact_as(input, dtype)
     axes = reduced_axes(dim, x)
     if power in (inf, -inf):

@@ -9,6 +9,7 @@ from wgtensor.selfcheck.case import Case
 from wgtensor.selfcheck.families import (
     along_axes,
     complex_numbers,
+    decompositions,
     dtypes,
     elementwise,
     fourier,
@@ -36,6 +37,7 @@ FAMILIES: dict[str, Callable[[], Iterator[Case]]] = {
     "dtypes": dtypes.widths,
     "complex": complex_numbers.functions,
     "fft": fourier.transforms,
+    "decompositions": decompositions.orthogonal,
     "random": programs.random_draws,
     "gradients": programs.gradients,
     "compile": programs.compiled,
@@ -73,6 +75,7 @@ SETTINGS = (
             "layers",
             "convolution",
             "graphs",
+            "decompositions",
             "scatter",
             "dtypes",
             "fft",

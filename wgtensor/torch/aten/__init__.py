@@ -7,6 +7,7 @@ from wgtensor.torch.aten import (  # noqa: F401
     composites,
     convolutions,
     ctc,
+    decompositions,
     fourier,
     grids,
     histograms,

@@ -1,0 +1,1 @@
+"""The decompositions that are made of reflections and rotations: QR, eigenvalues and the SVD."""
