@@ -12,8 +12,13 @@ var<private> wt_entry: u32;
 {% for type in operand_types %}
 fn wt_read{{ loop.index0 }}(entry: u32, at: u32) -> {{ type }} {
     let valid = at < params.in{{ loop.index0 }}_size;
-    let word = select(0u, wt_in{{ loop.index0 }}(entry, select(0u, at{{ " - params.first_thread" if cut_inputs[loop.index0] }}, valid))[0], valid);
+    let words = wt_in{{ loop.index0 }}(entry, select(0u, at{{ " - params.first_thread" if cut_inputs[loop.index0] }}, valid));
+{% if type.startswith("vec") %}
+    return select({{ type }}(0u), {{ type }}({% for n in range(type[3] | int) %}words[{{ n }}], {% endfor %}), valid);
+{% else %}
+    let word = select(0u, words[0], valid);
     return {{ "word != 0u" if type == "bool" else "bitcast<%s>(word)" % type }};
+{% endif %}
 }
 {% endfor %}
 {% for type in output_types %}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from math import prod
 from typing import Any
@@ -10,11 +11,12 @@ from wgtensor.cells.base import wrap
 from wgtensor.core.lazy import fused
 from wgtensor.core.primitive import bind
 from wgtensor.core.value import Spec, Value
-from wgtensor.dtypes import DType, as_dtype, bool_, int32, int64, scalar_dtype
+from wgtensor.dtypes import DType, as_dtype, bool_, float32, int32, int64, scalar_dtype
 from wgtensor.errors import called_op, error, named, named_as
 from wgtensor.gpu import device as devices
 from wgtensor.gpu.faults import Site
 from wgtensor.kernels.layout import Shape
+from wgtensor.kernels.storage import word_type
 from wgtensor.kernels.user import Source
 from wgtensor.ops.arguments import as_scalar, int_of, shape_of, value_as, value_of
 from wgtensor.primitives.elementwise import apply, cast
@@ -52,6 +54,7 @@ def kernel(
     are for `atomicAdd(&out[j], v)`, which adds floats exactly.
     `header` may define functions and constants.
     The body sees halves as `f32`, all integers as `i32`, and a bool element as `u32`.
+    It sees float64 and complex numbers as raw words, for functions such as `mul_f64(a, b)`.
 
     The function takes the inputs in order or by name, and the rest by name: the scalars, each
     output's `(shape, dtype)` or a tensor to imitate, and `threads`, which defaults to the first
@@ -77,6 +80,7 @@ def kernel(
     source = source._replace(tile=_checked_tile(workgroup_size, source))
     expected = _checked_names(source)
     has_loop = source.has_loop
+    suffixes = set(re.findall(r"_(f64|c64|c128)\s*\(", source.code))
 
     def call(*args: Any, threads: int | Sequence[int] | None = None, **kwargs: Any) -> Any:
         given = dict(zip(source.inputs, args, strict=False)) | kwargs
@@ -90,6 +94,9 @@ def kernel(
         specs = tuple(
             _output_spec(each, given[each], each in source.atomic) for each in source.outputs
         )
+        for each in (*operands, *specs):
+            if each.dtype.is_wide and each.dtype.wgsl not in suffixes:
+                raise _unaware_of(each.dtype)
         grid = _checked_grid(prod(specs[0].shape) if threads is None else threads, source.tile)
         summed = tuple(
             each
@@ -107,6 +114,13 @@ def kernel(
     call.__name__ = call.__qualname__ = name or "kernel"
     call.__doc__ = f"The kernel {name!r}, which takes {expected}."
     return named_as(call.__name__)(call)
+
+
+def _unaware_of(dtype: DType) -> TypeError:
+    """WGSL's own operators would take the raw words for integers, and give nonsense."""
+    advice = f"call functions such as add_{dtype.wgsl}(a, b)"
+    advice += "" if dtype.is_complex else ", or use float32 tensors"
+    return error(TypeError, f"the body sees {dtype.name} as raw {word_type(dtype)}; {advice}")
 
 
 def _unless_cut_short(kernel: UserKernel, operands: Sequence[Value]) -> Sequence[Value]:
@@ -209,7 +223,7 @@ def _output_spec(name: str, given: Any, is_atomic: bool) -> Spec:
             TypeError, f"the output {name} must be (shape, dtype) or a tensor, not {given!r}"
         )
     spec = Spec(shape_of(given[0]), as_dtype(given[1]))
-    if is_atomic and _word_dtype(spec.dtype) is not int32 and not spec.dtype.is_floating_point:
-        problem = f"must be int32 or a float, not {spec.dtype.name}"
+    if is_atomic and _word_dtype(spec.dtype) is not int32 and spec.dtype.compute is not float32:
+        problem = f"must be int32 or a float of up to 32 bits, not {spec.dtype.name}"
         raise error(TypeError, f"the atomic output {name} {problem}")
     return spec

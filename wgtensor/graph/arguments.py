@@ -14,7 +14,7 @@ from wgtensor.core.export import refuse_export
 from wgtensor.core.modes import call_on_level
 from wgtensor.core.primitive import bind
 from wgtensor.core.value import Value
-from wgtensor.dtypes import INT_MAX, INT_MIN, float32, int64
+from wgtensor.dtypes import INT_MAX, INT_MIN, float32, float64, int64
 from wgtensor.errors import FunctionT, called_op, error
 from wgtensor.gpu.faults import Site
 from wgtensor.kernels.array import Array, constant
@@ -89,8 +89,9 @@ def node_list(given: Any, name: str, num_nodes: int | None) -> Array:
 
 
 def point_list(given: Any, name: str) -> Array:
-    """Rows of float32 coordinates. A vector is points on a line."""
-    points = ew.cast(as_float(given), float32)
+    """Rows of float32 or float64 coordinates. A vector is points on a line."""
+    points = as_float(given)
+    points = ew.cast(points, float64 if points.dtype is float64 else float32)
     if len(points.shape) not in (1, 2) or points.shape[1:] == (0,):
         raise error(ValueError, f"{name} must have shape (points, dims), not {points.shape}")
     return data_of(points if len(points.shape) == 2 else reshape(points, (*points.shape, 1)))

@@ -131,5 +131,5 @@ def _reduced(x: Value, order: Value, ids: Value, size: int, combine: str) -> Ten
     segments = Segments(along(ids, 0, rank), size, 0, is_sorted=True)
     x = gather(x, along(order, 0, rank), 0)
     if combine == "mean":
-        return wrap(segments.mean(x if x.dtype.is_floating_point else ew.cast(x, float32)))
+        return wrap(segments.mean(x if x.dtype.is_inexact else ew.cast(x, float32)))
     return wrap(segments.reduce(combine, x))

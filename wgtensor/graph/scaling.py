@@ -1,4 +1,4 @@
-"""Powers of two that keep squared distances within float32, whatever the coordinates' sizes."""
+"""Powers of two that keep squared distances within range, whatever the coordinates' sizes."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 from wgtensor.cells.host import to_host
 from wgtensor.core.lazy import fused
 from wgtensor.core.value import Value
-from wgtensor.dtypes import INT_MAX, int32
+from wgtensor.dtypes import DType, float32, float64, int32, int64, to_bits
 from wgtensor.errors import error
 from wgtensor.kernels.grid_search import Ball
 from wgtensor.primitives import elementwise as ew
@@ -22,6 +22,7 @@ from wgtensor.primitives.views import concatenate, reshape
 _SQUARES = -39, 46
 # The same for the gaps themselves. The top leaves a wide distance room for its sum.
 _GAPS = -103, 112
+_DOUBLE_SQUARES = -458, 494
 
 
 class Scale(NamedTuple):
@@ -35,15 +36,16 @@ class Scale(NamedTuple):
 
 
 def for_ranking(*clouds: Value) -> Scale:
-    """A scale under which every distance keeps its 24 bits."""
-    smallest, largest = magnitudes(*clouds)
-    for is_wide, (low, high) in ((False, _SQUARES), (True, _GAPS)):
-        twos = _twos_to(high, largest)
+    """A scale under which every distance keeps all its bits."""
+    (smallest, largest), dtype = magnitudes(*clouds), clouds[0].dtype
+    ranges = [_DOUBLE_SQUARES] if dtype is float64 else [_SQUARES, _GAPS]
+    for is_wide, (low, high) in zip((False, True), ranges, strict=False):
+        twos = _twos_to(high, largest, dtype)
         if smallest * 2.0**twos >= 2.0**low:
             return Scale(twos, is_wide=is_wide)
     sizes = f"coordinates of sizes {smallest:.3g} and {largest:.3g}"
     advice = "round the smallest to 0, or make the largest smaller"
-    raise error(ValueError, f"float32 cannot rank the distances among {sizes}; {advice}")
+    raise error(ValueError, f"{dtype.name} cannot rank the distances among {sizes}; {advice}")
 
 
 def for_ball(ball: Ball, largest: float) -> Scale:
@@ -56,8 +58,17 @@ def for_ball(ball: Ball, largest: float) -> Scale:
     return Scale(twos, _twos_to(0, ball.rounded * 2.0**twos) if ball.rounded else 126)
 
 
-def _twos_to(exponent: int, size: float) -> int:
-    return min(126, exponent - math.frexp(size)[1])
+def for_double_ball(ball: Ball) -> tuple[Scale, int]:
+    """The same in float64, and the bits below which a squared distance is inside."""
+    if ball.radius == math.inf:
+        return Scale(), int64.highest
+    twos = max(-1000, _twos_to(0, ball.radius or math.ulp(0), float64))
+    scaled = ball.radius * 2.0**twos
+    return Scale(0, twos), to_bits(scaled * scaled, float64) + (not ball.is_open)
+
+
+def _twos_to(exponent: int, size: float, dtype: DType = float32) -> int:
+    return min(1000 if dtype is float64 else 126, exponent - math.frexp(size)[1])
 
 
 def magnitudes(*clouds: Value) -> tuple[float, float]:
@@ -67,19 +78,25 @@ def magnitudes(*clouds: Value) -> tuple[float, float]:
     if not distinct:
         return math.inf, 0.0
     bits = to_host(concatenate([_extremes(each) for each in distinct], 0))
-    smallest, largest = np.array([bits[::2].min(), bits[1::2].max()], np.int32).view(np.float32)
+    smallest, largest = np.array([bits[::2].min(), bits[1::2].max()]).view(clouds[0].dtype.numpy)
     if not math.isfinite(largest):
         raise error(ValueError, "the coordinates must be finite, but there is a NaN or an infinity")
     return float(smallest) if largest else math.inf, float(largest)
+
+
+def bits_dtype(dtype: DType) -> DType:
+    return int64 if dtype is float64 else int32
 
 
 @fused
 def _extremes(x: Value) -> Value:
     """As bits, which are in the sizes' order and put NaN last."""
 
-    def sizes() -> Value:
-        return ew.apply("bitwise_and", ew.apply("copy", x, dtype=int32), INT_MAX)
+    bits = bits_dtype(x.dtype)
 
-    smallest = reduce("minimum", ew.where(ew.eq(sizes(), 0), INT_MAX, sizes()), (0, 1))
+    def sizes() -> Value:
+        return ew.apply("bitwise_and", ew.apply("copy", x, dtype=bits), bits.highest)
+
+    smallest = reduce("minimum", ew.where(ew.eq(sizes(), 0), bits.highest, sizes()), (0, 1))
     largest = reduce("maximum", sizes(), (0, 1))
     return concatenate([reshape(each, (1,)) for each in (smallest, largest)], 0)

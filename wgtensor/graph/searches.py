@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, cast
 from wgtensor.cells.host import to_host
 from wgtensor.core.lazy import fused
 from wgtensor.core.value import Value
-from wgtensor.dtypes import INT_MAX, int32
+from wgtensor.dtypes import INT_MAX, float64, int32
 from wgtensor.errors import error, named
-from wgtensor.graph import scaling, tiles, trees
-from wgtensor.graph.arguments import batch_vector, immediate, point_list
+from wgtensor.graph import doubles, scaling, tiles, trees
+from wgtensor.graph.arguments import batch_vector, data_of, immediate, point_list
 from wgtensor.kernels import grid_search
 from wgtensor.kernels.array import Array, constant
 from wgtensor.kernels.clouds import MOST_DIMS, Clouds
@@ -38,6 +38,8 @@ class PointSearch(NamedTuple):
         points, queries = point_list(x, "x"), point_list(y, "y")
         if points.shape[1] != queries.shape[1]:
             raise error(ValueError, f"x {points.shape} and y {queries.shape} differ in their dims")
+        if points.dtype is not queries.dtype:
+            points, queries = (data_of(ew.cast(each, float64)) for each in (points, queries))
         if (batch_x is None) != (batch_y is None):
             raise error(ValueError, "needs both batch_x and batch_y, or neither")
         batch_x = batch_vector(batch_x, "batch_x", points, batch_size)
@@ -86,7 +88,8 @@ def _nearest(given: PointSearch, k: int, cosine: bool) -> Value:
     elif cosine:
         x, y = _on_sphere(x, 0), _on_sphere(y, 1)
     asked = x, y, given.clouds(), scale, k, given.skips_self
-    pairs = trees.nearest(*asked)
+    has_few_doubles = x.dtype is float64 and x.shape[1] <= MOST_DIMS
+    pairs = (doubles if has_few_doubles else trees).nearest(*asked)
     return tiles.nearest(*asked) if pairs is None else pairs
 
 
@@ -122,6 +125,12 @@ def _within(given: PointSearch, ball: Ball, most: int) -> Value:
     _, largest = scaling.magnitudes(x, y)
     if not (most and x.shape[0] and y.shape[0]):
         return constant(0, int32, (2, 0))
+    if x.dtype is float64:
+        scale, limit = scaling.for_double_ball(ball)
+        asked = scale, limit, most, given.skips_self
+        is_low = x.shape[1] <= MOST_DIMS
+        pairs = doubles.within(x, y, given.clouds(), ball, *asked) if is_low else None
+        return tiles.within(x, y, given.clouds(), *asked) if pairs is None else pairs
     if x.shape[1] <= MOST_DIMS and ball.radius < grid_search.LARGEST_RADIUS:
         return grid_search.pairs_within(x, y, given.clouds(), ball, most, given.skips_self)
     scale = scaling.for_ball(ball, largest)

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from wgtensor.cells.host import to_host
 from wgtensor.core.lazy import fused
 from wgtensor.core.value import Value, computed
-from wgtensor.dtypes import INT_MAX, float32, int32
+from wgtensor.dtypes import float32, int32
 from wgtensor.graph.adjacency import row_of, stacked
-from wgtensor.graph.scaling import Scale
+from wgtensor.graph.scaling import Scale, bits_dtype
 from wgtensor.kernels.array import constant
 from wgtensor.kernels.clouds import Clouds
 from wgtensor.ops.indexing.masks import ASCENDING, true_positions
@@ -53,15 +53,15 @@ class Tile(NamedTuple):
         return ew.logical_and(is_own, ew.ne(candidates, self.ids)) if self.skips_self else is_own
 
     def distances(self) -> Value:
-        """Integers in the order of the distances; INT_MAX for no candidate. Unless the scale is
-        wide, they are the bits of the squares."""
+        """Integers in the order of the distances; the highest for no candidate. Unless the scale
+        is wide, they are the bits of the squares."""
         candidates = ew.add(self.first, iota((1, self.width), 1))
         if self.scale.is_wide:
             keys = self._wide_squares(candidates)
         else:
             factor = 2.0**self.scale.gap_twos if self.scale.gap_twos else None
             keys = self._squares(candidates, factor)
-        return ew.where(self.allows(candidates), keys, INT_MAX)
+        return ew.where(self.allows(candidates), keys, keys.dtype.highest)
 
     def _wide_squares(self, candidates: Value) -> Value:
         """Each pair's largest gap is scaled to between 1 and 2, which rounds nothing. Twice its
@@ -92,11 +92,11 @@ class Tile(NamedTuple):
         if dims > FEW_DIMS:
             total = reduce(combine, terms(self.points, self.queries), (2,))
         else:
-            total = constant(0, float32, candidates.shape)
+            total = constant(0, self.points.dtype, candidates.shape)
             for axis in range(dims):
                 columns = narrow(self.points, 1, axis, 1), narrow(self.queries, 1, axis, 1)
                 total = ew.apply(combine, total, reshape(terms(*columns), candidates.shape))
-        return ew.apply("sort_key", total, dtype=int32)
+        return ew.apply("sort_key", total, dtype=bits_dtype(total.dtype))
 
 
 def _tiles(
@@ -152,7 +152,7 @@ def _prepared(x: Value, scale: float) -> Value:
     size, dims = x.shape
     if dims <= FEW_DIMS:
         return move_axis(ew.mul(move_axis(x, 0, 1), scale), 0, 1)
-    return concatenate([ew.mul(x, scale), constant(0, float32, (size, -dims % 4))], 1)
+    return concatenate([ew.mul(x, scale), constant(0, x.dtype, (size, -dims % 4))], 1)
 
 
 def _pairs(tile: Tile, is_found: Value, offsets: Value | None) -> Value:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import cast
 
 from wgtensor.cells.host import to_host
@@ -27,6 +28,14 @@ def nearest(
     x: Value, y: Value, clouds: Clouds, scale: Scale, k: int, skips_self: bool
 ) -> Value | None:
     """What `tiles.nearest` gives, or None where that is the one to use."""
+    runs = tables(x, y, clouds, scale, k, skips_self)
+    return None if runs is None else concatenate([pairs(*run) for run in runs], 1)
+
+
+def tables(
+    x: Value, y: Value, clouds: Clouds, scale: Scale, k: int, skips_self: bool
+) -> Iterator[tuple[int, Array]] | None:
+    """The same, in the form of `kd_tree.nearest`."""
     size, dims = x.shape
     # Each further walk passes over the neighbours that the walks before it found.
     walks = -(-k // kd_tree.MOST_HELD)
@@ -41,8 +50,7 @@ def nearest(
     points = cast(Array, ew.mul(x, 2.0**scale.twos))
     queries = points if y is x else cast(Array, ew.mul(y, 2.0**scale.twos))
     trees = kd_tree.build(points, clouds.of_points, ends, longest)
-    runs = kd_tree.nearest(trees, queries, clouds, k, y is x, skips_self)
-    return concatenate([_pairs(first, found) for first, found in runs], 1)
+    return kd_tree.nearest(trees, queries, clouds, k, y is x, skips_self)
 
 
 def _ends_and_longest(starts: Array) -> tuple[Array, int]:
@@ -54,7 +62,7 @@ def _ends_and_longest(starts: Array) -> tuple[Array, int]:
     return cast(Array, ends), int(to_host(reduce("maximum", ew.sub(ends, starts), (0, 1))))
 
 
-def _pairs(first: int, found: Value) -> Value:
+def pairs(first: int, found: Value) -> Value:
     places = true_positions(ew.ne(found, -1))
     queries = ew.add(ew.apply("trunc_divide", places, found.shape[1]), first)
     return stacked(queries, gather(flat(found), places, 0))

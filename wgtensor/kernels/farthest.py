@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from wgtensor.dtypes import int32
+from wgtensor.dtypes import float64, int32
 from wgtensor.kernels import teams, tuning
 from wgtensor.kernels.array import Array, constant
 from wgtensor.kernels.elementwise import concatenate, copy, packed
@@ -16,7 +16,7 @@ from wgtensor.kernels.gather import gather
 from wgtensor.kernels.launch import empty
 from wgtensor.kernels.layout import row_major
 from wgtensor.kernels.transfer import upload
-from wgtensor.kernels.work import WORD
+from wgtensor.kernels.work import WORD, arithmetic_factor
 
 WIDEST = (
     2**13
@@ -43,13 +43,16 @@ def farthest_points(
     column = (len(cloud), 1)
     starts = packed(starts).seen_as(row_major((len(lengths), 1)))
     own_starts = gather(starts, upload(cloud[:, None], int32), slice(0, 1), False, column)
-    previous = concatenate([constant(1, int32, column), own_starts], 1, (len(cloud), 2))
+    is_double = points.dtype is float64
+    best = [constant(1, int32, column), own_starts] + [constant(0, int32, column)] * 2 * is_double
+    previous = concatenate(best, 1, (len(cloud), len(best)))
     following, picks = empty(previous.shape, int32), empty((int(counts.sum()),), int32)
     arguments: dict[str, Any] = {"points": packed(points).buffer, "width": width}
     arguments |= {"chunks": upload(np.stack(chunks, 1), int32).buffer, "picks": picks.buffer}
-    arguments["distances"] = copy(constant(-1, int32, (size,))).buffer
-    variant: dict[str, Any] = {"is_wide": is_wide}
+    arguments["distances"] = copy(constant(-1, int32, (size, points.dtype.words))).buffer
+    variant: dict[str, Any] = {"is_wide": is_wide, "is_double": is_double}
     work = (size * (width * (1 + is_wide) + 2) + int((peers**2).sum())) * 2 * WORD
+    work *= arithmetic_factor(points.dtype)
     for turn in range(int(counts.max())):
         arguments |= {"turn": turn, "previous": previous.buffer, "following": following.buffer}
         teams.launch_teams("farthest", len(cloud), team, variant, arguments, work, workgroup=8)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any, NamedTuple
 
-from wgtensor.dtypes import DType, bool_, float32, int32, int64
+from wgtensor.dtypes import DType, bool_, int32, int64
 from wgtensor.errors import OutOfMemoryError, error
 from wgtensor.gpu import device as devices
 from wgtensor.gpu.shaders import ShaderError, remove_from_dump
@@ -20,7 +20,8 @@ from wgtensor.kernels.expression import Expr, converted
 from wgtensor.kernels.launch import empty, launch, require_countable
 from wgtensor.kernels.layout import Layout, Shape, row_major
 from wgtensor.kernels.splitting import Limit, capacity, fits, pieces
-from wgtensor.kernels.work import FUNCTION, SCATTERED_WORD
+from wgtensor.kernels.storage import word_type
+from wgtensor.kernels.work import FUNCTION, SCATTERED_WORD, arithmetic_factor
 
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _BRACKET = re.compile(r"(?<![\w.])(atomicAdd\s*\(\s*&\s*)?(\w+)[ \t]*\[|\[|\]")
@@ -80,7 +81,7 @@ def run(
 ) -> list[Expr]:
     """The operands are the inputs, then the scalars. Each has the leading axes `batch`.
 
-    The body writes whole words, so an output of another width is converted afterwards.
+    The body writes whole words, so an output of a narrow dtype or of int64 is converted afterwards.
     """
     entries, threads, device = prod(batch), prod(grid), devices.get()
     require_countable((entries, threads))
@@ -91,9 +92,8 @@ def run(
         )
     operands = [x if fits(x) or x.layout.size > capacity(x.dtype) else copy(x) for x in operands]
     words = _words(source, outputs)
-    if int32.itemsize * (entries * max(words) + 1) > device.max_binding or not all(
-        map(fits, operands)
-    ):
+    can_bind = all(_can_bind(entries * n, dtype) for n, (_, dtype) in zip(words, outputs))
+    if not (can_bind and all(map(fits, operands))):
         if entries > 1:
             return _by_entries(source, operands, outputs, grid, batch)
         return _by_threads(source, operands, outputs, grid, batch)
@@ -124,9 +124,22 @@ def _results(
     return results
 
 
+def _written_as(dtype: DType) -> DType:
+    return dtype.compute if dtype.is_inexact else int32
+
+
 def _zeros(count: int, dtype: DType) -> Array:
-    """Words for the body to write, and the spare one."""
-    return copy(from_bits(0, float32 if dtype.is_floating_point else int32, (count + 1,)))
+    """Elements for the body to write, and the spare one."""
+    return copy(from_bits(0, _written_as(dtype), (count + 1,)))
+
+
+def _can_bind(count: int, dtype: DType) -> bool:
+    return _written_as(dtype).itemsize * (count + 1) <= devices.get().max_binding
+
+
+def _room(operands: Sequence[Array], outputs: Sequence[tuple[Shape, DType]]) -> int:
+    """The elements of any of these that a piece may have."""
+    return min(map(capacity, [int64, *[x.dtype for x in operands], *[x for _, x in outputs]]))
 
 
 def _by_entries(
@@ -141,7 +154,8 @@ def _by_entries(
         x + 1 for x in _words(source, outputs)
     ]
     results = [empty(batch + shape, dtype) for shape, dtype in outputs]
-    for piece in pieces(batch, limits=[Limit(range(len(batch)), capacity(int64) // max(sizes))]):
+    limit = Limit(range(len(batch)), _room(operands, outputs) // max(sizes))
+    for piece in pieces(batch, limits=[limit]):
         parts = run(source, [piece.of(x) for x in operands], outputs, grid, piece.shape)
         for result, part in zip(results, parts, strict=True):
             fill([piece.of(result)], [part])
@@ -158,7 +172,7 @@ def _by_threads(
     """Run a range of `i` at a time. A tensor too large to bind gives only that range of its own."""
     sizes, dtypes = [prod(shape) for shape, _ in outputs], [dtype for _, dtype in outputs]
     words, threads = _words(source, outputs), prod(grid)
-    is_cut = [int32.itemsize * (count + 1) > devices.get().max_binding for count in words]
+    is_cut = [not _can_bind(*each) for each in zip(words, dtypes, strict=True)]
     names = [name for name, x in zip(source.inputs, operands, strict=False) if not fits(x)]
     for name in names + [name for name, cut in zip(source.outputs, is_cut, strict=True) if cut]:
         _require_own_elements(source, name)
@@ -170,7 +184,7 @@ def _by_threads(
     # Tiles cover a range of `i` only by whole rows, or whole layers, of the grid.
     last = max([axis for axis, size in enumerate(source.tile) if size > 1], default=0)
     group = max(1, prod(grid[:last]) * prod(source.tile[last:]))
-    step = max(1, (capacity(int64) - 1) // group) * group
+    step = max(1, (_room(operands, outputs) - 1) // group) * group
     for first in range(0, threads, step):
         count = min(step, threads - first)
         inputs = [
@@ -261,7 +275,8 @@ def _launch(
     }
     try:
         if entries * threads:
-            work = entries * threads * _work(source)
+            factor = max(map(arithmetic_factor, [*dtypes, *[x.array.dtype for x in inputs]]))
+            work = entries * threads * _work(source) * factor
             launch("user", entries * threads, variant, arguments, work, source.workgroup_size)
     except ShaderError as failure:
         remove_from_dump("user", failure.code)
@@ -296,6 +311,8 @@ def _clearing(source: Source) -> tuple[str, ...]:
 
 
 def _type(dtype: DType, is_tensor: bool) -> str:
+    if dtype.is_wide:
+        return word_type(dtype)
     return "u32" if dtype is bool_ and is_tensor else "i32" if dtype is int64 else dtype.wgsl
 
 
