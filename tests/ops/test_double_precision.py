@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import wgtensor as wt
-from tests.gpu.support import EXHAUSTIVE
+from tests.gpu.support import EXHAUSTIVE, QUICK, in_new_process
 from tests.ops import layouts
 from tests.ops.compare import noting
 from tests.ops.derivatives import (
@@ -117,3 +117,59 @@ def test_mapped_and_compiled(op):
     results = function(*[wt.tensor(np.stack(column)) for column in zip(*entries)])
     expected = zip(*[op.expect(sample, entry) for entry in entries])
     assert_all_close(results, [np.stack(column) for column in expected])
+
+
+@pytest.mark.slow
+@in_new_process(WGTENSOR_MAX_BINDING="32", WGTENSOR_BASELINE="1", **QUICK)
+def test_past_the_binding_limit():
+    """A window holds four elements, or two of a mean's totals."""
+    for op in [op for op in ROWS if op.splits][:: 1 if EXHAUSTIVE else 3]:
+        test_values(op)
+        if EXHAUSTIVE and differentiable_samples(op):
+            test_gradients(op)
+
+
+def test_evenly_spaced_numbers():
+    double, ends = {"dtype": wt.float64}, (0.1 + 1j, 2 - 0.3j)
+    found = [
+        wt.arange(1e9, 1e9 + 0.95, 0.1, **double) - 1e9,
+        wt.arange(2**40, 2**40 + 3, **double),
+        wt.linspace(0.1, 1e300, 7, **double),
+        wt.logspace(-0.1, 2.3, 5, **double),
+        wt.linspace(*ends, 4, dtype=wt.complex128),
+    ]
+    expected = [
+        np.arange(10) * 0.1 + 1e9 - 1e9,
+        np.arange(3.0) + 2**40,
+        np.linspace(0.1, 1e300, 7),
+        np.logspace(-0.1, 2.3, 5),
+        np.linspace(*ends, 4),
+    ]
+    assert_all_close(found, expected)
+    assert wt.logspace(0, 15, 16, dtype=wt.int64).tolist() == [10**n for n in range(16)]
+    with pytest.raises(TypeError, match="real numbers"):
+        wt.arange(3, dtype=wt.complex64)
+
+
+def test_a_list_of_floats_takes_the_tensors_precision():
+    x = wt.tensor([0.1, 0.2], wt.float64)
+    assert (x + [0.1, 0.1]).tolist() == [0.2, 0.2 + 0.1]  # noqa: RUF005
+    assert wt.isin(x, [0.1]).tolist() == [True, False]
+
+
+def test_weights_other_than_float32_are_counted_in_float64():
+    assert wt.bincount([0, 0], [2**40, 1]).tolist() == [2**40 + 1]
+
+
+def test_a_compiled_function_that_mixes_widths():
+    """Products and totals of float32 take in the work that follows them."""
+
+    def mixed(x, y):
+        product = -(x @ x).double()
+        spread = x.sum(1, keepdim=True).expand(8, 8).double()
+        return product, spread, y - y.mean(1, keepdim=True), y.sum(1, keepdim=True).float() * x
+
+    arrays = np.random.default_rng(0).normal(size=(2, 8, 8))
+    x, y = wt.tensor(arrays[0], wt.float32), wt.tensor(arrays[1])
+    for found, expected in zip(wt.compile(mixed)(x, y), mixed(x, y), strict=True):
+        assert found.dtype is expected.dtype and wt.equal(found, expected)
