@@ -4,6 +4,7 @@ from benchmarks.cases import (
     compiling,
     decoding,
     fourier,
+    doubles,
     graphs,
     kernels,
     layers,
@@ -23,6 +24,7 @@ CASES = (
     | products.CASES
     | fourier.CASES
     | variants.CASES
+    | doubles.CASES
     | scatter.CASES
     | graphs.CASES
     | steps.CASES

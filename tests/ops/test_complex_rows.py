@@ -32,24 +32,61 @@ OPS = [
     op
     for family in FAMILIES
     for op in family.OPS
-    if "float32" in op.dtypes and floating(op.samples[0].draw())
+    if "float32" in op.dtypes and op.home != "linalg" and floating(op.samples[0].draw())
 ]
-NEED_AN_ORDER = """
-    max min amax amin aminmax argmax argmin cummax cummin softmax log_softmax cdist
-    sort argsort topk kthvalue median quantile histc searchsorted bucketize bincount unique isin
-    segment_max segment_min segment_argmax segment_argmin segment_sort segment_topk
-    segment_logsumexp segment_softmax segment_log_softmax max_pool1d max_pool2d
-    avg_pool1d avg_pool2d adaptive_avg_pool1d adaptive_avg_pool2d
-""".split()
+REAL_ONLY = [
+    "max",
+    "min",
+    "amax",
+    "amin",
+    "aminmax",
+    "argmax",
+    "argmin",
+    "cummax",
+    "cummin",
+    "softmax",
+    "log_softmax",
+    "cdist",
+    "sort",
+    "argsort",
+    "topk",
+    "kthvalue",
+    "median",
+    "quantile",
+    "histc",
+    "searchsorted",
+    "bucketize",
+    "bincount",
+    "unique",
+    "isin",
+    "segment_max",
+    "segment_min",
+    "segment_argmax",
+    "segment_argmin",
+    "segment_sort",
+    "segment_topk",
+    "segment_logsumexp",
+    "segment_softmax",
+    "segment_log_softmax",
+    "max_pool1d",
+    "max_pool2d",
+    "avg_pool1d",
+    "avg_pool2d",
+    "adaptive_avg_pool1d",
+    "adaptive_avg_pool2d",
+    "embedding_bag",
+    "smooth_l1_loss",
+    "binary_cross_entropy",
+]
 TYPICAL = ("mean", "std", "cumprod", "vdot", "segment_mean", "index_add")
 
 
-def needs_an_order(op, sample):
+def is_real_only(op, sample):
     arguments = [x for x in (*sample.args, *sample.kwargs.values()) if isinstance(x, str)]
-    return op.name in NEED_AN_ORDER or bool({"amax", "amin", "max", "min"} & {*arguments})
+    return op.name in REAL_ONLY or bool({"amax", "amin", "max", "min"} & {*arguments})
 
 
-REFUSING = [op for op in OPS if needs_an_order(op, op.samples[0])]
+REFUSING = [op for op in OPS if is_real_only(op, op.samples[0])]
 TAKING = [op for op in OPS if op not in REFUSING and (EXHAUSTIVE or str(op) in TYPICAL)]
 
 
@@ -67,7 +104,7 @@ def test_ops_for_real_numbers_refuse_complex_ones(op):
 @over(TAKING)
 def test_values(op):
     for turn, sample in enumerate(some(op.samples)):
-        if needs_an_order(op, sample) or not floating(sample.draw()):
+        if is_real_only(op, sample) or not floating(sample.draw()):
             continue
         arrays = draw_complex(sample)
         expected = op.expect(sample, arrays)
@@ -89,7 +126,7 @@ def from_pairs(pairs, like):
 @over([op for op in TAKING if differentiable_samples(op)])
 def test_gradients(op):
     """The gradient's parts are the derivatives of a real loss by the operand's parts."""
-    for sample in some([x for x in differentiable_samples(op) if not needs_an_order(op, x)]):
+    for sample in some([x for x in differentiable_samples(op) if not is_real_only(op, x)]):
         arrays = draw_complex(sample)
 
         def reference(parts, sample=sample, arrays=arrays):

@@ -153,7 +153,7 @@ def test_evenly_spaced_numbers():
 
 def test_a_list_of_floats_takes_the_tensors_precision():
     x = wt.tensor([0.1, 0.2], wt.float64)
-    assert (x + [0.1, 0.1]).tolist() == [0.2, 0.2 + 0.1]  # noqa: RUF005
+    assert (x + [0.1, 0.1]).tolist() == [0.2, 0.2 + 0.1]
     assert wt.isin(x, [0.1]).tolist() == [True, False]
 
 

@@ -76,11 +76,11 @@ def _all(truths: Value) -> bool:
 def nearest(
     x: Value, y: Value, clouds: Clouds, scale: Scale, k: int, skips_self: bool
 ) -> Value | None:
-    """What `tiles.nearest` gives. Ties, as in a crystal, may take a second try."""
+    """What `tiles.nearest` gives. Ties, as in a crystal, may take further tries."""
     points = ew.mul(x, 2.0**scale.twos)
     queries = points if y is x else ew.mul(y, 2.0**scale.twos)
     lattice = _Lattice.of(points, queries)
-    for count in (k + 4, 2 * k + SPARE_CANDIDATES):
+    for count in (k + 4, 2 * k + 24, 2 * k + SPARE_CANDIDATES):
         runs = trees.tables(lattice.x, lattice.y, clouds, Scale(), count, skips_self)
         if runs is None:
             return None

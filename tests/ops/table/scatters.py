@@ -13,7 +13,7 @@ from tests.ops.table.indexing import gather, index_select, wrapping
 def mean(values):
     """Integer means round down."""
     total = sum(values)
-    return total / len(values) if isinstance(total, float) else total // len(values)
+    return total / len(values) if isinstance(total, float | complex) else total // len(values)
 
 
 REDUCERS = {

@@ -8,7 +8,7 @@ INT32 = np.iinfo(np.int32)
 
 
 def _mean(rows):
-    return rows.mean(0) if rows.dtype.kind == "f" else rows.sum(0) // len(rows)
+    return rows.mean(0) if rows.dtype.kind in "fc" else rows.sum(0) // len(rows)
 
 
 def _logsumexp(rows):

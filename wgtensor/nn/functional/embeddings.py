@@ -14,6 +14,7 @@ from wgtensor.nn.functional.arguments import (
     floats,
     has_shape,
     indices,
+    inexact,
     within,
 )
 from wgtensor.ops.arguments import index_of, one_of
@@ -70,7 +71,7 @@ def embedding(
         _shrink_rows(weight, flat, max_norm, norm_type)
     rows = _sparse_rows(weight, flat, padding_row) if sparse else weight.index_select(0, flat)
     if scale_grad_by_freq:
-        ones = ops.ones(flat.shape, dtype=weight.dtype.compute)
+        ones = ops.ones(flat.shape, dtype=weight.dtype.compute.real)
         uses = ops.segment_sum(ones, flat, weight.shape[0]).index_select(0, flat)
         rows = rows.detach() + ((rows - rows.detach()) / uses.unsqueeze(1)).to(rows.dtype)
     if padding_row is not None:
@@ -101,7 +102,7 @@ def embedding_bag(
     [[5.0], [0.0], [2.0]]
     """
     one_of(mode, "mode", BAG_MODES)
-    ids, weight = indices(input), _table(weight)
+    ids, weight = indices(input), _table(floats(weight, "weight"))
     padding_row = resolve_padding(padding_idx, weight.shape[0])
     if per_sample_weights is not None:
         if mode != "sum":
@@ -169,7 +170,7 @@ def bags_of(ids: Tensor, offsets: Tensor | None, include_last_offset: bool) -> t
 
 
 def _table(weight: Tensor) -> Tensor:
-    if (weight := floats(weight, "weight")).ndim != 2:
+    if (weight := inexact(weight, "weight")).ndim != 2:
         raise error(ValueError, f"weight must be a matrix, got shape {tuple(weight.shape)}")
     return weight
 
