@@ -34,56 +34,19 @@ OPS = [
     for op in family.OPS
     if "float32" in op.dtypes and op.home != "linalg" and floating(op.samples[0].draw())
 ]
-REAL_ONLY = [
-    "max",
-    "min",
-    "amax",
-    "amin",
-    "aminmax",
-    "argmax",
-    "argmin",
-    "cummax",
-    "cummin",
-    "softmax",
-    "log_softmax",
-    "cdist",
-    "sort",
-    "argsort",
-    "topk",
-    "kthvalue",
-    "median",
-    "quantile",
-    "histc",
-    "searchsorted",
-    "bucketize",
-    "bincount",
-    "unique",
-    "isin",
-    "segment_max",
-    "segment_min",
-    "segment_argmax",
-    "segment_argmin",
-    "segment_sort",
-    "segment_topk",
-    "segment_logsumexp",
-    "segment_softmax",
-    "segment_log_softmax",
-    "max_pool1d",
-    "max_pool2d",
-    "avg_pool1d",
-    "avg_pool2d",
-    "adaptive_avg_pool1d",
-    "adaptive_avg_pool2d",
-    "embedding_bag",
-    "smooth_l1_loss",
-    "binary_cross_entropy",
-]
+REAL_ONLY = """
+    max min amax amin aminmax argmax argmin cummax cummin softmax log_softmax cdist sort argsort
+    topk kthvalue median quantile histc searchsorted bucketize bincount unique isin segment_max
+    segment_min segment_argmax segment_argmin segment_sort segment_topk segment_logsumexp
+    segment_softmax segment_log_softmax max_pool1d max_pool2d avg_pool1d avg_pool2d
+    adaptive_avg_pool1d adaptive_avg_pool2d embedding_bag smooth_l1_loss binary_cross_entropy
+"""
 TYPICAL = ("mean", "std", "cumprod", "vdot", "segment_mean", "index_add")
 
 
 def is_real_only(op, sample):
     arguments = [x for x in (*sample.args, *sample.kwargs.values()) if isinstance(x, str)]
-    return op.name in REAL_ONLY or bool({"amax", "amin", "max", "min"} & {*arguments})
+    return op.name in REAL_ONLY.split() or bool({"amax", "amin", "max", "min"} & {*arguments})
 
 
 REFUSING = [op for op in OPS if is_real_only(op, op.samples[0])]
