@@ -3,8 +3,8 @@
 from benchmarks.cases import (
     compiling,
     decoding,
-    fourier,
     doubles,
+    fourier,
     graphs,
     kernels,
     layers,
