@@ -14,7 +14,7 @@ def normal(*shape, dtype="float32", seed=0):
 
 
 def adjoint(x):
-    return x.conj().swapaxes(-1, -2)
+    return x.conj().mT
 
 
 def hard_matrices(m, n, dtype, is_hermitian=False):

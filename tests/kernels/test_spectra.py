@@ -61,12 +61,14 @@ def test_qr_keeps_a_column_whose_squares_underflow():
 
 
 @pytest.mark.parametrize("n", [5, 37])
-def test_values_alone_are_lapacks(n):
+@pytest.mark.parametrize("name", ["eigvalsh", "svdvals"])
+def test_values_alone_are_as_accurate(name, n):
     a = np.stack(list(hard_matrices(n, n, "float32", is_hermitian=True).values()))
-    exact = np.linalg.eigvalsh(a.astype(float))
-    allowed = 10 * 2**-23 * abs(exact).max(1, keepdims=True)
-    assert (abs(wt.linalg.eigvalsh(a).numpy() - exact) <= allowed).all()
-    assert (abs(wt.linalg.svdvals(a).numpy() + np.sort(-abs(exact))) <= allowed).all()
+    lapack = getattr(scipy.linalg, name)
+    for own, found in zip(a, getattr(wt.linalg, name)(a).numpy()):
+        exact = lapack(own.astype(float))
+        theirs = max(abs(lapack(own) - exact).max(), 2**-23 * abs(exact).max())
+        assert abs(found - exact).max() <= 10 * theirs
 
 
 def test_a_real_matrix_has_real_eigenvalues_and_exact_conjugates():
@@ -79,7 +81,7 @@ def test_a_real_matrix_has_real_eigenvalues_and_exact_conjugates():
         np.testing.assert_array_equal(v[:, firsts + 1], v[:, firsts].conj())
 
 
-@pytest.mark.parametrize(("method", "most"), [("qr", 12), ("eigh", 1), ("svd", 14), ("eig", 40)])
+@pytest.mark.parametrize(("method", "most"), [("qr", 6), ("eigh", 1), ("svd", 7), ("eig", 30)])
 def test_a_batch_of_small_matrices_takes_few_dispatches_whatever_its_size(method, most):
     counts = []
     for batch in (100, 3000):

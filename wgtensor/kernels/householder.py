@@ -87,10 +87,10 @@ def _chunks(length: int) -> int:
     return 1 if length <= SHORT_LINE else isqrt(length) // 2
 
 
-def triangular(matrices: Expr) -> tuple[Array, Array]:
-    """LAPACK's geqrf."""
+def triangular(matrices: Expr, count: int | None = None) -> tuple[Array, Array]:
+    """LAPACK's geqrf. With a `count`, the later columns are only reflected."""
     _, rows, columns = matrices.shape
-    count = min(rows, columns)
+    count = count or min(rows, columns)
     job = _Reduction(matrices, count)
     if (size := rows * columns * count) <= SMALL_QR and rows <= 8 * SHORT_LINE:
         job.choose(0, 0, 0)

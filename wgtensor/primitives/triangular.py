@@ -16,7 +16,7 @@ from wgtensor.dtypes import DType
 from wgtensor.kernels import substitution
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.expression import Expr
-from wgtensor.kernels.layout import Layout, Shape, inverse, row_major
+from wgtensor.kernels.layout import Layout, Shape, inverse, replaced, row_major
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.matmul import matmul, transposed
 from wgtensor.primitives.views import all_mapped, broadcast, permute, positions, reshape, strided
@@ -126,4 +126,5 @@ def for_each_matrix(batch: Shape, b: Value, solve: Callable[[Value], Value]) -> 
     moved = permute(broadcast(b, (*whole, *b.shape[-2:])), order)
     columns = prod(whole[axis] for axis in joined) * b.shape[-1]
     x = solve(reshape(moved, (prod(batch), b.shape[-2], columns)))
-    return permute(reshape(x, moved.shape), inverse(order))
+    shape = replaced(moved.shape, rank - len(joined), x.shape[1])
+    return permute(reshape(x, shape), inverse(order))

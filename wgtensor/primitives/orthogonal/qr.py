@@ -26,9 +26,10 @@ from wgtensor.primitives.orthogonal.common import (
     rows,
 )
 from wgtensor.primitives.triangular import adjoint, diagonal, identity, solve_triangular, triangle
-from wgtensor.primitives.views import zeros
+from wgtensor.primitives.views import concatenate, zeros
 
-SHORT_SUM = 8
+FEW_ROWS = 16
+SHORT_SUM = 8  # Terms, whose rounding errors cannot add up to much.
 
 
 def reflected(packed: Value, tau: Value, x: Value, undoes: bool = False, skip: int = 0) -> Value:
@@ -71,15 +72,26 @@ def product_of_reflections(packed: Value, tau: Value, count: int, skip: int = 0)
     return reflected(packed, tau, start, skip=skip)
 
 
+def _with_basis(a: Value, count: int) -> tuple[Value, Value]:
+    """`R` above the reflections' vectors, and the first `count` columns of `Q`."""
+    batch, m, n = a.shape
+    if m > FEW_ROWS:
+        packed, tau = householder.triangular(expression(a))
+        return packed, product_of_reflections(packed, tau, count)
+    # The same dispatch turns an identity beside a small matrix into the adjoint of Q.
+    both = concatenate([a, identity((batch, m, m), a.dtype)], 2)
+    both = householder.triangular(expression(both), min(m, n))[0]
+    return columns(both, 0, n), adjoint(rows(columns(both, n, m), 0, count))
+
+
 def orthonormalised(x: Value, count: int) -> Value:
     """`count` orthonormal columns, of which the first are along those of `x` as far as can be.
 
     Each is made orthogonal to those before it, so the most accurate should come first.
     """
-    packed, tau = householder.triangular(expression(x))
-    signs = padded(ew.apply("copysign", 1, ew.real(diagonal(packed))), -1, count, 1)
-    start = ew.where(on_diagonal((count, count)), as_row(signs, x), 0)
-    return reflected(packed, tau, start)
+    packed, q = _with_basis(x, count)
+    is_flipped = ew.lt(padded(ew.real(diagonal(packed)), -1, count), 0)
+    return ew.where(as_row(is_flipped), ew.neg(q), q)
 
 
 def require_short_lines(a: Typed) -> None:
@@ -114,11 +126,16 @@ class QR(Decomposition):
         both = [Spec((*batch, inner, n), a.dtype), Spec((*batch, m, inner), a.dtype)]
         return both[: 1 if self.mode == "r" else 2]
 
+    def scratch(self, a: Typed) -> int:
+        m, n = a.shape[-2:]
+        return m * (n + m if m <= FEW_ROWS else n) * a.dtype.itemsize
+
     def factors(self, a: Value) -> Sequence[Value]:
-        packed, tau = householder.triangular(expression(a))
         inner = self.specs(a)[0].shape[1]
-        r = triangle(rows(packed, 0, inner), upper=True)
-        return [r] if self.mode == "r" else [r, product_of_reflections(packed, tau, inner)]
+        if self.mode == "r":
+            return [triangle(rows(householder.triangular(expression(a))[0], 0, inner), upper=True)]
+        packed, q = _with_basis(a, inner)
+        return [triangle(rows(packed, 0, inner), upper=True), q]
 
     def saves(self, position: int) -> Collection[int]:
         return (0,) if self.mode == "r" else (output(0), output(1))

@@ -56,7 +56,9 @@ class SVD(Decomposition):
 
     def scratch(self, a: Typed) -> int:
         k, long = sorted(a.shape[-2:])
-        return max((long + k) * k * a.dtype.itemsize, scratch_for(2 * k, a))
+        if long <= eigenvalues.JACOBI_SIZE:
+            return long * (long + k) * a.dtype.itemsize
+        return max(max(long, 2 * k) * k * a.dtype.itemsize, scratch_for(2 * k, a))
 
     def factors(self, a: Value) -> Sequence[Value]:
         _, m, n = a.shape
