@@ -43,7 +43,7 @@ class Contender:
 
 @dataclass(frozen=True)
 class Ratio:
-    """A figure to report: `subject`'s time or peak memory over that of `against`.
+    """A figure to report: `subject`'s time, peak memory or dispatches over that of `against`.
 
     With `of="pipelines"` it is a count: those that the subject built after its warm-up.
     """
@@ -72,6 +72,7 @@ class Result:
     seconds: dict[str, float] = field(default_factory=dict)
     peak_bytes: dict[str, int] = field(default_factory=dict)
     pipelines: dict[str, int] = field(default_factory=dict)
+    dispatches: dict[str, int] = field(default_factory=dict)
     wrong: dict[str, str] = field(default_factory=dict)
 
 
@@ -94,7 +95,9 @@ def warmed_up(case):
         wt.memory.reset_peak()
         held_by_others = wt.memory.stats().active_bytes
         contender = build()
+        before = wt.counters().dispatches
         output, seconds = _warm_up(contender)
+        result.dispatches[name] = (wt.counters().dispatches - before) // WARM_UP_CALLS
         result.peak_bytes[name] = wt.memory.stats().peak_bytes - held_by_others
         if problem := disagreement(contender.read(output), contender.expected):
             result.wrong[name] = problem

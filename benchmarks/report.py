@@ -24,12 +24,16 @@ def ratio_table(results):
                 label = f"{ratio.subject}, pipelines built after warm-up"
                 rows.append([name, label, str(count), str(ratio.at_most), verdict])
                 continue
-            figures = result.seconds if ratio.of == "time" else result.peak_bytes | case.sizes
+            figures, measure = {
+                "time": (result.seconds, ""),
+                "memory": (result.peak_bytes | case.sizes, ", peak memory"),
+                "dispatches": (result.dispatches, ", dispatches"),
+            }[ratio.of]
             pair = ratio.subject, ratio.against
             measured = all(contender in result.seconds | case.sizes for contender in pair)
             if measured or ratio.at_most is not None:
                 value = figures[ratio.subject] / figures[ratio.against] if measured else None
-                label = " / ".join(pair) + ("" if ratio.of == "time" else ", peak memory")
+                label = " / ".join(pair) + measure
                 rows.append([name, label, *_judge(value, ratio.at_most)])
         if name == list(kernels.CASES)[-1]:
             rows += _geometric_mean(results)

@@ -1,5 +1,5 @@
 // A team writes the Cholesky factor of a small block over the block's lower triangle, a column at a time.
-// `a` is [batch, n, n] and strided. Members own rows in turn, and see each other's after a barrier.
+// `a` is [batch, rows, rows] and strided. Members own rows in turn, and see each other's after a barrier.
 // The block starts at row `first` of its matrix, whose first bad minor is noted in `info`.
 {% import "team.wgsl" as team with context %}
 {% import "matrices.wgsl" as matrices %}
@@ -8,25 +8,28 @@ var<storage, read_write> a: array<N>;
 var<storage, read_write> info: array<u32>;
 {{ matrices.addressing("a") }}
 
-// Takes from an element what the finished columns account for.
-fn reduce_element(entry: u32, row: u32, column: u32) {
-    var rest = a[a_at(entry, row, column)];
+// Takes from an element what the finished columns account for. The loop stands in no condition, for FXC.
+fn reduce_element(entry: u32, row: u32, column: u32, is_due: bool) {
+    var known = N`0`;
     for (var k = 0u; k < column; k++) {
-        let own = a[a_at(entry, row, k)];
-        let other = a[a_at(entry, column, k)];
-        rest = N`rest - own * conj(other)`;
+        if is_due {
+            let own = a[a_at(entry, row, k)];
+            let other = a[a_at(entry, column, k)];
+            known = N`known + own * conj(other)`;
+        }
     }
-    a[a_at(entry, row, column)] = rest;
+    if is_due {
+        let given = a[a_at(entry, row, column)];
+        a[a_at(entry, row, column)] = N`given - known`;
+    }
 }
 
 fn run(entry: u32, rank: u32, is_real: bool) {
     var failed = 0u;
-    for (var column = 0u; column < params.n; column++) {
-        for (var step = 0u; step < params.steps; step++) {
+    for (var column = 0u; column < params.rows; column++) {
+        for (var step = column / {{ team.size }}; step < params.steps; step++) {
             let row = step * {{ team.size }} + rank;
-            if is_real && row >= column && row < params.n {
-                reduce_element(entry, row, column);
-            }
+            reduce_element(entry, row, column, is_real && row >= column && row < params.rows);
         }
         {{ barrier }}
         let square = real_N(a[a_at(entry, column, column)]);
@@ -35,9 +38,9 @@ fn run(entry: u32, rank: u32, is_real: bool) {
             failed = params.first + column + 1u;
         }
         {{ barrier }}
-        for (var step = 0u; step < params.steps; step++) {
+        for (var step = column / {{ team.size }}; step < params.steps; step++) {
             let row = step * {{ team.size }} + rank;
-            if is_real && row >= column && row < params.n {
+            if is_real && row >= column && row < params.rows {
                 let below = over_real_N(a[a_at(entry, row, column)], root);
                 a[a_at(entry, row, column)] = select(below, from_real_N(root), row == column);
             }

@@ -20,14 +20,20 @@ fn better(p: vec3<u32>, q: vec3<u32>) -> vec3<u32> {
 }
 {{ team.joining("best_of_team", "vec3<u32>", "better") }}
 
-fn eliminate(entry: u32, row: u32, column: u32, pivot: N) {
-    let below = a[a_at(entry, row, column)];
-    let factor = N`below if is_zero(below) else below / pivot`;
-    a[a_at(entry, row, column)] = factor;
+// FXC refuses the barriers if a loop between them stands in a condition, so the condition is in the loop.
+fn eliminate(entry: u32, row: u32, column: u32, pivot: N, is_due: bool) {
+    var factor = N`0`;
+    if is_due {
+        let below = a[a_at(entry, row, column)];
+        factor = N`below if is_zero(below) else below / pivot`;
+        a[a_at(entry, row, column)] = factor;
+    }
     for (var later = column + 1u; later < params.columns; later++) {
-        let own = a[a_at(entry, row, later)];
-        let above = a[a_at(entry, column, later)];
-        a[a_at(entry, row, later)] = N`own - factor * above`;
+        if is_due {
+            let own = a[a_at(entry, row, later)];
+            let above = a[a_at(entry, column, later)];
+            a[a_at(entry, row, later)] = N`own - factor * above`;
+        }
     }
 }
 
@@ -35,7 +41,7 @@ fn run(entry: u32, rank: u32, is_real: bool) {
     var failed = 0u;
     for (var column = 0u; column < params.columns; column++) {
         var best = vec3(0u, 0u, column);
-        for (var step = 0u; step < params.steps; step++) {
+        for (var step = column / {{ team.size }}; step < params.steps; step++) {
             let row = step * {{ team.size }} + rank;
             if params.swaps != 0u && row >= column && row < params.rows {
                 best = better(best, candidate(a[a_at(entry, row, column)], row));
@@ -59,11 +65,9 @@ fn run(entry: u32, rank: u32, is_real: bool) {
         if is_real && rank == 0u {
             pivots[entry * params.pivot_count + params.first + column] = params.first + chosen + 1u;
         }
-        for (var step = 0u; step < params.steps; step++) {
+        for (var step = column / {{ team.size }}; step < params.steps; step++) {
             let row = step * {{ team.size }} + rank;
-            if is_real && row > column && row < params.rows {
-                eliminate(entry, row, column, pivot);
-            }
+            eliminate(entry, row, column, pivot, is_real && row > column && row < params.rows);
         }
     }
     if is_real && rank == 0u && (params.first == 0u || info[entry] == 0u) {

@@ -26,14 +26,17 @@ def test_ratios_are_judged_against_their_targets():
         Ratio("a", "b", 0.5),
         Ratio("b", "a", 1.5),
         Ratio("a", "b", 1 / 4, of="memory"),
+        Ratio("b", "a", 1, of="dispatches"),
         Ratio("a", "absent", 2),
         Ratio("b", "absent"),
     ]
     result = Result(seconds={"a": 1.0, "b": 2.0}, peak_bytes={"a": 10, "b": 50})
+    result.dispatches = {"a": 6, "b": 6}
     _, rows = ratio_table({"case": (Case("", {}, ratios), result)})
     assert [row[1:] for row in rows] == [
         ["a / b", "0.5", "0.5", "met"],
         ["b / a", "2", "1.5", "MISSED"],
         ["a / b, peak memory", "1/5", "1/4", "met"],
+        ["b / a, dispatches", "1", "1", "met"],
         ["a / absent", "", "2", "not measured"],
     ]

@@ -12,6 +12,7 @@ from benchmarks.cases import (
     overhead,
     products,
     scatter,
+    solvers,
     steps,
     torch_device,
     torch_models,
@@ -23,6 +24,7 @@ CASES = (
     | layers.CASES
     | products.CASES
     | fourier.CASES
+    | solvers.CASES
     | variants.CASES
     | doubles.CASES
     | scatter.CASES

@@ -35,6 +35,10 @@ WITHOUT_A_ROW = {
         resolve_neg
     """,
     "ops/test_decompositions.py": "geqrf orgqr ormqr",
+    "ops/test_solvers.py": """
+        cholesky_inverse cholesky_solve det inverse logdet lu_unpack matrix_exp matrix_power slogdet
+        vander
+    """,
     "ops/test_einsum.py": "einsum",
     "ops/test_short_time.py": """
         stft istft hann_window hamming_window blackman_window bartlett_window

@@ -58,7 +58,7 @@ def _cholesky_columns(a: Array, info: Array, columns: Span) -> None:
         _cholesky_columns(a, info, right)
         return
     corner = block(a, columns, columns)
-    _launch("cholesky", corner, {"n": end - start, "first": start, "info": info.buffer})
+    _launch("cholesky", corner, {"first": start, "info": info.buffer})
     if end < size:
         below = blocks.transposed(block(a, (end, size), columns))
         substitute(realize(blocks.conjugated(corner)), below, upper=False, is_unit=False)

@@ -61,10 +61,12 @@ def matrix_exp(A: TensorLike) -> Tensor:
         return a.exp()
     counts, is_finite = _squarings(a.detach())
     steps = _most(counts)
-    result = _scaled_series(a, counts, is_finite)
+    # Adding the identity would round a small part away, which the squarings could then not bring
+    # back. So each 1 on the diagonal is kept apart, for as long as that element stays large.
+    rest, is_apart = _scaled_series(a, counts), is_finite.expand(*a._shape[:-1], 1)
     for step in range(steps):
-        result = _squared_where(counts > step, result)
-    return result
+        rest, is_apart = _squared_where(counts > step, rest, is_apart)
+    return _joined(rest, is_apart, is_finite)
 
 
 def _norm(a: Tensor) -> Tensor:
@@ -97,26 +99,43 @@ def _most(counts: Tensor) -> int:
 
 
 @fuse
-def _scaled_series(a: Tensor, counts: Tensor, is_finite: Tensor) -> Tensor:
-    """Horner's rule in the fourth power, to a degree that is enough for a norm of 1."""
+def _scaled_series(a: Tensor, counts: Tensor) -> Tensor:
+    """All terms but the identity, to a degree that is enough for a norm of 1.
+
+    It is Horner's rule in the fourth power, whose coefficients are cubics.
+    """
     for half in (counts // 2, counts - counts // 2):  # The whole factor could underflow.
         a = a * (-half).to(a.dtype.real).exp2()
     square = a @ a
-    powers = [wrap(identity(a._shape, a.dtype)), a, square, square @ a]
-    fourth, total = square @ square, None
-    for start in reversed(range(0, 12 if a.dtype.real is float32 else 20, 4)):
-        total = total if total is None else total @ fourth
-        for k in reversed(range(4)):
-            term = powers[k] / float(factorial(start + k))
-            total = term if total is None else total + term
-    assert total is not None
-    return ops.where(is_finite, total, nan)
+    cube, fourth = square @ a, square @ square
+
+    def three_terms(start: int) -> Tensor:
+        first, second, third = (float(factorial(start + k)) for k in (1, 2, 3))
+        return cube / third + square / second + a / first
+
+    last = 8 if a.dtype.real is float32 else 16
+    total = three_terms(last)
+    for start in range(last, 0, -4):
+        total = _plus_diagonal(total, 1 / factorial(start)) @ fourth + three_terms(start - 4)
+    return total
+
+
+def _plus_diagonal(x: Tensor, column: Tensor | float) -> Tensor:
+    return ops.where(wrap(identity(x._shape, bool_)), x + column, x)
 
 
 @fuse
-def _squared_where(is_due: Tensor, x: Tensor) -> Tensor:
-    due = ops.where(is_due, x, 0)  # A square that is not kept must not overflow either.
-    return ops.where(is_due, due @ due, x)
+def _squared_where(is_due: Tensor, rest: Tensor, is_apart: Tensor) -> tuple[Tensor, Tensor]:
+    due = ops.where(is_due, rest, 0)  # A square that is not kept must not overflow either.
+    ones = is_apart.to(rest.dtype)
+    rest = ops.where(is_due, due @ due + due * (ones + ones.mT), rest)
+    joins = is_apart & ((rest.detach().diagonal(0, -2, -1).unsqueeze(-1) + 1).abs() < 0.5)
+    return _plus_diagonal(rest, joins), is_apart & ~joins
+
+
+@fuse
+def _joined(rest: Tensor, is_apart: Tensor, is_finite: Tensor) -> Tensor:
+    return ops.where(is_finite, _plus_diagonal(rest, is_apart), nan)
 
 
 @named

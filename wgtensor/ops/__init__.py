@@ -18,7 +18,7 @@ from wgtensor.ops.indexing import (
 )
 from wgtensor.ops.limits import e, finfo, iinfo, inf, nan, pi
 from wgtensor.ops.linear_algebra import einsum as _einsum
-from wgtensor.ops.linear_algebra import products, reflections
+from wgtensor.ops.linear_algebra import products, reflections, solvers
 from wgtensor.ops.linear_algebra import segments as _segment_products
 from wgtensor.ops.ordering import quantiles, sorting, uniqueness
 from wgtensor.ops.reduction import extremes, moments, scans, sums

@@ -192,6 +192,16 @@ from wgtensor.ops.linear_algebra.reflections import geqrf
 from wgtensor.ops.linear_algebra.reflections import orgqr
 from wgtensor.ops.linear_algebra.reflections import ormqr
 from wgtensor.ops.linear_algebra.segments import segment_matmul
+from wgtensor.ops.linear_algebra.solvers import cholesky_inverse
+from wgtensor.ops.linear_algebra.solvers import cholesky_solve
+from wgtensor.ops.linear_algebra.solvers import det
+from wgtensor.ops.linear_algebra.solvers import inverse
+from wgtensor.ops.linear_algebra.solvers import logdet
+from wgtensor.ops.linear_algebra.solvers import lu_unpack
+from wgtensor.ops.linear_algebra.solvers import matrix_exp
+from wgtensor.ops.linear_algebra.solvers import matrix_power
+from wgtensor.ops.linear_algebra.solvers import slogdet
+from wgtensor.ops.linear_algebra.solvers import vander
 from wgtensor.ops.ordering.quantiles import histc
 from wgtensor.ops.ordering.quantiles import quantile
 from wgtensor.ops.ordering.sorting import argsort
@@ -348,6 +358,8 @@ __all__ = [
     "cat",
     "cdist",
     "ceil",
+    "cholesky_inverse",
+    "cholesky_solve",
     "chunk",
     "clamp",
     "clamp_max",
@@ -369,6 +381,7 @@ __all__ = [
     "cummin",
     "cumprod",
     "cumsum",
+    "det",
     "detach",
     "device",
     "diag",
@@ -422,6 +435,7 @@ __all__ = [
     "index_select",
     "inf",
     "initial_seed",
+    "inverse",
     "is_complex",
     "is_conj",
     "is_floating_point",
@@ -444,6 +458,7 @@ __all__ = [
     "log2",
     "log_softmax",
     "logaddexp",
+    "logdet",
     "logical_and",
     "logical_not",
     "logical_or",
@@ -452,11 +467,14 @@ __all__ = [
     "logspace",
     "logsumexp",
     "lt",
+    "lu_unpack",
     "manual_seed",
     "masked_fill",
     "masked_scatter",
     "masked_select",
     "matmul",
+    "matrix_exp",
+    "matrix_power",
     "max",
     "maximum",
     "mean",
@@ -542,6 +560,7 @@ __all__ = [
     "sin",
     "sinh",
     "slice_scatter",
+    "slogdet",
     "softmax",
     "sort",
     "split",
@@ -578,6 +597,7 @@ __all__ = [
     "unique_consecutive",
     "unsqueeze",
     "use_deterministic_algorithms",
+    "vander",
     "var",
     "var_mean",
     "vdot",

@@ -11,7 +11,7 @@ from wgtensor.ops.arguments import TensorLike
 from wgtensor.ops.elementwise import arithmetic, complex_numbers, logic, transcendental, unary
 from wgtensor.ops.factories import random
 from wgtensor.ops.indexing import gathers, masks, scatters, sparse, subscripts
-from wgtensor.ops.linear_algebra import products, reflections
+from wgtensor.ops.linear_algebra import products, reflections, solvers
 from wgtensor.ops.ordering import quantiles, sorting, uniqueness
 from wgtensor.ops.reduction import extremes, moments, scans, sums
 from wgtensor.ops.shapes import complex_views, diagonals, rearrange, splitting, views
@@ -187,6 +187,8 @@ class OpMethods(TensorBase):
     ceil = unary.ceil
     def ceil_(self) -> Self:
         """The in-place form of `ceil`."""
+    cholesky_inverse = solvers.cholesky_inverse
+    cholesky_solve = solvers.cholesky_solve
     chunk = splitting.chunk
     clamp = arithmetic.clamp
     def clamp_(self, min: TensorLike | None=None, max: TensorLike | None=None) -> Self:
@@ -225,6 +227,7 @@ class OpMethods(TensorBase):
     cumsum = scans.cumsum
     def cumsum_(self, dim: int, *, dtype: DType | None=None) -> Self:
         """The in-place form of `cumsum`."""
+    det = solvers.det
     diag = diagonals.diag
     diag_embed = diagonals.diag_embed
     diagonal = views.diagonal
@@ -296,6 +299,7 @@ class OpMethods(TensorBase):
         """The in-place form of `index_reduce`."""
     index_select = gathers.index_select
     indices = sparse.indices
+    inverse = solvers.inverse
     is_complex = complex_numbers.is_complex
     is_conj = complex_views.is_conj
     is_floating_point = conversion.is_floating_point
@@ -327,6 +331,7 @@ class OpMethods(TensorBase):
         """The in-place form of `log`."""
     log_softmax = sums.log_softmax
     logaddexp = arithmetic.logaddexp
+    logdet = solvers.logdet
     logical_and = logic.logical_and
     def logical_and_(self, other: TensorLike) -> Self:
         """The in-place form of `logical_and`."""
@@ -354,6 +359,8 @@ class OpMethods(TensorBase):
         """The in-place form of `masked_scatter`."""
     masked_select = masks.masked_select
     matmul = products.matmul
+    matrix_exp = solvers.matrix_exp
+    matrix_power = solvers.matrix_power
     max = extremes.max
     maximum = arithmetic.maximum
     mean = moments.mean
@@ -447,6 +454,7 @@ class OpMethods(TensorBase):
     def sinh_(self) -> Self:
         """The in-place form of `sinh`."""
     slice_scatter = rearrange.slice_scatter
+    slogdet = solvers.slogdet
     softmax = sums.softmax
     sort = sorting.sort
     split = splitting.split

@@ -19,6 +19,7 @@ from wgtensor.selfcheck.families import (
     large,
     layers,
     programs,
+    solvers,
 )
 
 FAMILIES: dict[str, Callable[[], Iterator[Case]]] = {
@@ -29,6 +30,7 @@ FAMILIES: dict[str, Callable[[], Iterator[Case]]] = {
     "scan": along_axes.scans,
     "softmax": along_axes.softmax,
     "matmul": along_axes.matmul,
+    "solvers": solvers.direct_solvers,
     "sort": along_axes.sorting,
     "layers": layers.fused,
     "convolution": layers.convolutions,
@@ -74,6 +76,7 @@ SETTINGS = (
             "scan",
             "softmax",
             "matmul",
+            "solvers",
             "sort",
             "layers",
             "convolution",

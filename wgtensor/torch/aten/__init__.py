@@ -24,6 +24,7 @@ from wgtensor.torch.aten import (  # noqa: F401
     products,
     random,
     reductions,
+    solvers,
     special,
     windows,
 )
