@@ -207,6 +207,22 @@ def test_state_of_which_a_call_uses_only_parts(page, tmp_path):
         assert_matches(run(x), step(x))
 
 
+def test_complex_views_read_and_write_state(page, tmp_path):
+    total = wt.zeros(2, dtype=wt.complex64)
+
+    def step(pairs):
+        z = wt.view_as_complex(pairs)
+        total.imag.add_(z.real)
+        return z.imag, wt.view_as_real(total.conj() + z), total.imag
+
+    pairs = np.float32([[1, 2], [3, 4]])
+    run = exported(page, tmp_path, step, pairs)
+    for calls in (1, 2):
+        imag, sums, kept = (np.array(x, float).ravel().tolist() for x in run(pairs))
+        assert (imag, kept) == ([2, 4], [calls, 3 * calls])
+        assert sums == [1, 2 - calls, 3, 4 - 3 * calls]
+
+
 def test_float64_has_numpys_bits_and_complex_numbers_are_interleaved(page, tmp_path):
     weight, total = wt.tensor(np.array([1 / 3 - 2j])), wt.zeros(1, dtype=wt.complex128)
 

@@ -52,6 +52,15 @@ def test_a_part_that_is_sliced_away_is_nowhere_in_the_files(seed, tmp_path):
     assert export_with(function, np.where(matters, table, table + 1), tmp_path) == files
 
 
+def test_complex_views_ship_only_the_rows_that_are_used(tmp_path):
+    def function(x, table):
+        z = wt.view_as_complex(table.view(50, 2, 2)).conj() * x
+        return wt.view_as_real(z)[3], z.imag[7]
+
+    export_with(function, TRAIN, tmp_path)
+    assert np.flatnonzero(found_in(tmp_path, abs(TRAIN)).any(1)).tolist() == [3, 7]
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_a_tensor_that_is_only_summarised_is_nowhere_in_the_files(seed, tmp_path):
     function = programs.summarising(seed)

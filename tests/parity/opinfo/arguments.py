@@ -14,7 +14,7 @@ def counterpart(dtype):
 
 
 def to_numpy(tensor):
-    tensor = tensor.detach()
+    tensor = tensor.detach().clone()  # PyTorch cannot read a gradient that it knows to be zero.
     return (tensor.float() if tensor.dtype in (torch.bfloat16, wt.bfloat16) else tensor).numpy()
 
 

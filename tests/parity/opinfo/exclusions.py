@@ -86,6 +86,10 @@ def cancels_in_a_product(sample):
     return bool((torch.cdist(a, b) < a.norm(dim=-1, keepdim=True) / 30).any())
 
 
+def holds_halves(sample):
+    return getattr(sample.input, "dtype", None) in (torch.float16, torch.bfloat16)
+
+
 def holds_integers(sample):
     return not sample.input.is_floating_point()
 
@@ -104,6 +108,8 @@ RULES = [
         part="gradient 0",
     ),
     unsupported("arange full_like", needs_a_negative_uint8, "Narrow integers"),
+    unsupported("complex view_as_complex", holds_halves, "Complex numbers"),
+    unsupported("nextafter", holds_halves, "Halves"),
     Rule("Halves", "pow", (Aspect.GRADIENTS,), power_overflows),
     Rule("Rounding", "cdist", (Aspect.GRADIENTS,), cancels_in_a_product, by_chance=True),
     Rule(
@@ -121,7 +127,7 @@ RULES = [
         "Scalars as operands",
         "atan2 bitwise_and bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor clamp_max "
         "clamp_min copysign eq fmod ge gt isclose le logaddexp logical_and logical_or logical_xor "
-        "lt max.binary maximum min.binary minimum ne pow remainder xlogy",
+        "lt max.binary maximum min.binary minimum ne pow remainder xlogy complex polar hypot nextafter",
         (Aspect.ACCEPTS,),
         has_scalar_operand,
     ),
