@@ -174,6 +174,37 @@ ALLOWANCES = [
         "extremes",
         lambda found, expected, args: (found - expected).abs() < 1e-6 * args[0].abs().max().float(),
     ),
+    Allowance(
+        "Large pixels of both signs cancel, and leave their rounding.",
+        "interpolate.linear interpolate.bilinear interpolate.trilinear interpolate.bicubic",
+        "extremes",
+        lambda found, expected, args: (found - expected).abs() < 1e-15 * args[0].abs().max().item(),
+    ),
+    Allowance(
+        "In float64 too, the CPU's slope is float32's 1/6.",
+        "hardsigmoid",
+        "plain kinks extremes infinities nan indices",
+        lambda found, expected, args: (found - expected).abs() < 2**-24 * expected.abs().double(),
+    ),
+    Allowance(
+        "The CPU's gradient passes through a norm that eps has replaced, which shows in float64.",
+        "cosine_similarity",
+        "extremes",
+        lambda found, expected, args: (
+            any(((x != 0) & (x.abs() < 1e-8)).any() for x in args[:2])
+            and (found - expected).abs() < 1e-6 * expected.abs().double()
+        ),
+    ),
+    Allowance(
+        "Two equal infinities are NaN apart, and such a distance has no right gradient.",
+        "cdist",
+        "infinities",
+        lambda found, expected, args: (
+            found.shape in (args[0].shape, args[1].shape)
+            and all(x.isinf().any() for x in args[:2])
+            and expected.isnan()
+        ),
+    ),
 ]
 
 

@@ -215,12 +215,12 @@ def _log_softmax(x: Tensor, dim: int, half_to_float: bool) -> Tensor:
 @implements("_softmax_backward_data")
 @fuse
 def _softmax_backward(grad: Tensor, y: Tensor, dim: int, dtype: wt.dtype) -> Tensor:
-    grad, y = widened(grad), widened(y)
+    grad, y = widened(floats(grad)), widened(y)
     return (y * (grad - (grad * y).sum(dim, keepdim=True))).to(dtype)
 
 
 @implements("_log_softmax_backward_data")
 @fuse
 def _log_softmax_backward(grad: Tensor, y: Tensor, dim: int, dtype: wt.dtype) -> Tensor:
-    grad = widened(grad)
+    grad = widened(floats(grad))
     return (grad - widened(y).exp() * grad.sum(dim, keepdim=True)).to(dtype)

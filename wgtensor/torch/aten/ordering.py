@@ -33,7 +33,7 @@ for _name in ("searchsorted", "bucketize", "isin"):
 @implements("histc")
 def _histc(x: Tensor, bins: int, low: Any, high: Any) -> Tensor:
     """As on CUDA it takes integers, which transformers' mixtures of experts rely on."""
-    if x.dtype.is_floating_point:
+    if x.dtype.is_inexact:
         return wt.histc(x, bins, low, high)
     if bins < 1 or low > high:
         raise ValueError(f"cannot make {bins} bins from {low} to {high}")
