@@ -13,7 +13,7 @@ unexport PYTHONDONTWRITEBYTECODE
 PARALLEL = -n $(WORKERS) --dist=worksteal
 INTERRUPT_TESTS = tests/gpu/test_interrupts.py tests/autograd/test_interrupted_modes.py tests/test_uninterrupted.py
 
-.PHONY: help demo web-demo test exhaustive newest-python interrupts parity browser matrix portability assembly lint bench fuzz bits adapter git mock-gpu clean
+.PHONY: help demo web-demo test exhaustive newest-python interrupts parity op-db browser matrix portability assembly lint bench fuzz bits adapter git mock-gpu clean
 .NOTPARALLEL:
 
 help:
@@ -40,6 +40,11 @@ interrupts: ## run the tests of Ctrl-C on that Python, whose signals come at oth
 
 parity: $(VENV)/.has-parity adapter ## compare with PyTorch
 	$(BIN)/python -m pytest $(PARALLEL) tests/parity $(ARGS)
+
+op-db: $(VENV)/.has-parity adapter ## run all of PyTorch's samples of its ops and modules, in three dtypes
+	status=0; for dtype in float32 float64 complex64; do \
+		$(BIN)/python -m tests.parity.device.databases --dtype $$dtype $(ARGS) || status=1; \
+	done; exit $$status
 
 browser: $(VENV)/.has-browser adapter ## run exported models in headless Chromium
 	@command -v chromium >/dev/null || $(BIN)/python -m scripts.apt chromium

@@ -15,7 +15,7 @@ from wgtensor.torch.tensors import KEY, NAME
 _KEY = f"Autocast{KEY}"
 _FALLBACKS = torch.library.Library("_", "IMPL")
 
-# The ops are those that PyTorch's manual lists for CUDA, and the sparse products.
+# The ops are those that PyTorch's manual lists for CUDA, with CTC loss and the sparse products.
 _IN_HALF = """
     addbmm addmm addmv addr baddbmm bmm chain_matmul linalg_multi_dot linalg_vecdot einsum
     matmul mm mv _sparse_mm _sparse_addmm
@@ -30,7 +30,7 @@ _IN_FLOAT32 = """
     logsumexp softmax.int log_softmax.int sum sum.dim_IntList prod prod.dim_int cumsum cumprod
     linalg_vector_norm linalg_matrix_norm norm.Scalar norm.ScalarOpt_dim
     binary_cross_entropy binary_cross_entropy_with_logits cosine_embedding_loss hinge_embedding_loss
-    cross_entropy_loss
+    cross_entropy_loss ctc_loss.IntList ctc_loss.Tensor
     huber_loss kl_div l1_loss margin_ranking_loss mse_loss multi_margin_loss multilabel_margin_loss
     nll_loss nll_loss2d poisson_nll_loss smooth_l1_loss soft_margin_loss triplet_margin_loss
 """

@@ -73,7 +73,8 @@ def to_torch(tensor: Tensor) -> torch.Tensor:
         raise error(TypeError, f"expected a wgtensor.Tensor, not {type(tensor).__name__}")
     if type(tensor._cell) is not StoredCell:
         raise error(
-            RuntimeError, "cannot share a view as another dtype, or a tensor that vmap maps"
+            RuntimeError,
+            "cannot share a conjugate view, a view as another dtype, or a tensor that vmap maps",
         )
     _require_no_gradient(tensor.requires_grad and is_grad_enabled())
     shared = tensor_on(tensor._cell.detached(), tensor._dtype, tensor._layout())

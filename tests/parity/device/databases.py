@@ -158,7 +158,9 @@ def main(names, dtype):
         totals["op_db" if name in OPS else "module_db"][verdict] += 1
         print(f"{verdict:8}{name}  {' '.join(cause.split())[:400]}", flush=True)
     for database, counts in totals.items():
-        print(f"{database}: {dict(counts)}, {counts['right'] / counts.total():.1%} right")
+        print(
+            f"{database} in {dtype}: {dict(counts)}, {counts['right'] / counts.total():.1%} right"
+        )
     return any(counts["wrong"] or counts["error"] for counts in totals.values())
 
 

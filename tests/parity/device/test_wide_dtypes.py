@@ -149,6 +149,16 @@ def test_gradcheck_on_pyg_layers(name):
     assert gradgradcheck(run, inputs, atol=1e-8, rtol=1e-6)
 
 
+def test_gradcheck_on_attention_with_dropout():
+    def run(x):
+        torch.manual_seed(0)
+        return F.scaled_dot_product_attention(x, x, x, dropout_p=0.3)
+
+    x = torch.randn(1, 1, 3, 2, dtype=torch.float64).to(DEVICE).requires_grad_()
+    assert gradcheck(run, x, atol=1e-8, rtol=1e-6)
+    assert gradgradcheck(run, x, atol=1e-8, rtol=1e-6)
+
+
 def trained(model, make_optimizer, x, device):
     model, x = copy.deepcopy(model).to(device), x.to(device)
     optimizer = make_optimizer(model.parameters())

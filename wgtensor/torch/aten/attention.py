@@ -142,8 +142,10 @@ def _fused_backward(grad: Tensor, *args: Any, scale: float | None = None) -> Any
 
 
 @raw(f"{_FUSED}_backward.default", [f"Autograd{KEY}"])
-def _differentiable_backward(grad: torch.Tensor, *args: Any, scale: float | None = None) -> Any:
+def _differentiable_backward(grad: Any, *args: Any, scale: float | None = None) -> Any:
     """A second derivative needs the weights, so then they are stored after all."""
+    if grad is None:  # Autograd may leave a gradient of zeros undefined.
+        return (None,) * 4
     if not torch.is_grad_enabled():
         with private.below_autograd():
             return getattr(torch.ops.aten, f"{_FUSED}_backward")(grad, *args, scale=scale)
