@@ -91,4 +91,4 @@ class _RowLevel(Lazy):
             is_constant = type(exprs[0]) is Array and exprs[0].buffer is None
             if exprs[0].shape == program.row_shape and not is_constant:
                 exprs = [program.keep(exprs[0])]
-        return self._lazy(primitive.run(*exprs))
+        return self.lazy(primitive.run(*exprs))
