@@ -33,15 +33,16 @@ fn run(thread: u32) {
     var largest = T`0`;
     var peak = n;
     for (var row = n; row < 2u * n; row++) {
-        let size = squared_size_C(out[column + row * n]);
+        let size = abs_C(out[column + row * n]);
         peak = select(peak, row, T`size > largest`);
         largest = maximum_T(largest, size);
     }
-    let phase = conj_C(out[column + peak * n]);
+    let twos = -exponent_T(largest);
+    let phase = C`conj(times_power_of_two(out[{column + peak * n}], twos))`;
     let is_real = params.is_real != 0u && is_zero_T(height);
     var squares = T`0`;
     for (var row = n; row < 2u * n; row++) {
-        let turned = C`out[{column + row * n}] * phase`;
+        let turned = C`times_power_of_two(out[{column + row * n}], twos) * phase`;
         let element = C`from_real(real(turned)) if {is_real || row == peak} else conj(turned) if is_second else turned`;
         out[column + row * n] = element;
         squares = T`squares + squared_size_C(element)`;

@@ -71,6 +71,20 @@ def test_values_alone_are_as_accurate(name, n):
         assert abs(found - exact).max() <= 10 * theirs
 
 
+def test_balancing_keeps_the_eigenvalues_of_a_matrix_in_mixed_units():
+    a, units = normal(6, 6), np.logspace(-12, 12, 6)
+    scaled = (a * units[:, None] / units).astype("f")
+    values, v = (x.numpy() for x in wt.linalg.eig(scaled))
+    np.testing.assert_allclose(np.sort(values), np.sort(np.linalg.eigvals(a)), atol=1e-5)
+    np.testing.assert_allclose(scaled.astype(float) @ v, v * values, rtol=1e-3)
+
+
+def test_a_permuted_triangle_has_its_diagonal_for_eigenvalues():
+    order = np.random.default_rng(0).permutation(9)
+    a = (np.tril(normal(9, 9), -1) + np.diag(np.arange(9, dtype="f") // 3))[order][:, order]
+    assert np.sort(wt.linalg.eigvals(a).numpy()).tolist() == sorted(a.diagonal())
+
+
 def test_a_real_matrix_has_real_eigenvalues_and_exact_conjugates():
     a = normal(30, 9, 9)
     for own, values, v in zip(a, *[x.numpy() for x in wt.linalg.eig(a)]):
@@ -81,7 +95,7 @@ def test_a_real_matrix_has_real_eigenvalues_and_exact_conjugates():
         np.testing.assert_array_equal(v[:, firsts + 1], v[:, firsts].conj())
 
 
-@pytest.mark.parametrize(("method", "most"), [("qr", 6), ("eigh", 1), ("svd", 7), ("eig", 30)])
+@pytest.mark.parametrize(("method", "most"), [("qr", 6), ("eigh", 1), ("svd", 7), ("eig", 32)])
 def test_a_batch_of_small_matrices_takes_few_dispatches_whatever_its_size(method, most):
     counts = []
     for batch in (100, 3000):

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from wgtensor.dtypes import int32
+from wgtensor.dtypes import float32, int32
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.elementwise import copy, packed
 from wgtensor.kernels.expression import Expr
@@ -20,6 +20,7 @@ LOOP_BUDGET = 30_000  # Iterations for one invocation: see "The loop cap" in doc
 JACOBI_SIZE = 16  # The most rows. Jacobi's rounding errors grow faster with size than LAPACK's.
 JACOBI_SWEEPS = 25
 SECULAR_SIZE = 8192  # The most rows in a block, each of which an invocation visits twice.
+BALANCING_SWEEPS = 16
 SCHUR_SIZE = 128  # An eigenvector takes 1.5 n² iterations.
 
 
@@ -93,6 +94,26 @@ def merge_halves(
     if has_mixes:
         run(4)
     return joined, mixes
+
+
+def balanced(matrices: Expr) -> tuple[Array, Array, Array]:
+    """Similar matrices, and each row's new place and the power of two that divided it."""
+    (batch, n, _), dtype = matrices.shape, matrices.dtype
+    out, places, twos = (
+        empty((batch, n, n), dtype),
+        empty((batch, n), int32),
+        empty((batch, n), int32),
+    )
+    arguments: dict[str, Any] = {"source": packed(matrices).buffer, "out": out.buffer, "n": n}
+    arguments |= {"places": places.buffer, "twos": twos.buffer, "rounds": BALANCING_SWEEPS + 3}
+    arguments["rows"] = empty((batch, n, 3), int32).buffer
+    arguments["most_twos"] = 100 if dtype.real is float32 else 900  # The basis must hold them.
+    total, most = arguments["rounds"] * n, LOOP_BUDGET // (2 * n + 5)
+    for first in range(0, total, most):
+        turns = {"first_turn": first, "end_turn": min(first + most, total)}
+        work = serial_work(batch, min(most, total) * n * 4 * WORD, dtype)
+        launch("balance", batch, {"number": dtype.wgsl}, arguments | turns, work)
+    return out, places, twos
 
 
 def schur(hessenberg: Expr, is_real: bool) -> tuple[Array, Array]:

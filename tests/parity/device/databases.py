@@ -24,6 +24,7 @@ from tests.parity.device.comparison import (
     widened,
     without_dropout,
 )
+from tests.parity.device.phases import INVARIANTS
 
 MOST_SAMPLES = 24
 
@@ -96,6 +97,9 @@ def check_op(name, dtype=torch.float32):
                 result = op(first, *args, **kwargs)
             if isinstance(result, tuple) and name.startswith(WITH_SCRATCH):
                 result = result[0]
+            if name in INVARIANTS:
+                result = INVARIANTS[name](result)
+                return result, gradients(result, tensors_in(inputs))
             return result, gradients(sample.output_process_fn_grad(result), tensors_in(inputs))
 
         expected = run("cpu")

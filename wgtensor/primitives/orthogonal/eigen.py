@@ -12,9 +12,11 @@ from wgtensor.dtypes import DType, int32
 from wgtensor.kernels import eigenvalues, householder
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.elimination import factor_lu, solve
+from wgtensor.primitives.indexing import gather
 from wgtensor.primitives.matmul import matmul
 from wgtensor.primitives.orthogonal.common import (
     Decomposition,
+    as_column,
     as_row,
     check_phase,
     depths,
@@ -103,11 +105,13 @@ class GeneralEigen(_Eigen):
         return max(2 * a.shape[-1] ** 2, 8) * a.dtype.to_complex().itemsize
 
     def factors(self, a: Value) -> Sequence[Value]:
+        a, places, twos = eigenvalues.balanced(expression(a))
         n, is_real, largest = a.shape[-1], not a.dtype.is_complex, largest_of(a)
         packed, tau = householder.hessenberg(expression(scaled_down(largest, a)), False)
         parts = [ew.where(ew.le(depths(a.shape), 1), packed, 0)]
         if self.has_vectors:
-            parts.append(product_of_reflections(packed, tau, n, skip=1))
+            basis = gather(product_of_reflections(packed, tau, n, skip=1), as_column(places), 1)
+            parts.append(ew.apply("doubled", as_column(twos), basis))
         start = ew.cast(concatenate(parts, 1), a.dtype.to_complex())
         form, info = eigenvalues.schur(expression(start), is_real)
         found = [unless_finite(largest, info), scaled_up(largest, diagonal(form))]

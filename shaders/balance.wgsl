@@ -1,0 +1,98 @@
+// Balancing, with an invocation for each matrix: a similarity that rounds nothing, and makes the
+// eigenvalues less sensitive. A permutation moves the rows and columns that show an eigenvalue to the
+// ends, and powers of two then give each other row about the size of its column.
+// A turn is one walk along a row and its column. `n` turns are a round, and each round has one job.
+{% import "entry.wgsl" as entry with context %}
+
+const EMPTY = -0x10000;
+
+// The counts are of nonzero elements, off the diagonal, that lie between rows not yet moved.
+struct Row { in_row: u32, in_column: u32, key: u32 }
+
+var<storage, read> source: array<N>;
+var<storage, read_write> rows: array<Row>;
+var<storage, read_write> places: array<u32>;
+var<storage, read_write> twos: array<i32>;
+var<storage, read_write> out: array<N>;
+
+var<private> first: u32;
+
+fn element(row: u32, column: u32) -> N { return source[(first + row) * params.n + column]; }
+fn links(row: u32, column: u32) -> u32 { return u32(row != column && !is_zero_N(element(row, column))); }
+fn shift(row: u32, column: u32) -> i32 { return twos[first + column] - twos[first + row]; }
+fn is_moved(row: u32) -> bool { return rows[first + row].key != params.n + row; }
+
+fn size_of(row: u32, column: u32) -> i32 {
+    let x = element(row, column);
+    return select(order_T(largest_part_N(x)) + shift(row, column), EMPTY, is_zero_N(x));
+}
+
+fn count_links(own: u32) {
+    var row = Row(0u, 0u, params.n + own);
+    for (var other = 0u; other < params.n; other++) {
+        row.in_row += links(own, other);
+        row.in_column += links(other, own);
+    }
+    rows[first + own] = row;
+    twos[first + own] = 0;
+}
+
+// The keys put an empty column before all that remain, and an empty row after them.
+fn move_one(moved: u32) {
+    var own = params.n;
+    for (var other = 0u; other < params.n; other++) {
+        let row = rows[first + other];
+        own = select(own, other, !is_moved(other) && min(row.in_row, row.in_column) == 0u);
+    }
+    if own == params.n {
+        return;
+    }
+    rows[first + own].key = select(moved, 3u * params.n - moved, rows[first + own].in_row == 0u);
+    for (var other = 0u; other < params.n; other++) {
+        rows[first + other].in_row -= links(other, own);
+        rows[first + other].in_column -= links(own, other);
+    }
+}
+
+// The diagonal counts in both sizes, since to shrink the rest below it only harms the eigenvectors.
+fn rescale(own: u32) {
+    var of_row = EMPTY;
+    var of_column = EMPTY;
+    var place = 0u;
+    for (var other = 0u; other < params.n; other++) {
+        of_row = max(of_row, size_of(own, other));
+        of_column = max(of_column, size_of(other, own));
+        place += u32(rows[first + other].key < rows[first + own].key);
+    }
+    places[first + own] = place;
+    if !is_moved(own) && abs(of_row - of_column) > 2 {
+        let most = i32(params.most_twos);
+        twos[first + own] = clamp(twos[first + own] + (of_row - of_column) / 2, -most, most);
+    }
+}
+
+fn write_row(own: u32) {
+    for (var other = 0u; other < params.n; other++) {
+        let at = (first + places[first + own]) * params.n + places[first + other];
+        out[at] = rescaled_N(element(own, other), shift(own, other));
+    }
+}
+
+fn run(matrix: u32) {
+    first = matrix * params.n;
+    for (var turn = params.first_turn; turn < params.end_turn; turn++) {
+        let own = turn % params.n;
+        let job = turn / params.n;
+        if job == 0u {
+            count_links(own);
+        } else if job == 1u {
+            move_one(own);
+        } else if job + 1u < params.rounds {
+            rescale(own);
+        } else {
+            write_row(own);
+        }
+    }
+}
+
+{{ entry.per_thread() }}
