@@ -46,7 +46,7 @@ class ConvertedCell(Cell):
 
     @is_leaf.setter
     def is_leaf(self, is_leaf: bool) -> None:
-        self.base.is_leaf = is_leaf
+        self.base.is_leaf = is_leaf  # type: ignore[misc]
 
     def data(self) -> Value:
         return self.data_at(row_major(self.shape))

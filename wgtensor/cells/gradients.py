@@ -74,7 +74,7 @@ class GradientMethods(TensorBase):
             else:  # The leaf is the view itself, so it leaves its base's history behind.
                 cell = self._cell = cell.detached()
                 self._view = View(self._view.layout, history, cell.epoch, self._view.read_only)
-            cell.is_leaf = bool(requires_grad)
+            cell.is_leaf = bool(requires_grad)  # type: ignore[misc]
         return self
 
     @property

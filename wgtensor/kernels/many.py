@@ -116,7 +116,7 @@ def _launch(formula: Sequence[Expr], kinds: tuple[Any, ...], jobs: Sequence[Job]
 
 
 def _matrix_parameters(name: str, layout: Layout) -> dict[str, int]:
-    (_, down), (columns, across) = [(1, 0), *merged(layout.dims())][-2:]
+    (_, down), (columns, across) = [(1, 0), (1, 0), *merged(layout.dims())][-2:]
     numbers = {"offset": layout.offset, "columns": columns, "down": down, "across": across}
     return {f"{name}_{label}": number & WORD_MASK for label, number in numbers.items()}
 

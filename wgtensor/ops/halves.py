@@ -37,7 +37,7 @@ def in_float32(function: FunctionT) -> FunctionT:
         results = function(*map(_widened, args), **{k: _widened(x) for k, x in kwargs.items()})
         if isinstance(results, tuple):
             return tuple(result.to(dtype) for result in results)
-        return results.to(dtype)
+        return results if results.dtype.is_complex else results.to(dtype)
 
     return cast(FunctionT, call)
 

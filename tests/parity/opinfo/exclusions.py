@@ -127,7 +127,8 @@ RULES = [
         "Scalars as operands",
         "atan2 bitwise_and bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor clamp_max "
         "clamp_min copysign eq fmod ge gt isclose le logaddexp logical_and logical_or logical_xor "
-        "lt max.binary maximum min.binary minimum ne pow remainder xlogy complex polar hypot nextafter",
+        "lt max.binary maximum min.binary minimum ne pow remainder xlogy "
+        "complex polar hypot nextafter",
         (Aspect.ACCEPTS,),
         has_scalar_operand,
     ),

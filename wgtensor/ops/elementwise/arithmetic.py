@@ -7,7 +7,17 @@ from typing import TYPE_CHECKING
 from wgtensor.cells.base import TensorBase, wrap
 from wgtensor.core.lazy import fused
 from wgtensor.core.value import Value
-from wgtensor.dtypes import INTEGER, DType, Number, bool_, float32, int32, int64, scalar_dtype
+from wgtensor.dtypes import (
+    INTEGER,
+    DType,
+    Number,
+    bool_,
+    float32,
+    float64,
+    int32,
+    int64,
+    scalar_dtype,
+)
 from wgtensor.errors import error
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.transfer import holds_zero
@@ -36,8 +46,8 @@ _SMALL_POWERS = (*range(-8, 0), *range(1, 9))
 
 
 def _has_wide_scale(*operands: TensorLike) -> bool:
-    """A 0-d float32, such as a loss scale, does not widen a half, but may be beyond its range."""
-    return any(isinstance(x, TensorBase) and x._dtype is float32 for x in operands)
+    """A 0-d float, such as a loss scale, does not widen a half, but may be beyond its range."""
+    return any(isinstance(x, TensorBase) and x._dtype in (float32, float64) for x in operands)
 
 
 def _scaled_in_float32(function: str, input: TensorLike, other: TensorLike, dtype: DType) -> Tensor:
@@ -272,7 +282,7 @@ def pow(input: TensorLike, exponent: TensorLike) -> Tensor:
     if scalar in (0.5, -0.5):
         return wrap(ew.apply("sqrt" if scalar == 0.5 else "rsqrt", base))
     if base.dtype.is_complex and scalar in _SMALL_POWERS:
-        return wrap(_multiplied_out(base, int(scalar.real)))
+        return wrap(_multiplied_out(base, _SMALL_POWERS[_SMALL_POWERS.index(scalar)]))
     return wrap(ew.apply("pow", base, power))
 
 
