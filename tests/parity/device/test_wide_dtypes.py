@@ -9,6 +9,7 @@ from torch.autograd import gradcheck, gradgradcheck
 from torch.nn import functional as F
 from torch_geometric import nn as pyg
 
+from tests.gpu.support import EXHAUSTIVE
 from tests.parity.device import databases
 from tests.parity.device.comparison import DEVICE, assert_same, gradients, moved
 from wgtensor.torch import graphs
@@ -135,7 +136,7 @@ LAYERS = {
 
 @pytest.mark.parametrize("name", LAYERS)
 def test_gradcheck_on_pyg_layers(name):
-    """Of the features and every parameter."""
+    """Of the features and every parameter. The fast mode checks random directions."""
     layer = LAYERS[name]().to(DEVICE, torch.float64)
     x = torch.randn(5, 2, dtype=torch.float64).to(DEVICE).requires_grad_()
     edges = torch.tensor([[0, 1, 1, 2, 2, 3, 4], [1, 0, 2, 0, 1, 4, 3]], device=DEVICE)
@@ -146,7 +147,7 @@ def test_gradcheck_on_pyg_layers(name):
 
     inputs = x, *parameters.values()
     assert gradcheck(run, inputs, atol=1e-8, rtol=1e-6)
-    assert gradgradcheck(run, inputs, atol=1e-8, rtol=1e-6)
+    assert gradgradcheck(run, inputs, atol=1e-8, rtol=1e-6, fast_mode=not EXHAUSTIVE)
 
 
 def test_gradcheck_on_attention_with_dropout():
