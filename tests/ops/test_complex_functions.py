@@ -207,6 +207,12 @@ def test_python_numbers_and_options():
     assert wt.tensor([complex(np.nan, np.inf)]).nan_to_num(1, 2).tolist() == [1 + 2j]
 
 
+def test_a_half_neither_drops_a_part_nor_narrows_a_scale():
+    x = wt.tensor([2.0**-10], wt.half)
+    assert x.addcmul(x, wt.ones_like(x), value=1j).tolist() == [2.0**-10 * (1 + 1j)]
+    assert (x * wt.tensor(2.0**20, wt.float64)).tolist() == [1024]
+
+
 def test_options_keep_float64s_digits():
     x = wt.tensor([0.1, 1e300], wt.float64)
     assert x.add(x, alpha=0.1).tolist() == [0.1 + 0.1 * 0.1, 1e300 + 0.1 * 1e300]

@@ -137,6 +137,12 @@ def test_small_and_constant_tensors(shape):
         assert z.tolist() == expected.tolist()
 
 
+def test_single_strided_elements_share_a_compiled_kernel():
+    zs = [wt.tensor([complex(n, -n)]) for n in range(16)]
+    doubled = wt.compile(lambda zs: [z.imag * 2 for z in zs])(zs)
+    assert [x.item() for x in doubled] == [-2 * n for n in range(16)]
+
+
 def test_bad_views_raise():
     x, z = wt.zeros(4, 4), wt.zeros(2, 2, 2, dtype=wt.complex64)
     for bad in (x, x[:2].T, x[:, 1:3], x.view(-1)[:9].view(3, 3)[:, :2]):
