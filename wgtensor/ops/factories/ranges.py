@@ -153,6 +153,8 @@ def logspace(
     tensor([1., 2., 4., 8.])
     """
     first, last, count, dtype = _spacing(start, end, steps, dtype)
+    if dtype.kind == INTEGER:  # As in PyTorch, which cuts the ends first.
+        first, last = int(first), int(last)
     # A power magnifies its exponent's rounding, and an integer could then lose a whole unit.
     powers = _spaced_as(first, last, count, complex128 if dtype.is_complex else float64)
     return leaf(

@@ -135,6 +135,4 @@ def _next_loss_scale(
 
 @implements("logspace", takes_dtype=True)
 def _logspace(start: Any, end: Any, steps: int, base: float, dtype: wt.dtype) -> Tensor:
-    # Truncation to integers would turn float32's rounding error into a whole unit.
-    working = dtype.compute if dtype.is_inexact else wt.float64
-    return wt.pow(float(base), wt.linspace(start, end, steps, dtype=working)).to(dtype)
+    return wt.logspace(start, end, steps, base, dtype=dtype)

@@ -16,12 +16,7 @@ from wgtensor.torch.aten.table import implements, same_as_ours
 same_as_ours("mm bmm dot addmm baddbmm")
 implements("mv.default")(wt.mv)
 implements("linalg_cross")(wt.linalg.cross)
-
-
-@implements("vdot")
-@fuse
-def _vdot(a: Tensor, b: Tensor) -> Tensor:
-    return wt.dot(a.conj(), b)
+implements("vdot")(fuse(wt.vdot))
 
 
 @implements("addmv")
