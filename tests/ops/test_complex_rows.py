@@ -32,7 +32,7 @@ OPS = [
     op
     for family in FAMILIES
     for op in family.OPS
-    if "float32" in op.dtypes and op.home != "linalg" and floating(op.samples[0].draw())
+    if "float32" in op.dtypes and floating(op.samples[0].draw())
 ]
 REAL_ONLY = """
     max min amax amin aminmax argmax argmin cummax cummin softmax log_softmax cdist sort argsort
