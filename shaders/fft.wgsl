@@ -5,6 +5,7 @@
 //
 // Without a `tile`, an invocation takes one column, which is one butterfly. With it, a workgroup
 // takes some longer ones through several stages of butterflies in its own memory.
+// If its columns are whole rows of a `kind` for real numbers, it does fft_real.wgsl's work too.
 // An inverse transform is the conjugate of the forward transform of the conjugates.
 {% import "entry.wgsl" as entry with context %}
 {% include "fft_buffers.wgsl" %}
@@ -175,7 +176,14 @@ fn run(group: u32, member: u32) {
         let at = item_at(item, params.radix, is_across);
         if at.x < columns && at.y < params.radix {
             let column = column_at(first_column + at.x);
+{% if kind == "to_real" %}
+            let at_k = unpack(source[column.first + at.y * column.gap]);
+            let mirrored = unpack(source[column.first + (params.radix - at.y) * column.gap]);
+            let terms = real_terms(at_k, mirrored, at.y, true, params.conjugates != 0u);
+            slots[item] = N`conj(terms[0] + terms[1])`;
+{% else %}
             slots[item] = load(column.first + at.y * column.gap);
+{% endif %}
         }
     }
     var done = 1u;
@@ -205,6 +213,15 @@ fn run(group: u32, member: u32) {
         side = {{ tile }}u - side;
     }
     workgroupBarrier();
+{% if kind == "from_real" %}
+    let width = params.radix + 1u;
+    for (var item = member; item < columns * width; item += {{ workgroup }}u) {
+        let k = item % width;
+        let row = side + item / width * params.radix;
+        let terms = real_terms(slots[row + k % params.radix], slots[row + (params.radix - k) % params.radix], k, false, false);
+        out[first_column * width + item] = pack(conjugated_if(scaled(N`terms[0] + terms[1]`), params.conjugates != 0u));
+    }
+{% else %}
     for (var item = member; item < {{ tile }}u; item += {{ workgroup }}u) {
         let at = item_at(item, params.radix, params.done * params.inner > 1u);
         if at.x < columns && at.y < params.radix {
@@ -212,6 +229,7 @@ fn run(group: u32, member: u32) {
             store(column.first_out + at.y * column.gap_out, slots[side + at.x * steps.x + at.y * steps.y]);
         }
     }
+{% endif %}
 }
 {{ entry.per_group() }}
 {% else %}

@@ -29,3 +29,13 @@ fn root(turn: u32) -> N {
 fn scaled(z: N) -> N {
     return times_real_N(z, {{ "vec2(params.scale, params.scale_word1)" if number == "c128" else "bitcast<f32>(params.scale)" }});
 }
+
+// A real row of even length, read as half as many complex numbers, has a transform that mixes those
+// of its even and its odd elements. From that at k and at its mirror image, this gives two terms
+// whose sum is twice the row's own frequency k. With `is_to_real` it goes the other way.
+fn real_terms(at_k: N, mirrored: N, k: u32, is_to_real: bool, conjugates: bool) -> array<N, 2> {
+    let is_real = is_to_real && k == 0u; // As a real row's first and last frequencies are.
+    let a = conjugated_if(N`from_real(real(at_k)) if is_real else at_k`, conjugates);
+    let b = conjugated_if(N`from_real(real(mirrored)) if is_real else mirrored`, !conjugates);
+    return array<N, 2>(N`a + b`, N`(a - b) * {conjugated_if(times_minus_i(root(k)), is_to_real)}`);
+}

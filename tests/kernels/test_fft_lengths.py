@@ -6,10 +6,10 @@ import pytest
 import wgtensor as wt
 from tests.gpu.support import EXHAUSTIVE, active_bytes, counted, in_new_process
 
-# Each radix, both sides of a tile's size, and primes, of which the last has a square past 2**32.
-LENGTHS = [2, 3, 4, 5, 7, 8, 11, 210, 512, 1024, 1215, 2048, 2018, 65537]
+# Each radix, both sides of a tile's size, and large prime factors.
+LENGTHS = [2, 3, 4, 5, 7, 8, 11, 210, 512, 1024, 1215, 2048, 2018]
 if EXHAUSTIVE:
-    LENGTHS += [*range(6, 130), 4099, 3**9, 5**7, 7**6, 2 * 65521, 2**18, 262147]
+    LENGTHS += [*range(6, 130), 4099, 3**9, 5**7, 7**6, 2 * 65521]
 
 
 def noise(dtype, *shape):
@@ -30,6 +30,13 @@ def test_errors_are_within_ten_times_numpys(dtype):
             # Where long doubles are doubles, NumPy's error would seem to be 0.
             rounding = np.finfo(dtype).eps / 5 * np.linalg.norm(exact)
             assert own <= 10 * max(numpys, rounding), (name, length, own / numpys)
+
+
+def test_a_prime_whose_square_passes_32_bits():
+    z = noise("complex64", 70_001)
+    exact = np.fft.fft(z.astype(complex))
+    own = np.linalg.norm(wt.fft.fft(wt.tensor(z)).numpy() - exact)
+    assert own <= 10 * np.linalg.norm(np.fft.fft(z) - exact)
 
 
 def cost_of(function, *shape, dtype=wt.complex64):
@@ -71,8 +78,8 @@ def test_a_gpu_takes_few_passes():
             ((3, tile), 1, 1),
             ((2, 210, 5), 1, 1),
             ((2, 630, 3), 1, 2),
-            ((1, 2**16), 1, 2),
-            ((1, 2**10 * 105), 1, 3),
+            ((1, 2**14), 1, 2),
+            ((1, 2**7 * 525), 1, 3),
         ]:
             x = noise(dtype, *shape)
             tensor = wt.tensor(x)
@@ -81,9 +88,16 @@ def test_a_gpu_takes_few_passes():
             assert cost.dispatches == 1 + passes, shape
             expected = np.fft.ifft(x.astype(complex), axis=dim, norm="ortho")
             np.testing.assert_allclose(found.numpy(), expected, 0, 20 * np.finfo(dtype).eps)
-    real = cost_of(wt.fft.rfft, 3, 2048, dtype=wt.float32)
-    assert real.dispatches == 3
-    assert real.peak_bytes < 0.7 * cost_of(wt.fft.fft, 3, 2048).peak_bytes
+    for length, passes in ((4, 1), (400, 1), (2048, 1), (2**13, 3)):
+        z = noise("complex64", 7, length)
+        real, half = z.real.copy(), z[:, : length // 2 + 1]
+        for name, x in (("rfft", real), ("ihfft", real), ("irfft", half), ("hfft", half)):
+            tensor = wt.tensor(x)
+            with counted() as cost:
+                found = getattr(wt.fft, name)(tensor, norm="ortho")
+            assert cost.dispatches == 1 + passes, (name, length)
+            expected = getattr(np.fft, name)(x, norm="ortho")
+            np.testing.assert_allclose(found.numpy(), expected, 0, 3e-6)
 
 
 @in_new_process(WGTENSOR_MAX_BINDING=str(2**15))

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from math import prod
-from typing import Any
 
 from wgtensor.dtypes import DType, bool_, float32
 from wgtensor.errors import OutOfMemoryError, error
@@ -24,10 +23,9 @@ from wgtensor.kernels.expression import (
     with_ints,
 )
 from wgtensor.kernels.fft_passes import Roots, is_smooth, passes, roots_for, smooth_length
-from wgtensor.kernels.launch import empty, launch
+from wgtensor.kernels.launch import empty
 from wgtensor.kernels.layout import Layout, Shape, moved_axes, replaced, row_major, without
 from wgtensor.kernels.splitting import Limit, capacity, pieces
-from wgtensor.kernels.work import SCATTERED_WORD, arithmetic_factor
 
 
 def complex_fft(x: Array, axis: int, length: int, is_inverse: bool, scale: float) -> Array:
@@ -140,14 +138,16 @@ def _real(
 def _from_even_rows(x: Array, length: int, is_inverse: bool, scale: float) -> Array:
     pairs = _as_pairs(x)
     roots = roots_for(length, pairs.dtype)
-    mixed = _complex(pairs, len(x.shape) - 1, length // 2, False, 1, roots)
-    return _unmixed(mixed, roots, False, is_inverse, scale / 2)
+    if not fft_passes.takes_one_real_pass(length // 2, pairs.dtype):
+        pairs = _complex(pairs, len(x.shape) - 1, length // 2, False, 1, roots)
+    return fft_passes.real_pass(pairs, roots, False, is_inverse, scale / 2)
 
 
 def _to_even_rows(x: Array, length: int, is_inverse: bool, scale: float) -> Array:
     roots = roots_for(length, x.dtype)
-    mixed = _unmixed(x, roots, True, not is_inverse, scale)
-    pairs = _complex(mixed, len(x.shape) - 1, length // 2, True, 1, roots)
+    pairs = fft_passes.real_pass(x, roots, True, not is_inverse, scale)
+    if not fft_passes.takes_one_real_pass(length // 2, x.dtype):
+        pairs = _complex(pairs, len(x.shape) - 1, length // 2, True, 1, roots)
     return Array(pairs.buffer, x.dtype.real, row_major((*x.shape[:-1], length)))
 
 
@@ -160,20 +160,6 @@ def _as_pairs(x: Array) -> Array:
         return _as_pairs(copy(x))
     halved = Layout((*others, length // 2), (*[stride // 2 for stride in strides], 1), offset // 2)
     return Array(x.buffer, x.dtype.to_complex(), halved)
-
-
-def _unmixed(x: Array, roots: Roots, is_to_real: bool, conjugates: bool, scale: float) -> Array:
-    """See shaders/fft_real.wgsl. `conjugates` is about the real row's own frequencies."""
-    rows, middle = prod(x.shape[:-1]), roots.period // 2
-    arguments: dict[str, Any] = fft_passes.source_arguments(x, (rows, x.shape[-1], 1))
-    result = empty((*x.shape[:-1], middle if is_to_real else middle + 1), x.dtype)
-    arguments |= roots.arguments() | fft_passes.scale_arguments(scale, x.dtype)
-    arguments |= {"out": result.buffer, "middle": middle}
-    arguments |= {"is_to_real": int(is_to_real), "conjugates": int(conjugates)}
-    threads = rows * (middle // 2 + 1)
-    work = threads * (3 * SCATTERED_WORD + 8 * arithmetic_factor(x.dtype))
-    launch("fft_real", threads, {"number": x.dtype.wgsl}, arguments, work)
-    return result
 
 
 def _from_odd_rows(x: Array, length: int, is_inverse: bool, scale: float) -> Array:

@@ -141,13 +141,43 @@ def passes(x: Expr, axis: int, length: int, roots: Roots, is_inverse: bool, scal
         given |= {"out": result.buffer, "radix": radix, "done": done}
         done *= radix
         given["scales"] = int(done == length and scale != 1)
-        _launch_pass(given, outer * (length // radix) * inner, radix, dtype, is_tiled)
+        _launch_pass(given, outer * (length // radix) * inner, radix, dtype)
+    return result
+
+
+def takes_one_real_pass(middle: int, dtype: DType) -> bool:
+    """complex128 is bound by its arithmetic, so the further pipelines would gain it nothing."""
+    fits = 1 < middle <= _TILE_BYTES // dtype.itemsize and is_smooth(middle)
+    return fits and dtype is complex64 and tuning.current().team > 1
+
+
+def real_pass(x: Array, roots: Roots, is_to_real: bool, conjugates: bool, scale: float) -> Array:
+    """From the transform of real rows' pairs to the rows' frequencies, or back.
+
+    Where `takes_one_real_pass` holds, it does the pairs' transform too. `conjugates` is about the
+    rows' frequencies.
+    """
+    rows, middle = math.prod(x.shape[:-1]), roots.period // 2
+    arguments = source_arguments(x, (rows, x.shape[-1], 1))
+    result = empty((*x.shape[:-1], middle if is_to_real else middle + 1), x.dtype)
+    arguments |= roots.arguments() | scale_arguments(scale, x.dtype)
+    arguments |= {"out": result.buffer, "conjugates": int(conjugates)}
+    if takes_one_real_pass(middle, x.dtype):
+        arguments |= {"length": middle, "radix": middle, "inner": 1, "done": 1}
+        arguments |= {"is_inverse": int(is_to_real), "scales": 1}
+        _launch_pass(arguments, rows, middle, x.dtype, "to_real" if is_to_real else "from_real")
+        return result
+    arguments |= {"middle": middle, "is_to_real": int(is_to_real)}
+    threads = rows * (middle // 2 + 1)
+    work = threads * (3 * SCATTERED_WORD + 8 * arithmetic_factor(x.dtype))
+    launch("fft_real", threads, {"number": x.dtype.wgsl}, arguments, work)
     return result
 
 
 def _launch_pass(
-    arguments: dict[str, Any], columns: int, radix: int, dtype: DType, is_tiled: bool
+    arguments: dict[str, Any], columns: int, radix: int, dtype: DType, kind: str = "complex"
 ) -> None:
+    is_tiled = tuning.current().team > 1
     every_radix = sorted({*_PRIMES, 4, _largest_even_radix(dtype)})
     variant: dict[str, Any] = {"number": dtype.wgsl, "largest_radix": every_radix[-1], "tile": 0}
     variant["unrolled"] = tuple(every_radix) if is_tiled else (radix,)
@@ -158,7 +188,8 @@ def _launch_pass(
     if not is_tiled:
         launch("fft", columns, variant, arguments, work)
         return
-    variant["tile"] = tile = _TILE_BYTES // dtype.itemsize
+    tile = _TILE_BYTES // dtype.itemsize
+    variant |= {"tile": tile, "kind": kind}
     stages = sum(each << 4 * place for place, each in enumerate(_radices(radix, dtype)))
     arguments |= {"columns": columns, "tile_columns": tile // radix, "stages": stages}
     groups = -(-columns // (tile // radix))

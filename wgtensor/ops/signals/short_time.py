@@ -95,9 +95,13 @@ def stft(
         signal = padded(signal, last, before, size - width - before, "constant")
     frames = signal_of(wrap(_times(signal.unfold(last, size, hop)._value(), weights)))
     is_halved = not is_complex if onesided is None else onesided
-    scaling = "root" if normalized else "none"
     spectra = transformed(
-        frames, "from_real" if is_halved else "complex", (last + 1,), (size,), False, scaling
+        frames,
+        "from_real" if is_halved else "complex",
+        (last + 1,),
+        (size,),
+        False,
+        "root" if normalized else "none",
     )
     spectra = views.move_axis(spectra, last + 1, last)
     if return_complex is None or return_complex:
