@@ -29,6 +29,7 @@ PUBLIC_MODULES = [
     "wgtensor.nn.utils",
     "wgtensor.optim",
     "wgtensor.optim.lr_scheduler",
+    "wgtensor.special",
     "wgtensor.testing",
     "wgtensor.utils.checkpoint",
 ]

@@ -54,6 +54,7 @@ if _TYPE_CHECKING:
     from wgtensor import distributed as distributed
     from wgtensor import fft as fft
     from wgtensor import linalg as linalg
+    from wgtensor import special as special
     from wgtensor import testing as testing
 
 __version__ = "0.3.0"
@@ -121,6 +122,7 @@ __all__ = [
     "save",
     "set_grad_enabled",
     "short",
+    "special",
     "synchronize",
     "uint8",
     "use_wgpu_device",
@@ -132,6 +134,6 @@ __all__ += ops.__all__
 
 
 def __getattr__(name: str) -> _Any:
-    if name in ("distributed", "fft", "linalg", "testing"):
+    if name in ("distributed", "fft", "linalg", "special", "testing"):
         return _importlib.import_module(f"wgtensor.{name}")
     raise AttributeError(f"module 'wgtensor' has no attribute {name!r}")

@@ -8,6 +8,7 @@ from wgtensor.errors import error, named
 from wgtensor.ops.arguments import TensorLike
 from wgtensor.ops.conversion import ConversionMethods
 from wgtensor.ops.elementwise.logic import LogicMethods
+from wgtensor.ops.elementwise.special import SpecialMethods
 from wgtensor.ops.elementwise.unary import UnaryMethods
 from wgtensor.ops.factories.creation import CreationMethods, copied
 from wgtensor.ops.factories.fills import RandomMethods
@@ -33,6 +34,7 @@ class Tensor(
     PrintingMethods,
     RandomMethods,
     RearrangeMethods,
+    SpecialMethods,
     SplitMethods,
     SubscriptMethods,
     UnaryMethods,

@@ -11,7 +11,7 @@ from wgtensor.gpu import library
 
 _SCALAR = "(?:f32|i32|u32|bool|vec2<u32>)"  # The vector is an int64 or a complex64.
 # The library names an op's function after its operands' type. The others are its helpers, which
-# hold only over part of the range.
+# hold only over part of the range. A generic helper needs a suffix, so it has `_core` before that.
 _OP = re.compile(rf"fn \w+_(?:f32|i32|i64|c64|bool)\(((?:\w+: {_SCALAR},? ?)+)\) -> ({_SCALAR})")
 _ACCESSOR = re.compile(r"fn \w+\(index0: u32")
 _FIRST_LANE = re.compile(r"let (v\d+_0) = (.*);")
@@ -66,7 +66,11 @@ def ops(functions: dict[str, str]) -> list[Op]:
     found = []
     for name, text in functions.items():
         signature = _OP.match(text)
-        if signature and (name.endswith("_c64") or "f32" in signature[1] + signature[2]):
+        if (
+            signature
+            and "_core_" not in name
+            and (name.endswith("_c64") or "f32" in signature[1] + signature[2])
+        ):
             kinds = re.findall(rf": ({_SCALAR})", signature[1])
             found.append(_op(name, kinds, signature[2], functions))
     return found

@@ -16,6 +16,11 @@ WITHOUT_A_ROW = {
         randn_like randint randint_like randperm normal normal_ uniform_ bernoulli bernoulli_
         multinomial exponential_
     """,
+    "ops/test_samplers.py": "standard_gamma sample_dirichlet sample_beta poisson binomial",
+    "ops/test_special.py": """
+        lgamma digamma polygamma mvlgamma igamma igammac erfinv i0 sinc
+        lgamma_ digamma_ polygamma_ mvlgamma_ igamma_ igammac_ erfinv_ i0_ sinc_
+    """,
     "ops/test_random_dtypes.py": "cauchy_ geometric_ log_normal_",
     "ops/test_host_data.py": """
         tensor as_tensor from_numpy new_tensor empty empty_like new_empty numpy item tolist cpu to

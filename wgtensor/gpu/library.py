@@ -17,6 +17,10 @@ FUNCTION = re.compile(r"^fn (\w+)\((?:[^\n]*\}$|.*?^\}$)", re.MULTILINE | re.DOT
 CALL = re.compile(r"\b(\w+)\(")
 _DEFINITION = re.compile(r"\bfn\s+(\w+)")
 _COMMENT = re.compile(r"//.*")
+_LOOP = re.compile(r"\b(?:for|while|loop)\b")
+# A loop's bound: a number, or one for float32 and one for float64.
+_BOUND = re.compile(r"steps_f32\((\d+)u|steps_f64\(\d+u, (\d+)u|<=? (?:\w+\()?(\d+)u\)?;")
+_ASSUMED_STEPS = 8  # For a loop that states no bound, because it usually ends early.
 _COMPLEX_NAMES = {"c64": "complex64", "c128": "complex128"}
 
 
@@ -71,6 +75,29 @@ def inlined_size(name: str) -> int:
 
 
 @functools.cache
+def executed_size(name: str) -> int:
+    """Like `inlined_size`, but with each loop's body as often as it may run."""
+    owner = re.sub(r"_polynomial\d+$", "", name)  # A formula's polynomial is part of its text.
+    text = {match[1]: match[0] for match in FUNCTION.finditer(function(owner) or "")}.get(name, "")
+    total, repeats = 0, [1]  # For each open block.
+    for line in _COMMENT.sub("", text).partition("{")[2].splitlines():
+        called = sum(executed_size(each) for each in CALL.findall(line) if each != name)
+        total += repeats[-1] * (len(re.findall(r"\w+", line)) + called)
+        if line.lstrip().startswith("}") and len(repeats) > 1:
+            repeats.pop()
+        if line.rstrip().endswith("{"):
+            repeats.append(repeats[-1] * _steps(line))
+    return total
+
+
+def _steps(header: str) -> int:
+    if not _LOOP.search(header):
+        return 1
+    bound = _BOUND.search(header)
+    return int(bound[bound.lastindex or 0]) if bound else _ASSUMED_STEPS
+
+
+@functools.cache
 def has_loop(name: str) -> bool:
     text = _COMMENT.sub("", "\n".join(linked(f"{name}()")))
-    return re.search(r"\b(for|while|loop)\b", text) is not None
+    return _LOOP.search(text) is not None

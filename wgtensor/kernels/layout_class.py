@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from wgtensor.dtypes import WORD_MASK, DType
 from wgtensor.kernels.layout import Layout, Shape
-from wgtensor.kernels.work import AXIS, arithmetic_factor, step_work
+from wgtensor.kernels.work import AXIS, HEAVY_FUNCTION, function_work, leaf_work
 from wgtensor.symbols import cached_by_sizes
 
 # How a step's neighbouring elements lie: all in one place, in whole 16-byte vectors, side by side
@@ -44,15 +44,18 @@ class LayoutClass:
         self.spacings = dict(spacings)  # By the numbers of the steps that have a layout.
         kinds = [step[0] for step in steps]
         self.has_lookup = "lookup" in kinds
-        # The code of float64 and complex numbers is long, and each lane would repeat it.
-        self.is_wide = any(step[1].is_wide for step in steps)
+        prices = [
+            function_work(f"{kind}_{steps[operands[-1]][1].wgsl}")
+            if operands and kind != "lookup"
+            else leaf_work(kind, dtype, self.spacings.get(n) == APART)
+            for n, (kind, dtype, operands, _) in enumerate(steps)
+        ]
+        # Each lane would repeat the long code of float64, complex numbers or a special function.
+        self.is_wide = any(step[1].is_wide for step in steps) or max(prices) >= HEAVY_FUNCTION
         self.may_overrun = (len(groups) == 1 and not self.is_wide) and all(
             spacing in (UNIFORM, ALIGNED) or kinds[n] == "position" for n, spacing in spacings
         )
-        self.work = AXIS * (len(groups) - len(set(groups))) + sum(  # For one element.
-            step_work(kind, self.spacings.get(n) == APART) * arithmetic_factor(dtype)
-            for n, (kind, dtype, *_) in enumerate(steps)
-        )
+        self.work = AXIS * (len(groups) - len(set(groups))) + sum(prices)  # For one element.
         self.codes: dict[object, tuple[str, list[str]]] = {}  # Kept here by `codegen.py`.
 
     def parameter_names(self, prefix: str) -> list[str]:

@@ -5,6 +5,7 @@ integrated GPU, and need only be right within a factor of a few. When in doubt, 
 """
 
 from wgtensor.dtypes import DType
+from wgtensor.gpu.library import executed_size
 
 WORD = 8  # Loading or storing a word, where neighbouring invocations use neighbouring words.
 SCATTERED_WORD = 64  # Anywhere else, which moves a whole cache line.
@@ -12,14 +13,8 @@ AXIS = 8  # Finding a coordinate from a flat index.
 
 _SIMPLE_FUNCTION = 4
 FUNCTION = 48  # A polynomial or a division, with its special cases.
-_LONG_FUNCTION = 512  # A loop, or the rounds of the random number generator.
-
-_SIMPLE = {
-    *("copy", "select_word", "merge_words", "add", "sub", "mul", "neg", "abs", "relu"),
-    *("maximum", "minimum", "eq", "ne", "lt", "le", "to_bool", "to_float32", "wrap_index"),
-    *("convert", "saturate", "to_int64"),
-}
-_LONG = ("fmod", "remainder", "floor_divide", "pow", "random_")
+_NAMES_PER_STEP = 5  # The library measures code in names and numbers.
+HEAVY_FUNCTION = 1280  # Beside this much work, sharing an index among lanes saves nothing.
 
 
 def arithmetic_factor(dtype: DType) -> int:
@@ -27,15 +22,16 @@ def arithmetic_factor(dtype: DType) -> int:
     return {"c64": 4, "f64": 32, "c128": 128}.get(dtype.wgsl, 1)
 
 
-def step_work(kind: str, lies_apart: bool) -> int:
-    """One node of an expression, whose neighbouring elements may lie apart in memory."""
-    if kind in ("load", "current"):
-        return SCATTERED_WORD if lies_apart else WORD
-    if kind == "lookup":
+def function_work(name: str) -> int:
+    """One call of a function of `shaders/lib/`, with float64 emulated."""
+    return max(_SIMPLE_FUNCTION, executed_size(name) // _NAMES_PER_STEP)
+
+
+def leaf_work(kind: str, dtype: DType, lies_apart: bool) -> int:
+    """A node of an expression that is no call, whose neighbouring elements may lie apart."""
+    if kind == "lookup" or (lies_apart and kind in ("load", "current")):
         return SCATTERED_WORD
-    if kind in _SIMPLE or kind in ("constant", "position", "supplied", "supplied_lanes"):
-        return _SIMPLE_FUNCTION
-    return _LONG_FUNCTION if kind.startswith(_LONG) else FUNCTION
+    return WORD * dtype.words if kind in ("load", "current") else _SIMPLE_FUNCTION
 
 
 def serial_work(threads: int, each: int, dtype: DType) -> int:

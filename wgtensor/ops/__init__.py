@@ -3,7 +3,8 @@
 from wgtensor.ops.conversion import Size, device
 from wgtensor.ops.declaration import EXPORTS
 from wgtensor.ops.elementwise import arithmetic, complex_numbers, logic, transcendental, unary
-from wgtensor.ops.factories import creation, generator, random, ranges
+from wgtensor.ops.elementwise import special as _special
+from wgtensor.ops.factories import creation, generator, random, ranges, samplers
 from wgtensor.ops.factories.generator import Generator
 from wgtensor.ops.indexing import (
     checks,

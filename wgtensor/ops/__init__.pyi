@@ -57,6 +57,15 @@ from wgtensor.ops.elementwise.logic import logical_or
 from wgtensor.ops.elementwise.logic import logical_xor
 from wgtensor.ops.elementwise.logic import lt
 from wgtensor.ops.elementwise.logic import ne
+from wgtensor.ops.elementwise.special import digamma
+from wgtensor.ops.elementwise.special import erfinv
+from wgtensor.ops.elementwise.special import i0
+from wgtensor.ops.elementwise.special import igamma
+from wgtensor.ops.elementwise.special import igammac
+from wgtensor.ops.elementwise.special import lgamma
+from wgtensor.ops.elementwise.special import mvlgamma
+from wgtensor.ops.elementwise.special import polygamma
+from wgtensor.ops.elementwise.special import sinc
 from wgtensor.ops.elementwise.transcendental import acos
 from wgtensor.ops.elementwise.transcendental import acosh
 from wgtensor.ops.elementwise.transcendental import asin
@@ -133,6 +142,11 @@ from wgtensor.ops.factories.random import randperm
 from wgtensor.ops.factories.ranges import arange
 from wgtensor.ops.factories.ranges import linspace
 from wgtensor.ops.factories.ranges import logspace
+from wgtensor.ops.factories.samplers import binomial
+from wgtensor.ops.factories.samplers import poisson
+from wgtensor.ops.factories.samplers import sample_beta
+from wgtensor.ops.factories.samplers import sample_dirichlet
+from wgtensor.ops.factories.samplers import standard_gamma
 from wgtensor.ops.indexing.checks import are_deterministic_algorithms_enabled
 from wgtensor.ops.indexing.checks import use_deterministic_algorithms
 from wgtensor.ops.indexing.gathers import gather
@@ -343,6 +357,7 @@ __all__ = [
     "bartlett_window",
     "bernoulli",
     "bincount",
+    "binomial",
     "bitwise_and",
     "bitwise_left_shift",
     "bitwise_not",
@@ -389,6 +404,7 @@ __all__ = [
     "diagonal",
     "diagonal_scatter",
     "diff",
+    "digamma",
     "div",
     "dot",
     "e",
@@ -399,6 +415,7 @@ __all__ = [
     "equal",
     "erf",
     "erfc",
+    "erfinv",
     "exp",
     "exp2",
     "expm1",
@@ -425,6 +442,9 @@ __all__ = [
     "histc",
     "hstack",
     "hypot",
+    "i0",
+    "igamma",
+    "igammac",
     "iinfo",
     "imag",
     "index_add",
@@ -451,6 +471,7 @@ __all__ = [
     "kthvalue",
     "le",
     "lerp",
+    "lgamma",
     "linspace",
     "log",
     "log10",
@@ -487,6 +508,7 @@ __all__ = [
     "mul",
     "multinomial",
     "mv",
+    "mvlgamma",
     "nan",
     "nan_to_num",
     "nanmean",
@@ -507,7 +529,9 @@ __all__ = [
     "outer",
     "permute",
     "pi",
+    "poisson",
     "polar",
+    "polygamma",
     "pow",
     "prod",
     "put",
@@ -531,6 +555,8 @@ __all__ = [
     "roll",
     "round",
     "rsqrt",
+    "sample_beta",
+    "sample_dirichlet",
     "scatter",
     "scatter_add",
     "scatter_reduce",
@@ -558,6 +584,7 @@ __all__ = [
     "sign",
     "signbit",
     "sin",
+    "sinc",
     "sinh",
     "slice_scatter",
     "slogdet",
@@ -568,6 +595,7 @@ __all__ = [
     "square",
     "squeeze",
     "stack",
+    "standard_gamma",
     "std",
     "std_mean",
     "stft",

@@ -8,7 +8,7 @@ from wgtensor.cells.base import TensorBase
 from wgtensor.dtypes import DType, Number
 from wgtensor.ops import conversion
 from wgtensor.ops.arguments import TensorLike
-from wgtensor.ops.elementwise import arithmetic, complex_numbers, logic, transcendental, unary
+from wgtensor.ops.elementwise import arithmetic, complex_numbers, logic, special, transcendental, unary
 from wgtensor.ops.factories import random
 from wgtensor.ops.indexing import gathers, masks, scatters, sparse, subscripts
 from wgtensor.ops.linear_algebra import products, reflections, solvers
@@ -233,6 +233,9 @@ class OpMethods(TensorBase):
     diagonal = views.diagonal
     diagonal_scatter = rearrange.diagonal_scatter
     diff = scans.diff
+    digamma = special.digamma
+    def digamma_(self) -> Self:
+        """The in-place form of `digamma`."""
     div = arithmetic.div
     def div_(self, other: TensorLike, *, rounding_mode: str | None=None) -> Self:
         """The in-place form of `div`."""
@@ -247,6 +250,9 @@ class OpMethods(TensorBase):
     erfc = transcendental.erfc
     def erfc_(self) -> Self:
         """The in-place form of `erfc`."""
+    erfinv = special.erfinv
+    def erfinv_(self) -> Self:
+        """The in-place form of `erfinv`."""
     exp = transcendental.exp
     exp2 = transcendental.exp2
     def exp2_(self) -> Self:
@@ -282,6 +288,15 @@ class OpMethods(TensorBase):
     hypot = arithmetic.hypot
     def hypot_(self, other: TensorLike) -> Self:
         """The in-place form of `hypot`."""
+    i0 = special.i0
+    def i0_(self) -> Self:
+        """The in-place form of `i0`."""
+    igamma = special.igamma
+    def igamma_(self, other: TensorLike) -> Self:
+        """The in-place form of `igamma`."""
+    igammac = special.igammac
+    def igammac_(self, other: TensorLike) -> Self:
+        """The in-place form of `igammac`."""
     index_add = scatters.index_add
     def index_add_(self, dim: int, index: TensorLike, source: TensorLike, *, alpha: Number=1) -> Self:
         """The in-place form of `index_add`."""
@@ -317,6 +332,9 @@ class OpMethods(TensorBase):
     lerp = arithmetic.lerp
     def lerp_(self, end: TensorLike, weight: TensorLike) -> Self:
         """The in-place form of `lerp`."""
+    lgamma = special.lgamma
+    def lgamma_(self) -> Self:
+        """The in-place form of `lgamma`."""
     log = transcendental.log
     log10 = transcendental.log10
     def log10_(self) -> Self:
@@ -374,6 +392,9 @@ class OpMethods(TensorBase):
         """The in-place form of `mul`."""
     multinomial = random.multinomial
     mv = products.mv
+    mvlgamma = special.mvlgamma
+    def mvlgamma_(self, p: int) -> Self:
+        """The in-place form of `mvlgamma`."""
     nan_to_num = unary.nan_to_num
     def nan_to_num_(self, nan: float | None=0.0, posinf: float | None=None, neginf: float | None=None) -> Self:
         """The in-place form of `nan_to_num`."""
@@ -450,6 +471,9 @@ class OpMethods(TensorBase):
     sin = transcendental.sin
     def sin_(self) -> Self:
         """The in-place form of `sin`."""
+    sinc = special.sinc
+    def sinc_(self) -> Self:
+        """The in-place form of `sinc`."""
     sinh = transcendental.sinh
     def sinh_(self) -> Self:
         """The in-place form of `sinh`."""

@@ -88,6 +88,9 @@ class _Call:
         schema = private.schema_of(op)
         name = schema.name.partition("::")[2]
         positional = [each for each in schema.arguments if not each.kwarg_only]
+        # The samplers take their generator as a last positional argument, and others by keyword.
+        self.ends_in_generator = bool(positional) and positional[-1].name == "generator"
+        positional = positional[: len(positional) - self.ends_in_generator]
         self.name, self.entry = name, entry
         self.function = entry.function if entry.is_checked else named_as(name)(entry.function)
         self.update = entry.update and named_as(name)(entry.update)
@@ -112,6 +115,8 @@ class _Call:
         self._traced, self._traced_with_options = self._trace, self._trace_with_options
 
     def run(self, *args: Any, **kwargs: Any) -> Any:
+        if self.ends_in_generator and len(args) > len(self.defaults):
+            args, kwargs["generator"] = args[:-1], args[-1]
         targets: Any = args[:1] if self.is_in_place else ()
         if self.outs:
             targets = [kwargs.pop(name) for name in self.outs]

@@ -20,6 +20,7 @@ from wgtensor.selfcheck.families import (
     layers,
     programs,
     solvers,
+    special,
 )
 
 FAMILIES: dict[str, Callable[[], Iterator[Case]]] = {
@@ -44,6 +45,7 @@ FAMILIES: dict[str, Callable[[], Iterator[Case]]] = {
     "fft": fourier.transforms,
     "decompositions": decompositions.orthogonal,
     "random": programs.random_draws,
+    "special": special.functions_and_samplers,
     "gradients": programs.gradients,
     "compile": programs.compiled,
     "kernel": programs.user_kernels,

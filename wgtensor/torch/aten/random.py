@@ -6,6 +6,7 @@ from typing import Any
 
 import wgtensor as wt
 from wgtensor.compiler import fuse
+from wgtensor.ops.elementwise.special import applied
 from wgtensor.tensor import Tensor
 from wgtensor.torch.aten.table import elementwise, implements, same_as_ours
 
@@ -18,6 +19,20 @@ for _name in ("log_normal_", "cauchy_", "geometric_"):
     _fill = fuse(getattr(Tensor, _name))
     implements(f"{_name}.default", update=_fill)(_fill)
 implements("bernoulli.out")(wt.bernoulli)
+implements("poisson")(wt.poisson)
+implements("binomial")(wt.binomial)
+implements("_standard_gamma")(wt.standard_gamma)
+implements("_sample_dirichlet")(wt.sample_dirichlet)
+
+
+@implements("_standard_gamma_grad")
+def _gamma_slope(shape: Tensor, draws: Tensor) -> Tensor:
+    return applied("gamma_slope", shape, draws)
+
+
+@implements("_dirichlet_grad")
+def _dirichlet_slope(draws: Tensor, concentration: Tensor, total: Tensor) -> Tensor:
+    return applied("dirichlet_slope", draws, concentration, total)
 
 
 @implements("normal.Tensor_float normal.float_Tensor normal.Tensor_Tensor")
