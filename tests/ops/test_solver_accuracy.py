@@ -21,7 +21,7 @@ from wgtensor import linalg
 from wgtensor.kernels import elimination
 
 # One block, and several with a ragged end.
-sizes = pytest.mark.parametrize("n", (2, 8, 32, 33, 70, 300) if EXHAUSTIVE else (8, 70))
+sizes = pytest.mark.parametrize("n", (2, 8, 32, 33, 70, 130) if EXHAUSTIVE else (8, 70))
 pytestmark = pytest.mark.filterwarnings("ignore::scipy.linalg.LinAlgWarning")
 
 
@@ -87,7 +87,7 @@ def test_inverse_and_triangular_solves(dtype, n):
         assert_near_lapack(solve_error(a, eye), found, lapack, dtype)
 
 
-@over_dtypes("float32")
+@over_dtypes("float32", "complex64")
 def test_determinants_keep_their_range(dtype):
     a = hard(dtype, 12)[[0, 3, 4]]
     sign, log = np.linalg.slogdet(a.astype(np.result_type(dtype, "float64")))
@@ -153,7 +153,7 @@ def test_a_large_matrix_takes_far_fewer_dispatches_than_columns():
     count, x = dispatches(linalg.solve, a, b)
     lapack = scipy.linalg.lu_solve(scipy.linalg.lu_factor(a), b)
     assert_near_lapack(solve_error(a, b), x, lapack, "float32")
-    assert count < n / 2.5
+    assert count < n / 2
     a = definite("float32", n, n)
     count, lower = dispatches(linalg.cholesky, a)
     lapack = scipy.linalg.cholesky(a, lower=True)

@@ -147,7 +147,10 @@ def _parity(lu: Typed, pivots: Value) -> Value:
 
 
 def _product(lu: Value, pivots: Value) -> Value:
-    return ew.mul(reduce("mul", diagonal(lu), (len(pivots.shape) - 1,)), _parity(lu, pivots))
+    own, last, sign = diagonal(lu), len(pivots.shape) - 1, _parity(lu, pivots)
+    if lu.dtype.is_complex:  # Only a real product keeps its range on the way.
+        own, sign = ew.absolute(own), ew.mul(reduce("mul", ew.sgn(own), (last,)), sign)
+    return ew.mul(ew.cast(reduce("mul", own, (last,)), lu.dtype), sign)
 
 
 def _others(x: Value) -> Value:
