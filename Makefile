@@ -13,7 +13,7 @@ unexport PYTHONDONTWRITEBYTECODE
 PARALLEL = -n $(WORKERS) --dist=worksteal
 INTERRUPT_TESTS = tests/gpu/test_interrupts.py tests/autograd/test_interrupted_modes.py tests/test_uninterrupted.py
 
-.PHONY: help demo web-demo test exhaustive newest-python interrupts parity op-db browser matrix portability assembly lint bench fuzz bits adapter git mock-gpu clean
+.PHONY: help demo web-demo test exhaustive newest-python interrupts parity op-db browser matrix portability assembly lint bench fuzz array-api bits adapter git mock-gpu clean
 .NOTPARALLEL:
 
 help:
@@ -72,6 +72,9 @@ bench: $(VENV)/.has-test adapter ## time wgtensor beside its peers
 
 fuzz: $(VENV)/.has-test adapter ## run random programs against a reference
 	$(BIN)/python -m tests.fuzz $(ARGS)
+
+array-api: $(VENV)/.has-standard adapter ## run data-apis/array-api-tests, from the folder ARRAY_API_TESTS
+	$(BIN)/python -m scripts.array_api_tests "$(ARRAY_API_TESTS)" $(PARALLEL) $(ARGS)
 
 bits: $(VENV)/.has-test adapter ## show which results are bit-identical across drivers
 	$(BIN)/python -m scripts.compare_bits $(ARGS)

@@ -29,6 +29,7 @@ from wgtensor.dtypes import (
     uint8,
 )
 from wgtensor.dtypes import bool_ as bool
+from wgtensor.einops_backend import serve_einops as _serve_einops
 from wgtensor.errors import DeviceLostError, NoAdapterError, OutOfMemoryError
 from wgtensor.exchange import copy_to_wgpu, from_dlpack, from_wgpu
 from wgtensor.exporting import export
@@ -51,6 +52,7 @@ from wgtensor.tensor import Tensor
 from wgtensor.ops import *  # isort: skip
 
 if _TYPE_CHECKING:
+    from wgtensor import array_api as array_api
     from wgtensor import distributed as distributed
     from wgtensor import fft as fft
     from wgtensor import linalg as linalg
@@ -60,6 +62,7 @@ if _TYPE_CHECKING:
 __version__ = "0.3.0"
 
 _register_old_paths()
+_serve_einops()
 
 cdouble = complex128
 cfloat = complex64
@@ -134,6 +137,6 @@ __all__ += ops.__all__
 
 
 def __getattr__(name: str) -> _Any:
-    if name in ("distributed", "fft", "linalg", "special", "testing"):
+    if name in ("array_api", "distributed", "fft", "linalg", "special", "testing"):
         return _importlib.import_module(f"wgtensor.{name}")
     raise AttributeError(f"module 'wgtensor' has no attribute {name!r}")

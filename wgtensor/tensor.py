@@ -21,6 +21,7 @@ from wgtensor.ops.shapes.diagonals import DiagonalMethods
 from wgtensor.ops.shapes.rearrange import RearrangeMethods
 from wgtensor.ops.shapes.splitting import SplitMethods
 from wgtensor.ops.shapes.views import ViewMethods
+from wgtensor.ops.standard import StandardMethods
 
 
 class Tensor(
@@ -36,6 +37,7 @@ class Tensor(
     RearrangeMethods,
     SpecialMethods,
     SplitMethods,
+    StandardMethods,
     SubscriptMethods,
     UnaryMethods,
     ViewMethods,

@@ -10,7 +10,7 @@ import numpy as np
 
 from wgtensor.cells.base import TensorBase, require_rank, wrap
 from wgtensor.cells.host import from_host
-from wgtensor.core.value import Value
+from wgtensor.core.value import Typed, Value
 from wgtensor.dtypes import (
     INTEGER,
     NUMBERS,
@@ -110,7 +110,7 @@ def promoted(*operands: object, at_least: DType = bool_, wide: bool = False) -> 
     return [from_scalar(x, dtype) if isinstance(x, NUMBERS) else cast(x, dtype) for x in items]
 
 
-def common_dtype(items: Sequence[Value | Number], dtype: DType = bool_) -> DType:
+def common_dtype(items: Sequence[Typed | Number], dtype: DType = bool_) -> DType:
     """PyTorch's rule: the highest kind wins. Within it, a 0-d tensor counts only if there is no
     tensor with dims, and a Python number only if there is no tensor. Complex numbers and floats
     compete as one kind for the width."""

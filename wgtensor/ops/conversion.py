@@ -7,7 +7,7 @@ import copy
 import warnings
 from collections.abc import Callable
 from math import prod
-from typing import TYPE_CHECKING, Any, Self, overload
+from typing import TYPE_CHECKING, Any, Self
 
 from wgtensor.cells import dlpack
 from wgtensor.cells.base import TensorBase, wrap
@@ -207,14 +207,6 @@ class ConversionMethods(GradientMethods):
     def dim(self) -> builtins.int:
         """The number of dims."""
         return len(self._shape)
-
-    @overload
-    def size(self) -> Size: ...
-    @overload
-    def size(self, dim: builtins.int) -> builtins.int: ...
-    @named
-    def size(self, dim: builtins.int | None = None) -> Size | builtins.int:
-        return self.shape if dim is None else self._shape[real_axis(dim, self._shape)]
 
     @named
     def stride(self, dim: builtins.int | None = None) -> Any:

@@ -32,9 +32,10 @@ def _axes(x: Any, axis: Any) -> tuple[int, ...]:
     return tuple(range(x.ndim)) if axis is None else axis if isinstance(axis, tuple) else (axis,)
 
 
-def _reduce(
+def reduced(
     name: str, x: Any, axis: Any = None, keepdims: bool = False, dtype: Any = None, **options: Any
 ) -> Any:
+    """The method of that name, with NumPy's meaning for its options."""
     if not (axes := _axes(x, axis)):  # PyTorch would take that for all of them.
         x, axes, keepdims = x.unsqueeze(-1), (-1,), False
     if name in _AVERAGES:
@@ -54,7 +55,7 @@ def _centred(x: Any, axes: tuple[int, ...]) -> Any:
 
 
 def _spread(name: str, x: Any, ddof: float = 0, **options: Any) -> Any:
-    return _reduce(name, x, correction=ddof, **options)
+    return reduced(name, x, correction=ddof, **options)
 
 
 def _select(name: str, x: Any, axis: Any = None, keepdims: bool = False) -> Any:
@@ -73,8 +74,8 @@ def _size(name: str, x: Any, axis: Any = None) -> int:
 
 # Names, what calls the method for them, and the options that this takes.
 _FAMILIES: list[tuple[str, Function, str]] = [
-    ("sum prod mean", _reduce, "axis keepdims dtype"),
-    ("max amax min amin any all", _reduce, "axis keepdims"),
+    ("sum prod mean", reduced, "axis keepdims dtype"),
+    ("max amax min amin any all", reduced, "axis keepdims"),
     ("std var", _spread, "axis keepdims dtype ddof"),
     ("argmax argmin", _select, "axis keepdims"),
     ("cumsum cumprod", _scan, "axis dtype"),
