@@ -17,6 +17,7 @@ from wgtensor.kernels.matmul_software import bind_matrices
 from wgtensor.kernels.work import SCATTERED_WORD, arithmetic_factor
 
 MOST_SWAPS = 4096  # In one dispatch, which keeps it within the loop cap.
+_BY_WORDS = {1: "f32", 2: "f64", 4: "c128"}  # Dtypes of one width share a shader.
 
 
 def solve_triangular(a: Array, b: Array, upper: bool, is_unit: bool) -> Expr:
@@ -104,6 +105,3 @@ def swap_rows(
         arguments |= {"first": swaps[1] - 1 - done if reverse else swaps[0] + done, "count": count}
         work = batch * columns * count * 4 * SCATTERED_WORD
         launch("swap_rows", batch * columns, {"type": _BY_WORDS[x.dtype.words]}, arguments, work)
-
-
-_BY_WORDS = {1: "f32", 2: "f64", 4: "c128"}  # Dtypes of one width share a shader.

@@ -118,13 +118,12 @@ def lu(A: TensorLike, *, pivot: bool = True) -> Unpacked:
 
 def unpack(packed: Value, pivots: Value | None, has_triangles: bool = True) -> Unpacked:
     """What is not asked for is empty."""
-    permutation: Value
-    permutation = lower = upper = constant(0, packed.dtype, (0,))
+    nothing: Value = constant(0, packed.dtype, (0,))
+    permutation = nothing
     if pivots is not None:
         square = (*packed.shape[:-1], packed.shape[-2])
         permutation = swap_rows(identity(square, packed.dtype), pivots, reverse=True)
-    if has_triangles:
-        lower, upper = elimination.unpacked(packed)
+    lower, upper = elimination.unpacked(packed) if has_triangles else (nothing, nothing)
     return Unpacked(wrap(permutation), wrap(lower), wrap(upper))
 
 

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from wgtensor.cells.base import wrap
 from wgtensor.core.value import Value
-from wgtensor.dtypes import int32
 from wgtensor.errors import error, named
 from wgtensor.linalg.arguments import square_of
 from wgtensor.linalg.factorizations import pivots_of
@@ -144,7 +143,7 @@ def invert_by_cholesky(factor: TensorLike, upper: bool) -> Tensor:
     if size:
         counts = ew.add(iota((*batch, size), len(batch)), 1)
         zeros = ew.where(ew.eq(triangular.diagonal(detached(own)), 0), counts, size + 1)
-        first = ew.cast(reduce("minimum", zeros, (len(batch),)), int32)
+        first = reduce("minimum", zeros, (len(batch),))
         require_success(ew.where(ew.le(first, size), first, 0), NO_INVERSE)
     return solve_by_cholesky(wrap(identity((size, size), own.dtype)), wrap(own), upper)
 
