@@ -5,8 +5,6 @@ from __future__ import annotations
 from wgtensor.core.value import Value
 from wgtensor.errors import error
 from wgtensor.ops.arguments import value_of
-from wgtensor.primitives.elementwise import broadcast_shapes
-from wgtensor.primitives.views import broadcast
 
 
 def matrices_of(x: object, name: str = "A") -> Value:
@@ -26,16 +24,3 @@ def square_of(x: object, name: str = "A") -> Value:
     if rows != columns:
         raise error(ValueError, f"{name} must hold square matrices, not {rows} by {columns} ones")
     return value
-
-
-def require_same_dtype(a: Value, b: Value, names: str = "A and B") -> None:
-    if a.dtype is not b.dtype:
-        raise error(
-            TypeError, f"{names} must have one dtype, not {a.dtype.name} and {b.dtype.name}"
-        )
-
-
-def with_one_batch(*matrices: Value) -> list[Value]:
-    """Broadcast all but the last two axes."""
-    batch = broadcast_shapes(*[x.shape[:-2] for x in matrices])
-    return [broadcast(x, (*batch, *x.shape[-2:])) for x in matrices]
