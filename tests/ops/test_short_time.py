@@ -90,6 +90,7 @@ def test_windows_that_leave_a_gap_are_refused():
         (wt.hamming_window, np.hamming),
         (wt.blackman_window, np.blackman),
         (wt.bartlett_window, np.bartlett),
+        (wt.kaiser_window, lambda length: np.kaiser(length, 12)),
     ],
 )
 def test_windows(function, reference):
@@ -99,6 +100,11 @@ def test_windows(function, reference):
         assert_near(function(length), periodic.astype(np.float32), 1e-6)
     with pytest.raises(TypeError, match="needs a float dtype"):
         function(4, dtype=wt.int64)
+
+
+def test_a_large_beta_does_not_overflow_kaisers_window():
+    expected = np.kaiser(101, 300).astype(np.float32)
+    assert_near(wt.kaiser_window(101, False, 300), expected, 1e-6)
 
 
 SIGNAL, SPECTRA = np.ones(8, np.float32), np.ones((3, 2), np.complex64)

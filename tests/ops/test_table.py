@@ -46,7 +46,7 @@ WITHOUT_A_ROW = {
     """,
     "ops/test_einsum.py": "einsum",
     "ops/test_short_time.py": """
-        stft istft hann_window hamming_window blackman_window bartlett_window
+        stft istft hann_window hamming_window blackman_window bartlett_window kaiser_window
     """,
     "ops/test_aliasing.py": "is_contiguous stride storage_offset",
     "ops/test_in_place_views.py": "unsqueeze_ squeeze_ transpose_ t_",

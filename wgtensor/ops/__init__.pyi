@@ -318,6 +318,7 @@ from wgtensor.ops.signals.windows import bartlett_window
 from wgtensor.ops.signals.windows import blackman_window
 from wgtensor.ops.signals.windows import hamming_window
 from wgtensor.ops.signals.windows import hann_window
+from wgtensor.ops.signals.windows import kaiser_window
 
 __all__ = [
     "FloatTensor",
@@ -468,6 +469,7 @@ __all__ = [
     "isnan",
     "isreal",
     "istft",
+    "kaiser_window",
     "kthvalue",
     "le",
     "lerp",

@@ -86,7 +86,8 @@ def test_the_options_of_istft(frequencies):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
 def test_windows_and_frequencies(dtype):
-    windows = [getattr(torch, f"{x}_window") for x in ("hann", "hamming", "blackman", "bartlett")]
+    names = "hann", "hamming", "blackman", "bartlett", "kaiser"
+    windows = [getattr(torch, f"{name}_window") for name in names]
     for function in (*windows, torch.fft.fftfreq, torch.fft.rfftfreq):
         for length in (1, 6, 7):
             found = function(length, dtype=dtype, device=DEVICE)

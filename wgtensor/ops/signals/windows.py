@@ -10,6 +10,7 @@ from wgtensor.core.lazy import fused
 from wgtensor.core.value import Value
 from wgtensor.dtypes import DType, float32
 from wgtensor.errors import error
+from wgtensor.kernels.array import constant
 from wgtensor.ops.arguments import int_of, shape_of
 from wgtensor.ops.conversion import Device
 from wgtensor.ops.declaration import op
@@ -51,6 +52,17 @@ def _cosines(count: int, span: int, dtype: DType, level: float, once: float, twi
     square = ew.mul(sine, sine)
     slope = ew.add(ew.mul(square, 8 * twice), 2 * once - 8 * twice)
     return ew.cast(ew.add(ew.mul(square, slope), level + twice - once), dtype)
+
+
+@fused
+def _bessel(count: int, span: int, dtype: DType, beta: float) -> Value:
+    """With `i0`'s exponential factor taken out, so that no `beta` overflows it."""
+    rising = _rising(count, span, dtype)
+    height, offset = ew.apply("sqrt", ew.mul(rising, ew.sub(2, rising))), ew.sub(1, rising)
+    drop = ew.div(ew.mul(offset, offset), ew.add(height, 1))  # 1 - height, without cancelling.
+    scaled = ew.apply("i0e", ew.mul(height, beta))
+    peak = ew.apply("i0e", constant(beta, dtype.compute))
+    return ew.cast(ew.mul(ew.div(scaled, peak), ew.exp(ew.mul(drop, -abs(beta)))), dtype)
 
 
 @op()
@@ -125,3 +137,21 @@ def bartlett_window(
     """
     value = _window(_triangle, window_length, periodic, dtype)
     return leaf(value, device, requires_grad)
+
+
+@op()
+def kaiser_window(
+    window_length: int,
+    periodic: bool = True,
+    beta: float = 12.0,
+    *,
+    dtype: DType | None = None,
+    device: Device = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """`i0(beta * sqrt(1 - x²)) / i0(beta)`, for `x` from -1 to 1. A larger `beta` narrows it.
+
+    >>> wt.kaiser_window(3, periodic=False, beta=2.0)
+    tensor([0.4387, 1.    , 0.4387])
+    """
+    return leaf(_window(_bessel, window_length, periodic, dtype, beta), device, requires_grad)
