@@ -7,19 +7,17 @@
 const EMPTY = -0x10000;
 
 // The counts are of nonzero elements, off the diagonal, that lie between rows not yet moved.
-struct Row { in_row: u32, in_column: u32, key: u32 }
+struct Row { in_row: u32, in_column: u32, key: u32, place: u32, twos: i32 }
 
 var<storage, read> source: array<N>;
 var<storage, read_write> rows: array<Row>;
-var<storage, read_write> places: array<u32>;
-var<storage, read_write> twos: array<i32>;
 var<storage, read_write> out: array<N>;
 
 var<private> first: u32;
 
 fn element(row: u32, column: u32) -> N { return source[(first + row) * params.n + column]; }
 fn links(row: u32, column: u32) -> u32 { return u32(row != column && !is_zero_N(element(row, column))); }
-fn shift(row: u32, column: u32) -> i32 { return twos[first + column] - twos[first + row]; }
+fn shift(row: u32, column: u32) -> i32 { return rows[first + column].twos - rows[first + row].twos; }
 fn is_moved(row: u32) -> bool { return rows[first + row].key != params.n + row; }
 
 fn size_of(row: u32, column: u32) -> i32 {
@@ -28,13 +26,12 @@ fn size_of(row: u32, column: u32) -> i32 {
 }
 
 fn count_links(own: u32) {
-    var row = Row(0u, 0u, params.n + own);
+    var row = Row(0u, 0u, params.n + own, 0u, 0);
     for (var other = 0u; other < params.n; other++) {
         row.in_row += links(own, other);
         row.in_column += links(other, own);
     }
     rows[first + own] = row;
-    twos[first + own] = 0;
 }
 
 // The keys put an empty column before all that remain, and an empty row after them.
@@ -64,17 +61,22 @@ fn rescale(own: u32) {
         of_column = max(of_column, size_of(other, own));
         place += u32(rows[first + other].key < rows[first + own].key);
     }
-    places[first + own] = place;
+    rows[first + own].place = place;
     if !is_moved(own) && abs(of_row - of_column) > 2 {
         let most = i32(params.most_twos);
-        twos[first + own] = clamp(twos[first + own] + (of_row - of_column) / 2, -most, most);
+        rows[first + own].twos = clamp(rows[first + own].twos + (of_row - of_column) / 2, -most, most);
     }
 }
 
+// Below the matrix, if there is room, goes the basis that takes its eigenvectors to the source's.
 fn write_row(own: u32) {
+    let row = rows[first + own];
     for (var other = 0u; other < params.n; other++) {
-        let at = (first + places[first + own]) * params.n + places[first + other];
-        out[at] = rescaled_N(element(own, other), shift(own, other));
+        let at = first * params.height + rows[first + other].place;
+        out[at + row.place * params.n] = rescaled_N(element(own, other), shift(own, other));
+        if params.height > params.n {
+            out[at + (params.n + own) * params.n] = N`rescaled(1, row.twos) if {other == own} else 0`;
+        }
     }
 }
 

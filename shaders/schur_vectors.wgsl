@@ -40,12 +40,17 @@ fn run(thread: u32) {
     let twos = -exponent_T(largest);
     let phase = C`conj(times_power_of_two(out[{column + peak * n}], twos))`;
     let is_real = params.is_real != 0u && is_zero_T(height);
+    // Many equal terms would all round the same way, so the sum is compensated.
     var squares = T`0`;
+    var excess = T`0`;
     for (var row = n; row < 2u * n; row++) {
         let turned = C`times_power_of_two(out[{column + row * n}], twos) * phase`;
         let element = C`from_real(real(turned)) if {is_real || row == peak} else conj(turned) if is_second else turned`;
         out[column + row * n] = element;
-        squares = T`squares + squared_size_C(element)`;
+        let term = T`apart(squared_size_C(element) - excess)`;
+        let sum = T`apart(squares + term)`;
+        excess = T`apart(sum - squares) - term`;
+        squares = sum;
     }
     let norm = sqrt_T(squares);
     for (var row = n; row < 2u * n; row++) {

@@ -3,6 +3,7 @@
 from benchmarks.cases import (
     compiling,
     decoding,
+    decompositions,
     doubles,
     fourier,
     graphs,
@@ -25,6 +26,7 @@ CASES = (
     | products.CASES
     | fourier.CASES
     | solvers.CASES
+    | decompositions.CASES
     | variants.CASES
     | doubles.CASES
     | scatter.CASES

@@ -38,4 +38,3 @@ fn nextafter_T(x: T, toward: T) -> T {
 // result is 0, so that no iteration meets a NaN.
 fn scaled_down_N(largest: T, x: N) -> N { return N`rescaled(x, {-order_T(largest)}) if isfinite_T(largest) else 0`; }
 fn scaled_up_N(largest: T, x: N) -> N { return rescaled_N(x, order_T(largest)); }
-fn doubled_N(times: i32, x: N) -> N { return rescaled_N(x, times); }

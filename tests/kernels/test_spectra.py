@@ -50,9 +50,10 @@ def test_a_matrix_of_some_hundred_rows_is_as_accurate(method):
     assert error_ratios(method, {"falling": matrices["falling"]})["falling"] <= 10
 
 
-def test_equal_terms_do_not_spoil_orthogonality():
+def test_equal_terms_do_not_spoil_the_vectors():
     q = wt.linalg.qr(wt.ones(3000, 20)).Q.numpy().astype(float)
     assert abs(q.T @ q - np.eye(20)).max() < 10 * 2**-23
+    assert error_ratios("eig", {"ones": np.ones((50, 50), "f")})["ones"] <= 10
 
 
 def test_qr_keeps_a_column_whose_squares_underflow():
@@ -95,7 +96,7 @@ def test_a_real_matrix_has_real_eigenvalues_and_exact_conjugates():
         np.testing.assert_array_equal(v[:, firsts + 1], v[:, firsts].conj())
 
 
-@pytest.mark.parametrize(("method", "most"), [("qr", 6), ("eigh", 1), ("svd", 7), ("eig", 32)])
+@pytest.mark.parametrize(("method", "most"), [("qr", 5), ("eigh", 1), ("svd", 6), ("eig", 17)])
 def test_a_batch_of_small_matrices_takes_few_dispatches_whatever_its_size(method, most):
     counts = []
     for batch in (100, 3000):

@@ -96,24 +96,20 @@ def merge_halves(
     return joined, mixes
 
 
-def balanced(matrices: Expr) -> tuple[Array, Array, Array]:
-    """Similar matrices, and each row's new place and the power of two that divided it."""
+def balanced(matrices: Expr, has_basis: bool) -> Array:
+    """Similar matrices, each on top of its basis if it has one."""
     (batch, n, _), dtype = matrices.shape, matrices.dtype
-    out, places, twos = (
-        empty((batch, n, n), dtype),
-        empty((batch, n), int32),
-        empty((batch, n), int32),
-    )
-    arguments: dict[str, Any] = {"source": packed(matrices).buffer, "out": out.buffer, "n": n}
-    arguments |= {"places": places.buffer, "twos": twos.buffer, "rounds": BALANCING_SWEEPS + 3}
-    arguments["rows"] = empty((batch, n, 3), int32).buffer
+    out = empty((batch, n + n * has_basis, n), dtype)
+    arguments: dict[str, Any] = {"n": n, "height": out.shape[1], "rounds": BALANCING_SWEEPS + 3}
+    arguments |= {"source": packed(matrices).buffer, "out": out.buffer}
+    arguments["rows"] = empty((batch, n, 5), int32).buffer
     arguments["most_twos"] = 100 if dtype.real is float32 else 900  # The basis must hold them.
     total, most = arguments["rounds"] * n, LOOP_BUDGET // (2 * n + 5)
     for first in range(0, total, most):
         turns = {"first_turn": first, "end_turn": min(first + most, total)}
         work = serial_work(batch, min(most, total) * n * 4 * WORD, dtype)
         launch("balance", batch, {"number": dtype.wgsl}, arguments | turns, work)
-    return out, places, twos
+    return out
 
 
 def schur(hessenberg: Expr, is_real: bool) -> tuple[Array, Array]:

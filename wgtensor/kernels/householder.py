@@ -30,10 +30,10 @@ class _Lines(NamedTuple):
 
 
 class _Reduction:
-    def __init__(self, matrices: Expr, count: int) -> None:
+    def __init__(self, matrices: Expr, count: int, most_lines: int) -> None:
         self.batch, self.rows, self.columns = matrices.shape
         self.a, self.taus = copy(matrices), empty((self.batch, count), matrices.dtype)
-        room = _chunks(self.rows) * max(self.columns, 3)
+        room = _chunks(self.rows) * max(most_lines, 3)
         self.arguments: dict[str, Any] = {
             "a": self.a.buffer,
             "taus": self.taus.buffer,
@@ -43,9 +43,9 @@ class _Reduction:
             "room": room,
         }
 
-    def choose(self, row: int, column: int, tau: int, is_row: bool = False) -> None:
-        """The next reflection is of the rest of this element's column or row."""
-        self.length = self.columns - column if is_row else self.rows - row
+    def choose(self, row: int, column: int, length: int, tau: int, is_row: bool = False) -> None:
+        """The next reflection is of the part of a column, or a row, that starts at this element."""
+        self.length = length
         self.arguments |= {"start": row * self.columns + column, "tau": tau, "length": self.length}
         self.arguments["stride"] = 1 if is_row else self.columns
 
@@ -91,23 +91,26 @@ def triangular(matrices: Expr, count: int | None = None) -> tuple[Array, Array]:
     """LAPACK's geqrf. With a `count`, the later columns are only reflected."""
     _, rows, columns = matrices.shape
     count = count or min(rows, columns)
-    job = _Reduction(matrices, count)
+    job = _Reduction(matrices, count, columns)
     if (size := rows * columns * count) <= SMALL_QR and rows <= 8 * SHORT_LINE:
-        job.choose(0, 0, 0)
+        job.choose(0, 0, rows, 0)
         job.launch(job.columns_from(0, 1), (0, 4), 1, 1, size, steps=count)
         return job.a, job.taus
     for k in range(count):
-        job.choose(k, k, k)
+        job.choose(k, k, rows - k, k)
         job.reflect(job.columns_from(k, k + 1))
     return job.a, job.taus
 
 
 def hessenberg(matrices: Expr, is_hermitian: bool) -> tuple[Array, Array]:
-    """A similar matrix with one real subdiagonal. If Hermitian, its upper triangle is not kept."""
-    count = matrices.shape[1] - 1
-    job = _Reduction(matrices, count)
+    """A similar matrix with one real subdiagonal. If Hermitian, its upper triangle is not kept.
+
+    Any rows below the matrix are a basis, which is reflected from the right.
+    """
+    count = matrices.shape[2] - 1
+    job = _Reduction(matrices, count, matrices.shape[1])
     for k in range(count):
-        job.choose(k + 1, k, k)
+        job.choose(k + 1, k, count - k, k)
         job.reflect(job.columns_from(k + 1, k + 1))
         job.reflect(job.rows_from(k + 1 if is_hermitian else 0, k + 1), from_right=True)
     return job.a, job.taus
@@ -116,11 +119,11 @@ def hessenberg(matrices: Expr, is_hermitian: bool) -> tuple[Array, Array]:
 def bidiagonal(matrices: Expr) -> tuple[Array, Array]:
     """Of square matrices, and real. The columns' factors come first, and then the rows'."""
     size = matrices.shape[1]
-    job = _Reduction(matrices, 2 * size - 1)
+    job = _Reduction(matrices, 2 * size - 1, size)
     for k in range(size):
-        job.choose(k, k, k)
+        job.choose(k, k, size - k, k)
         job.reflect(job.columns_from(k, k + 1))
         if k + 1 < size:
-            job.choose(k, k + 1, size + k, is_row=True)
+            job.choose(k, k + 1, size - k - 1, size + k, is_row=True)
             job.reflect(job.rows_from(k + 1, k + 1))
     return job.a, job.taus

@@ -12,11 +12,9 @@ from wgtensor.dtypes import DType, int32
 from wgtensor.kernels import eigenvalues, householder
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.elimination import factor_lu, solve
-from wgtensor.primitives.indexing import gather
 from wgtensor.primitives.matmul import matmul
 from wgtensor.primitives.orthogonal.common import (
     Decomposition,
-    as_column,
     as_row,
     check_phase,
     depths,
@@ -30,10 +28,10 @@ from wgtensor.primitives.orthogonal.common import (
     unless_finite,
     with_diagonal,
 )
-from wgtensor.primitives.orthogonal.qr import product_of_reflections, reflected
+from wgtensor.primitives.orthogonal.qr import reflected
 from wgtensor.primitives.orthogonal.tridiagonal import scratch_for, solve_tridiagonal
 from wgtensor.primitives.triangular import adjoint, diagonal
-from wgtensor.primitives.views import concatenate, zeros
+from wgtensor.primitives.views import iota, zeros
 
 
 @dataclass(slots=True, unsafe_hash=True)
@@ -105,14 +103,13 @@ class GeneralEigen(_Eigen):
         return max(2 * a.shape[-1] ** 2, 8) * a.dtype.to_complex().itemsize
 
     def factors(self, a: Value) -> Sequence[Value]:
-        a, places, twos = eigenvalues.balanced(expression(a))
-        n, is_real, largest = a.shape[-1], not a.dtype.is_complex, largest_of(a)
-        packed, tau = householder.hessenberg(expression(scaled_down(largest, a)), False)
-        parts = [ew.where(ew.le(depths(a.shape), 1), packed, 0)]
-        if self.has_vectors:
-            basis = gather(product_of_reflections(packed, tau, n, skip=1), as_column(places), 1)
-            parts.append(ew.apply("doubled", as_column(twos), basis))
-        start = ew.cast(concatenate(parts, 1), a.dtype.to_complex())
+        n, is_real = a.shape[-1], not a.dtype.is_complex
+        both = eigenvalues.balanced(expression(a), self.has_vectors)
+        largest, is_basis = largest_of(rows(both, 0, n)), ew.le(n, iota(both.shape, 1))
+        scaled = ew.where(is_basis, both, scaled_down(largest, both))
+        packed = householder.hessenberg(expression(scaled), False)[0]
+        is_kept = ew.logical_or(is_basis, ew.le(depths(both.shape), 1))
+        start = ew.cast(ew.where(is_kept, packed, 0), a.dtype.to_complex())
         form, info = eigenvalues.schur(expression(start), is_real)
         found = [unless_finite(largest, info), scaled_up(largest, diagonal(form))]
         return [*found, eigenvalues.schur_vectors(form, is_real)] if self.has_vectors else found

@@ -66,10 +66,10 @@ def _overlaps(v: Value) -> Value:
     return ew.add(matmul(adjoint(leading), leading), ew.add(mixed, adjoint(mixed)))
 
 
-def product_of_reflections(packed: Value, tau: Value, count: int, skip: int = 0) -> Value:
+def product_of_reflections(packed: Value, tau: Value, count: int) -> Value:
     """Its first `count` columns."""
     start = identity((*packed.shape[:-2], count, count), packed.dtype)
-    return reflected(packed, tau, start, skip=skip)
+    return reflected(packed, tau, start)
 
 
 def _with_basis(a: Value, count: int) -> tuple[Value, Value]:
