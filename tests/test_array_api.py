@@ -49,7 +49,7 @@ CALLS = """
 """.strip().splitlines()
 
 
-@pytest.mark.parametrize("call", map(str.strip, CALLS))
+@pytest.mark.parametrize("call", [call.strip() for call in CALLS])
 def test_functions_give_what_numpys_do(call):
     found = eval(call, {"xp": wt.array_api} | {name: wt.tensor(x) for name, x in DATA.items()})
     expected = eval(call, {"xp": np} | DATA)
@@ -70,7 +70,7 @@ def test_dtypes_are_described_as_the_standard_says():
 
 def test_what_cannot_be_done_is_refused_by_name():
     xp, x = wt.array_api, wt.ones(2, 3)
-    with pytest.raises(ValueError, match="^reshape: copy=False"):
+    with pytest.raises(ValueError, match="^reshape: .* is no view"):
         xp.reshape(x.T, (6,), copy=False)
     with pytest.raises(ValueError, match="^asarray: copy=False"):
         xp.asarray(x, dtype=xp.int32, copy=False)

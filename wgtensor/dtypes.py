@@ -159,7 +159,7 @@ def promote(a: DType, b: DType) -> DType:
 def to_bits(scalar: Any, dtype: DType) -> int:
     """The bits in which a kernel holds `scalar` as `dtype`."""
     if type(scalar) is Symbol:
-        return applied(to_bits, scalar, dtype)
+        return applied(to_bits, scalar, dtype)  # type: ignore[no-any-return]
     if type(scalar) is complex and not dtype.is_complex and dtype is not bool_:
         raise error(TypeError, f"the complex number {scalar} does not fit {dtype.name}")
     if dtype is float32:
@@ -173,7 +173,7 @@ def to_bits(scalar: Any, dtype: DType) -> int:
         return int.from_bytes(_DOUBLE.pack(float(scalar)), "little")
     if dtype.is_complex:
         real, imag = to_bits(scalar.real, dtype.real), to_bits(scalar.imag, dtype.real)
-        return real | imag << 4 * dtype.itemsize  # type: ignore[no-any-return]
+        return real | imag << 4 * dtype.itemsize
     if dtype.is_half:
         single = np.array(to_bits(scalar, float32), np.uint32).view(np.float32)
         with np.errstate(all="ignore"):

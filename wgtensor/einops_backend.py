@@ -32,10 +32,10 @@ def _backend(base: Any) -> type:
         def reduce(self, x: Tensor, operation: str, axes: Sequence[int]) -> Any:
             return reduced({"max": "amax", "min": "amin"}.get(operation, operation), x, tuple(axes))
 
-        def add_axes(self, x: Tensor, rank: int, lengths: dict[int, int]) -> Tensor:
-            for axis in lengths:
+        def add_axes(self, x: Tensor, n_axes: int, pos2len: dict[int, int]) -> Tensor:
+            for axis in pos2len:
                 x = x.unsqueeze(axis)
-            return x.expand([lengths.get(axis, -1) for axis in range(rank)])
+            return x.expand([pos2len.get(axis, -1) for axis in range(n_axes)])
 
     return Backend
 

@@ -55,7 +55,7 @@ def floor_divide(x1: Any, x2: Any, /) -> Tensor:
     a, b = promoted(x1, x2)
     if not (whole := wt.floor_divide(a, b)).is_floating_point():
         return whole
-    return wt.where(wt.isinf(a) | wt.isinf(b), wt.div(a, b), whole)  # type: ignore[no-any-return]
+    return wt.where(wt.isinf(a) | wt.isinf(b), wt.div(a, b), whole)
 
 
 def positive(x: Tensor, /) -> Tensor:
@@ -78,7 +78,8 @@ def sign(x: Tensor, /) -> Tensor:
 
 def where(condition: Tensor, x1: Any, x2: Any, /) -> Tensor:
     has_tensor = isinstance(x1, Tensor) or isinstance(x2, Tensor)
-    return wt.where(condition, *(promoted(x1, x2) if has_tensor else (x1, x2)))  # type: ignore[no-any-return]
+    yes, no = promoted(x1, x2) if has_tensor else (x1, x2)
+    return wt.where(condition, yes, no)
 
 
 FUNCTIONS: dict[str, Callable[..., Tensor]] = {

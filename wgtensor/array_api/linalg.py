@@ -43,7 +43,8 @@ def outer(x1: Tensor, x2: Tensor, /) -> Tensor:
 
 
 def tensordot(x1: Tensor, x2: Tensor, /, *, axes: Any = 2) -> Tensor:
-    return wt.tensordot(*promoted(x1, x2), dims=axes)
+    a, b = promoted(x1, x2)
+    return wt.tensordot(a, b, axes)
 
 
 def vecdot(x1: Tensor, x2: Tensor, /, *, axis: int = -1) -> Tensor:

@@ -70,12 +70,7 @@ def repeat(x: Tensor, repeats: int | Tensor, /, *, axis: int | None = None) -> T
 
 
 def reshape(x: Tensor, /, shape: Sizes, *, copy: bool | None = None) -> Tensor:
-    if copy is not False:
-        return wt.reshape(x.clone() if copy else x, shape)
-    try:
-        return x.view(shape)
-    except RuntimeError as cause:
-        raise error(ValueError, "copy=False, but this needs a copy") from cause
+    return x.view(shape) if copy is False else wt.reshape(x.clone() if copy else x, shape)
 
 
 def roll(x: Tensor, /, shift: Sizes, *, axis: Dims = None) -> Tensor:
@@ -92,7 +87,7 @@ def tile(x: Tensor, repetitions: Sequence[int], /) -> Tensor:
 
 
 def _wrapped(indices: Tensor, size: int) -> Tensor:
-    return wt.where(indices < 0, indices.long() + size, indices)  # type: ignore[no-any-return]
+    return wt.where(indices < 0, indices.long() + size, indices)
 
 
 def take(x: Tensor, indices: Tensor, /, *, axis: int | None = None) -> Tensor:

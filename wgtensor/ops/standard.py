@@ -34,7 +34,7 @@ def _size(x: Any, dim: int | None = None) -> Any:
 class _SizeAttribute:
     def __get__(self, x: TensorBase | None, owner: type | None = None) -> ElementCount:
         if x is None or type(count := prod(x._shape)) is not int:  # An int would pin a symbol.
-            return _size if x is None else _size.__get__(x)  # type: ignore[no-any-return, return-value]
+            return _size if x is None else _size.__get__(x)  # type: ignore[return-value]
         counted = ElementCount(count)
         counted._shape = x._shape
         return counted
