@@ -20,7 +20,7 @@ INT_MIN = -(2**31)
 INT_MAX = 2**31 - 1
 WORD_MASK = 0xFFFFFFFF
 
-BOOLEAN, INTEGER, FLOATING, COMPLEX = range(4)  # The kinds. Mixed operands take the highest.
+BOOLEAN, INTEGER, FLOATING, COMPLEX = range(4)  # Mixed operands take the highest category.
 
 _FLOAT, _DOUBLE = struct.Struct("<f"), struct.Struct("<d")
 
@@ -36,29 +36,34 @@ class DType:
     """
 
     __slots__ = (
-        *("name", "kind", "itemsize", "words", "compute", "wgsl", "lowest", "highest"),
+        *("name", "category", "itemsize", "words", "compute", "wgsl", "lowest", "highest"),
         *("is_floating_point", "is_complex", "is_inexact", "is_half", "is_wide", "is_signed"),
         "real",
     )
 
     def __init__(
-        self, name: str, kind: int, itemsize: int, compute: DType | str, real: DType | None = None
+        self,
+        name: str,
+        category: int,
+        itemsize: int,
+        compute: DType | str,
+        real: DType | None = None,
     ) -> None:
         """`compute` is a wider dtype, or else the suffix of this one's functions in WGSL."""
         self.name = name
-        self.kind = kind
+        self.category = category
         self.itemsize = itemsize
         self.words = max(1, itemsize // 4)
         self.compute: DType = self if isinstance(compute, str) else compute
         self.wgsl: str = compute if isinstance(compute, str) else compute.wgsl
-        self.is_floating_point = kind == FLOATING
-        self.is_complex = kind == COMPLEX
-        self.is_inexact = kind >= FLOATING  # These can have gradients.
-        self.is_half = kind == FLOATING and itemsize == 2
+        self.is_floating_point = category == FLOATING
+        self.is_complex = category == COMPLEX
+        self.is_inexact = category >= FLOATING  # These can have gradients.
+        self.is_half = category == FLOATING and itemsize == 2
         self.is_wide = self.is_inexact and itemsize > 4  # WGSL has no arithmetic for these.
         self.real: DType = real or self  # That of a complex number's parts.
         self.is_signed = name not in ("bool", "uint8")
-        count = 2 if kind == BOOLEAN else 256**itemsize
+        count = 2 if category == BOOLEAN else 256**itemsize
         first = -count // 2 if self.is_signed else 0
         self.lowest: Any = -math.inf if self.is_inexact else first
         self.highest: Any = math.inf if self.is_inexact else first + count - 1
@@ -149,8 +154,8 @@ def promote(a: DType, b: DType) -> DType:
     """The dtype of a result of both, as in PyTorch."""
     if a.is_complex or b.is_complex:
         return promote(a.real, b.real).to_complex()
-    if a is b or a.kind != b.kind:
-        return a if a.kind > b.kind else b
+    if a is b or a.category != b.category:
+        return a if a.category > b.category else b
     if a.itemsize != b.itemsize:
         return a if a.itemsize > b.itemsize else b
     return float32 if a.is_floating_point else int16  # The two halves, or uint8 and int8.

@@ -54,7 +54,7 @@ def astype(x: Tensor, dtype: DType, /, *, copy: bool = True, device: Device = No
 
 def can_cast(from_: Tensor | DType, to: DType, /) -> bool:
     given, wanted = _dtype_of(from_), as_dtype(to)
-    is_same_kind = given.kind == wanted.kind or given.is_inexact
+    is_same_kind = given.category == wanted.category or given.is_inexact
     return is_same_kind and promote(given, wanted) is wanted
 
 

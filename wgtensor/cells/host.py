@@ -72,11 +72,11 @@ def from_host(data: object, dtype: DType | None = None, as_index: bool = False) 
         raise error(TypeError, f"expected a tensor, numbers or an array, not {type(data).__name__}")
     else:
         own = dtype_for(data, array)
-    if kind == "c" and dtype is not None and not dtype.is_complex and dtype.kind != BOOLEAN:
+    if kind == "c" and dtype is not None and not dtype.is_complex and dtype.category != BOOLEAN:
         raise error(TypeError, f"complex data does not fit {dtype.name}")
     if dtype is None:
         untyped = not array.size and not isinstance(data, np.ndarray)
-        dtype = int32 if as_index and (untyped or own.kind == INTEGER) else own
+        dtype = int32 if as_index and (untyped or own.category == INTEGER) else own
     require_rank(array.ndim)
     devices.get().require_room(dtype.itemsize * array.size)
     require_countable(array.shape)
@@ -85,7 +85,7 @@ def from_host(data: object, dtype: DType | None = None, as_index: bool = False) 
     with np.errstate(over="ignore"):
         if kind == "V" or dtype.is_half:  # bfloat16 converts reliably only to and from float32.
             array = array.astype(np.float32, copy=False)
-        if dtype.kind == INTEGER and array.size and not np.can_cast(array.dtype, dtype.numpy):
+        if dtype.category == INTEGER and array.size and not np.can_cast(array.dtype, dtype.numpy):
             _require_within(array, dtype, as_index)
         return upload(array.astype(dtype.numpy, copy=False), dtype)
 

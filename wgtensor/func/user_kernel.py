@@ -186,9 +186,9 @@ def _checked_names(source: Source) -> list[str]:
 
 def _scalar(name: str, given: Any, dtype: DType) -> Value:
     number = as_scalar(given)
-    is_convertible = number is not None and scalar_dtype(number).kind <= dtype.kind
+    is_convertible = number is not None and scalar_dtype(number).category <= dtype.category
     value = value_as(given, dtype) if is_convertible else _one_word(name, value_of(given))
-    if value.dtype.kind > dtype.kind:
+    if value.dtype.category > dtype.category:
         raise error(TypeError, f"the scalar {name} must be {dtype.name}, not {value.dtype.name}")
     if value.shape:
         raise error(

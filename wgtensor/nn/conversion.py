@@ -20,7 +20,7 @@ def convert(module: Module, dtype: DType) -> None:
     def is_due(tensor: Tensor) -> bool:
         """A real dtype leaves complex tensors alone, since they would lose a part."""
         own = tensor.dtype
-        return own.is_inexact and own.kind <= dtype.kind and own is not dtype
+        return own.is_inexact and own.category <= dtype.category and own is not dtype
 
     with write_lock:
         # Only this part can run out of memory.

@@ -140,7 +140,7 @@ def load_into(
 
 def _converted(new: Tensor, target: Tensor, assign: bool) -> Tensor:
     """As in PyTorch, assigned floats keep their own width."""
-    keeps_dtype = assign and new.dtype.is_inexact and new.dtype.kind == target.dtype.kind
+    keeps_dtype = assign and new.dtype.is_inexact and new.dtype.category == target.dtype.category
     return new if keeps_dtype else new.to(target.dtype)
 
 

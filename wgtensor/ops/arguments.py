@@ -92,7 +92,7 @@ def promoted(*operands: object, at_least: DType = bool_, wide: bool = False) -> 
             isinstance(a, TensorBase)
             and isinstance(b, TensorBase)
             and a._dtype is b._dtype
-            and a._dtype.kind >= at_least.kind
+            and a._dtype.category >= at_least.category
         ):
             return [a._value(), b._value()]
     items: list[Any] = []
@@ -122,7 +122,7 @@ def common_dtype(items: Sequence[Typed | Number], dtype: DType = bool_) -> DType
             own, rank = item.dtype, 2 if item.shape else 1
         if own.is_complex:
             own, is_complex = own.real, True
-        if own.kind > dtype.kind or (own.kind == dtype.kind and rank > standing):
+        if own.category > dtype.category or (own.category == dtype.category and rank > standing):
             dtype, standing = own, rank
         elif rank == standing and own is not dtype:
             dtype = promote(dtype, own)
@@ -196,13 +196,13 @@ def index_of(x: object) -> Value:
 
 
 def _as_int32(index: Value) -> Value:
-    if index.dtype.kind != INTEGER:
+    if index.dtype.category != INTEGER:
         raise error(TypeError, f"an index must hold integers, not {index.dtype.name}")
     return index if index.dtype is int32 else as_index(index)
 
 
 def int_of(x: Any, name: str, low: int | None = None) -> int:
-    if isinstance(x, TensorBase) and x._dtype.kind != INTEGER:
+    if isinstance(x, TensorBase) and x._dtype.category != INTEGER:
         raise error(TypeError, f"{name} must be an int, not a {x._dtype.name} tensor")
     try:
         number: Any = x if type(x) is Symbol and isinstance(x, int) else operator.index(x)

@@ -55,7 +55,7 @@ class PlannedScatter(NamedTuple):
 def assign(tensor: Tensor, value: Value) -> None:
     if value.shape != tensor._shape:
         raise error(ValueError, f"a result of shape {value.shape} does not fit {tensor._shape}")
-    if value.dtype.kind > tensor._dtype.kind:
+    if value.dtype.category > tensor._dtype.category:
         raise error(TypeError, f"a {value.dtype.name} result does not fit {tensor._dtype.name}")
     tensor._assign(cast(value, tensor._dtype))
 

@@ -56,7 +56,7 @@ class iinfo:
 
     @named
     def __init__(self, dtype: DType) -> None:
-        if (dtype := as_dtype(dtype)).kind != INTEGER:
+        if (dtype := as_dtype(dtype)).category != INTEGER:
             raise error(TypeError, f"needs an integer dtype, not {dtype}")
         self.dtype = dtype.name
         self.bits = 8 * dtype.itemsize

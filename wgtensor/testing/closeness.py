@@ -89,7 +89,7 @@ def _dtype_of(value: object, array: NDArray[Any], other: object) -> DType:
 
 def _is_reference(value: object, dtype: DType, other: DType) -> bool:
     """Whether it is a host value in double precision, beside a result in single precision."""
-    is_wider = dtype.kind == other.kind and dtype.real is float64 and other.real is float32
+    is_wider = dtype.category == other.category and dtype.real is float64 and other.real is float32
     return is_wider and not isinstance(value, Tensor)
 
 

@@ -220,7 +220,7 @@ class _Call:
         result = self.computed(own, options)
         values = [x._value() for x in ([result] if len(targets) == 1 else result)]
         for value, dtype in zip(values, dtypes, strict=True):
-            if value.dtype.kind > dtype.kind and value.dtype.kind > 0:
+            if value.dtype.category > dtype.category and value.dtype.category > 0:
                 found, wanted = tensors.TORCH_DTYPES[value.dtype], tensors.TORCH_DTYPES[dtype]
                 raise RuntimeError(f"result type {found} can't be cast to the output type {wanted}")
         if self.is_in_place and values[0].shape != own[0]._shape:
@@ -247,7 +247,7 @@ def _without_placement(options: dict[str, Any]) -> dict[str, Any]:
 
 def _wrapped_around(number: int, dtype: DType) -> int:
     """PyTorch casts a number to an integer tensor's dtype, where wgtensor would refuse it."""
-    if dtype.kind != INTEGER or dtype.lowest <= number <= dtype.highest:
+    if dtype.category != INTEGER or dtype.lowest <= number <= dtype.highest:
         return number
     return int((number - dtype.lowest) % 256**dtype.itemsize + dtype.lowest)
 

@@ -41,7 +41,7 @@ def indices(value: Any, name: str = "input") -> Tensor:
     tensor = value if isinstance(value, Tensor) else wrap(from_host(value, as_index=True))
     if tensor.dtype is int32:
         return tensor
-    if tensor.dtype.kind != INTEGER:
+    if tensor.dtype.category != INTEGER:
         raise error(TypeError, f"{name} must hold integers, not {tensor.dtype}")
     return wrap(as_index(tensor._value()))
 

@@ -209,8 +209,8 @@ def _sum(function: str, input: TensorLike, other: TensorLike, alpha: Number) -> 
         return wrap(ew.apply(function, a, b))
     number = as_scalar(alpha)
     scale = tensor_of(alpha) if number is None else number
-    kind = (scale.dtype if number is None else scalar_dtype(number)).kind
-    if kind > max(a.dtype.kind, INTEGER):
+    kind = (scale.dtype if number is None else scalar_dtype(number)).category
+    if kind > max(a.dtype.category, INTEGER):
         wanted = "real" if a.dtype.is_floating_point else "an int"
         raise error(TypeError, f"alpha must be {wanted} for {a.dtype.name} tensors, not {alpha}")
     factor = value_as(scale, a.dtype.compute if a.dtype.is_inexact else int64)

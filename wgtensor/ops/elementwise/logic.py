@@ -189,7 +189,7 @@ def isclose(
 def _close(a: Value, b: Value, rtol: float, atol: float, equal_nan: bool) -> Value:
     dtype = a.dtype if a.dtype.is_wide else float32
     gap = ew.absolute(ew.sub(ew.cast(a, dtype), ew.cast(b, dtype)))
-    if a.dtype.kind == INTEGER and a.dtype.itemsize >= 4:
+    if a.dtype.category == INTEGER and a.dtype.itemsize >= 4:
         # A float cannot tell large neighbours apart. With equal signs, integers cannot overflow.
         exact = ew.apply("abs", ew.cast(ew.sub(a, b), float32))
         gap = ew.where(ew.lt(ew.apply("bitwise_xor", a, b), 0), gap, exact)

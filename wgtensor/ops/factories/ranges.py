@@ -76,7 +76,7 @@ def arange(
     if isinstance(start, int) and isinstance(end, int) and isinstance(step, int):
         (count,), dtype = shape_of(-((start - end) // step)), chosen(dtype, int64)
         ends = (start, start + (count - 1) * step) if count else ()
-        for extreme in ends if dtype.kind == INTEGER else ():
+        for extreme in ends if dtype.category == INTEGER else ():
             to_bits(extreme, dtype)
         if all(INT_MIN <= extreme <= INT_MAX for extreme in ends):
             counted = positions(Layout((count,), (step,), start if count else 0))
@@ -84,7 +84,9 @@ def arange(
         if dtype is int64:
             return leaf(_long_ramp(start, step, count), device, requires_grad)
     (count,), dtype = shape_of(math.ceil((end - start) / step)), chosen(dtype, float32)
-    if dtype.kind == INTEGER:  # As in PyTorch, the count comes first, and then the numbers are cut.
+    if (
+        dtype.category == INTEGER
+    ):  # As in PyTorch, the count comes first, and then the numbers are cut.
         if not int(step):
             raise error(ValueError, f"a step of {step} is 0 as an {dtype.name}")
         start, step = int(start), int(step)
@@ -127,7 +129,7 @@ def linspace(
     tensor([0. , 0.5, 1. ])
     """
     first, last, count, dtype = _spacing(start, end, steps, dtype)
-    if dtype.kind == INTEGER:
+    if dtype.category == INTEGER:
         for extreme in (first, last):
             to_bits(int(extreme), dtype)
         value = _spaced_ints(int(first), int(last), count)
@@ -153,7 +155,7 @@ def logspace(
     tensor([1., 2., 4., 8.])
     """
     first, last, count, dtype = _spacing(start, end, steps, dtype)
-    if dtype.kind == INTEGER:  # As in PyTorch, which cuts the ends first.
+    if dtype.category == INTEGER:  # As in PyTorch, which cuts the ends first.
         first, last = int(first), int(last)
     # A power magnifies its exponent's rounding, and an integer could then lose a whole unit.
     powers = _spaced_as(first, last, count, complex128 if dtype.is_complex else float64)

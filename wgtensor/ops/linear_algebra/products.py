@@ -149,7 +149,7 @@ def outer(input: TensorLike, vec2: TensorLike) -> Tensor:
 def _accumulated(input: TensorLike, a: Value, b: Value, beta: Number, alpha: Number) -> Tensor:
     """`beta * input + alpha * (a @ b)`, in the factors' dtype."""
     dtype, bias = a.dtype, source_for(input, a.dtype, "the input")
-    if dtype.kind == INTEGER and (isinstance(alpha, float) or isinstance(beta, float)):
+    if dtype.category == INTEGER and (isinstance(alpha, float) or isinstance(beta, float)):
         raise error(TypeError, f"beta and alpha must be ints for integers, not {beta} and {alpha}")
     if not dtype.is_complex and (isinstance(alpha, complex) or isinstance(beta, complex)):
         raise error(TypeError, f"beta and alpha must be real for {dtype.name}: {beta} and {alpha}")

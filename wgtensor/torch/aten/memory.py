@@ -143,7 +143,7 @@ def _value_of(x: torch.Tensor) -> Value:
 
 def part_for(value: Value, dtype: DType) -> Value:
     """As in PyTorch, a real dtype takes the real part of a complex number."""
-    return value if dtype.is_complex or dtype.kind == BOOLEAN else ew.real(value)
+    return value if dtype.is_complex or dtype.category == BOOLEAN else ew.real(value)
 
 
 @raw("_copy_from.default")
@@ -212,7 +212,7 @@ def _fill(x: torch.Tensor, filler: Any) -> torch.Tensor:
 def _bits(number: Any, dtype: DType) -> int:
     if isinstance(number, complex) and not number.imag:
         number = number if dtype.is_complex else number.real
-    if dtype.kind == INTEGER and not dtype.is_signed and -dtype.highest <= number < 0:
+    if dtype.category == INTEGER and not dtype.is_signed and -dtype.highest <= number < 0:
         number += dtype.highest + 1  # PyTorch lets a negative number wrap.
     try:
         return to_bits(number, dtype)

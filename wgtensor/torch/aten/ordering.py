@@ -18,7 +18,7 @@ def _comparing(function: Any) -> Any:
 
     def compare(first: Any, second: Any, **options: Any) -> Any:
         x, number = (first, second) if isinstance(first, Tensor) else (second, first)
-        is_integer = number.__class__ is int and x.dtype.kind == INTEGER
+        is_integer = number.__class__ is int and x.dtype.category == INTEGER
         if is_integer and not x.dtype.lowest <= number <= x.dtype.highest:
             first, second = (each.long() if each is x else each for each in (first, second))
         return function(first, second, **options)

@@ -92,7 +92,7 @@ def _fmin(a: Tensor, b: Tensor) -> Tensor:
 @implements("gcd")
 @fuse
 def _gcd(a: Tensor, b: Tensor) -> Tensor:
-    if (dtype := common_dtype([a._value(), b._value()])).kind != INTEGER:
+    if (dtype := common_dtype([a._value(), b._value()])).category != INTEGER:
         raise TypeError(f"needs integers, not {dtype.name}")
     return wrap(ew.apply("gcd", a.to(dtype)._value(), b.to(dtype)._value()))
 

@@ -133,7 +133,7 @@ def saveable(x: torch.Tensor) -> torch.Tensor:
 
 def as_element(given: Any, dtype: wt.dtype) -> Any:
     """A value to fill with. It must fit, except that a small negative one wraps into uint8."""
-    if dtype.kind != INTEGER:
+    if dtype.category != INTEGER:
         return given
     lowest = dtype.lowest if dtype.is_signed else -dtype.highest
     if not isinstance(given, Tensor):
