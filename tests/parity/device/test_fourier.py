@@ -92,6 +92,8 @@ def test_windows_and_frequencies(dtype):
         for length in (1, 6, 7):
             found = function(length, dtype=dtype, device=DEVICE)
             torch.testing.assert_close(found.cpu(), function(length, dtype=dtype))
+    found = torch.kaiser_window(7, False, 3.0, dtype=dtype, device=DEVICE)
+    torch.testing.assert_close(found.cpu(), torch.kaiser_window(7, False, 3.0, dtype=dtype))
 
 
 def test_whispers_features():

@@ -1,15 +1,19 @@
-"""Fourier transforms. PyTorch builds all of `torch.fft`, `stft` and `istft` from these three."""
+"""Fourier transforms. PyTorch builds all of `torch.fft`, `stft` and `istft` from the first three."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+import torch
+
+import wgtensor as wt
 from wgtensor.cells.base import wrap
 from wgtensor.ops.arguments import axes_of
 from wgtensor.ops.signals.spectra import signal_of, transformed
 from wgtensor.tensor import Tensor
-from wgtensor.torch.aten.table import implements
+from wgtensor.torch import tensors
+from wgtensor.torch.aten.table import implements, raw
 
 if TYPE_CHECKING:
     from wgtensor.primitives.fourier import Kind, Scaling
@@ -42,3 +46,14 @@ def _fft_r2c(x: Tensor, dims: Sequence[int], normalization: int, onesided: bool)
 @implements("_fft_c2r")
 def _fft_c2r(x: Tensor, dims: Sequence[int], normalization: int, last_dim_size: int) -> Tensor:
     return _transform("to_real", x, dims, normalization, True, last_dim_size)
+
+
+@raw("kaiser_window.default kaiser_window.periodic kaiser_window.beta")
+def _kaiser_window(*args: Any, dtype: torch.dtype | None = None, **options: Any) -> torch.Tensor:
+    """PyTorch builds the other windows from ordinary ops, but has a kernel for this one."""
+    tensors.require_only_device(options.get("device"))
+    own = tensors.own_dtype(dtype or torch.get_default_dtype())
+    try:
+        return tensors.as_torch(wt.kaiser_window(*args, dtype=own))
+    except (TypeError, ValueError) as problem:
+        raise RuntimeError(str(problem)) from problem
