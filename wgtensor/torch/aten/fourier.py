@@ -1,4 +1,4 @@
-"""Fourier transforms. PyTorch builds all of `torch.fft`, `stft` and `istft` from the first three."""
+"""Fourier transforms. PyTorch builds `torch.fft`, `stft` and `istft` from the first three."""
 
 from __future__ import annotations
 
