@@ -40,7 +40,7 @@ UNREPEATABLE = (
 )
 WITH_SCRATCH = ("_batch_norm_with_update",)  # Only the first result is defined.
 # Some samples cancel large terms, so that the CPU's own float32 result is beyond the tolerance.
-ILL_CONDITIONED = ("cov", "layer_norm", "grid_sample", "grid_sampler_2d")
+ILL_CONDITIONED = ("cov", "layer_norm", "grid_sample", "grid_sampler_2d", "ctc_loss")
 # In float64 too, the CPU's gradient has float32's 1/6. test_wide_dtypes.py checks the exact one.
 ROUNDED_ON_CPU = ("nn.functional.hardsigmoid",)
 
