@@ -49,6 +49,8 @@ def check(run: Run, shaders: Sequence[Path]) -> Verdicts:
     ops: dict[Op, list[Path]] = defaultdict(list)
     expressions: dict[Program, list[Path]] = defaultdict(list)
     templates: dict[str, list[Path]] = defaultdict(list)
+    skipped = metal.beyond_metal(shaders)
+    shaders = [path for path in shaders if path not in skipped]
     for path in shaders:
         code = read(path)
         functions = scalar_code.functions_in(code)
@@ -72,7 +74,7 @@ def check(run: Run, shaders: Sequence[Path]) -> Verdicts:
         for path in paths if fault else ():
             found[path].append(fault)
     note = f"{len(ops)} functions, {len(expressions)} expressions, {len(templates)} templates"
-    return Verdicts({path: "\n".join(each) for path, each in found.items()}, note=note)
+    return Verdicts({path: "\n".join(each) for path, each in found.items()}, skipped, note)
 
 
 def _unless_crashed(test: Callable[..., str], proxy: Proxy, subject: Op | Program) -> str:

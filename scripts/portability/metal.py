@@ -17,6 +17,7 @@ from scripts.portability.common import (
     read,
     tools_folder,
 )
+from scripts.portability.worker import FEATURES, missing_feature
 
 NAGA = "naga-wasm@30.1.0"  # The version of naga inside wgpu 0.33.
 CLANG: list[str | Path] = [
@@ -41,8 +42,15 @@ def install() -> None:
         apt.run(command, env=environment)
 
 
+def beyond_metal(shaders: Sequence[Path]) -> dict[Path, str]:
+    """The shaders that Metal never gets, each with the feature that it lacks."""
+    offered = FEATURES.keys() - {"shader-f64"}
+    return {path: x for path in shaders if (x := missing_feature(path, read(path), offered))}
+
+
 def check(run: Run, shaders: Sequence[Path]) -> Verdicts:
-    sources, errors = translate(run, shaders)
+    skipped = beyond_metal(shaders)
+    sources, errors = translate(run, [path for path in shaders if path not in skipped])
 
     def type_check(batch: Sequence[Path]) -> None:
         unit = run.new_folder() / "batch.cpp"
@@ -59,7 +67,7 @@ def check(run: Run, shaders: Sequence[Path]) -> Verdicts:
             errors.update(dict.fromkeys(batch, failure))
 
     run.map(type_check, batches(list(sources), BATCH))
-    return Verdicts(errors)
+    return Verdicts(errors, skipped)
 
 
 def translate(run: Run, shaders: Sequence[Path]) -> tuple[dict[Path, str], dict[Path, str]]:

@@ -17,6 +17,7 @@ from wgtensor.gpu.shaders import IMMEDIATE, UNIFORM
 
 # What a shader's text has if it needs an optional feature.
 FEATURES = {
+    "shader-f64": r"bitcast<f64>",
     "shader-float32-atomic": r"atomic<f32>",
     "shader-int64": r"\b[iu]64\b",
     "subgroup": r"@builtin\(subgroup_",
