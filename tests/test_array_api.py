@@ -82,6 +82,13 @@ def test_what_cannot_be_done_is_refused_by_name():
         x.__array_namespace__(api_version="2099.12")
 
 
+def test_there_is_one_device():
+    x = wt.ones(2)
+    assert x.to_device(wt.array_api.__array_namespace_info__().default_device()) is x
+    with pytest.raises(ValueError, match="^to_device: unknown device"):
+        x.to_device("tpu")
+
+
 def test_size_is_a_number_and_a_method():
     x = wt.ones(2, 3)
     assert (x.size, x.size + 1, x.size(), x.size(-1), wt.Tensor.size(x, 0)) == (6, 7, (2, 3), 3, 2)

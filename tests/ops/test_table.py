@@ -11,6 +11,7 @@ TESTS = Path(__file__).parents[1]
 # Public names that are no function of their operands' values, by the file that tests them.
 WITHOUT_A_ROW = {
     "ops/test_numpy_habits.py": "to_numpy",
+    "test_array_api.py": "to_device",
     "ops/test_random.py": """
         Generator manual_seed initial_seed get_rng_state set_rng_state rand rand_like randn
         randn_like randint randint_like randperm normal normal_ uniform_ bernoulli bernoulli_
