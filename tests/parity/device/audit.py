@@ -196,14 +196,26 @@ ALLOWANCES = [
         ),
     ),
     Allowance(
-        "Two equal infinities are NaN apart, and such a distance has no right gradient.",
+        "A distance that is NaN, as between equal infinities, has no right gradient.",
         "cdist",
-        "infinities",
+        "infinities nan",
         lambda found, expected, args: (
-            found.shape in (args[0].shape, args[1].shape)
-            and all(x.isinf().any() for x in args[:2])
-            and expected.isnan()
+            expected.isnan()
+            & (found.shape in (args[0].shape, args[1].shape))
+            & torch.cdist(args[0].double(), args[1].double(), 1.0).isnan().any()
         ),
+    ),
+    Allowance(
+        "An ignored row has the gradient 0, which the CPU multiplies by its softmax.",
+        "cross_entropy",
+        "infinities nan",
+        lambda found, expected, args: (found == 0) & expected.isnan(),
+    ),
+    Allowance(
+        "At an infinity the device gives the limit, and the CPU gives NaN.",
+        "sinc",
+        "infinities",
+        lambda found, expected, args: args[0].isinf() & (found == 0),
     ),
 ]
 

@@ -40,9 +40,11 @@ UNREPEATABLE = (
 )
 WITH_SCRATCH = ("_batch_norm_with_update",)  # Only the first result is defined.
 # Some samples cancel large terms, so that the CPU's own float32 result is beyond the tolerance.
-ILL_CONDITIONED = ("cov", "layer_norm", "grid_sample", "grid_sampler_2d", "ctc_loss")
+ILL_CONDITIONED = ("cov", "layer_norm", "grid_sample", "grid_sampler_2d", "ctc_loss", "CTCLoss")
 # In float64 too, the CPU's gradient has float32's 1/6. test_wide_dtypes.py checks the exact one.
 ROUNDED_ON_CPU = ("nn.functional.hardsigmoid",)
+# The CPU has only about 6 digits of these in float64, so there SciPy's values are the reference.
+LOOSE_ON_CPU = (".airy_ai", ".bessel_j0", ".bessel_j1", ".bessel_y0", ".bessel_y1")
 
 
 class Missing(Exception):
@@ -103,6 +105,8 @@ def check_op(name, dtype=torch.float32):
             return result, gradients(sample.output_process_fn_grad(result), tensors_in(inputs))
 
         expected = run("cpu")
+        if dtype is torch.float64 and name.endswith(LOOSE_ON_CPU):
+            expected = torch.as_tensor(op.ref(sample.input.detach().numpy())), expected[1]
         try:
             found = _on_device(lambda: run(DEVICE))
         except Missing as problem:  # The other samples must still be right.
@@ -133,7 +137,11 @@ def check_module(name, dtype=torch.float32):
                 module(*call.args, **call.kwargs)
             run = functools.partial(run_module, module, args=call.args, kwargs=call.kwargs)
             expected, found = run("cpu"), _on_device(functools.partial(run, DEVICE))
-            assert_same(found, expected, values=not (training and "RReLU" in name))
+            if name.endswith(ILL_CONDITIONED):
+                exact = run_module(module, "cpu", *widened((call.args, call.kwargs)))
+                assert_as_exact(found, expected, exact)
+            else:
+                assert_same(found, expected, values=not (training and "RReLU" in name))
 
 
 def outcome(name, dtype=torch.float32):

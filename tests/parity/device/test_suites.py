@@ -25,7 +25,7 @@ def test_every_seventh_entry_is_right_or_refused(database, part):
     names = names[7 * part :: 7 * PARTS]
     outcomes = {name: databases.outcome(name) for name in names}
     assert {k: v for k, v in outcomes.items() if v[0] not in ("right", "missing")} == {}
-    assert sum(verdict == "right" for verdict, _ in outcomes.values()) >= 0.6 * len(names)
+    assert sum(verdict == "right" for verdict, _ in outcomes.values()) >= 0.92 * len(names)
 
 
 @pytest.mark.parametrize("dtype", [torch.int64, torch.bool, torch.float16], ids=str)

@@ -33,7 +33,7 @@ def _arange(*numbers: Any, dtype: Any = None, device: Any = None, **options: Any
 
 
 @implements("range", takes_dtype=True)
-def _range_with_end(start: Any, end: Any, step: Any, dtype: wt.dtype) -> Tensor:
+def _range_with_end(start: float, end: float, step: float, dtype: wt.dtype) -> Tensor:
     if not step or (end - start) * step < 0:
         raise ValueError(f"cannot go from {start} to {end} in steps of {step}")
     exact = wt.float64 if dtype.is_inexact else wt.long

@@ -20,7 +20,7 @@ from wgtensor.torch import private
 from wgtensor.torch.tensors import KEY, TORCH_DTYPES
 
 Function = Callable[..., Any]
-AnyTensor = TypeVar("AnyTensor", Tensor, torch.Tensor)
+AnyTensor = TypeVar("AnyTensor", bound=Any)
 
 # The integers of a float's size, its exponent's bias, and the bits of its fraction.
 FLOAT_FORMATS = {wt.float32: (wt.int32, 127, 23), wt.float64: (wt.int64, 1023, 52)}
@@ -81,7 +81,7 @@ def same_as_ours(names: str, **options: Any) -> None:
 
 def widened(x: AnyTensor) -> AnyTensor:
     """Either library's tensor as float32, unless it is float64 or complex."""
-    return x if x.dtype in _WIDE else x.float()  # type: ignore[return-value]
+    return x if x.dtype in _WIDE else x.float()
 
 
 def elementwise(function: FunctionT) -> FunctionT:
