@@ -81,7 +81,8 @@ def same_as_ours(names: str, **options: Any) -> None:
 
 def widened(x: AnyTensor) -> AnyTensor:
     """Either library's tensor as float32, unless it is float64 or complex."""
-    return x if x.dtype in _WIDE else x.float()
+    wide: AnyTensor = x if x.dtype in _WIDE else x.float()
+    return wide
 
 
 def elementwise(function: FunctionT) -> FunctionT:
