@@ -15,6 +15,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 
 PLANETOID = Path(os.environ.get("PLANETOID_DIR", Path.home() / ".cache/wgtensor/planetoid"))
 PYG_TESTS = os.environ.get("PYG_TESTS")
+REFUSED = "chalf", "hash_tensor", "linalg.ldl_"
 PARTS = 4  # So that the workers share them.
 
 
@@ -24,8 +25,8 @@ def test_every_seventh_entry_is_right_or_refused(database, part):
     names = databases.ops_in(torch.float32) if database == "OPS" else list(databases.MODULES)
     names = names[7 * part :: 7 * PARTS]
     outcomes = {name: databases.outcome(name) for name in names}
-    assert {k: v for k, v in outcomes.items() if v[0] not in ("right", "missing")} == {}
-    assert sum(verdict == "right" for verdict, _ in outcomes.values()) >= 0.92 * len(names)
+    expected = {name: "missing" if name.startswith(REFUSED) else "right" for name in names}
+    assert {name: found for name, found in outcomes.items() if found[0] != expected[name]} == {}
 
 
 @pytest.mark.parametrize("dtype", [torch.int64, torch.bool, torch.float16], ids=str)
