@@ -18,6 +18,23 @@ fn at(row: u32, column: u32) -> u32 { return corner + row * params.n + column; }
 fn element(row: u32, column: u32) -> C { return work[at(row, column)]; }
 fn size_at(row: u32, column: u32) -> T { return largest_part_C(element(row, column)); }
 
+{% if number == "c128" %}
+// Outside the inner loop, a product is a loop over its four terms. FXC's time grows with the square
+// of the code, and it inlines every emulated operation.
+fn product(a: C, b: C) -> C {
+    var total = C`0`;
+    for (var term = 0u; term < emulated_steps(4u); term++) {
+        let own = T`real_C(a) if {term % 2u == 0u} else -imag_C(a) if {term == 1u} else imag_C(a)`;
+        let other = T`real_C(b) if {term % 3u == 0u} else imag_C(b)`;
+        let sum = T`(real_C(total) if {term < 2u} else imag_C(total)) + own * other`;
+        total = T`complex(sum, 0) if {term < 2u} else complex(real_C(total), sum)`;
+    }
+    return total;
+}
+{% else %}
+fn product(a: C, b: C) -> C { return C`a * b`; }
+{% endif %}
+
 // The start of the last block with no negligible subdiagonal. A stalled one gets a looser test.
 fn split(end: u32, age: u32) -> u32 {
     let least = T`1 if {age > 12u} else eps`;
@@ -69,13 +86,14 @@ fn begin_sweep(end: u32, low: u32, age: u32) -> Place {
     let last = element(end - 1u, end - 1u);
     let d = C`last + jolt if is_odd else last`;
     let a = C`d if is_odd else {element(end - 2u, end - 2u)}`;
-    let bc = C`(-jolt if is_odd else {element(end - 2u, end - 1u)}) * {element(end - 1u, end - 2u)}`;
+    let bc = product(C`-jolt if is_odd else {element(end - 2u, end - 1u)}`, element(end - 1u, end - 2u));
     let top = element(low, low);
     let under = element(low + 1u, low);
     let away = C`apart(top - a)`;
-    let x = C`away * apart(top - d) - bc + {element(low, low + 1u)} * under`;
-    let y = C`under * (away + apart({element(low + 1u, low + 1u)} - d))`;
-    return Place(x, y, C`under * {element(low + 2u, low + 1u)}`, end, low, low, 2u, age + 1u);
+    let both = product(away, C`apart(top - d)`);
+    let x = C`both - bc + {product(element(low, low + 1u), under)}`;
+    let y = product(under, C`away + apart({element(low + 1u, low + 1u)} - d)`);
+    return Place(x, y, product(under, element(low + 2u, low + 1u)), end, low, low, 2u, age + 1u);
 }
 
 fn take_turn(given: Place) -> Place {
@@ -96,10 +114,10 @@ fn take_turn(given: Place) -> Place {
             let a = element(low, low);
             let d = element(low + 1u, low + 1u);
             let c = element(low + 1u, low);
-            let middle = times_real_C(C`a - d`, T`0.5`);
-            let root = C`sqrt(middle * middle + {element(low, low + 1u)} * c)`;
+            let middle = C`times_power_of_two(a - d, {-1})`;
+            let root = C`sqrt({product(middle, middle)} + {product(element(low, low + 1u), c)})`;
             let is_conjugate = params.is_real != 0u && !is_zero_T(imag_C(root));
-            let agreement = T`imag_C(root) if is_conjugate else real_C(conj(middle) * root)`;
+            let agreement = T`imag_C(root) if is_conjugate else real_C({product(conj_C(middle), root)})`;
             let x = C`middle + (-root if signbit_T(agreement) else root)`;
             eigenvalue = C`d + x`;
             other = C`conj(eigenvalue) if is_conjugate else a - x`;

@@ -208,18 +208,11 @@ fn write_vector(first: u32, own: u32) {
 }
 
 fn run(thread: u32) {
-    let first = thread - thread % params.size;
-    if params.stage == 0u {
-        sort_poles(first, thread);
-    } else if params.stage == 1u {
-        deflate(thread * params.size);
-    } else if params.stage == 2u {
-        find_root(first, thread);
-    } else if params.stage == 3u {
-        sort_roots(first, thread);
-    } else {
-        write_vector(first, thread);
-    }
+{% if stage == "deflate" %}
+    deflate(thread * params.size);
+{% else %}
+    {{ stage }}(thread - thread % params.size, thread);
+{% endif %}
 }
 
 {{ entry.per_thread() }}

@@ -35,7 +35,9 @@ def cases():
     if EXHAUSTIVE:
         yield from ((method, "float32", m, n) for method, m, n in [*LARGE, ("eig", 128, 128)])
     else:
-        yield from [("svd", "complex128", 24, 18), ("eig", "complex128", 6, 6)]
+        # FXC takes minutes over these shaders, and `make portability` leaves slow tests out.
+        for case in [("svd", "complex128", 24, 18), ("eig", "complex128", 6, 6)]:
+            yield pytest.param(*case, marks=pytest.mark.slow)
 
 
 @pytest.mark.parametrize(("method", "dtype", "m", "n"), list(cases()))
@@ -54,6 +56,11 @@ def test_equal_terms_do_not_spoil_the_vectors():
     q = wt.linalg.qr(wt.ones(3000, 20)).Q.numpy().astype(float)
     assert abs(q.T @ q - np.eye(20)).max() < 10 * 2**-23
     assert error_ratios("eig", {"ones": np.ones((50, 50), "f")})["ones"] <= 10
+
+
+@pytest.mark.parametrize("shape", [(2, 480), (1, 8000)])
+def test_a_wide_qr_stays_within_the_loop_cap(shape):
+    assert error_ratios("qr", {"normal": normal(*shape, dtype="complex64")})["normal"] <= 10
 
 
 def test_qr_keeps_a_column_whose_squares_underflow():

@@ -80,19 +80,19 @@ def merge_halves(
         "leaf": rows // info.shape[0],
     }
 
-    def run(stage: int, threads: int = rows, turns: int = 1) -> None:
+    def run(stage: str, threads: int = rows, turns: int = 1) -> None:
         work = serial_work(threads, turns * size * 2 * FUNCTION, dtype)
-        given = arguments | {"stage": stage, "turns": turns}
-        launch("secular", threads, {"number": dtype.wgsl}, given, work)
+        variant: dict[str, Any] = {"number": dtype.wgsl, "stage": stage}
+        launch("secular", threads, variant, arguments | {"turns": turns}, work)
 
-    run(0)
-    run(1, blocks)
+    run("sort_poles")
+    run("deflate", blocks)
     # A root takes about five steps, but beside a pole of tiny weight each may gain only one bit.
     for turns, _ in _shares(16 + 32 * dtype.words, size + 1):
-        run(2, turns=turns)
-    run(3)
+        run("find_root", turns=turns)
+    run("sort_roots")
     if has_mixes:
-        run(4)
+        run("write_vector")
     return joined, mixes
 
 
@@ -119,7 +119,7 @@ def schur(hessenberg: Expr, is_real: bool) -> tuple[Array, Array]:
     arguments: dict[str, Any] = {"n": n, "height": height, "is_real": int(is_real)}
     arguments |= {"work": result.buffer, "info": info.buffer}
     arguments["places"] = empty((batch, 3 * dtype.words + 8), int32).buffer
-    turn = n + height + 8
+    turn = n + height + (8 if dtype.real is float32 else 56)
     # Most matrices take about 2 n² rotations, and a defective one many sweeps for its first split.
     for turns, place in _shares(8 * n * n + 300 * n, turn):
         work = serial_work(batch, turns * turn * 4 * WORD, dtype)

@@ -17,7 +17,8 @@ from wgtensor.kernels.work import WORD, serial_work
 
 LONGEST_LINE = 2**25  # Its chunks are as long as the loop cap allows.
 SHORT_LINE = 32  # It is one chunk, so two stages can share a dispatch.
-SMALL_QR = 2**13  # The most rows * columns * reflections for one invocation.
+SMALL_QR = 2**15  # The most iterations for one invocation.
+ITEM_ITERATIONS = 30  # Room for the loops of the stages that an item skips.
 
 
 class _Lines(NamedTuple):
@@ -92,9 +93,9 @@ def triangular(matrices: Expr, count: int | None = None) -> tuple[Array, Array]:
     _, rows, columns = matrices.shape
     count = count or min(rows, columns)
     job = _Reduction(matrices, count, columns)
-    if (size := rows * columns * count) <= SMALL_QR and rows <= 8 * SHORT_LINE:
+    if count * columns * (2 * rows + ITEM_ITERATIONS) <= SMALL_QR and rows <= 8 * SHORT_LINE:
         job.choose(0, 0, rows, 0)
-        job.launch(job.columns_from(0, 1), (0, 4), 1, 1, size, steps=count)
+        job.launch(job.columns_from(0, 1), (0, 4), 1, 1, rows * columns * count, steps=count)
         return job.a, job.taus
     for k in range(count):
         job.choose(k, k, rows - k, k)

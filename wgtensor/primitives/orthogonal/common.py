@@ -58,7 +58,10 @@ class Decomposition(MultiPrimitive):
     def _of_any_batch(self, a: Array) -> list[Value]:
         specs = self.specs(a)
         if 0 in a.shape:
-            return [identity(*x) if len(x.shape) == len(a.shape) else zeros(x) for x in specs]
+            return [
+                identity(x.shape, x.dtype) if len(x.shape) == len(a.shape) else zeros(x)
+                for x in specs
+            ]
         if (needed := self.scratch(a)) > (limit := devices.get().max_binding):
             size = f"a {a.shape[-2]} by {a.shape[-1]} matrix of {a.dtype.name} needs {needed:,}"
             raise error(OutOfMemoryError, f"{size} bytes, past the binding limit of {limit:,}")

@@ -6,7 +6,7 @@ pairs, all at once, with a secular equation for the values and a matrix product 
 
 from __future__ import annotations
 
-from wgtensor.core.value import Value
+from wgtensor.core.value import Typed, Value
 from wgtensor.kernels import eigenvalues
 from wgtensor.kernels.elementwise import packed
 from wgtensor.kernels.layout import row_major
@@ -41,7 +41,7 @@ def leaves_of(size: int) -> tuple[int, int]:
     return count, -(-size // count)
 
 
-def scratch_for(size: int, a: Value) -> int:
+def scratch_for(size: int, a: Typed) -> int:
     count, leaf = leaves_of(size)
     return (count * leaf) ** 2 * a.dtype.real.itemsize
 
