@@ -31,7 +31,7 @@ fn bessel_near_zero_T(x: T, is_order_one: bool, is_modified: bool) -> array<T, 2
 
 // The S in K(z) = sqrt(pi / (2 z)) exp(-z) / S, by Temme's backward recurrence (1975). It takes more steps
 // as the `reach` falls to 1: that is z itself, or half the size of an imaginary z.
-fn bessel_divisor_N(order: T, z: N, reach: T) -> N {
+fn bessel_divisor_core_N(order: T, z: N, reach: T) -> N {
     let count = steps_T(5u, 12u) + u32(f32(steps_T(36u, 180u)) / maximum_f32(as_single_T(reach), 1.0));
     let square = T`order * order`;
     var ratio = N`0`;
@@ -46,7 +46,7 @@ fn bessel_divisor_N(order: T, z: N, reach: T) -> N {
 }
 
 // sqrt 2 exp(i (angle - pi / 4)) / divisor.
-fn bessel_wave_C(angle: T, divisor: C) -> C {
+fn bessel_wave_core_C(angle: T, divisor: C) -> C {
     let sine = T`held(sin(angle))`;
     let cosine = T`held(cos(angle))`;
     let turned = C`complex_T(held(cosine + sine), held(sine - cosine)) * conj(divisor)`;
@@ -61,7 +61,7 @@ fn bessel_core_T(x: T, is_order_one: bool, is_second_kind: bool) -> T {
         return T`(-inf if is_zero(x) else both[1] * (2 / pi)) if is_second_kind else both[0]`;
     }
     let z = T`complex(0, -minimum(size, 2**56))`;
-    let wave = bessel_wave_C(size, bessel_divisor_C(T`1 if is_order_one else 0`, z, T`0.5 * size`));
+    let wave = bessel_wave_core_C(size, bessel_divisor_core_C(T`1 if is_order_one else 0`, z, T`0.5 * size`));
     let part = T`imag_C(wave) if {is_order_one != is_second_kind} else -real_C(wave) if is_order_one else real_C(wave)`;
     return T`0 if isinf(x) else part * 0.56418958354775628695 / sqrt(size)`;
 }
@@ -110,7 +110,7 @@ fn bessel_k_core_T(x: T, is_order_one: bool, is_scaled: bool) -> T {
         let both = bessel_near_zero_T(x, is_order_one, true);
         result = T`both[1] if is_order_one else -both[1]`;
     } else {
-        result = T`1.25331413731550025121 / (sqrt(x) * bessel_divisor(1 if is_order_one else 0, minimum(x, 2**56), x))`;
+        result = T`1.25331413731550025121 / (sqrt(x) * bessel_divisor_core(1 if is_order_one else 0, minimum(x, 2**56), x))`;
     }
     if is_near == is_scaled {
         result = T`result * exp(x if is_near else -x)`;
@@ -122,6 +122,14 @@ fn k0_T(x: T) -> T { return bessel_k_core_T(x, false, false); }
 fn k0e_T(x: T) -> T { return bessel_k_core_T(x, false, true); }
 fn k1_T(x: T) -> T { return bessel_k_core_T(x, true, false); }
 fn k1e_T(x: T) -> T { return bessel_k_core_T(x, true, true); }
+
+// What rounding took from 2/3 size^1.5, as far as one linear step can make up for it. float64 has no wider type.
+fn lost_phase_core_f32(size: f32, phase: f32) -> f32 {
+    let wide = to_float64_f32(size);
+    let lost = to_float32_f64(f64`wide * sqrt(wide) * (2 / 3) - {to_float64_f32(phase)}`);
+    return f32`lost if abs(lost) < 2**-8 else 0`;
+}
+fn lost_phase_core_f64(size: vec2<u32>, phase: vec2<u32>) -> vec2<u32> { return vec2(0u); }
 
 // Ai, or its derivative. The two constants are Ai(0) and -Ai'(0).
 fn airy_core_T(x: T, is_slope: bool) -> T {
@@ -137,15 +145,19 @@ fn airy_core_T(x: T, is_slope: bool) -> T {
     let phase = T`held(held(abs(x) * root) * (2 / 3))`;
     let bounded = T`minimum(phase, 2**56)`;
     let z = T`complex(0, -bounded) if x < 0 else complex(bounded, 0)`;
-    let divisor = bessel_divisor_C(order, z, T`0.5 * phase if x < 0 else phase`);
-    var result = T`0`;
-    if T`x < 0` {
-        let wave = bessel_wave_C(phase, divisor);
-        result = T`(imag_C(wave) if is_slope else real_C(wave)) * 0.39894228040143267794`;
-    } else {
-        result = T`exp(-phase) / real_C(divisor) * (-0.28209479177387814347 if is_slope else 0.28209479177387814347)`;
+    var divisor = bessel_divisor_core_C(order, z, T`0.5 * phase if x < 0 else phase`);
+    let lost = T`lost_phase_core(abs(x), phase)`;
+    if !is_zero_T(lost) {
+        divisor = mul_C(divisor, T`complex(1, -lost) if x < 0 else complex(1 + lost, 0)`);
     }
-    return T`0 if isinf(phase) else result * sqrt(root) if is_slope else result / sqrt(root)`;
+    var result = T`sqrt(root) if is_slope else 1 / sqrt(root)`;
+    if T`x < 0` {
+        let wave = bessel_wave_core_C(phase, divisor);
+        result = T`result * (imag_C(wave) if is_slope else real_C(wave)) * 0.39894228040143267794`;
+    } else {
+        result = T`held((-result if is_slope else result) * 0.28209479177387814347 / real_C(divisor)) * exp(-phase)`;
+    }
+    return T`0 if isinf(phase) else result`;
 }
 
 fn airy_ai_T(x: T) -> T { return airy_core_T(x, false); }

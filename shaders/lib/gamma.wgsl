@@ -56,7 +56,7 @@ fn digamma_rise_core_T(start: T, end: T, rise: T) -> T {
     var total = T`digamma_series_core(start + 10) - digamma_series_core(end + 10)`;
     for (var step = 0u; step < steps_T(11u, 11u); step++) {
         let k = counted_T(10u - step);
-        total = T`total + times_power_of_two(held(rise / (end + k)) / (start + k), {-i32(step == 0u)})`;
+        total = T`held(total + times_power_of_two(held_quotient(held_quotient(rise, end + k), start + k), {-i32(step == 0u)}))`;
     }
     return total;
 }
@@ -65,12 +65,12 @@ fn digamma_rise_core_T(start: T, end: T, rise: T) -> T {
 fn digamma_T(x: T) -> T {
     let z = T`held(1 - x) if x < 0 else abs(x)`;
     let root = T`1.4616321449683623412626595`;
-    let rise = T`held(z - 187/128) - (1.4616321449683623412626595 - 187/128)`;
-    var result = T`digamma_rise_core(root, z, rise) + log_ratio_core(z + 10, root + 10, rise)`;
+    let rise = T`held(held(z - 187/128) - (1.4616321449683623412626595 - 187/128))`;
+    var result = T`held(digamma_rise_core(root, z, rise) + held(log_ratio_core(z + 10, root + 10, rise)))`;
     if T`x < 0` {
         let rest = T`held(x - round(x))`;
         let other = T`held(0.5 - abs(rest))`;
-        result = T`nan if is_zero(rest) else result - pi * other * sinc_core(other) / (rest * sinc_core(rest))`;
+        result = T`nan if is_zero(rest) else result - held_quotient(held(pi * other) * sinc_core(other), rest * sinc_core(rest))`;
     }
     return T`copysign(inf, -x) if is_zero(x) else result if isfinite(x) else x if x > 0 else nan`;
 }

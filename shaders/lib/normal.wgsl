@@ -89,5 +89,5 @@ fn erfinv_core_T(y: T, tail: T) -> T {
 fn erfinv_T(y: T) -> T { return T`erfinv_core(y, held(1 - abs(y)))`; }
 fn ndtri_T(p: T) -> T {
     let tail = T`minimum(p, held(1 - p))`;
-    return T`erfinv_core(held(p + p - 1), tail + tail) * 1.41421356237309504880`;
+    return T`erfinv_core(held(held(p + p) - 1), tail + tail) * 1.41421356237309504880`;
 }

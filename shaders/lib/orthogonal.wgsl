@@ -10,7 +10,8 @@ fn orthogonal_polynomial_T(number: i32, given: T, degree: T) -> T {
     let is_hermite = family >= 10u;
     // Past this size, any degree above 1 overflows, and the first is proportional to x.
     let bounded = T`copysign(minimum(abs(given), 2**-24 / tiny), given)`;
-    let x = T`held((bounded + bounded if {family / 4u == 1u || family == 10u} else bounded) - (1 if {family / 4u == 1u} else 0))`;
+    let is_shifted = family / 4u == 1u;
+    let x = T`held(held(bounded + bounded if is_shifted or {family == 10u} else bounded) - (1 if is_shifted else 0))`;
     let b = T`0 if is_hermite else 1 if is_laguerre else x`;
     var previous = T`x if {family % 4u == 0u} else 0 if {family % 4u == 1u} else 1 if {family % 4u == 2u} else -1`;
     var current = T`1`;

@@ -51,9 +51,11 @@ fn log_ratio_core_T(top: T, bottom: T, difference: T) -> T {
 
 // sin(pi x) / (pi x) for |x| <= 1/2.
 fn sinc_core_T(x: T) -> T {
-    return T`polynomial(x * x * (pi * pi),
-        1, -1/factorial(3), 1/factorial(5), -1/factorial(7), 1/factorial(9), -1/factorial(11), 1/factorial(13),
-        -1/factorial(15), 1/factorial(17), -1/factorial(19), 1/factorial(21))`;
+    let q = T`held(held(x * x) * (pi * pi))`;
+    let tail = T`q * polynomial(q,
+        1/factorial(5), -1/factorial(7), 1/factorial(9), -1/factorial(11), 1/factorial(13), -1/factorial(15),
+        1/factorial(17), -1/factorial(19), 1/factorial(21))`;
+    return T`held(1 + held(q * held(held(tail) - 1 / 6)))`;
 }
 
 fn sinc_T(x: T) -> T {

@@ -105,6 +105,11 @@ class _Writer:
     def text(self, node: ast.expr, suffix: str) -> str:
         return _written(self.term(node, suffix), suffix)
 
+    def condition(self, node: ast.expr, suffix: str) -> str:
+        """WGSL wants a comparison in parentheses before it meets a logical operator."""
+        text = self.text(node, suffix)
+        return f"({text})" if isinstance(node, ast.Set) else text
+
     def term(self, node: ast.expr, suffix: str) -> _Term:
         text = functools.partial(self.text, suffix=suffix)
         match node:
@@ -122,11 +127,12 @@ class _Writer:
                 term = self.term(operand, suffix)
                 return -term if isinstance(term, Fraction) else f"neg_{suffix}({term})"
             case ast.UnaryOp(ast.Not(), operand):
-                return f"!{text(operand)}"
+                return f"!{self.condition(operand, suffix)}"
             case ast.BinOp(left, how, right):
                 return _arithmetic(how, self.term(left, suffix), self.term(right, suffix), suffix)
             case ast.BoolOp(how, values):
-                return f"({(' & ' if isinstance(how, ast.And) else ' | ').join(map(text, values))})"
+                parts = [self.condition(each, suffix) for each in values]
+                return f"({(' & ' if isinstance(how, ast.And) else ' | ').join(parts)})"
             case ast.Compare(left, [how], [right]) if type(how) in _MIRRORED:
                 return f"{_MIRRORED[type(how)]}_{suffix}({text(right)}, {text(left)})"
             case ast.Compare(left, [how], [right]):
