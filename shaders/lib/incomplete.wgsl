@@ -59,7 +59,7 @@ fn tail_fraction_T(a: T, b: T, x: T, bx: T, excess: T, is_lower: bool) -> array<
         -excess if is_lower else excess, is_lower, y if is_lower else -y)`;
 }
 
-// The b at which a beta variable is a gamma variable.
+// A b so large that b times a beta variable is a gamma variable.
 fn gamma_limit_T() -> T { return T`2**70`; }
 
 // The smaller tail for a large a, over exp(-deviance): Temme's uniform expansion (1979).

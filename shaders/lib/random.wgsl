@@ -22,6 +22,7 @@ fn threefry_block(key_low: i32, key_high: i32, counter: i32, block: u32) -> vec2
 }
 
 fn unit_interval(word: u32) -> f32 { return f32(word >> 8u) / 16777216.0; }
+fn fine_fraction(words: vec2<u32>) -> f32 { return (f32(words.x) + (f32(words.y >> 9u) + 0.5) / 8388608.0) / 4294967296.0; }
 
 fn random_uniform_i32(key_low: i32, key_high: i32, counter: i32) -> f32 {
     return unit_interval(threefry(key_low, key_high, counter).x);
@@ -31,8 +32,7 @@ fn random_uniform_i32(key_low: i32, key_high: i32, counter: i32) -> f32 {
 // event of any smaller probability would still happen once in 2^24 draws.
 fn random_fine_uniform_i32(key_low: i32, key_high: i32, counter: i32) -> f32 {
     let words = threefry(key_low, key_high, counter);
-    let fine = (f32(words.x) + (f32(words.y >> 9u) + 0.5) / 8388608.0) / 4294967296.0;
-    return select(unit_interval(words.x), fine, words.x < 0x100000u);
+    return select(unit_interval(words.x), fine_fraction(words), words.x < 0x100000u);
 }
 
 // The Box-Muller transform.
@@ -51,8 +51,7 @@ fn random_uniform64_i32(key_low: i32, key_high: i32, counter: i32) -> vec2<u32> 
     return word_fraction(words.y & ~0x7FFu, words.x);
 }
 fn random_fine_uniform64_i32(key_low: i32, key_high: i32, counter: i32) -> vec2<u32> {
-    let words = threefry(key_low, key_high, counter);
-    return word_fraction(words.y | 1u, words.x);
+    return random_level_f64(threefry(key_low, key_high, counter));
 }
 fn random_normal64_i32(key_low: i32, key_high: i32, counter: i32) -> vec2<u32> {
     let level = random_fine_uniform64_i32(key_low, key_high, counter);

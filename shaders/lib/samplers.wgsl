@@ -4,7 +4,7 @@
 fn most_attempts() -> u32 { return opaque(72u); }
 
 // Uniform on (0, 1).
-fn random_level_f32(words: vec2<u32>) -> f32 { return min((f32(words.x) + (f32(words.y >> 9u) + 0.5) / 8388608.0) / 4294967296.0, 0.99999994); }
+fn random_level_f32(words: vec2<u32>) -> f32 { return min(fine_fraction(words), 0.99999994); }
 fn random_level_f64(words: vec2<u32>) -> vec2<u32> { return word_fraction(words.y | 1u, words.x); }
 
 // For a shape of at least 1, by the method of Marsaglia and Tsang (2000). With t = z / sqrt(9 d), their bound

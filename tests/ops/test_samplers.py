@@ -134,6 +134,7 @@ def assert_mean(values, expected):
     assert (abs(values.mean(0) - expected) < 5 * values.std(0) / len(values) ** 0.5).all()
 
 
+@pytest.mark.kernel
 def test_gradients_are_those_of_the_moments():
     a = repeated(0.6).requires_grad_()
     wt.standard_gamma(a).square().sum().backward()
@@ -172,6 +173,14 @@ def test_seeds_compile_and_vmap(name):
     assert draw(x[:0]).shape == (0, 3)
     if EXHAUSTIVE:
         assert draw(x.half()).dtype is wt.float16
+
+
+def test_export(tmp_path):
+    wt.export(
+        lambda x: wt.poisson(wt.standard_gamma(x.lgamma())), wt.full((3,), 9.0), path=tmp_path
+    )
+    written = "".join(each.read_text("latin-1") for each in tmp_path.rglob("*") if each.is_file())
+    assert all(name in written for name in ("lgamma_f32", "random_gamma_f32", "random_poisson_f32"))
 
 
 @pytest.mark.parametrize(

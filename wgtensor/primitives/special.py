@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from wgtensor.core.value import Value
-from wgtensor.dtypes import float64, int32
+from wgtensor.dtypes import int32
 from wgtensor.errors import error
 from wgtensor.kernels.array import constant
 from wgtensor.primitives.elementwise import (
@@ -56,26 +56,35 @@ def _log_ndtr_slope(a: Value, out: Value) -> Value:
     return div(where(is_negative, below, above), _ROOT_TWO_PI)
 
 
-def _sine_ratio_slope(angle: Value, ratio: Value) -> Value:
-    """Of `ratio`, which is sin(angle) / angle. Near 0 its two terms cancel, so it is a series."""
-    is_near = lt(absolute(angle), 0.25)
-    small = where(is_near, angle, 0)
+def _near_zero(x: Value, coefficients: Sequence[float]) -> tuple[Value, Value]:
+    """Where a quotient by `x` would cancel, and a series in the square of `x` to stand in there."""
+    is_near = lt(absolute(x), 0.25)
+    small = where(is_near, x, 0)
     square = mul(small, small)
-    series = mul(square, 1 / 3991680)
-    for coefficient in (1 / 45360, 1 / 840, 1 / 30):
-        series = mul(square, sub(coefficient, series))
+    series = mul(square, coefficients[-1])
+    for coefficient in reversed(coefficients[1:-1]):
+        series = mul(square, add(series, coefficient))
+    return is_near, add(series, coefficients[0])
+
+
+def _sine_ratio_slope(angle: Value, ratio: Value) -> Value:
+    """Of `ratio`, which is sin(angle) / angle."""
+    is_near, series = _near_zero(angle, (-1 / 3, 1 / 30, -1 / 840, 1 / 45360, -1 / 3991680))
     far = div(sub(apply("cos", angle), ratio), where(is_near, 1, angle))
-    return where(is_near, mul(small, sub(series, 1 / 3)), far)
+    return where(is_near, mul(angle, series), far)
 
 
-def _over_argument(out: Value, a: Value, near_zero: Value | float = 0.5) -> Value:
-    """`out / a` for a Bessel function of order 1, whose slope at 0 is 1/2."""
-    is_near = lt(absolute(a), 2.0**-26 if a.dtype is float64 else 2.0**-12)
-    return where(is_near, near_zero, div(out, where(is_near, 1, a)))
+def _over_argument(out: Value, a: Value, sign: int, is_scaled: bool = False) -> Value:
+    """`out / a` for a Bessel function of order 1: J with the sign -1, and I with 1."""
+    terms = [(sign / 4) ** k / (2 * math.factorial(k) * math.factorial(k + 1)) for k in range(6)]
+    is_near, series = _near_zero(a, terms)
+    if is_scaled:
+        series = mul(series, exp(neg(absolute(a))))
+    return where(is_near, series, div(out, where(is_near, 1, a)))
 
 
 def _i1e_slope(a: Value, out: Value) -> Value:
-    over = _over_argument(out, a, mul(sub(1, absolute(a)), 0.5))
+    over = _over_argument(out, a, 1, is_scaled=True)
     return sub(sub(apply("i0e", a), mul(apply("sign", a), out)), over)
 
 
@@ -117,11 +126,13 @@ _RULES: dict[str, tuple[Callable[..., Any], ...]] = {
     "sinc": (lambda g, a, out: mul(mul(g, math.pi), _sine_ratio_slope(mul(a, math.pi), out)),),
     "spherical_bessel_j0": (lambda g, a, out: mul(g, _sine_ratio_slope(a, out)),),
     "bessel_j0": (lambda g, a: _times("bessel_j1", neg(g), a),),
-    "bessel_j1": (lambda g, a, out: mul(g, sub(apply("bessel_j0", a), _over_argument(out, a))),),
+    "bessel_j1": (
+        lambda g, a, out: mul(g, sub(apply("bessel_j0", a), _over_argument(out, a, -1))),
+    ),
     "bessel_y0": (lambda g, a: _times("bessel_y1", neg(g), a),),
     "bessel_y1": (lambda g, a, out: mul(g, sub(apply("bessel_y0", a), div(out, a))),),
     "i0": (lambda g, a: _times("i1", g, a),),
-    "i1": (lambda g, a, out: mul(g, sub(apply("i0", a), _over_argument(out, a))),),
+    "i1": (lambda g, a, out: mul(g, sub(apply("i0", a), _over_argument(out, a, 1))),),
     "i0e": (lambda g, a, out: mul(g, sub(apply("i1e", a), mul(apply("sign", a), out))),),
     "i1e": (lambda g, a, out: mul(g, _i1e_slope(a, out)),),
     "k0": (lambda g, a: _times("k1", neg(g), a),),
