@@ -176,9 +176,7 @@ def test_seeds_compile_and_vmap(name):
 
 
 def test_export(tmp_path):
-    wt.export(
-        lambda x: wt.poisson(wt.standard_gamma(x.lgamma())), wt.full((3,), 9.0), path=tmp_path
-    )
+    wt.export(lambda x: wt.poisson(wt.standard_gamma(x.lgamma())), wt.full((3,), 9.0), tmp_path)
     written = "".join(each.read_text("latin-1") for each in tmp_path.rglob("*") if each.is_file())
     assert all(name in written for name in ("lgamma_f32", "random_gamma_f32", "random_poisson_f32"))
 
