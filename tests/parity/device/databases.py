@@ -24,7 +24,7 @@ from tests.parity.device.comparison import (
     widened,
     without_dropout,
 )
-from tests.parity.device.phases import INVARIANTS
+from tests.parity.phases import INVARIANTS
 
 MOST_SAMPLES = 24
 

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 import wgtensor as wt
+from tests.parity.phases import INVARIANTS
 
 from .arguments import DTYPES, Arguments, counterpart, fills_its_storage, flatten, to_numpy
 
@@ -96,7 +97,7 @@ def _call(form, arguments):
         result = form.call(arguments.library, arguments.args, arguments.kwargs)
     if arguments.library is wt:
         wt.synchronize()  # an index that is checked on the device is reported here
-    return result
+    return INVARIANTS[form.path](result) if form.path in INVARIANTS else result
 
 
 def _expect_refusal(form, ours, cause):

@@ -1,7 +1,7 @@
 """What is unique in the results of `op_db`'s decompositions.
 
 An eigenvector or a singular vector is defined only up to a phase, and `eig` gives its values in no
-fixed order. So two devices' results, and their gradients, are compared through these functions.
+fixed order. So results, and their gradients, are compared through these functions, in either API.
 """
 
 
