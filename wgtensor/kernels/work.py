@@ -13,8 +13,8 @@ AXIS = 8  # Finding a coordinate from a flat index.
 
 _SIMPLE_FUNCTION = 4
 FUNCTION = 48  # A polynomial or a division, with its special cases.
-_NAMES_PER_STEP = 5  # The library measures code in names and numbers.
-HEAVY_FUNCTION = 1280  # Beside this much work, sharing an index among lanes saves nothing.
+_NAMES_PER_STEP = 10  # The library counts names and numbers. This makes a sine about a FUNCTION.
+HEAVY_FUNCTION = 640  # Beside this much work, sharing an index among lanes saves nothing.
 
 
 def arithmetic_factor(dtype: DType) -> int:
