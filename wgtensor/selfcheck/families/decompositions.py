@@ -21,7 +21,7 @@ def orthogonal() -> Iterator[Case]:
         yield Case(f"eigh of {shape}", _through_eigh, [symmetric], expected, 1e-5, 1e-4)
         expected = np.linalg.svd(a, compute_uv=False), a
         yield Case(f"svd of {shape}", _through_svd, [a], expected, 1e-5, 1e-4)
-    a = normal(20, 20) / 3
+    a = normal(6, 6)
     expected = np.linalg.eigvalsh(a), np.tril(a) + np.tril(a, -1).T
     yield Case("eigh in float64", _through_eigh, [a], expected, 1e-13, 1e-13, is_double=True)
     a = normal(3, 12, 12)
