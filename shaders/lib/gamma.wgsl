@@ -15,10 +15,19 @@ fn log_gamma_fit_core_f64(t: vec2<u32>) -> vec2<u32> {
         -5.8112777689212462e-7, 2.74753900519096639e-7)`;
 }
 
-// lgamma(x) for x > -1/2: below 10 by the recurrence from the fit, and then by Stirling's series.
-// There, with `is_rest`, it gives what lgamma(x + 1) has beyond x log x - x.
+// What Stirling's formula leaves of lgamma(x), for x >= 2. The polynomial is a Chebyshev fit of x times that.
+fn stirling_error_core_T(x: T) -> T {
+    let inverse = T`1 / x`;
+    return T`inverse * polynomial(4 * inverse - 1,
+        0.083162688415060372, -0.000335605405617955, -0.000156894016133921, 1.0052308410091e-5,
+        1.557628110652e-6, -4.34639479607e-7, 1.5223858494e-8, 1.6914475378e-8, -4.964254318e-9, 2.40107237e-10,
+        3.19662386e-10, -1.38413767e-10, 2.1843205e-11, 8.549781e-12, -6.437089e-12, 7.11474e-13, 3.66178e-13)`;
+}
+
+// lgamma(x) for x > -1/2: below 10 by the recurrence from the fit, and then by Stirling's formula.
+// With `is_rest`, for x >= 2, it gives what lgamma(x + 1) has beyond x log x - x.
 fn log_gamma_core_T(x: T, is_rest: bool) -> T {
-    let is_large = T`not x < 10`;
+    let is_large = T`is_rest or not x < 10`;
     let whole = select(u32(clamp(T`to_int32(round(x))`, 0, 10)), 2u, is_large);
     let t = T`held(x - counted(whole))`;
     var product = T`x if is_large else 1`;
@@ -27,9 +36,7 @@ fn log_gamma_core_T(x: T, is_rest: bool) -> T {
     }
     let logarithm = T`held(log(abs(product)))`;
     if is_large {
-        let inverse = T`1 / x`;
-        let series = T`inverse * polynomial(inverse * inverse, 1/12, -1/360, 1/1260, -1/1680, 1/1188, -691/360360, 1/156)`;
-        return T`held((0.5 if is_rest else x - 0.5) * held(logarithm - (-1 if is_rest else 1))) + (0.41893853320467274178 + series)`;
+        return T`held((0.5 if is_rest else x - 0.5) * held(logarithm - (-1 if is_rest else 1))) + held(0.41893853320467274178 + stirling_error_core(x))`;
     }
     return T`t * log_gamma_fit_core(t) + (-logarithm if {whole < 2u} else logarithm)`;
 }

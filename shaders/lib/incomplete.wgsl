@@ -5,9 +5,9 @@
 fn is_asymptotic_T(parameter: T) -> bool { return T`parameter >= by_width(1000, 100000)`; }
 
 // Two terms whose sum is -log(mean^count exp(-decay) / count!). `excess` is count - mean. From a count of
-// 10 on, the decay must be the mean, and the first term is the deviance, which does not cancel.
+// 2 on, the decay must be the mean, and the first term is the deviance, which does not cancel.
 fn poisson_surprise_T(count: T, mean: T, excess: T, decay: T) -> array<T, 2> {
-    let is_large = T`count >= 10`;
+    let is_large = T`count >= 2`;
     let terms = T`log_ratio_terms(count if is_large else 1, mean, excess if is_large else 1 - mean)`;
     let far = T`held(count * held(terms[0] + terms[1])) - (excess if is_large else -decay)`;
     let deviance = T`held(0.5 * excess * terms[1] if is_large and is_zero(terms[0]) else far) + held(count * terms[2])`;
