@@ -23,6 +23,10 @@ CALLS = """
     xp.linspace(0, 1, 4, endpoint=False, dtype=xp.float32)
     xp.meshgrid(i, i[:2])
     xp.clip(xp.astype(i, xp.int8), -1000, 1)
+    xp.floor_divide(xp.astype(m, xp.float64) * 1e300, 0.8e300)
+    xp.multiply(m, np.float32(2))
+    xp.add(i, np.int32(2))
+    xp.diff(i, 2)
     xp.sign(x)
     xp.round(z / 4)
     xp.signbit(xp.remainder(m * 0, -2))
@@ -51,8 +55,10 @@ CALLS = """
 
 @pytest.mark.parametrize("call", [call.strip() for call in CALLS])
 def test_functions_give_what_numpys_do(call):
-    found = eval(call, {"xp": wt.array_api} | {name: wt.tensor(x) for name, x in DATA.items()})
-    expected = eval(call, {"xp": np} | DATA)
+    found = eval(
+        call, {"xp": wt.array_api, "np": np} | {name: wt.tensor(x) for name, x in DATA.items()}
+    )
+    expected = eval(call, {"xp": np, "np": np} | DATA)
     pairs = zip(found, expected, strict=True) if isinstance(found, tuple) else [(found, expected)]
     for ours, theirs in pairs:
         assert isinstance(ours, wt.Tensor)
@@ -80,6 +86,13 @@ def test_what_cannot_be_done_is_refused_by_name():
         xp.max(x, axis=2)
     with pytest.raises(ValueError, match="version '2099.12'"):
         x.__array_namespace__(api_version="2099.12")
+
+
+def test_float_bounds_leave_large_integers_whole():
+    xp, x = wt.array_api, wt.tensor([2**53 + 1, -3])
+    assert xp.clip(x, -1.5, xp.inf).tolist() == [2**53 + 1, -1]
+    with pytest.raises(TypeError, match="^clip: an array of floats"):
+        xp.clip(x, wt.zeros(2))
 
 
 def test_there_is_one_device():

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import wgtensor as wt
 from wgtensor.cells.base import MAX_RANK
 from wgtensor.core.value import Spec
-from wgtensor.dtypes import DTYPES, NUMBERS, DType, as_dtype, promote
+from wgtensor.dtypes import DTYPES, DType, as_dtype, promote
 from wgtensor.errors import error
-from wgtensor.ops.arguments import common_dtype
+from wgtensor.ops.arguments import as_scalar, common_dtype
 from wgtensor.ops.conversion import Device, require_device
 from wgtensor.tensor import Tensor
 
@@ -81,8 +81,8 @@ def isdtype(dtype: DType, kind: Kind) -> bool:
 
 def result_type(*arrays_and_dtypes: Tensor | DType | complex) -> DType:
     """Unlike in PyTorch, a 0-d tensor counts as much as any other."""
-    numbers = [x for x in arrays_and_dtypes if isinstance(x, NUMBERS)]
-    dtypes = [_dtype_of(x) for x in arrays_and_dtypes if not isinstance(x, NUMBERS)]
+    numbers = [x for x in map(as_scalar, arrays_and_dtypes) if x is not None]
+    dtypes = [_dtype_of(x) for x in arrays_and_dtypes if as_scalar(x) is None]
     if not dtypes:
         raise error(ValueError, "needs at least one array or dtype")
     return common_dtype([Spec((1,), functools.reduce(promote, dtypes)), *numbers])

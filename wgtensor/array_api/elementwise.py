@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import wgtensor as wt
 from wgtensor.array_api.dtypes import result_type
+from wgtensor.dtypes import DType
+from wgtensor.errors import error
+from wgtensor.ops.arguments import as_scalar, tensor_of
 from wgtensor.tensor import Tensor
 
 _SAME = """
@@ -44,10 +48,18 @@ def _of_two(function: Callable[..., Tensor]) -> Callable[[Any, Any], Tensor]:
 def clip(x: Tensor, /, min: Any = None, max: Any = None) -> Tensor:
     if min is None and max is None:
         return x.clone()
-    if not x.dtype.is_inexact:  # A bound beyond the dtype's range limits nothing.
-        min = x.dtype.lowest if isinstance(min, int) and min < x.dtype.lowest else min
-        max = x.dtype.highest if isinstance(max, int) and max > x.dtype.highest else max
+    if not x.dtype.is_inexact:
+        min, max = _whole_bound(min, math.ceil, x.dtype), _whole_bound(max, math.floor, x.dtype)
     return wt.clamp(x, min, max).to(x.dtype)
+
+
+def _whole_bound(bound: Any, inwards: Callable[[float], int], dtype: DType) -> Any:
+    """A float would take the integers through float32, which rounds the large ones."""
+    if (number := as_scalar(bound)) is not None:
+        return inwards(min(max(number, dtype.lowest), dtype.highest))
+    if bound is not None and tensor_of(bound).dtype.is_inexact:
+        raise error(TypeError, f"an array of floats cannot bound {dtype.name}")
+    return bound
 
 
 def floor_divide(x1: Any, x2: Any, /) -> Tensor:
@@ -55,7 +67,8 @@ def floor_divide(x1: Any, x2: Any, /) -> Tensor:
     a, b = promoted(x1, x2)
     if not (whole := wt.floor_divide(a, b)).is_floating_point():
         return whole
-    return wt.where(wt.isinf(a) | wt.isinf(b), wt.div(a, b), whole)
+    a, b = (wt.as_tensor(x, whole.dtype) for x in (a, b))  # 1e300 is infinite as a float32.
+    return wt.where(a.isinf() | b.isinf(), a / b, whole)
 
 
 def positive(x: Tensor, /) -> Tensor:

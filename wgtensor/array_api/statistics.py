@@ -73,6 +73,7 @@ def count_nonzero(x: Tensor, /, *, axis: Dims = None, keepdims: bool = False) ->
 
 
 def diff(
-    x: Tensor, /, *, axis: int = -1, n: int = 1, prepend: Any = None, append: Any = None
+    x: Tensor, /, n: int = 1, *, axis: int = -1, prepend: Any = None, append: Any = None
 ) -> Tensor:
+    """The standard has `n` by keyword only, but scikit-learn passes it by position."""
     return wt.diff(x, n, axis, prepend, append)
