@@ -22,6 +22,7 @@ from wgtensor.core.value import Value
 from wgtensor.dtypes import INTEGER, DType, bool_, int64, uint8
 from wgtensor.errors import named_as, put_name_first, running_call
 from wgtensor.gpu.plan import Unplannable
+from wgtensor.kernels.plans import EAGER
 from wgtensor.ops.factories.generator import drawing_from
 from wgtensor.tensor import Tensor
 from wgtensor.torch import private, tensors
@@ -110,6 +111,10 @@ class _Call:
         self.wraps_numbers = name.removesuffix("_") in _WRAPPING_NUMBERS
         self.is_random = torch.Tag.nondeterministic_seeded in op.tags
         self.promotes = torch.Tag.pointwise in op.tags and not self.is_random
+        # PyTorch resolves lazy conjugates and negations, except for views and the ops that opt out.
+        self.may_be_lazy = op.is_view or any(
+            private.has_kernel_for(op.name(), key) for key in ("Conjugate", "Negative")
+        )
         self.returns = len(schema.returns)
         self.gives_list = any(str(each.type) == "List[Tensor]" for each in schema.returns)
         self._traced, self._traced_with_options = self._trace, self._trace_with_options
@@ -128,9 +133,11 @@ class _Call:
             try:
                 if kwargs or self.outs:
                     given = args, targets, list(kwargs), list(kwargs.values())
-                    results = call_planned(self._traced_with_options, given, written)
+                    results = call_planned(
+                        self._traced_with_options, given, written, EAGER, self.may_be_lazy
+                    )
                 else:
-                    results = call_planned(self._traced, args, written)
+                    results = call_planned(self._traced, args, written, EAGER, self.may_be_lazy)
             except Unplannable:
                 results = None
             if results is None:

@@ -44,6 +44,8 @@ def test_views_that_change_values_are_read_and_written():
         written[2].conj().imag.copy_(z.real)
         written[3].conj().addmm_(z, z.mH)
         torch.mm(z, z, out=written[4].conj())
+        written[0].conj_physical_()
+        written[3].conj().conj_physical_().imag.neg_()
         parts = z.conj().imag, z.conj().imag * 2, z.real + z.imag, z.double(), z.view(torch.float32)
         # The two products differ only in a bit, which must part their plans.
         return written, parts, z @ z.mT, z @ z.mH, z.conj()[0, 1].item(), z * -1j, z * 1j

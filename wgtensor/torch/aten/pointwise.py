@@ -37,7 +37,7 @@ implements("__lshift__ __ilshift__")(wt.bitwise_left_shift)
 implements("__rshift__ __irshift__")(wt.bitwise_right_shift)
 implements("sgn")(wt.sgn)
 implements("angle", keeps_order=True)(wt.angle)
-implements("conj_physical")(wt.conj_physical)
+implements("conj_physical conj_physical_.default")(wt.conj_physical)
 implements("complex")(wt.complex)
 implements("polar")(wt.polar)
 
