@@ -196,6 +196,29 @@ def test_listed_state_ships_while_other_state_is_still_refused(tmp_path):
     assert shipped(tmp_path)["weights"].tolist() == [0, 1, 2, 3]
 
 
+@pytest.mark.parametrize(
+    ("view", "is_whole"),
+    [
+        (wt.conj, True),
+        (wt.view_as_real, True),
+        (lambda z: z.view(wt.int32), True),
+        (wt.real, False),
+    ],
+)
+def test_a_listed_view_of_another_kind_allows_only_what_it_shows(view, is_whole, tmp_path):
+    z = wt.view_as_complex(wt.tensor(TRAIN[:2]).view(2, 2, 2)).clone()
+
+    def export(kept):
+        return wt.export(lambda x: z.add_(x[0]).sum(), X, tmp_path, keep_state=[kept])
+
+    for kept in [view(z[0]), view(z)[0], *([] if is_whole else [view(z)])]:
+        with pytest.raises(RuntimeError, match="the state .* may hold"):
+            export(kept)
+    if is_whole:
+        export(view(z))
+        assert found_in(tmp_path, TRAIN[:2]).all()
+
+
 class Settings:
     optimizer = None
 

@@ -82,6 +82,13 @@ class Cell:
         """A cell without history that shares this one's writes."""
         raise NotImplementedError
 
+    def stored_at(self, layout: Layout) -> tuple[Cell, Layout | None]:
+        """The cell that has the data, and the elements there of which the layout shows every bit.
+
+        None stands for those of a view that may show only some of an element's bits.
+        """
+        return self, layout
+
     def data_at(self, layout: Layout) -> Value:
         return strided(self.data(), layout)
 
@@ -221,6 +228,10 @@ class BitsCell(StoredCell):
         bits = self._convert(self._outer._value(), self.dtype)
         self._last = (source, bits) if type(bits) is Array else None
         return bits
+
+    def stored_at(self, layout: Layout) -> tuple[Cell, Layout | None]:
+        cell, region = self._outer._cell.stored_at(self._outer._layout())
+        return cell, region if covers(layout, self._shape) else None
 
     def _require_own_rank(self, data: Value, history: History) -> None:
         """The outer tensor judges the data, since it may be mapped."""

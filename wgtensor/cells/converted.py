@@ -16,7 +16,7 @@ from wgtensor.core.value import Value
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.layout import Layout, Shape, row_major
 from wgtensor.primitives.elementwise import apply
-from wgtensor.primitives.pairs import as_complex, as_real, of_owners, of_parts, part
+from wgtensor.primitives.pairs import as_complex, as_real, of_owners, of_pairs, of_parts, part
 from wgtensor.primitives.views import broadcast, strided
 from wgtensor.transforms.history import History, detached
 
@@ -72,6 +72,11 @@ class PartsCell(ConvertedCell):
     def shape(self) -> Shape:
         return (*self.base.shape, 2)
 
+    def stored_at(self, layout: Layout) -> tuple[Cell, Layout | None]:
+        if layout.shape[-1:] == (2,) and (whole := of_pairs(layout)) is not None:
+            return self.base.stored_at(whole)
+        return self.base.stored_at(row_major(self.base.shape))[0], None
+
     def data_at(self, layout: Layout) -> Value:
         if (owners := of_owners(layout)) is None:
             return strided(as_real(self.base.data()), layout)
@@ -92,6 +97,9 @@ class PairsCell(ConvertedCell):
     @property
     def shape(self) -> Shape:
         return (prod(self.base.shape) // 2,)
+
+    def stored_at(self, layout: Layout) -> tuple[Cell, Layout | None]:
+        return self.base.stored_at(of_parts(layout))
 
     def data_at(self, layout: Layout) -> Value:
         return as_complex(self.base.data_at(of_parts(layout)))
@@ -119,6 +127,9 @@ class MirrorCell(ConvertedCell):
     @property
     def shape(self) -> Shape:
         return self.base.shape
+
+    def stored_at(self, layout: Layout) -> tuple[Cell, Layout | None]:
+        return self.base.stored_at(layout)
 
     def mirrored(self, shown: Value, layout: Layout) -> Value:
         """`shown` is the base's value at the layout. What that repeats is computed once."""

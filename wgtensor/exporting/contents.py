@@ -98,11 +98,11 @@ def _written(old: Node, new: Node) -> Mask:
 
 
 def _shown(state: Node, variables: Sequence[Variable]) -> Mask:
-    if not variables:
+    if not any(x.layout.size for x in variables):
         return NONE
     if any(x.storage_shape != state.shape for x in variables):  # The state is itself a view.
         return ALL
-    return elements_of(state.shape, [x.layout for x in variables])
+    return elements_of(state.shape, [x.layout for x in variables if x.layout.size])
 
 
 def _is_a_starting_value(values: npt.NDArray[Any]) -> bool:

@@ -19,7 +19,7 @@ from wgtensor import trees
 from wgtensor.cells.cell import Storage
 from wgtensor.exporting.guests import Guest
 from wgtensor.exporting.tracing import LIBRARIES
-from wgtensor.kernels.layout import Layout, Shape
+from wgtensor.kernels.layout import Layout, Shape, row_major
 
 MAX_OBJECTS = 50_000
 # Buffers that belong to a model: those of batch norms, and of spectral norm in its two forms.
@@ -35,7 +35,7 @@ class Variable(NamedTuple):
     name: str
     storage: Storage
     storage_shape: Shape
-    layout: Layout
+    layout: Layout  # The storage's elements that it shows in full. `z.real` has none.
     is_models: bool  # It is a parameter, a norm's statistic or an optimizer's, or the user kept it.
 
 
@@ -48,9 +48,10 @@ def tensors(function: Callable[..., Any], guest: Guest, kept: Iterable[Any]) -> 
     models |= {id(x): x for x in kept}
     named = [*keyed, *found, *[("tensor", x) for x in models.values()]]
     return [
-        Variable(name, own._cell.storage, own._cell.shape, own._layout(), is_models)
+        Variable(name, cell.storage, cell.shape, layout or row_major((0,)), is_models)
         for name, x in named
         if (own := guest.own(x)) is not None
+        for cell, layout in [own._cell.stored_at(own._layout())]
         for is_models in [id(x) in models or (x.requires_grad and x.is_leaf)]
     ]
 
