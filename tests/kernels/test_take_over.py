@@ -322,6 +322,17 @@ def test_a_copy_is_skipped_only_for_a_source_that_is_the_very_region():
     assert leaf.grad.tolist() == [0, 1]
 
 
+@pytest.mark.parametrize("write", ["x[4] = x[3]", "x[4].copy_(x[3])", "x[[4]] = x[3]"])
+def test_a_write_from_another_row_costs_a_row(write):
+    x = wt.arange(256 * 256).view(256, 256).clone()
+    wt.synchronize()
+    wt.memory.reset_peak()
+    before = wt.memory.stats().active_bytes
+    exec(write, {"x": x})
+    assert x[3:6, 1].tolist() == [769, 769, 1281]
+    assert wt.memory.stats().peak_bytes - before < 16 * 256 * x.dtype.itemsize
+
+
 def test_refused_write_changes_nothing():
     x = wt.tensor(BASE)
     with pytest.raises(IndexError):

@@ -42,6 +42,9 @@ def test_a_complex_output_needs_a_gradient():
     assert z.grad.tolist() == [1j * (2 - 4j)]
     with pytest.raises(TypeError, match="complex64, but must be real"):
         z.real.backward(wt.tensor([1j]))
+    for run in ((z * z).backward, wt.func.vjp(wt.exp, z)[1]):
+        with pytest.raises(TypeError, match="float32, but must be complex"):
+            run(wt.ones(1))
 
 
 def test_a_real_input_gets_a_real_gradient():

@@ -202,6 +202,6 @@ def test_one_row_of_a_view_costs_one_row(view):
     wt.memory.reset_peak()
     before = wt.memory.stats().active_bytes
     seen[3] += 1
-    seen[4] = seen[3].clone()
+    seen[4] = seen[3]
     assert wt.memory.stats().peak_bytes - before < 2**16
     assert z[4].tolist() == z[3].tolist() != z[5].tolist()

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import wgtensor as wt
+import wgtensor.nn.functional as F
 
 THIRD = 1 / 3
 WIDE = [wt.float64, wt.complex64, wt.complex128]
@@ -69,6 +70,11 @@ def test_an_imaginary_part_is_never_dropped():
             call()
 
 
+def test_a_complex_tensor_cannot_take_its_absolute_value():
+    with pytest.raises(TypeError, match="^abs_: needs real numbers"):
+        wt.tensor([3 + 4j]).abs_()
+
+
 def test_conversion_methods():
     x = wt.tensor([1.5])
     assert [each.dtype for each in (x.double(), x.cfloat(), x.cdouble())] == WIDE
@@ -113,3 +119,20 @@ def test_a_state_takes_the_modules_dtype_unless_it_is_assigned():
         layer.load_state_dict({"weight": np.array([[1j]])})
     layer.load_state_dict(state, assign=True)
     assert layer.weight.item() == THIRD
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        F.mse_loss,
+        F.binary_cross_entropy,
+        F.cross_entropy,
+        F.cosine_similarity,
+        wt.cdist,
+        lambda x, given: F.binary_cross_entropy_with_logits(x, given, given, pos_weight=given),
+        lambda x, given: F.layer_norm(x, (2,), given[0], given[0]),
+    ],
+)
+def test_a_list_beside_a_double_keeps_its_digits(call):
+    x, numbers = wt.tensor([[0.3, 0.6]], wt.float64), [[0.1, 0.9]]
+    assert call(x, numbers).tolist() == call(x, wt.tensor(numbers, wt.float64)).tolist()

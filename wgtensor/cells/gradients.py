@@ -260,6 +260,14 @@ def checked_gradient(gradient: object, like: Typed, role: str = "the gradient") 
     return cast(gradient._value(), like.dtype)
 
 
+def checked_seed(gradient: Tensor, output: Typed) -> Value:
+    """A real one for a complex output would silently differentiate the real part alone."""
+    seed = checked_gradient(gradient, output)
+    if output.dtype.is_complex and not gradient._dtype.is_complex:
+        raise error(TypeError, f"the gradient is {gradient._dtype.name}, but must be complex")
+    return seed
+
+
 def tape_and_node(tensor: object, role: str) -> tuple[Tape, Node]:
     if not isinstance(tensor, TensorBase):
         raise error(TypeError, f"{role} must be a tensor, not {type(tensor).__name__}")
@@ -294,7 +302,7 @@ def run_sweep(
         seed = (
             constant(1, like.dtype, like.shape)
             if gradient is None
-            else checked_gradient(gradient, like)
+            else checked_seed(gradient, like)
         )
         seeds.append((node, seed if create_graph else tape.unwrap(seed)[0]))
     if required:  # Checked first, so that the error does not cost the graph.

@@ -106,10 +106,10 @@ def _holds_doubles(data: Any) -> bool:
     items = [data]
     while (types := set(map(type, items))) and types <= {list, tuple}:
         items = list(chain.from_iterable(items))  # No Python runs for each element.
-    return not types <= {bool, *NUMBERS} and any(map(_is_double, items))
+    return not types <= {bool, *NUMBERS} and any(map(is_double, items))
 
 
-def _is_double(item: Any) -> bool:
+def is_double(item: Any) -> bool:
     if isinstance(item, TensorBase):
         return item._dtype.real is float64
     if isinstance(item, NUMBERS) and not isinstance(item, np.generic):

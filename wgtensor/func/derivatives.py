@@ -8,7 +8,7 @@ from typing import Any
 
 from wgtensor import ops
 from wgtensor.cells.base import wrap
-from wgtensor.cells.gradients import checked_gradient
+from wgtensor.cells.gradients import checked_seed
 from wgtensor.core.state import entered
 from wgtensor.core.value import Spec
 from wgtensor.dtypes import float32
@@ -71,7 +71,7 @@ def _record(func: Function, primals: tuple[Any, ...], has_aux: bool) -> tuple[An
 
     def vjp(cotangents: Any, retain_graph: bool = True) -> tuple[Any, ...]:
         given = per_leaf(cotangents, shape, "the cotangents")
-        checked = [checked_gradient(*pair) for pair in zip(given, specs, strict=True)]
+        checked = [checked_seed(*pair) for pair in zip(given, specs, strict=True)]
         seeds = [(node, g) for node, g in zip(nodes, checked, strict=True) if node is not None]
         found = as_backward_pass(values, lambda: sweep(seeds, set(sources), retain_graph))
         grads = [wrap(found.get(node, blank)) for node, blank in zip(sources, blanks, strict=True)]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from wgtensor.cells.base import TensorBase, require_rank, wrap
-from wgtensor.cells.host import from_host
+from wgtensor.cells.host import from_host, is_double
 from wgtensor.core.value import Typed, Value
 from wgtensor.dtypes import (
     INTEGER,
@@ -63,6 +63,16 @@ def value_of(x: object) -> Value:
 
 def tensor_of(x: object) -> Tensor:
     return x if isinstance(x, TensorBase._tensor_class) else wrap(value_of(x))
+
+
+def tensor_beside(x: object, other: object) -> Tensor:
+    """`tensor_of(x)`, except that Python's floats keep their digits if the other is double."""
+    if isinstance(x, TensorBase._tensor_class):
+        return x
+    own = value_of(x)
+    if own.dtype.is_inexact and not isinstance(x, np.ndarray) and is_double(other):
+        own = value_as(x, promote(own.dtype, float64))
+    return wrap(own)
 
 
 def value_as(x: object, dtype: DType) -> Value:

@@ -41,6 +41,7 @@ from wgtensor.ops.arguments import (
     value_of,
 )
 from wgtensor.ops.declaration import op
+from wgtensor.ops.inplace import apart_from
 from wgtensor.ops.numpy_functions import array_function
 from wgtensor.ops.ufuncs import array_ufunc
 from wgtensor.primitives.elementwise import apply, cast, real
@@ -279,7 +280,8 @@ class ConversionMethods(GradientMethods):
         >>> wt.zeros(2).copy_(wt.tensor(7))
         tensor([7., 7.])
         """
-        value = broadcast_into(value_as(src, self._dtype), self._shape, "the source")
+        value = apart_from(tensor_of(self), value_as(src, self._dtype))
+        value = broadcast_into(value, self._shape, "the source")
         self._assign(compact(value) if self._view is None else value)
         return self
 

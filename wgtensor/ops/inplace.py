@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple
 
+from wgtensor.cells.cell import trimmed
 from wgtensor.core.primitive import bind
 from wgtensor.core.value import Value
 from wgtensor.errors import error
+from wgtensor.kernels.array import Array
 from wgtensor.kernels.layout import Shape, inverse
 from wgtensor.primitives.elementwise import cast
 from wgtensor.primitives.indexing import Scatter
@@ -58,6 +60,18 @@ def assign(tensor: Tensor, value: Value) -> None:
     if value.dtype.category > tensor._dtype.category:
         raise error(TypeError, f"a {value.dtype.name} result does not fit {tensor._dtype.name}")
     tensor._assign(cast(value, tensor._dtype))
+
+
+def apart_from(tensor: Tensor, source: Value) -> Value:
+    """The source for a write, as a copy if it is a small piece of the tensor's own buffer.
+
+    Otherwise it would keep that buffer from being donated, and `x[4] = x[3]` would copy all of `x`.
+    """
+    data = tensor._cell.storage.data
+    if type(source) is not Array or type(data) is not Array or source.buffer is not data.buffer:
+        return source
+    is_the_target = type(own := tensor._value()) is Array and own.layout == source.layout
+    return source if is_the_target else trimmed(source)
 
 
 def write(tensor: Tensor, outcome: PlannedScatter | Tensor) -> None:

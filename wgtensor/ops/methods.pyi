@@ -110,8 +110,6 @@ class OpMethods(TensorBase):
     def __xor__(self, other: TensorLike) -> Tensor:
         """On the bits of each pair of elements."""
     abs = unary.abs
-    def abs_(self) -> Self:
-        """The in-place form of `abs`."""
     acos = transcendental.acos
     def acos_(self) -> Self:
         """The in-place form of `acos`."""

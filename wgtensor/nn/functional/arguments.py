@@ -12,13 +12,13 @@ from wgtensor.core.value import Value
 from wgtensor.dtypes import INTEGER, int32
 from wgtensor.errors import called_op, error
 from wgtensor.gpu.faults import Site
-from wgtensor.ops.arguments import int_of, ints_of, value_of
+from wgtensor.ops.arguments import int_of, ints_of, tensor_beside, value_of
 from wgtensor.primitives.indexing import Check, as_index
 from wgtensor.tensor import Tensor
 
 
-def floats(value: Any, name: str = "input") -> Tensor:
-    tensor = ops.as_tensor(value)
+def floats(value: Any, name: str = "input", beside: Any = None) -> Tensor:
+    tensor = ops.as_tensor(value) if beside is None else tensor_beside(value, beside)
     if not tensor.dtype.is_floating_point:
         raise error(TypeError, f"{name} must hold floats, not {tensor.dtype}")
     return tensor
@@ -31,9 +31,9 @@ def inexact(value: Any, name: str = "input") -> Tensor:
     return tensor
 
 
-def as_precise_as(tensor: Tensor, input: Tensor) -> Tensor:
+def as_precise_as(input: Tensor, value: Any, name: str) -> Tensor:
     """A weight or a mask of floats, which a kernel computes with as it does with the input."""
-    dtype = input._dtype.compute
+    tensor, dtype = floats(value, name, input), input._dtype.compute
     return tensor if tensor._dtype.compute is dtype else tensor.to(dtype)
 
 

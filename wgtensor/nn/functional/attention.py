@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 
-from wgtensor import ops
 from wgtensor.cells.base import wrap
 from wgtensor.core.primitive import bind
 from wgtensor.core.state import state
@@ -15,6 +14,7 @@ from wgtensor.kernels.array import constant
 from wgtensor.kernels.layout import row_major
 from wgtensor.nn.functional.arguments import as_precise_as, broadcasts_to, floats, probability
 from wgtensor.nn.functional.layers import dropout
+from wgtensor.ops.arguments import tensor_beside
 from wgtensor.ops.factories.generator import new_key
 from wgtensor.primitives.attention import Attention
 from wgtensor.primitives.elementwise import broadcast_shapes, cast, widened
@@ -63,9 +63,9 @@ def scaled_dot_product_attention(
         scale = 1 / math.sqrt(max(query.shape[-1], 1))
     elif isinstance(scale, Tensor):
         query, scale = (query * scale).to(key.dtype), 1.0
-    mask = None if attn_mask is None else ops.as_tensor(attn_mask)
+    mask = None if attn_mask is None else tensor_beside(attn_mask, query)
     if mask is not None and mask.dtype != bool_:
-        mask = as_precise_as(floats(mask, "an attn_mask that is not bool"), query)
+        mask = as_precise_as(query, mask, "an attn_mask that is not bool")
     operands = [query._value(), key._value(), value._value()]
     heads = [(query._shape[-3],) if enable_gqa else x._shape[-3:-2] for x in (query, key, value)]
     batch = broadcast_shapes(*[x.shape[:-3] + own for x, own in zip(operands, heads, strict=True)])

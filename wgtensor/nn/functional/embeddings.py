@@ -107,7 +107,7 @@ def embedding_bag(
     if per_sample_weights is not None:
         if mode != "sum":
             raise error(ValueError, f"per_sample_weights needs mode 'sum', not {mode!r}")
-        per_sample_weights = as_precise_as(floats(per_sample_weights, "per_sample_weights"), weight)
+        per_sample_weights = as_precise_as(weight, per_sample_weights, "per_sample_weights")
         has_shape("per_sample_weights", per_sample_weights, ids.shape)
     bag_ids, bag_count = bags_of(ids, offsets, include_last_offset)
 

@@ -94,7 +94,7 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -
     >>> wt.nn.functional.cosine_similarity(wt.tensor([[2.0, 0.0]]), wt.eye(2)).tolist()
     [1.0, 0.0]
     """
-    x1, x2 = floats(x1, "x1"), floats(x2, "x2")
+    x1, x2 = floats(x1, "x1", x2), floats(x2, "x2", x1)
     shape = ops.broadcast_tensors(x1, x2)[0].shape
     axis = axis_of(dim, len(shape))
     # Each is normalised at its own size. Only `dim` itself has to be broadcast first.

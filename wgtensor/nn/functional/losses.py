@@ -26,7 +26,7 @@ from wgtensor.nn.functional.arguments import (
     probability,
     within,
 )
-from wgtensor.ops.arguments import int_of, one_of
+from wgtensor.ops.arguments import int_of, one_of, tensor_beside
 from wgtensor.ops.halves import in_float32
 from wgtensor.primitives.averages import average
 from wgtensor.primitives.cross_entropy import BinaryCrossEntropy, CrossEntropy
@@ -65,7 +65,7 @@ def cross_entropy(
         return _fused_loss(loss, logits, target, weight, reduction)
 
     name = "a target with as many dims as the input holds probabilities, so it"
-    has_shape(name, target := floats(target, name), floats(input).shape)
+    has_shape(name, target := floats(target, name, logits), floats(input).shape)
     if ignore_index >= 0:
         raise error(ValueError, "ignore_index needs a target of classes, not of probabilities")
     target = _promoted_by(_classes_last(target, None)[0], logits)
@@ -112,7 +112,7 @@ def _classes_last(input: Tensor, weight: Tensor | None) -> tuple[Tensor, Tensor 
         raise error(ValueError, "input must have a dim of classes, but it is 0-d")
     x = x.movedim(1, -1) if x.ndim > 2 else x
     if weight is not None:
-        has_shape("weight", weight := as_precise_as(floats(weight, "weight"), x), x.shape[-1:])
+        has_shape("weight", weight := as_precise_as(x, weight, "weight"), x.shape[-1:])
     return x, weight
 
 
@@ -204,7 +204,7 @@ def smooth_l1_loss(
 
 
 def _difference(input: Tensor, target: Tensor, checked: Callable[..., Tensor] = floats) -> Tensor:
-    input, target = checked(input), ops.as_tensor(target)
+    input, target = checked(input), tensor_beside(target, input)
     difference = checked(input - target, "target")
     if input.shape != target.shape:
         shapes = f"input of shape {tuple(input.shape)} and target of shape {tuple(target.shape)}"
@@ -222,7 +222,7 @@ def binary_cross_entropy(
     >>> wt.nn.functional.binary_cross_entropy(wt.tensor([0.0, 1.0]), wt.ones(2)).item()
     50.0
     """
-    chances, target = floats(input), floats(target, "target")
+    chances, target = floats(input), floats(target, "target", input)
     has_shape("target", target, chances.shape)
     for name, each in (("input", chances), ("target", target)):
         is_valid = _is_probability(each.detach())
@@ -240,7 +240,7 @@ def _is_probability(x: Tensor) -> Tensor:
 def _weighted(losses: Tensor, weight: Tensor | None) -> Tensor:
     if weight is None:
         return losses
-    broadcasts_to("weight", weight := ops.as_tensor(weight), losses.shape)
+    broadcasts_to("weight", weight := tensor_beside(weight, losses), losses.shape)
     return losses * weight
 
 
@@ -260,11 +260,11 @@ def binary_cross_entropy_with_logits(
     >>> wt.nn.functional.binary_cross_entropy_with_logits(logits, wt.ones(2)).item()
     100.0
     """
-    logits, target = floats(input), floats(target, "target")
+    logits, target = floats(input), floats(target, "target", input)
     has_shape("target", target, logits.shape)
     positives = target = _promoted_by(target, logits)
     if pos_weight is not None:
-        broadcasts_to("pos_weight", pos_weight := ops.as_tensor(pos_weight), logits.shape)
+        broadcasts_to("pos_weight", pos_weight := tensor_beside(pos_weight, logits), logits.shape)
         positives = target * pos_weight
     losses = -(positives * logsigmoid(logits) + (1 - target) * logsigmoid(-logits))
     return _reduce(_weighted(losses, weight), reduction)

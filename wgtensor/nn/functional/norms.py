@@ -30,8 +30,8 @@ def _affine(name: str, given: Tensor | None, x: Tensor, shape: Shape, spread: Sh
     """A weight or a bias of `shape`, with the input's rank."""
     if given is None:
         return constant(name == "weight", x._dtype.compute, (1,) * len(spread))
-    has_shape(name, tensor := floats(given, name), shape)
-    return reshape(as_precise_as(tensor, x)._value(), spread)
+    has_shape(name, tensor := as_precise_as(x, given, name), shape)
+    return reshape(tensor._value(), spread)
 
 
 def _normalized(

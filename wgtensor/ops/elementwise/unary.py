@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import builtins
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from wgtensor.cells.base import TensorBase, wrap
+from wgtensor.cells.cell import write_lock
 from wgtensor.core.lazy import fused
 from wgtensor.core.value import Value
 from wgtensor.dtypes import bool_, float32
@@ -17,6 +18,7 @@ from wgtensor.ops.arguments import (
     int_of,
     only_real,
     promoted,
+    tensor_of,
     value_as,
     value_of,
 )
@@ -40,7 +42,7 @@ def _rounded(function: str, input: TensorLike) -> Tensor:
     return wrap(ew.apply(function, value) if value.dtype.is_inexact else value)
 
 
-@op(method=True, in_place=True, operator="abs")
+@op(method=True, operator="abs")
 def abs(input: TensorLike) -> Tensor:
     """The absolute value.
 
@@ -265,6 +267,18 @@ def bitwise_not(input: TensorLike) -> Tensor:
 
 class UnaryMethods(TensorBase):
     __slots__ = ()
+
+    @named
+    def abs_(self) -> Self:
+        """The in-place form of `abs`, for real numbers.
+
+        >>> wt.tensor([-3, 2]).abs_()
+        tensor([3, 2])
+        """
+        with write_lock:
+            self._require_writable()
+            self._assign(ew.absolute(only_real(_numeric(tensor_of(self)))))
+        return self
 
     @named
     def __pos__(self) -> Tensor:

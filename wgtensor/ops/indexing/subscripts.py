@@ -31,7 +31,7 @@ from wgtensor.ops.arguments import (
 from wgtensor.ops.declaration import op
 from wgtensor.ops.indexing.checks import along, check_index, rule_for
 from wgtensor.ops.indexing.masks import true_positions
-from wgtensor.ops.inplace import PlannedScatter
+from wgtensor.ops.inplace import PlannedScatter, apart_from
 from wgtensor.ops.shapes.rearrange import sliced
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.indexing import Scatter, gather
@@ -231,7 +231,7 @@ class SubscriptMethods(TensorBase):
         with write_lock:
             self._require_writable()
             view, arrays = _parse(tensor_of(self), key)
-            written = _written(view, arrays, value_as(value, self._dtype), False)
+            written = _written(view, arrays, apart_from(view, value_as(value, self._dtype)), False)
             if isinstance(written, PlannedScatter):
                 written.write()
             else:

@@ -32,6 +32,7 @@ from wgtensor.ops.arguments import (
     promoted,
     reduced_axes,
     require_elements,
+    tensor_beside,
 )
 from wgtensor.ops.declaration import op
 from wgtensor.ops.halves import in_float32
@@ -319,7 +320,7 @@ def cdist(
     tensor([[5., 1.]])
     """
     one_of(compute_mode, "compute_mode", _COMPUTE_MODES)
-    a, b = promoted(wrap(float_of(x1)), wrap(float_of(x2)))
+    a, b = promoted(*[wrap(float_of(tensor_beside(*pair))) for pair in ((x1, x2), (x2, x1))])
     if len(a.shape) < 2 or len(b.shape) < 2 or a.shape[-1] != b.shape[-1]:
         raise error(ValueError, f"shapes {a.shape} and {b.shape} are not rows of one width")
     if not p >= 0:

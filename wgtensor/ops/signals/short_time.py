@@ -9,7 +9,7 @@ from wgtensor.core.value import Value
 from wgtensor.dtypes import DType
 from wgtensor.errors import error
 from wgtensor.kernels.array import constant
-from wgtensor.ops.arguments import TensorLike, int_of, one_of, promoted, value_of
+from wgtensor.ops.arguments import TensorLike, int_of, one_of, promoted, tensor_beside, value_of
 from wgtensor.ops.declaration import op
 from wgtensor.ops.indexing.checks import require
 from wgtensor.ops.shapes.joining import stack
@@ -39,7 +39,9 @@ def _framing(
     width = size if win_length is None else int_of(win_length, "win_length", low=1)
     if width > size:
         raise error(ValueError, f"win_length must be at most n_fft, {size}, not {width}")
-    weights = constant(1, dtype, (width,)) if window is None else value_of(window)
+    weights: Value = constant(1, dtype, (width,))
+    if window is not None:
+        weights = tensor_beside(window, wrap(weights))._value()
     if weights.shape != (width,):
         raise error(ValueError, f"the window must have shape ({width},), not {weights.shape}")
     if width < size:
