@@ -33,24 +33,31 @@ fn times_power_of_two_ext(x: vec4<u32>, twos: i32) -> vec4<u32> {
 fn neg_ext(x: vec4<u32>) -> vec4<u32> { return x ^ vec4(0u, 0u, 0u, 0x80000000u); }
 fn is_smaller_ext(a: vec4<u32>, b: vec4<u32>) -> bool { return (a.z < b.z) | ((a.z == b.z) & lt_u64(a.xy, b.xy)); }
 
-// A denormal keeps its leading zeros, which will do for a sum. Infinity becomes 2^1024.
+// These take a float64 without its sign. A denormal's exponent is that of the least normal number.
+fn exponent_field(size: vec2<u32>) -> u32 { return max(size.y >> 20u, 1u); }
+fn significand(size: vec2<u32>, shift: u32) -> vec2<u32> {
+    return vec2(size.x << shift, ((size.y - ((exponent_field(size) - 1u) << 20u)) << shift) | (size.x >> (32u - shift)));
+}
+
+// A denormal keeps its leading zeros. Infinity becomes 2^1024.
 fn unpacked(x: vec2<u32>) -> vec4<u32> {
-    let field = (x.y >> 20u) & 0x7FFu;
-    let high = (x.y << 11u) & 0x7FFFFFFFu;
-    return vec4(x.x << 11u, (min(field, 1u) << 31u) | high | (x.x >> 21u), max(field, 1u) + 0x3FFFFC02u, x.y & 0x80000000u);
+    return vec4(significand(abs_f64(x), 11u), exponent_field(abs_f64(x)) + 0x3FFFFC02u, x.y & 0x80000000u);
 }
 fn extend_f64(x: vec2<u32>) -> vec4<u32> { return normalised(unpacked(x)); }
 fn extend_i64(x: vec2<u32>) -> vec4<u32> { return normalised(vec4(abs_i64(x), 0x40000040u, x.y & 0x80000000u)); }
 fn extend_i32(x: i32) -> vec4<u32> { return extend_i64(to_int64_i32(x)); }
 
-// To the nearest, and ties to even. A mantissa that rounds up to 2 carries into the exponent.
-fn round_ext(x: vec4<u32>) -> vec2<u32> {
-    let field = exponent_ext(x) + 1022;
-    let kept = shifted_right_sticky(x.xy, u32(9 + max(1 - field, 0)));
-    let raised = add_i64(kept, vec2(1u + ((kept.x >> 2u) & 1u), 0u));
-    let size = vec2((raised.x >> 2u) | (raised.y << 30u), (raised.y >> 2u) + (u32(max(field, 1) - 1) << 20u));
-    return select(size, vec2(0u, 0x7FF00000u), field > 2046) | vec2(0u, x.w);
+// A mantissa whose top bit stands for the exponent field `below + 1`, rounded to the nearest float64,
+// with ties to even. That bit adds the 1, so a denormal has none, and a carry out of it is right too.
+fn packed(mantissa: vec2<u32>, below: u32) -> vec2<u32> {
+    let kept = shift_right_u64(mantissa, 11u);
+    let size = add_i64(kept, vec2(((mantissa.x & 0x7FFu) + (kept.x & 1u) + 0x3FFu) >> 11u, min(below, 2046u) << 20u));
+    return select(size, infinity_f64(), size.y >= 0x7FF00000u);
 }
+fn packed_at(mantissa: vec2<u32>, below: i32) -> vec2<u32> {
+    return packed(shifted_right_sticky(mantissa, u32(max(-below, 0))), u32(max(below, 0)));
+}
+fn round_ext(x: vec4<u32>) -> vec2<u32> { return packed_at(x.xy, exponent_ext(x) + 1021) | vec2(0u, x.w); }
 
 // The nearest integer, held to 4,096 in size.
 fn nearest_int_ext(x: vec4<u32>) -> i32 {

@@ -41,16 +41,40 @@ fn unless_nan(a: vec2<u32>, b: vec2<u32>, is_invalid: bool, result: vec2<u32>) -
     return select(result, given | not_a_number_f64(), is_invalid | (given.y != 0u));
 }
 
+// Most of a kernel's code is sums and products, so these two take a shorter way than through `ext`.
+// With the operands in order of size, only the larger can decide that the result is not finite.
+fn unless_larger_decides(large: vec2<u32>, is_invalid: bool, size: vec2<u32>) -> vec2<u32> {
+    return select(size, large | vec2(0u, select(0u, 0x80000u, is_invalid | isnan_f64(large))), large.y >= 0x7FF00000u);
+}
+
 fn add_f64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> {
-    let sum = round_ext(add_ext(unpacked(a), unpacked(b)));
-    return unless_nan(a, b, isinf_f64(a) & eq_i64(a, neg_f64(b)), f64`a if isinf(a) else b if isinf(b) else sum`);
+    let swaps = lt_u64(abs_f64(a), abs_f64(b));
+    let large = select(abs_f64(a), abs_f64(b), swaps);
+    let small = select(abs_f64(b), abs_f64(a), swaps);
+    let field = exponent_field(large);
+    let aligned = shifted_right_sticky(significand(small, 10u), field - exponent_field(small));
+    let sum = add_i64(significand(large, 10u), negated_if(aligned, signbit_f64(a ^ b)));
+    let zeros = min(leading_zeros(sum), field);
+    let cancels = !to_bool_i64(sum);
+    let size = packed(shifted_left(sum, zeros), select(field - zeros, 0u, cancels));
+    return unless_larger_decides(large, cancels, size) | vec2(0u, select(select(a.y, b.y, swaps), a.y & b.y, cancels) & 0x80000000u);
 }
 fn sub_f64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> { return add_f64(a, neg_f64(b)); }
 
+// If the larger is a denormal too, the product is 0, so only the smaller has to be normalised.
 fn mul_f64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> {
-    let is_infinite = f64`isinf(a) or isinf(b)`;
-    let product = round_ext(mul_ext(extend_f64(a), extend_f64(b)));
-    return unless_nan(a, b, f64`is_infinite and (is_zero(a) or is_zero(b))`, f64`copysign(inf, product) if is_infinite else product`);
+    let swaps = lt_u64(abs_f64(a), abs_f64(b));
+    let large = select(abs_f64(a), abs_f64(b), swaps);
+    let small = select(abs_f64(b), abs_f64(a), swaps);
+    let zeros = leading_zeros(significand(small, 11u));
+    let first = significand(large, 11u);
+    let second = shifted_left(significand(small, 11u), zeros);
+    let high = multiply_high_u64(first, second);
+    let is_short = high.y < 0x80000000u;
+    let mantissa = select(high, add_i64(high, high), is_short) | vec2(u32(to_bool_i64(mul_i64(first, second))), 0u);
+    let below = i32(exponent_field(large) + exponent_field(small)) - i32(zeros) - 1023 - i32(is_short);
+    let size = packed_at(mantissa, select(below, 0, zeros == 64u));
+    return unless_larger_decides(large, zeros == 64u, size) | vec2(0u, (a.y ^ b.y) & 0x80000000u);
 }
 
 fn div_f64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> {
