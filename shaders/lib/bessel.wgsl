@@ -63,7 +63,7 @@ fn bessel_core_T(x: T, is_order_one: bool, is_second_kind: bool) -> T {
     let z = T`complex(0, -minimum(size, 2**56))`;
     let wave = bessel_wave_core_C(size, bessel_divisor_core_C(T`1 if is_order_one else 0`, z, T`0.5 * size`));
     let part = T`imag_C(wave) if {is_order_one != is_second_kind} else -real_C(wave) if is_order_one else real_C(wave)`;
-    return T`0 if isinf(x) else part * 0.56418958354775628695 / sqrt(size)`;
+    return T`nan if isinf(x) else part * 0.56418958354775628695 / sqrt(size)`;
 }
 
 fn made_odd_T(x: T, size: T) -> T { return T`-size if signbit(x) else size`; }
@@ -92,7 +92,7 @@ fn bessel_i_core_T(x: T, is_order_one: bool, is_scaled: bool) -> T {
     }
     if is_near == is_scaled {
         let factor = T`exp(-half if is_near else half)`;
-        total = T`inf if isinf(x) else held(total * factor) * factor`;
+        total = T`nan if isinf(x) else held(total * factor) * factor`;
     }
     return total;
 }
@@ -157,7 +157,7 @@ fn airy_core_T(x: T, is_slope: bool) -> T {
     } else {
         result = T`held((-result if is_slope else result) * 0.28209479177387814347 / real_C(divisor)) * exp(-phase)`;
     }
-    return T`0 if isinf(phase) else result`;
+    return T`nan if isinf(x) else 0 if isinf(phase) else result`;
 }
 
 fn airy_ai_T(x: T) -> T { return airy_core_T(x, false); }

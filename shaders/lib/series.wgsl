@@ -63,7 +63,7 @@ fn sinc_T(x: T) -> T {
     let rest = T`held(x - whole)`;
     let is_even = T`trunc(whole * 0.5) == whole * 0.5`;
     let share = T`1 if is_zero(whole) else (rest if is_even else -rest) / x`;
-    return T`0 if isinf(x) else sinc_core(rest) * share`;
+    return T`nan if isinf(x) else sinc_core(rest) * share`;
 }
 
 fn entr_T(x: T) -> T { return T`-inf if x < 0 else 0 if is_zero(x) else -x * log(x)`; }

@@ -49,14 +49,14 @@ AT_EDGES = {
     "ndtri": [-inf, -inf, inf, nan, nan, nan],
     "erfinv": [0, 0, inf, -inf, nan, nan],
     "entr": [0, 0, 0, -inf, -inf, -inf],
-    "sinc": [1, 1, 0, 0, 0, 0],
-    **dict.fromkeys(["spherical_bessel_j0", "bessel_j0", "i0e"], (1, 1, _, _, 0, 0)),
-    **dict.fromkeys(["bessel_j1", "i1e"], (0, 0, _, _, 0, 0)),
-    **dict.fromkeys(["bessel_y0", "bessel_y1"], (-inf, -inf, _, nan, 0, nan)),
-    "i0": [1, 1, _, _, inf, inf],
-    "i1": [0, 0, _, _, inf, -inf],
+    "sinc": [1, 1, 0, 0, nan, nan],
+    **dict.fromkeys(["spherical_bessel_j0", "i0e"], (1, 1, _, _, 0, 0)),
+    "i1e": [0, 0, _, _, 0, 0],
+    **dict.fromkeys(["bessel_y0", "bessel_y1"], (-inf, -inf, _, nan, nan, nan)),
+    **dict.fromkeys(["bessel_j0", "i0"], (1, 1, _, _, nan, nan)),
+    **dict.fromkeys(["bessel_j1", "i1"], (0, 0, _, _, nan, nan)),
     **{name: [inf, inf, _, nan, 0, nan] for name in REFERENCES if "bessel_k" in name},
-    "airy_ai": [_, _, _, _, 0, 0],
+    "airy_ai": [_, _, _, _, nan, nan],
 }
 
 

@@ -211,12 +211,6 @@ ALLOWANCES = [
         "infinities nan",
         lambda found, expected, args: (found == 0) & expected.isnan(),
     ),
-    Allowance(
-        "At an infinity the device gives the limit, and the CPU gives NaN.",
-        "sinc",
-        "infinities",
-        lambda found, expected, args: args[0].isinf() & (found == 0),
-    ),
 ]
 
 
