@@ -222,6 +222,11 @@ def test_an_ill_conditioned_fit_leaves_a_small_residual():
     assert np.linalg.norm(a @ x - b) < 10 * 2**-23 * np.linalg.norm(b)
 
 
+def test_a_negative_rcond_cuts_off_at_the_dtypes_precision():
+    fit = L.lstsq(wt.diag(wt.tensor([1, 2**-23, 1e-12])), wt.ones(3), rcond=-1)
+    assert (fit.rank.item(), fit.solution.tolist()) == (2, [1, 2**23, 0])
+
+
 def test_tolerances_decide_the_rank():
     a = wt.diag(wt.tensor([-4.0, 1.0, 1e-3, 1e-8]))
     for hermitian in (False, True):

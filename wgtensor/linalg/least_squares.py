@@ -113,9 +113,10 @@ def lstsq(
 ) -> Fit:
     """The `X` of least norm among those that minimise the norm of `A @ X - B`.
 
-    Singular values up to `rcond` times the largest count as 0. The driver "gels" instead needs full
-    rank, and takes only a QR. As in PyTorch, the driver also decides which other results are empty:
-    "gelsy", the default, gives the rank, "gels" the residuals, and "gelsd" and "gelss" all three.
+    Singular values up to `rcond` times the largest count as 0. A negative `rcond` stands for half
+    the dtype's `eps`, as in LAPACK. The driver "gels" instead needs full rank, and takes only a QR.
+    As in PyTorch, the driver also decides which other results are empty: "gelsy", the default,
+    gives the rank, "gels" the residuals, and "gelsd" and "gelss" all three.
 
     >>> wt.linalg.lstsq([[2.0, 0.0], [0.0, 0.0]], [4.0, 1.0]).solution.tolist()
     [2.0, 0.0]
@@ -134,7 +135,8 @@ def lstsq(
     if driver == "gels":
         x = _through_qr(a, b)
     else:
-        limits = _tolerances(a, None, rcond)
+        is_negative = rcond is not None and rcond < 0
+        limits = _tolerances(a, None, finfo(a.dtype.real).eps / 2 if is_negative else rcond)
         x, singular_values = _through_svd(a, b, limits)
         rank = ew.cast(_rank(singular_values, limits), int64)
         if driver in ("gelsd", "gelss"):
