@@ -52,9 +52,4 @@ fn run(entry: u32, rank: u32, is_real: bool) {
     }
 }
 
-{% if number in ("c64", "c128") %}
-fn over_real_N(z: N, divisor: T) -> N { return T`complex(real_N(z) / divisor, imag_N(z) / divisor)`; }
-{% else %}
-fn over_real_N(x: N, divisor: T) -> N { return T`x / divisor`; }
-{% endif %}
 {{ team.per_team() }}

@@ -28,6 +28,7 @@ from wgtensor.primitives.triangular import (
     adjoint,
     diagonal,
     identity,
+    on_diagonal,
     solve_triangular,
     stacked,
     swap_rows,
@@ -84,11 +85,11 @@ class Cofactors(_OfMatrix):
         product of all the singular values but two, which takes no division."""
         info, values, u, vh = bind(SVD(has_vectors=True), a)
         last, turned = len(a.shape) - 1, matmul(matmul(adjoint(u), g), adjoint(vh))
-        is_diagonal = ew.eq(iota(a.shape, last), iota(a.shape, last - 1))
+        is_diagonal = on_diagonal(a.shape)
         but_one = ew.where(is_diagonal, 1, unsqueeze(values, last - 1))
         but_two = ew.cast(ew.where(is_diagonal, 0, _others(but_one)), a.dtype)
-        on_diagonal = matmul(but_two, unsqueeze(diagonal(turned), last))
-        second = ew.where(is_diagonal, on_diagonal, ew.neg(ew.mul(but_two, transposed(turned))))
+        summed = matmul(but_two, unsqueeze(diagonal(turned), last))
+        second = ew.where(is_diagonal, summed, ew.neg(ew.mul(but_two, transposed(turned))))
         phase = ew.where(ew.eq(info, 0), _product(*factor_lu(matmul(u, vh))[:2]), nan)
         return ew.mul(_as_matrices(phase), matmul(matmul(ew.conj(u), second), ew.conj(vh)))
 

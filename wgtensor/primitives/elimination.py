@@ -21,6 +21,7 @@ from wgtensor.primitives.triangular import (
     adjoint,
     for_each_matrix,
     identity,
+    over_adjoint,
     solve_triangular,
     stacked,
     swap_rows,
@@ -54,7 +55,7 @@ class Cholesky(MultiPrimitive):
         upper = adjoint(outs[0])
         half = ew.mul(matmul(upper, gs[0]), 0.5)
         middle = ew.add(triangle(half, False), adjoint(triangle(half, False, is_strict=True)))
-        return [_over_adjoint(solve_triangular(upper, middle, True), upper, True)]
+        return [over_adjoint(solve_triangular(upper, middle, True), upper)]
 
     def batch(self, size: int, mapped: Sequence[bool], a: Value) -> Sequence[Value]:
         return cholesky(a)
@@ -84,7 +85,7 @@ class LowerUpper(MultiPrimitive):
         rest, of_rest = (narrow(x, axis, size, abs(rows - columns)) for x in (packed, gs[0]))
         of_lower = of_upper = g
         if rows > columns:
-            of_rest = _over_adjoint(of_rest, square, True)
+            of_rest = over_adjoint(of_rest, square)
             of_upper = ew.sub(g, matmul(adjoint(rest), of_rest))
         elif rows < columns:
             of_rest = solve_triangular(adjoint(square), of_rest, True, is_unit=True)
@@ -94,17 +95,12 @@ class LowerUpper(MultiPrimitive):
             triangle(matmul(adjoint(lower), of_lower), False, is_strict=True),
             triangle(matmul(of_upper, adjoint(upper)), True),
         )
-        found = solve_triangular(adjoint(square), _over_adjoint(middle, square, True), True, True)
+        found = solve_triangular(adjoint(square), over_adjoint(middle, square), True, True)
         found = found if rows == columns else concatenate([found, of_rest], axis)
         return [swap_rows(found, pivots, reverse=True)]
 
     def batch(self, size: int, mapped: Sequence[bool], a: Value) -> Sequence[Value]:
         return factor_lu(a, self.swaps)
-
-
-def _over_adjoint(b: Value, a: Value, upper: bool) -> Value:
-    """`b` times the inverse of a triangle's adjoint."""
-    return adjoint(solve_triangular(a, adjoint(b), upper))
 
 
 @dataclass(slots=True, unsafe_hash=True)

@@ -26,19 +26,23 @@ def adjoint(x: Value) -> Value:
     return ew.conj(transposed(x))
 
 
-def _below_diagonal(shape: Shape) -> Value:
+def depths(shape: Shape) -> Value:
     """How far each element of a matrix lies below the diagonal."""
     return positions(Layout(shape[-2:], (1, -1)))
 
 
+def on_diagonal(shape: Shape) -> Value:
+    return ew.eq(depths(shape), 0)
+
+
 def triangle(x: Value, upper: bool, is_strict: bool = False) -> Value:
-    depth = _below_diagonal(x.shape)
+    depth = depths(x.shape)
     is_kept = ew.le(depth, -is_strict) if upper else ew.le(int(is_strict), depth)
     return ew.where(is_kept, x, 0)
 
 
 def identity(shape: Shape, dtype: DType) -> Value:
-    return broadcast(ew.cast(ew.eq(_below_diagonal(shape), 0), dtype), shape)
+    return broadcast(ew.cast(on_diagonal(shape), dtype), shape)
 
 
 def diagonal(x: Value) -> Value:
@@ -104,6 +108,11 @@ def solve_triangular(a: Value, b: Value, upper: bool, is_unit: bool = False) -> 
     """Only one triangle of `a` is read, and with `is_unit` its diagonal counts as ones."""
     primitive = TriangularSolve(upper, is_unit)
     return for_each_matrix(a.shape[:-2], b, lambda own: bind(primitive, stacked(a), own)[0])
+
+
+def over_adjoint(b: Value, upper: Value) -> Value:
+    """`b` times the inverse of an upper triangle's adjoint."""
+    return adjoint(solve_triangular(upper, adjoint(b), upper=True))
 
 
 def swap_rows(x: Value, pivots: Value, reverse: bool = False) -> Value:

@@ -17,16 +17,15 @@ from wgtensor.gpu.faults import Site
 from wgtensor.kernels.array import Array, constant
 from wgtensor.kernels.blocks import in_batches
 from wgtensor.kernels.expression import Expr
-from wgtensor.kernels.layout import Layout, Shape, replaced
+from wgtensor.kernels.layout import replaced
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.indexing import Check
 from wgtensor.primitives.reductions import reduce
-from wgtensor.primitives.triangular import diagonal, identity, stacked
+from wgtensor.primitives.triangular import diagonal, identity, on_diagonal, stacked
 from wgtensor.primitives.views import (
     all_mapped,
     concatenate,
     narrow,
-    positions,
     reshape,
     unsqueeze,
     zeros,
@@ -100,15 +99,6 @@ def padded(x: Value, axis: int, size: int, fill: float = 0) -> Value:
         return x
     rest = constant(fill, x.dtype, replaced(x.shape, axis, size - x.shape[axis]))
     return concatenate([x, rest], axis)
-
-
-def depths(shape: Shape) -> Value:
-    """How far each element of a matrix lies below the diagonal."""
-    return positions(Layout(shape[-2:], (1, -1)))
-
-
-def on_diagonal(shape: Shape) -> Value:
-    return ew.eq(depths(shape), 0)
 
 
 def as_row(x: Value, like: Typed | None = None) -> Value:

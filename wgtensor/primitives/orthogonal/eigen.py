@@ -17,7 +17,6 @@ from wgtensor.primitives.orthogonal.common import (
     Decomposition,
     as_row,
     check_phase,
-    depths,
     expression,
     largest_of,
     over_gaps,
@@ -30,7 +29,7 @@ from wgtensor.primitives.orthogonal.common import (
 )
 from wgtensor.primitives.orthogonal.qr import reflected
 from wgtensor.primitives.orthogonal.tridiagonal import scratch_for, solve_tridiagonal
-from wgtensor.primitives.triangular import adjoint, diagonal
+from wgtensor.primitives.triangular import adjoint, depths, diagonal
 from wgtensor.primitives.views import iota, zeros
 
 

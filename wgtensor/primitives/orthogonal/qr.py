@@ -18,14 +18,21 @@ from wgtensor.primitives.orthogonal.common import (
     as_column,
     as_row,
     columns,
-    depths,
     expression,
-    on_diagonal,
     padded,
     require_at_most,
     rows,
 )
-from wgtensor.primitives.triangular import adjoint, diagonal, identity, solve_triangular, triangle
+from wgtensor.primitives.triangular import (
+    adjoint,
+    depths,
+    diagonal,
+    identity,
+    on_diagonal,
+    over_adjoint,
+    solve_triangular,
+    triangle,
+)
 from wgtensor.primitives.views import concatenate, zeros
 
 FEW_ROWS = 16
@@ -153,12 +160,8 @@ class QR(Decomposition):
         if m >= n:
             upper = triangle(mixed, upper=True, is_strict=True)
             hermitian = ew.where(is_own, real_part, ew.add(upper, adjoint(upper)))
-            return [_over_adjoint(ew.add(matmul(q, hermitian), gq), r)]
+            return [over_adjoint(ew.add(matmul(q, hermitian), gq), r)]
         lower = triangle(ew.sub(adjoint(mixed), mixed), upper=False)
         lower = ew.where(is_own, ew.sub(real_part, mixed), lower)
-        leading = _over_adjoint(matmul(q, lower), columns(r, 0, m))
+        leading = over_adjoint(matmul(q, lower), columns(r, 0, m))
         return [ew.add(padded(leading, -1, n), matmul(q, gr))]
-
-
-def _over_adjoint(x: Value, upper: Value) -> Value:
-    return adjoint(solve_triangular(upper, adjoint(x), upper=True))

@@ -22,7 +22,6 @@ from wgtensor.primitives.orthogonal.common import (
     columns,
     expression,
     largest_of,
-    on_diagonal,
     over_gaps,
     padded,
     require_at_most,
@@ -34,7 +33,7 @@ from wgtensor.primitives.orthogonal.common import (
 )
 from wgtensor.primitives.orthogonal.qr import orthonormalised, reflected
 from wgtensor.primitives.orthogonal.tridiagonal import scratch_for, solve_tridiagonal
-from wgtensor.primitives.triangular import adjoint, diagonal, identity, triangle
+from wgtensor.primitives.triangular import adjoint, diagonal, identity, on_diagonal, triangle
 from wgtensor.primitives.views import concatenate, narrow, permute, reshape, strided, zeros
 
 

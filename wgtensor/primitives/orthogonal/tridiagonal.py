@@ -16,7 +16,6 @@ from wgtensor.primitives.orthogonal.common import (
     as_column,
     as_row,
     columns,
-    depths,
     expression,
     largest_of,
     padded,
@@ -25,6 +24,7 @@ from wgtensor.primitives.orthogonal.common import (
     scaled_up,
 )
 from wgtensor.primitives.reductions import reduce
+from wgtensor.primitives.triangular import depths
 from wgtensor.primitives.views import iota, reshape, roll, strided
 
 LARGEST_LEAF = 8
