@@ -11,6 +11,22 @@ var<storage, read_write> partials: array<N>;
 
 struct Reflection { start: u32, length: u32, first_line: u32, lines: u32, tau: u32, room: u32 }
 
+{# Declares the sum of the caller's `term` for each `i`. Equal terms, as a constant column has, round
+   the same way at each step of a long sum, so it is taken in runs of 32. #}
+{% macro sum(name, type, start, end, step) %}
+    var {{ name }} = {{ type }}`0`;
+    var recent = {{ name }};
+    var count = 0u;
+    for (var i = {{ start }}; i < {{ end }}; i += {{ step }}) {
+{{ caller() }}        recent = {{ type }}`recent + term`;
+        count++;
+        if count % 32u == 0u || i + {{ step }} >= {{ end }} {
+            {{ name }} = {{ type }}`{{ name }} + recent`;
+            recent = {{ type }}`0`;
+        }
+    }
+{%- endmacro %}
+
 // A chunk's largest size, and its sum of squares at that scale. The first element is kept apart.
 fn measure(r: Reflection, chunk: u32) {
     let first = select(chunk, params.chunks, chunk == 0u);
@@ -19,10 +35,9 @@ fn measure(r: Reflection, chunk: u32) {
         largest = T`maximum(largest, largest_part_N(a[{r.start + i * params.stride}]))`;
     }
     let twos = -exponent_T(largest);
-    var squares = T`0`;
-    for (var i = first; i < r.length; i += params.chunks) {
-        squares = T`squares + squared_size_N(times_power_of_two(a[{r.start + i * params.stride}], twos))`;
-    }
+{% call sum("squares", "T", "first", "r.length", "params.chunks") %}
+        let term = T`squared_size_N(times_power_of_two(a[{r.start + i * params.stride}], twos))`;
+{% endcall +%}
     partials[r.room + 2u * chunk + 1u] = from_real_N(largest);
     partials[r.room + 2u * chunk + 2u] = from_real_N(squares);
     if chunk == 0u {
@@ -38,11 +53,10 @@ fn make_vector(r: Reflection, chunk: u32) {
     }
     let twos = T`exponent(maximum(largest, abs(real_N(given))))`;
     let alpha = times_power_of_two_N(given, -twos);
-    var squares = T`0`;
-    for (var n = 0u; n < params.chunks; n++) {
-        let gap = exponent_T(real_N(partials[r.room + 2u * n + 1u])) - twos;
-        squares = T`squares + times_power_of_two(real_N(partials[{r.room + 2u * n + 2u}]), {2 * gap})`;
-    }
+{% call sum("squares", "T", "0u", "params.chunks", "1u") %}
+        let gap = exponent_T(real_N(partials[r.room + 2u * i + 1u])) - twos;
+        let term = times_power_of_two_T(real_N(partials[r.room + 2u * i + 2u]), 2 * gap);
+{% endcall +%}
     let is_needed = T`not largest < tiny`;
     let beta = T`-copysign(sqrt(squares + squared_size_N(alpha)), real_N(alpha))`;
     let pivot = N`alpha - from_real({beta})`;
@@ -62,10 +76,9 @@ fn oriented(x: N) -> N { return N`conj(x) if {params.from_right != 0u} else x`; 
 fn vector_at(r: Reflection, i: u32) -> N { return oriented(N`1 if {i == 0u} else a[{r.start + i * params.stride}]`); }
 
 fn project(r: Reflection, chunk: u32, line: u32) {
-    var total = N`0`;
-    for (var i = chunk; i < r.length; i += params.chunks) {
-        total = N`total + conj({vector_at(r, i)}) * a[{r.first_line + line * params.across + i * params.along}]`;
-    }
+{% call sum("total", "N", "chunk", "r.length", "params.chunks") %}
+        let term = N`conj({vector_at(r, i)}) * a[{r.first_line + line * params.across + i * params.along}]`;
+{% endcall +%}
     partials[r.room + chunk * r.lines + line] = total;
 }
 
@@ -74,10 +87,9 @@ fn reflect_chunk(r: Reflection, chunk: u32, line: u32) {
     if is_zero_N(tau) {
         return;
     }
-    var total = N`0`;
-    for (var n = 0u; n < params.chunks; n++) {
-        total = N`total + partials[{r.room + n * r.lines + line}]`;
-    }
+{% call sum("total", "N", "0u", "params.chunks", "1u") %}
+        let term = partials[r.room + i * r.lines + line];
+{% endcall +%}
     let weight = N`conj(tau) * total`;
     for (var i = chunk; i < r.length; i += params.chunks) {
         let at = r.first_line + line * params.across + i * params.along;

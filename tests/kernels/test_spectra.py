@@ -58,6 +58,12 @@ def test_equal_terms_do_not_spoil_the_vectors():
     assert error_ratios("eig", {"ones": np.ones((50, 50), "f")})["ones"] <= 10
 
 
+def test_long_constant_columns_leave_a_small_residual():
+    a = np.full((300_000, 2), [1 / 3, 0.7], "f")
+    q, r = (x.numpy().astype(float) for x in wt.linalg.qr(a))
+    assert np.linalg.norm(q @ r - a) < 20 * 2**-23 * np.linalg.norm(a)
+
+
 @pytest.mark.parametrize("shape", [(2, 480), (1, 8000)])
 def test_a_wide_qr_stays_within_the_loop_cap(shape):
     assert error_ratios("qr", {"normal": normal(*shape, dtype="complex64")})["normal"] <= 10
