@@ -136,3 +136,23 @@ def test_a_state_takes_the_modules_dtype_unless_it_is_assigned():
 def test_a_list_beside_a_double_keeps_its_digits(call):
     x, numbers = wt.tensor([[0.3, 0.6]], wt.float64), [[0.1, 0.9]]
     assert call(x, numbers).tolist() == call(x, wt.tensor(numbers, wt.float64)).tolist()
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "out[i] = mul_f64(a, a) + x[min(i, i + 1)];",
+        "out[i] += mul_f64(a, x[i]);",
+        "out[i] = sqrt_f64(a * 2u);",
+    ],
+)
+def test_a_kernel_may_not_use_an_operator_on_raw_words(body):
+    x = wt.tensor([4.0, 9.0], wt.float64)
+    with pytest.raises(TypeError, match="the body sees float64 as raw"):
+        wt.kernel(body, ["x"], scalars={"a": wt.float64})(x, a=2.0, out=x)
+
+
+def test_a_kernel_may_use_operators_on_subscripts_and_conversions():
+    body = "out[i] = mul_f64(x[1 - i], to_float64_f32(2.0 * to_float32_f64(x[i]) + 1.0));"
+    x = wt.tensor([4.0, 9.0], wt.float64)
+    assert wt.kernel(body, ["x"])(x, out=x).tolist() == [81, 76]

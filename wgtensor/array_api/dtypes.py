@@ -79,7 +79,7 @@ def isdtype(dtype: DType, kind: Kind) -> bool:
     return ("f" if dtype.is_floating_point else dtype.numpy.kind) in _KINDS[kind]
 
 
-def result_type(*arrays_and_dtypes: Tensor | DType | complex) -> DType:
+def result_type(*arrays_and_dtypes: Any) -> DType:
     """Unlike in PyTorch, a 0-d tensor counts as much as any other."""
     numbers = [x for x in map(as_scalar, arrays_and_dtypes) if x is not None]
     dtypes = [_dtype_of(x) for x in arrays_and_dtypes if as_scalar(x) is None]

@@ -28,6 +28,8 @@ _RESERVED = ("i", "threads", "params")
 _RESERVED_IN_WORKGROUPS = ("local_index", "workgroup_index")
 _LARGEST_WORKGROUP = 256  # That every WebGPU device offers.
 _SIZES = tuple, list
+_SUBSCRIPT = re.compile(r"\[[^\[\]]*\]")
+_OPERAND = re.compile(r"(?<![\w.])(\w+)\s*(?=[-+*/%])|[-+*/%]=?\s*(\w+)\b(?!\s*[.(])")
 _FLAG = Spec((1,), int32)
 _CUT_SHORT = (
     "the driver ended the kernel's loops early, after 65,535 iterations among neighbouring "
@@ -81,6 +83,8 @@ def kernel(
     expected = _checked_names(source)
     has_loop = source.has_loop
     suffixes = set(re.findall(r"_(f64|c64|c128)\s*\(", source.code))
+    computed_with = _beside_operators(source._replace(header="").code)
+    labels = (*source.inputs, *source.scalars, *source.outputs)
 
     def call(*args: Any, threads: int | Sequence[int] | None = None, **kwargs: Any) -> Any:
         given = dict(zip(source.inputs, args, strict=False)) | kwargs
@@ -94,8 +98,8 @@ def kernel(
         specs = tuple(
             _output_spec(each, given[each], each in source.atomic) for each in source.outputs
         )
-        for each in (*operands, *specs):
-            if each.dtype.is_wide and each.dtype.wgsl not in suffixes:
+        for label, each in zip(labels, (*operands, *specs), strict=True):
+            if each.dtype.is_wide and (each.dtype.wgsl not in suffixes or label in computed_with):
                 raise _unaware_of(each.dtype)
         grid = _checked_grid(prod(specs[0].shape) if threads is None else threads, source.tile)
         summed = tuple(
@@ -114,6 +118,15 @@ def kernel(
     call.__name__ = call.__qualname__ = name or "kernel"
     call.__doc__ = f"The kernel {name!r}, which takes {expected}."
     return named_as(call.__name__)(call)
+
+
+def _beside_operators(code: str) -> set[str]:
+    """The names that are whole operands of arithmetic, as `x` is in `x[j + 1] * 2`."""
+    pieces = []
+    while subscripts := _SUBSCRIPT.findall(code):  # The innermost ones.
+        pieces += subscripts
+        code = _SUBSCRIPT.sub(" ", code)
+    return {before or after for before, after in _OPERAND.findall(";".join([code, *pieces]))}
 
 
 def _unaware_of(dtype: DType) -> TypeError:
