@@ -201,3 +201,13 @@ def test_a_functions_price_counts_its_loops():
     assert function_work("add_f32") < function_work("exp_f32") < function_work("pow_f32")
     assert function_work("zeta_f32") > 6 * function_work("pow_f32")
     assert function_work("exp_f64") > 12 * (function_work("mul_f64") + function_work("add_f64"))
+
+
+@pytest.mark.parametrize("name", ["sinc", "i0e"])
+def test_a_halfs_gradient_does_not_cancel_against_its_rounded_result(name):
+    points = wt.linspace(0.25, 9, 64).bfloat16()
+    half, single = (points.to(dtype).requires_grad_() for dtype in (wt.bfloat16, wt.float32))
+    found, wanted = (
+        wt.autograd.grad(getattr(wt.special, name)(x).sum(), x)[0] for x in (half, single)
+    )
+    assert found.tolist() == wanted.bfloat16().tolist()

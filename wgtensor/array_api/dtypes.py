@@ -44,7 +44,7 @@ class IntInfo(NamedTuple):
     dtype: DType
 
 
-def _dtype_of(x: Tensor | DType) -> DType:
+def _dtype_of(x: object) -> DType:
     return x.dtype if isinstance(x, Tensor) else as_dtype(x)
 
 

@@ -57,7 +57,9 @@ class Elementwise(Primitive):
 
     def gradient(self, position: int, g: Value, out: Any, *args: Any) -> Value:
         formula = GRADIENTS[self.function][position]
-        if g.dtype.is_half and _inputs_of(formula):
+        if g.dtype.is_half and (inputs := _inputs_of(formula)):
+            if len(inputs) > len(args):  # The result could cancel, so its lost digits are needed.
+                out = apply(self.function, *map(widened, args))
             return gradient_in_float32(self, position, g, out, *args)
         return formula(g, *[(*args, out)[n] for n in _inputs_of(formula)])  # type: ignore[no-any-return]
 

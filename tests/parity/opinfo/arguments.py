@@ -6,7 +6,8 @@ import torch
 import wgtensor as wt
 
 NAMES = ("float32", "float16", "bfloat16", "int64", "int32", "int16", "int8", "uint8", "bool")
-DTYPES = {getattr(torch, name): name for name in NAMES}
+SAMPLED = {getattr(torch, name): name for name in NAMES}
+DTYPES = SAMPLED | {getattr(torch, name): name for name in ("float64", "complex64", "complex128")}
 
 
 def counterpart(dtype):

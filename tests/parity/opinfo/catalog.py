@@ -21,6 +21,8 @@ SWAPPED = {
     "nn.functional.embedding",
     "nn.functional.embedding_bag",
     "normal.number_mean",
+    "polygamma",
+    "special.polygamma",
     "where",
 }
 
@@ -80,7 +82,7 @@ def own_forms(op):
 
 def alias_forms(op):
     paths = [f"{prefix}{alias.name}" for alias in op.aliases for prefix in ("", "Tensor.")]
-    return [Form(path) for path in paths if Form(path).find(torch)]
+    return [Form(path, swapped=path in SWAPPED) for path in paths if Form(path).find(torch)]
 
 
 def forms(op):

@@ -8,8 +8,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
+from torch.testing._internal.common_methods_invocations import op_db
 
-from .arguments import DTYPES, sample_leaves
+from .arguments import sample_leaves
 from .compare import Aspect
 
 
@@ -36,10 +37,6 @@ def passes(name):
 
 def always(sample):
     return True
-
-
-def asks_for_another_dtype(sample):
-    return any(isinstance(x, torch.dtype) and x not in DTYPES for x in sample_leaves(sample))
 
 
 def has_scalar_operand(sample):
@@ -90,12 +87,15 @@ def holds_halves(sample):
     return getattr(sample.input, "dtype", None) in (torch.float16, torch.bfloat16)
 
 
+def meets_a_pole(sample):
+    return holds_integers(sample) and sample.args[0] == 1 and bool((sample.input < 0).any())
+
+
 def holds_integers(sample):
     return not sample.input.is_floating_point()
 
 
 RULES = [
-    unsupported("double", always, "No float64"),
     unsupported("nn.functional.linear", holds_integers),
     unsupported("addmm baddbmm", scales_integers_by_a_float),
     unsupported("nn.functional.avg_pool1d nn.functional.avg_pool2d", holds_integers),
@@ -111,6 +111,12 @@ RULES = [
     unsupported("complex view_as_complex", holds_halves, "Complex numbers"),
     unsupported("nextafter", holds_halves, "Halves"),
     Rule("Halves", "pow", (Aspect.GRADIENTS,), power_overflows),
+    Rule("Halves", "sinc special.i0e", (Aspect.GRADIENTS,), holds_halves),
+    Rule("Halves", "matrix_exp", (Aspect.VALUES, Aspect.GRADIENTS), holds_halves),
+    Rule("Rounding", "polygamma special.polygamma", (Aspect.VALUES,), meets_a_pole),
+    Rule("Gradients", "cholesky_inverse", (Aspect.GRADIENTS,), always, part="gradient 0"),
+    Rule("Gradients", "cholesky_solve", (Aspect.GRADIENTS,), always, part="gradient 1"),
+    Rule("Rounding", "matrix_exp", (Aspect.VALUES,), lambda s: s.input.ndim > 2, by_chance=True),
     Rule("Rounding", "cdist", (Aspect.GRADIENTS,), cancels_in_a_product, by_chance=True),
     Rule(
         "Order of ties",
@@ -128,17 +134,17 @@ RULES = [
         "atan2 bitwise_and bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor clamp_max "
         "clamp_min copysign eq fmod ge gt isclose le logaddexp logical_and logical_or logical_xor "
         "lt max.binary maximum min.binary minimum ne pow remainder xlogy "
-        "complex polar hypot nextafter",
+        "complex polar hypot nextafter igamma igammac special.xlog1py special.zeta "
+        + " ".join(op.name for op in op_db if "_polynomial_" in op.name),
         (Aspect.ACCEPTS,),
         has_scalar_operand,
     ),
-    unsupported("*", asks_for_another_dtype, "No float64"),
     unsupported("*", passes("memory_format")),
     unsupported("*", passes("layout")),
     Rule(
         "Random numbers",
         "bernoulli exponential multinomial normal rand_like randint randint_like randn randn_like "
-        "uniform",
+        "uniform cauchy geometric log_normal",
         (Aspect.VALUES, Aspect.GRADIENTS),
         always,
         by_chance=True,

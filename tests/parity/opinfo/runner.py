@@ -9,7 +9,7 @@ import torch
 from wgtensor.cells.base import MAX_RANK
 
 from . import catalog
-from .arguments import DTYPES, sample_leaves
+from .arguments import SAMPLED, sample_leaves
 from .compare import Aspect, compare, compare_refusal
 from .exclusions import rules_for
 
@@ -83,7 +83,7 @@ def _has_counterpart(sample):
     """False for an input that is bad through something wgtensor lacks: `out=`, or a tensor type."""
     tensors = [x for x in sample_leaves(sample) if isinstance(x, torch.Tensor)]
     return "out" not in sample.kwargs and all(
-        x.dtype in DTYPES and x.layout is torch.strided and x.is_cpu and x.ndim <= MAX_RANK
+        x.dtype in SAMPLED and x.layout is torch.strided and x.is_cpu and x.ndim <= MAX_RANK
         for x in tensors
     )
 
