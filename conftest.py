@@ -1,9 +1,13 @@
-"""What every docstring example may take for granted."""
+"""What every test and docstring example may take for granted."""
 
 import contextlib
+import os
 
 import numpy as np
 import pytest
+
+# An op that the PyTorch device lacks must not pass by running on the CPU.
+os.environ["WGTENSOR_TORCH_FALLBACK"] = "0"
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -129,6 +129,7 @@ class Pool:
         self._cached_size_class = functools.lru_cache(4096)(self.size_class)
         self._active = self._cached = self._peak = self._requests = self._misses = 0
         self._period_peak = self._last_period_peak = 0
+        self.peak_reserved = 0  # The most bytes that were in use and cached together.
 
     def size_class(self, nbytes: int) -> int:
         if nbytes <= SMALLEST_CLASS:
@@ -185,7 +186,7 @@ class Pool:
 
     def reset_peak(self) -> None:
         self._collect()
-        self._peak = self._active
+        self._peak, self.peak_reserved = self._active, self._active + self._cached
 
     def set_limits(self, limits: Limits) -> None:
         self._collect()
@@ -211,6 +212,7 @@ class Pool:
             self._evict(min(filter(None, self._buckets.values()), key=_oldest_release), 0)
         block = self._create(size)
         self._misses += 1
+        self.peak_reserved = max(self.peak_reserved, needed + self._cached)
         return block
 
     def _allowance(self) -> tuple[int, int]:

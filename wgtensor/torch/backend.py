@@ -5,10 +5,9 @@ from typing import Any
 import torch
 
 from wgtensor.errors import OutOfMemoryError
-from wgtensor.torch import device_module, private, streams
+from wgtensor.torch import accelerator, device_module, private, streams
 from wgtensor.torch.guard import Guard
-from wgtensor.torch.patching import redirect
-from wgtensor.torch.tensors import NAME, require_only_device
+from wgtensor.torch.tensors import NAME
 
 _LIBRARY = torch.library.Library("aten", "IMPL")
 
@@ -38,11 +37,6 @@ def _hidden_from_data_parallel(find: Any) -> Any:
     return lambda: None if (found := find()) == NAME else found
 
 
-def _init_device_index(self: Any, device: int | None, /) -> None:
-    require_only_device(device)
-    self.idx = None  # So the block switches nothing.
-
-
 def register() -> None:
     taken = private.added_device_name()
     if taken != "privateuseone":
@@ -55,12 +49,8 @@ def register() -> None:
     for key in ("Negative", "Conjugate"):
         _LIBRARY.impl("_copy_from", torch.library.fallthrough_kernel, key)
     streams.register()
-    redirect(torch.accelerator.set_device_index, device_module.set_device)
-    torch.accelerator.device_index.__init__ = _init_device_index
+    accelerator.register()
     # Transformer layers look here for the devices that have their one-kernel inference path.
     private.replace(private.FAST_PATH_DEVICE, lambda _: taken)
     private.replace(private.FORMATTER, _formatting_on_host)
     private.replace(private.DATA_PARALLEL_DEVICE, _hidden_from_data_parallel)
-    # These ask for a stream or an allocator, which a device in Python cannot have.
-    for name in device_module.ACCELERATOR_FUNCTIONS:
-        redirect(getattr(torch.accelerator, name), getattr(device_module, name))

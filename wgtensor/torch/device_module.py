@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import functools
+import secrets
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -9,19 +12,22 @@ import torch
 
 import wgtensor as wt
 from wgtensor.gpu.device import is_open
+from wgtensor.gpu.installed import has_driver
+from wgtensor.torch import memory_counters
+from wgtensor.torch.memory_counters import *  # noqa: F403
 from wgtensor.torch.randomness import GENERATOR, restore_state, saved_state
-from wgtensor.torch.tensors import require_only_device
+from wgtensor.torch.streams import current_stream, set_stream, stream  # noqa: F401
+from wgtensor.torch.tensors import TORCH_DTYPES, require_our_device
 
-ACCELERATOR_FUNCTIONS = (
-    *("synchronize", "empty_cache", "memory_allocated", "max_memory_allocated"),
-    *("memory_reserved", "reset_peak_memory_stats"),
-)
+Stream, Event, default_stream = torch.Stream, torch.Event, current_stream
+mem_get_info = memory_counters.get_memory_info
 _initialized = True  # Without it, `checkpoint` would draw other numbers as it recomputes.
+_has_driver = functools.cache(has_driver)
 
 
 def is_available() -> bool:
-    """Whether WebGPU has an adapter here. It opens no device."""
-    return is_open() or bool(wt.adapters())  # Optimizers ask in every step.
+    """Whether a driver is installed. It loads none, since optimizers and imports ask."""
+    return is_open() or _has_driver()
 
 
 def is_initialized() -> bool:
@@ -41,22 +47,27 @@ def current_device() -> int:
 
 
 def set_device(device: Any) -> None:
-    require_only_device(device)
+    require_our_device(device)
 
 
 def device(device: Any) -> AbstractContextManager[None]:
-    require_only_device(device)
+    require_our_device(device)
     return nullcontext()
 
 
 def get_device_name(device: Any = None) -> str:
-    require_only_device(device)
+    require_our_device(device)
     return wt.adapter_info().name
+
+
+def get_device_capability(device: Any = None) -> dict[str, Any]:
+    require_our_device(device)
+    return {"supported_dtypes": set(TORCH_DTYPES.values())}
 
 
 def synchronize(device: Any = None) -> None:
     """Wait for all queued work, and raise any index error that it found."""
-    require_only_device(device)
+    require_our_device(device)
     wt.synchronize()
 
 
@@ -67,17 +78,33 @@ def manual_seed(seed: int) -> None:
 manual_seed_all = manual_seed
 
 
+def seed() -> None:
+    manual_seed(secrets.randbits(64))
+
+
+seed_all = seed
+
+
 def initial_seed() -> int:
     return GENERATOR.initial_seed()
 
 
 def get_rng_state(device: Any = None) -> torch.Tensor:
-    require_only_device(device)
+    require_our_device(device)
     return saved_state(GENERATOR)
 
 
+def get_rng_state_all() -> list[torch.Tensor]:
+    return [get_rng_state()]
+
+
+def set_rng_state_all(new_states: Iterable[torch.Tensor]) -> None:
+    for index, state in enumerate(new_states):
+        set_rng_state(state, index)
+
+
 def set_rng_state(new_state: torch.Tensor, device: Any = None) -> None:
-    require_only_device(device)
+    require_our_device(device)
     restore_state(GENERATOR, new_state)
 
 
@@ -87,27 +114,3 @@ def get_amp_supported_dtype() -> list[torch.dtype]:
 
 def is_bf16_supported() -> bool:
     return True
-
-
-def empty_cache() -> None:
-    wt.memory.empty_cache()
-
-
-def memory_allocated(device: Any = None) -> int:
-    require_only_device(device)
-    return wt.memory.stats().active_bytes
-
-
-def max_memory_allocated(device: Any = None) -> int:
-    require_only_device(device)
-    return wt.memory.stats().peak_bytes
-
-
-def memory_reserved(device: Any = None) -> int:
-    require_only_device(device)
-    return memory_allocated() + wt.memory.stats().cached_bytes
-
-
-def reset_peak_memory_stats(device: Any = None) -> None:
-    require_only_device(device)
-    wt.memory.reset_peak()

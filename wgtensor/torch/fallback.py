@@ -1,72 +1,92 @@
-"""An op that the table lacks: an error, or the CPU.
+"""An op that the device lacks, PyTorch's or another library's: the CPU runs it, or it is refused.
 
+This is below autograd, so the op keeps its own gradient, whose ops may come here in turn.
 PyTorch's Python decompositions are not used, since many differ from its kernels at the edges.
 """
 
 from __future__ import annotations
 
 import os
-import warnings
 from typing import Any
 
 import torch
 
+from wgtensor.core.export import refuse_export
+from wgtensor.errors import warn
 from wgtensor.torch import private, tensors
 from wgtensor.torch.dispatch import as_kernel
 from wgtensor.torch.private import trees
 
+_VARIABLE = "WGTENSOR_TORCH_FALLBACK"
 _LIBRARY = torch.library.Library("_", "IMPL")
+_CPU_AUTOCAST = private.key_set("AutocastCPU")
 _warned: set[str] = set()
 
 
-def _written(op: Any, args: Any, kwargs: Any) -> list[Any]:
-    return [
-        args[place] if place < len(args) else kwargs.get(each.name)
-        for place, each in enumerate(private.schema_of(op).arguments)
-        if each.alias_info and each.alias_info.is_write
-    ]
-
-
 def missing(op: Any, /, *args: Any, **kwargs: Any) -> Any:
-    name = op.name()
-    is_view = any(
-        each.alias_info and not each.alias_info.is_write for each in private.schema_of(op).returns
-    )
-    if is_view:  # A copy from the CPU could not stand in for it.
-        raise NotImplementedError(f"{name} is not implemented on the webgpu device")
-    if os.environ.get("WGTENSOR_TORCH_FALLBACK") != "1":
-        raise NotImplementedError(
-            f"{name} is not implemented on the webgpu device. Set WGTENSOR_TORCH_FALLBACK=1 to "
-            "run it on the CPU, which is slower."
-        )
-    if name not in _warned:
-        _warned.add(name)
-        warnings.warn(f"{name} runs on the CPU, as the webgpu device lacks it", stacklevel=2)
-    return _on_cpu(op, args, kwargs)
-
-
-def _on_cpu(op: Any, args: Any, kwargs: Any) -> Any:
-    def to_cpu(x: Any) -> Any:
-        if isinstance(x, torch.device):
-            return torch.device("cpu")
-        return x.cpu() if isinstance(x, torch.Tensor) else x
-
-    cpu_args, cpu_kwargs = trees.tree_map(to_cpu, (args, kwargs))
-    result = op(*cpu_args, **cpu_kwargs)
+    problem = f"{op.name()} is not implemented on the webgpu device"
+    if not _can_run_on_copies(op):
+        raise NotImplementedError(problem)
+    if os.environ.get(_VARIABLE, "").strip().lower() in ("0", "false", "no"):
+        raise NotImplementedError(f"{problem}, and {_VARIABLE}=0 keeps it from the CPU")
+    refuse_export(problem)
+    cpu_args, cpu_kwargs = _on_cpu((args, kwargs))
+    try:
+        with private.without_keys(_CPU_AUTOCAST):
+            result = op(*cpu_args, **cpu_kwargs)
+    except NotImplementedError as refusal:
+        raise NotImplementedError(f"{problem}, nor on the CPU for these arguments") from refusal
+    _warn_once(private.schema_of(op).name)  # It may raise, so nothing is written before it.
     originals = {}
-    written = (
-        trees.tree_leaves(_written(op, *each)) for each in [(args, kwargs), (cpu_args, cpu_kwargs)]
-    )
+    written = _written(op, args, kwargs), _written(op, cpu_args, cpu_kwargs)
     for target, changed in zip(*written, strict=True):
-        if target is not None:
-            if target.shape != changed.shape and target.layout == torch.strided:
-                target.resize_(changed.shape)
-            originals[id(changed)] = target.copy_(changed)
+        if target.shape != changed.shape and target.layout == torch.strided:
+            target.resize_(changed.shape)
+        originals[id(changed)] = target.copy_(changed)
     return trees.tree_map_only(
         torch.Tensor,
         lambda x: originals[id(x)] if id(x) in originals else x.to(tensors.NAME),
         result,
     )
+
+
+def _can_run_on_copies(op: Any) -> bool:
+    """A copy cannot stand in for a view."""
+    results = private.schema_of(op).returns
+    is_view = any(each.alias_info and not each.alias_info.is_write for each in results)
+    return not is_view and torch.Tag.inplace_view not in op.tags
+
+
+def _on_cpu(arguments: Any) -> Any:
+    copies: dict[int, torch.Tensor] = {}  # A tensor that is given twice is one tensor there too.
+
+    def moved(x: Any) -> Any:
+        if isinstance(x, torch.Tensor):
+            if id(x) not in copies:
+                copies[id(x)] = x.cpu()
+            return copies[id(x)]
+        return torch.device("cpu") if isinstance(x, torch.device) else x
+
+    return trees.tree_map(moved, arguments)
+
+
+def _written(op: Any, args: Any, kwargs: Any) -> list[torch.Tensor]:
+    found = [
+        args[place] if place < len(args) else kwargs.get(each.name)
+        for place, each in enumerate(private.schema_of(op).arguments)
+        if each.alias_info and each.alias_info.is_write
+    ]
+    return [x for x in trees.tree_leaves(found) if x is not None]
+
+
+def _warn_once(name: str) -> None:
+    """An op's overloads and its in-place form count as one."""
+    if (family := name.removesuffix("_")) not in _warned:
+        warn(
+            f"{name} runs on the CPU, with copies both ways, since the webgpu device lacks it. "
+            f"{_VARIABLE}=0 makes this an error."
+        )
+        _warned.add(family)
 
 
 def register() -> None:

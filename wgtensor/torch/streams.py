@@ -8,14 +8,16 @@ from __future__ import annotations
 import functools
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import torch
 
 import wgtensor as wt
-from wgtensor.torch.patching import redirect, set_method
-from wgtensor.torch.tensors import NAME, require_only_device
+from wgtensor.torch import private
+from wgtensor.torch.patching import set_method
+from wgtensor.torch.tensors import NAME, require_only_device, require_our_device
 
 # For each event that was made with `enable_timing`, when it was recorded.
 _seconds: WeakKeyDictionary[Any, float | None] = WeakKeyDictionary()
@@ -68,9 +70,20 @@ def _elapsed_time(event: Any, end_event: Any) -> float:
     return 1000 * (end - start)
 
 
-def _current_stream(device: Any = None) -> Any:
-    require_only_device(device)
-    return torch.Stream(NAME)
+def current_stream(device: Any = None) -> Any:
+    """By its ids, which spares a CPU program the guard: Dynamo asks as it starts to trace."""
+    require_our_device(device)
+    return torch.Stream(stream_id=0, device_index=0, device_type=int(private.DEVICE_TYPE))
+
+
+def set_stream(stream: Any) -> None:
+    require_our_device(stream.device)
+
+
+def stream(stream: Any) -> AbstractContextManager[None]:
+    if stream is not None:
+        set_stream(stream)
+    return nullcontext()
 
 
 def _override(owner: type, **methods: Callable[..., Any]) -> None:
@@ -91,4 +104,3 @@ def register() -> None:
     _override(torch.Stream, synchronize=_synchronize, query=_query, record_event=_record_event)
     _override(torch.Event, synchronize=_synchronize, query=_query)
     _override(torch.Event, record=_record, elapsed_time=_elapsed_time)
-    redirect(torch.accelerator.current_stream, _current_stream)

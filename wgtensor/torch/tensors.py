@@ -75,6 +75,13 @@ def require_only_device(device: Any) -> None:
         raise RuntimeError(f"there is no device webgpu:{index}; a process has only webgpu:0")
 
 
+def require_our_device(device: Any) -> None:
+    """For an argument of `torch.webgpu`'s functions, where None or an index means this device."""
+    if not (device is None or isinstance(device, int) or torch.device(device).type == NAME):
+        raise ValueError(f"expected a webgpu device, not {device}")
+    require_only_device(device)
+
+
 class _Addresses:
     """False addresses that never repeat, since libraries compare them to find shared memory."""
 

@@ -185,9 +185,8 @@ def nothing_reads_through_a_false_address():
         lambda: torch.Event(DEVICE).record(),
         lambda: torch.Stream(DEVICE).synchronize(),
         lambda: x.as_strided((100,), (1,)).cpu(),
-        torch.accelerator.memory_stats,
-        torch.accelerator.get_memory_info,
-        torch.accelerator.reset_accumulated_memory_stats,
+        lambda: torch.accelerator.empty_host_cache(),
+        lambda: torch.accelerator.Graph().capture_begin(),
     ):
         with suppress(Exception):  # Any error will do, but not a crash.
             attempt()
@@ -295,12 +294,12 @@ def a_conjugated_view_crosses_both_ways():
     assert z.copy_(torch.tensor([2j]).conj()).item() == -2j and z.imag.item() == -2
 
 
-def a_missing_op_runs_on_the_cpu_only_when_asked():
+def a_missing_op_runs_on_the_cpu_unless_that_is_refused():
     x, name = torch.tensor([0.3, 9.0], device=DEVICE), "aten::_fake_quantize_per_tensor_affine"
     scale, zero = torch.tensor([0.25], device=DEVICE), torch.tensor([0], device=DEVICE).int()
     with pytest.raises(NotImplementedError, match=name):
         torch.fake_quantize_per_tensor_affine(x, scale, zero, 0, 7)
-    os.environ["WGTENSOR_TORCH_FALLBACK"] = "1"
+    del os.environ["WGTENSOR_TORCH_FALLBACK"]
     with warnings.catch_warnings(record=True, action="always") as seen:
         results = [torch.fake_quantize_per_tensor_affine(x, scale, zero, 0, 7) for _ in range(2)]
     assert [str(each.message).count(name) for each in seen] == [1]
