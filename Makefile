@@ -13,7 +13,7 @@ unexport PYTHONDONTWRITEBYTECODE
 PARALLEL = -n $(WORKERS) --dist=worksteal
 INTERRUPT_TESTS = tests/gpu/test_interrupts.py tests/autograd/test_interrupted_modes.py tests/test_uninterrupted.py
 
-.PHONY: help demo web-demo test exhaustive newest-python interrupts parity op-db browser matrix portability assembly lint bench fuzz array-api bits adapter git mock-gpu clean
+.PHONY: help demo web-demo test exhaustive newest-python interrupts parity libraries op-db browser matrix portability assembly lint bench fuzz array-api bits adapter git mock-gpu clean
 .NOTPARALLEL:
 
 help:
@@ -38,8 +38,11 @@ newest-python: $(VENV)/newest/.created ## run the tests on Python 3.14, from con
 interrupts: ## run the tests of Ctrl-C on that Python, whose signals come at other places
 	$(MAKE) newest-python ARGS="$(INTERRUPT_TESTS) $(ARGS)"
 
-parity: $(VENV)/.has-parity adapter ## compare with PyTorch
+parity: $(VENV)/.has-parity $(VENV)/vision/.created adapter ## compare with PyTorch
 	$(BIN)/python -m pytest $(PARALLEL) tests/parity $(ARGS)
+
+libraries: $(VENV)/.has-parity $(VENV)/vision/.created adapter ## run all jobs of transformers, PEFT, diffusers and their kin
+	$(BIN)/python -m pytest $(PARALLEL) tests/parity/libraries/*.py $(ARGS)
 
 op-db: $(VENV)/.has-parity adapter ## run all of PyTorch's samples of its ops and modules, in three dtypes
 	status=0; for dtype in float32 float64 complex64; do \
@@ -99,6 +102,11 @@ $(VENV)/.created:
 
 $(VENV)/newest/.created: $(VENV)/.created
 	$(BIN)/python -c 'from scripts.drivers import conda_create; conda_create("$(abspath $(@D))", "python=3.14")'
+	@touch $@
+
+# Out of the environment's way, for the reason that tests/parity/vision.py gives.
+$(VENV)/vision/.created: $(VENV)/.created
+	$(BIN)/python -m pip install --quiet --no-compile --no-deps --upgrade --target $(@D) torchvision==0.28.0 timm
 	@touch $@
 
 # Most modules of the large packages are never imported, so compiling them all would waste a minute.

@@ -9,6 +9,7 @@ from wgtensor.torch import (
     backward,
     dispatch,
     fallback,
+    libraries,
     optimizers,
     private,
     sparse,
@@ -27,6 +28,7 @@ def install() -> None:
     sparse.register()
     autocast.register()
     optimizers.register()
+    libraries.register()
     GUESTS.append(PyTorchGuest)
     # Both packages take seconds to import, and many programs use neither.
     wrapt.register_post_import_hook("wgtensor.torch.compiler:register", private.DYNAMO)

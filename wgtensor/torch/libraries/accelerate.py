@@ -1,0 +1,29 @@
+"""accelerate finds the device through `torch.accelerator`, but only for a single process."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import torch
+import wrapt
+
+from wgtensor.torch.tensors import NAME
+
+
+def adapt_state(module: Any) -> None:
+    """Under a launcher, each process would train alone on all the data, and give no sign of it.
+
+    accelerate's kind of job for CPUs is plain DDP over gloo, and so it serves this device too.
+    """
+    kinds = module.DistributedType
+
+    def backend(prepare: Any, state: Any, args: Any, kwargs: Any) -> Any:
+        name, kind = prepare(*args, **kwargs)
+        is_launched = int(os.environ.get("LOCAL_RANK", -1)) != -1
+        if kind != kinds.NO or not is_launched or state.default_device.type != NAME:
+            return name, kind
+        state.device = state.device or torch.device(NAME)
+        return name or "gloo", kinds.MULTI_CPU
+
+    wrapt.wrap_function_wrapper(module.PartialState, "_prepare_backend", backend)

@@ -1,0 +1,100 @@
+"""Lightning has a registry of accelerators, but takes any that it does not know for the CPU.
+
+So its choices of an accelerator, a strategy's device and autocast's device are corrected too.
+`Trainer` and `Fabric` each have a connector that makes them, and each comes in two packages.
+"""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import torch
+import wrapt
+
+from wgtensor.torch import device_module
+from wgtensor.torch.tensors import NAME
+
+
+class _Accelerator:
+    """The methods of Lightning's `Accelerator`, of which each package has its own."""
+
+    is_available = staticmethod(device_module.is_available)
+    auto_device_count = staticmethod(device_module.device_count)
+
+    @staticmethod
+    def name() -> str:
+        return NAME
+
+    @staticmethod
+    def parse_devices(devices: Any) -> list[int]:
+        if devices not in (1, -1, "1", "-1", "0,", [0], (0,)):
+            advice = "for processes on the CPU, pass accelerator='cpu'"
+            raise ValueError(f"Lightning takes one webgpu device, not {devices=}; {advice}")
+        return [0]
+
+    @staticmethod
+    def get_parallel_devices(devices: list[int]) -> list[torch.device]:
+        return [torch.device(NAME, index) for index in devices]
+
+    def setup_device(self, device: torch.device) -> None:
+        if device.type != NAME:
+            raise ValueError(f"the accelerator is webgpu, but the strategy's device is {device}")
+
+    def teardown(self) -> None:
+        device_module.empty_cache()
+
+    def get_device_stats(self, device: Any) -> dict[str, int]:
+        names = "memory_allocated", "max_memory_allocated", "memory_reserved"
+        return {name: getattr(device_module, name)(device) for name in names}
+
+
+def _preferred(choose: Any, owner: None, args: Any, kwargs: Any) -> Any:
+    return NAME if device_module.is_available() else choose(*args, **kwargs)
+
+
+def _adapt_connector(module: Any, connector: type, precision: str, plugin: str) -> None:
+    """`precision` and `plugin` name the connector's attributes for those two arguments."""
+    single_device, mixed_precision = module.SingleDeviceStrategy, module.MixedPrecision
+
+    def strategy(choose: Any, self: Any, args: Any, kwargs: Any) -> Any:
+        found = choose(*args, **kwargs)
+        if isinstance(self.accelerator, _Accelerator) and isinstance(found, single_device):
+            return single_device(torch.device(NAME, 0))
+        return found
+
+    def precision_plugin(choose: Any, self: Any, args: Any, kwargs: Any) -> Any:
+        is_left_open = isinstance(self.accelerator, _Accelerator) and not getattr(self, plugin)
+        if is_left_open and getattr(self, precision).endswith("-mixed"):
+            return mixed_precision(getattr(self, precision), NAME)
+        return choose(*args, **kwargs)
+
+    wrapt.wrap_function_wrapper(connector, "_choose_strategy", strategy)
+    wrapt.wrap_function_wrapper(connector, "_check_and_init_precision", precision_plugin)
+    wrapt.wrap_function_wrapper(connector, "_choose_auto_accelerator", _preferred)
+    wrapt.wrap_function_wrapper(connector, "_choose_gpu_accelerator_backend", _preferred)
+
+
+def _register(registry: Any, base: type) -> None:
+    accelerator = type("WebGPUAccelerator", (_Accelerator, base), {})
+    registry.register(NAME, accelerator, description="WebGPU, through wgtensor")
+
+
+def adapt_fabric(module: Any) -> None:
+    _register(module.ACCELERATOR_REGISTRY, module.Accelerator)
+    _adapt_connector(module, module._Connector, "_precision_input", "_precision_instance")
+
+
+def adapt_trainer(module: Any) -> None:
+    connector = module._AcceleratorConnector
+    home = sys.modules[connector.__module__]
+    _register(home.AcceleratorRegistry, home.Accelerator)
+    _adapt_connector(home, connector, "_precision_flag", "_precision_plugin_flag")
+
+    def announced(log: Any, owner: None, args: Any, kwargs: Any) -> None:
+        if isinstance(args[0].accelerator, _Accelerator):
+            home.rank_zero_info(f"GPU available: True ({NAME}), used: True")
+        else:
+            log(*args, **kwargs)
+
+    wrapt.wrap_function_wrapper(module.setup, "_log_device_info", announced)
