@@ -1,4 +1,4 @@
-"""`Trainer`, `pipeline`, `device_map` and PEFT use the device, unless they are asked for the CPU."""
+"""`Trainer`, `pipeline`, `device_map` and PEFT use the device, unless asked for the CPU."""
 
 import peft
 import pytest
@@ -151,5 +151,7 @@ def test_an_adapter_for_a_model_on_the_cpu_never_visits_the_device(tmp_path):
     model.save_pretrained(tmp_path)
     wt.memory.reset_peak()
     before = wt.memory.stats().peak_bytes
-    assert torch.equal(logits(peft.PeftModel.from_pretrained(tiny.llama(), tmp_path)), logits(model))
+    assert torch.equal(
+        logits(peft.PeftModel.from_pretrained(tiny.llama(), tmp_path)), logits(model)
+    )
     assert wt.memory.stats().peak_bytes == before

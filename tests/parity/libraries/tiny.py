@@ -41,7 +41,7 @@ def tokenizer():
 
 
 def arguments(device, folder, kind=transformers.TrainingArguments, **options):
-    """Adam's step is the gradient's sign at first, so `adam_epsilon` keeps rounding from showing."""
+    """Adam first steps by the sign of a gradient, so a large epsilon keeps rounding small."""
     defaults = {
         "use_cpu": device == "cpu",
         "max_steps": 2,
