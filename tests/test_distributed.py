@@ -1,7 +1,6 @@
 """Two MPI ranks on this machine, against one process."""
 
 import sys
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -170,12 +169,6 @@ def test_a_rank_that_exits_ends_the_job(runner, script, tmp_path):
     result = run_python(*runner, "-c", imports + script, cwd=tmp_path, ranks=2, check=False)
     assert result.returncode != 0
     assert "bad config" in result.stderr
-
-
-def test_local_ranks_are_dealt_the_best_kind_of_adapter():
-    kinds = [("discrete", "Vulkan")] * 2 + [("discrete", "OpenGL"), ("software", "Vulkan")]
-    adapters = [SimpleNamespace(kind=kind, backend=backend) for kind, backend in kinds]
-    assert [distributed._adapter_position(adapters, rank) for rank in range(4)] == [0, 1, 0, 1]
 
 
 if __name__ == "__main__":

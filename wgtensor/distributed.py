@@ -26,7 +26,7 @@ from wgtensor import ops
 from wgtensor.autograd import GradientStore
 from wgtensor.errors import error, named
 from wgtensor.gpu import device
-from wgtensor.gpu.adapter import AdapterInfo
+from wgtensor.gpu.adapter import position_for_rank
 from wgtensor.interrupts import uninterrupted
 from wgtensor.nn import Module
 from wgtensor.nn.gradients import gradients_of, listed, set_gradients
@@ -124,14 +124,7 @@ def init() -> None:
     if device.is_open():
         raise error(RuntimeError, "the device is already open; call init() before making a tensor")
     if available := device.adapters():
-        os.environ["WGTENSOR_ADAPTER"] = f"#{_adapter_position(available, local_rank)}"
-
-
-def _adapter_position(available: list[AdapterInfo], local_rank: int) -> int:
-    """Deal out the adapters like the best one, which is first. Others may be the same GPU again."""
-    best = available[0].kind, available[0].backend
-    peers = [i for i, info in enumerate(available) if (info.kind, info.backend) == best]
-    return peers[local_rank % len(peers)]
+        os.environ["WGTENSOR_ADAPTER"] = f"#{position_for_rank(available, local_rank)}"
 
 
 @functools.cache

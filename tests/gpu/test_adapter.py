@@ -15,22 +15,27 @@ NO_DRIVERS = dict.fromkeys(
     ["VK_ICD_FILENAMES", "VK_DRIVER_FILES", "__EGL_VENDOR_LIBRARY_FILENAMES"], os.devnull
 )
 
+MACHINE = [
+    ("llvmpipe", "OpenGL", "CPU"),
+    ("llvmpipe", "Vulkan", "CPU"),
+    ("Small GPU", "Vulkan", "IntegratedGPU"),
+    ("Big GPU", "OpenGL", "DiscreteGPU"),
+    ("Big GPU", "Vulkan", "DiscreteGPU"),
+]
 
-@pytest.fixture
-def machine(monkeypatch):
-    """Stands in for a computer with several adapters, which wgpu lists worst first."""
-    rows = [
-        ("llvmpipe", "OpenGL", "CPU"),
-        ("llvmpipe", "Vulkan", "CPU"),
-        ("Small GPU", "Vulkan", "IntegratedGPU"),
-        ("Big GPU", "OpenGL", "DiscreteGPU"),
-        ("Big GPU", "Vulkan", "DiscreteGPU"),
-    ]
+
+def list_adapters(monkeypatch, rows):
     fields = ("device", "backend_type", "adapter_type")
     found = [
         SimpleNamespace(info=dict(zip(fields, row), description="", vendor_id=0)) for row in rows
     ]
     monkeypatch.setattr(native.load(), "enumerate_adapters_sync", lambda: found)
+
+
+@pytest.fixture
+def machine(monkeypatch):
+    """Stands in for a computer with several adapters, which wgpu lists worst first."""
+    list_adapters(monkeypatch, MACHINE)
     monkeypatch.delenv("WGTENSOR_ADAPTER", raising=False)
     monkeypatch.delenv("WGPU_BACKEND_TYPE", raising=False)
 
@@ -50,6 +55,22 @@ def test_choice(machine, monkeypatch, variables, chosen):
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
     assert str(adapter.describe(adapter.choose_adapter())) == chosen
+
+
+@pytest.mark.parametrize(
+    ("wanted", "names"),
+    [("", "A1 B1 A2 A1"), ("GPU A", "A1 A2 A1 A2"), ("#1", "B1 B1 B1 B1")],
+)
+def test_local_ranks_take_the_best_adapters_in_turn(machine, monkeypatch, wanted, names):
+    rows = [(f"GPU {name}", "Vulkan", "DiscreteGPU") for name in ("A1", "B1", "A2")]
+    list_adapters(monkeypatch, [*rows, ("GPU A1", "OpenGL", "DiscreteGPU"), *MACHINE[:3]])
+    monkeypatch.setenv("WGTENSOR_ADAPTER", wanted)
+    for rank, name in [*enumerate(names.split()), (-1, names[:2])]:
+        monkeypatch.setenv("LOCAL_RANK", str(rank))
+        assert str(adapter.describe(adapter.choose_adapter())) == f"GPU {name}, Vulkan, discrete"
+    monkeypatch.setenv("LOCAL_RANK", "first")
+    with pytest.raises(ValueError, match="LOCAL_RANK must be an integer"):
+        adapter.choose_adapter()
 
 
 def test_adapters_are_listed_best_first(machine):

@@ -49,8 +49,24 @@ def find_adapters() -> list[Any]:
         return sorted(native.load().enumerate_adapters_sync(), key=preference)
 
 
+def local_rank() -> int:
+    """This process's number among its job's on this machine, as `torchrun` sets it, or else 0."""
+    given = os.environ.get("LOCAL_RANK", "").strip() or "0"
+    try:
+        return max(int(given), 0)  # Many scripts write -1 for a process that runs alone.
+    except ValueError:
+        raise ValueError(f"LOCAL_RANK must be an integer, not {given!r}") from None
+
+
+def position_for_rank(available: list[AdapterInfo], rank: int) -> int:
+    """Deal out the adapters like the best one, which is first. Others may be the same GPU again."""
+    best = available[0].kind, available[0].backend
+    peers = [i for i, info in enumerate(available) if (info.kind, info.backend) == best]
+    return peers[rank % len(peers)]
+
+
 def choose_adapter() -> Any:
-    """The best adapter that `WGTENSOR_ADAPTER` and `WGPU_BACKEND_TYPE` allow."""
+    """This rank's among the best adapters that `WGTENSOR_ADAPTER` and `WGPU_BACKEND_TYPE` allow."""
     found = find_adapters()
     unseen = unseen_gpu([x.info["vendor_id"] for x in found if describe(x).kind != "software"])
     hint = unseen or _install_hint()
@@ -68,10 +84,11 @@ def choose_adapter() -> Any:
         if not allowed:
             names = "; ".join(str(describe(each)) for each in found)
             raise NoAdapterError(f"no adapter matches {variable}={wanted}. Found: {names}. {hint}")
+    chosen = allowed[position_for_rank([describe(each) for each in allowed], local_rank())]
     if unseen and not os.environ.get("WGTENSOR_ADAPTER"):
-        name = describe(allowed[0]).name
+        name = describe(chosen).name
         warn(f"running on {name}. {unseen} If you mean to use {name}, name it in WGTENSOR_ADAPTER.")
-    return allowed[0]
+    return chosen
 
 
 def _install_hint() -> str:

@@ -12,6 +12,7 @@ from wgtensor.torch import (
     libraries,
     optimizers,
     private,
+    process_groups,
     sparse,
     storages,
 )
@@ -29,6 +30,7 @@ def install() -> None:
     autocast.register()
     optimizers.register()
     libraries.register()
+    process_groups.register()
     GUESTS.append(PyTorchGuest)
     # Both packages take seconds to import, and many programs use neither.
     wrapt.register_post_import_hook("wgtensor.torch.compiler:register", private.DYNAMO)

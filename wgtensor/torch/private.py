@@ -48,6 +48,11 @@ node_number, next_node_number = methodcaller("_sequence_nr"), _C._autograd._get_
 add_to_each = torch._foreach_add_
 DYNAMO = "torch._dynamo"
 
+# A `Work` of torch.distributed's, and DDP's reducer.
+SOURCE_RANK_METHODS = "_source_rank", "source_rank"
+REDUCER_SET_UP_METHODS = "__init__", "_set_static_graph"
+use_counts_of = methodcaller("_get_local_used_map")
+
 
 def key_set(key: str) -> Any:
     return _C.DispatchKeySet(getattr(_C.DispatchKey, key))
@@ -112,6 +117,7 @@ ENGINE = torch.autograd.Variable, "_execution_engine"
 INDUCTOR = torch._TorchCompileInductorWrapper, "__call__"
 FORMATTER = torch._tensor_str, "_Formatter"
 DATA_PARALLEL_DEVICE = sys.modules["torch.nn.parallel.data_parallel"], "_get_available_device_type"
+DDP_DEVICE_INDEX = sys.modules["torch.nn.parallel.distributed"], "_get_device_index"
 FAST_PATH_DEVICE = backend_registration, "_privateuse1_backend_name"
 # Adafactor's step reads from the device for each tensor, so there is nothing to fuse.
 OPTIMIZER_STEPS = [
@@ -127,6 +133,11 @@ OPTIMIZER_STEPS = [
 def inside_no_grad(public: Any) -> tuple[Any, str]:
     """The function that a clipping function wraps. A program may have imported the outer one."""
     return public.__closure__[0], "cell_contents"
+
+
+def inside_logger(public: Any) -> tuple[Any, str]:
+    """Likewise for a function of `torch.distributed`, whose wrapper logs its errors."""
+    return public.__closure__[public.__code__.co_freevars.index("func")], "cell_contents"
 
 
 def replace(place: tuple[Any, str], make: Callable[[Any], Any]) -> None:

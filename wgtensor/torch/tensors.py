@@ -20,6 +20,7 @@ from wgtensor.core.export import is_exporting
 from wgtensor.core.primitive import bind
 from wgtensor.core.value import Value
 from wgtensor.dtypes import DType
+from wgtensor.gpu.adapter import local_rank
 from wgtensor.interrupts import Lock
 from wgtensor.kernels.array import Array, from_bits
 from wgtensor.kernels.layout import Layout, Shape, row_major
@@ -68,11 +69,15 @@ def is_plain(tensor: torch.Tensor) -> bool:
 
 
 def require_only_device(device: Any) -> None:
+    """A rank may also call its device by its local rank, as scripts for `torchrun` do."""
     if isinstance(device, str):
         device = torch.device(device)
     index = device if device is None or isinstance(device, int) else device.index
-    if index is not None and index > 0:
-        raise RuntimeError(f"there is no device webgpu:{index}; a process has only webgpu:0")
+    if index is not None and index > 0 and index != local_rank():
+        raise RuntimeError(
+            f"there is no device webgpu:{index}; a process has only webgpu:0. To give each process "
+            "its own GPU, start them with torchrun, or set LOCAL_RANK before the first tensor."
+        )
 
 
 def require_our_device(device: Any) -> None:

@@ -26,6 +26,7 @@ from wgtensor.torch.aten import (  # noqa: F401
     reductions,
     solvers,
     special,
+    synced_norms,
     windows,
 )
 from wgtensor.torch.aten.table import TABLE, Entry

@@ -14,6 +14,7 @@ import wrapt
 
 # A library's module, and the function that adapts it.
 ADAPTERS = {
+    "accelerate.accelerator": "accelerate.adapt_accelerator",
     "accelerate.state": "accelerate.adapt_state",
     "diffusers.pipelines.pipeline_utils": "diffusers.adapt_pipelines",
     "diffusers.utils.torch_utils": "diffusers.adapt_detection",

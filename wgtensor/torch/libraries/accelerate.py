@@ -27,3 +27,13 @@ def adapt_state(module: Any) -> None:
         return name or "gloo", kinds.MULTI_CPU
 
     wrapt.wrap_function_wrapper(module.PartialState, "_prepare_backend", backend)
+
+
+def adapt_accelerator(module: Any) -> None:
+    """In a job for CPUs it would give DDP a frozen model too, and ignore `join_uneven_inputs`."""
+    theirs = module.Accelerator.multi_device
+
+    def multi_device(self: Any) -> bool:
+        return bool(theirs.fget(self) or (self.use_distributed and self.device.type == NAME))
+
+    module.Accelerator.multi_device = property(multi_device, doc=theirs.__doc__)

@@ -1,0 +1,1 @@
+"""Programs that `torchrun` runs on two ranks, for test_ranks.py."""
