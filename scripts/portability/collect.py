@@ -25,8 +25,8 @@ TESTS = [
     "kernel or shaders",
     *[f"--ignore=tests/{x}" for x in ("parity", "browser", "selfcheck")],
 ]
-# One needs PyTorch. The other serves a page for good, with graph_classification.py's model.
-SKIPPED_DEMOS = ("pyg_gcn.py", "web_demo.py")
+# Two need PyTorch. The last serves a page for good, with graph_classification.py's model.
+SKIPPED_DEMOS = ("lora_finetune.py", "pyg_gcn.py", "web_demo.py")
 HARDWARE, NO_FEATURES = {"WGTENSOR_TUNING": "hardware"}, {"WGTENSOR_BASELINE": "1"}
 
 

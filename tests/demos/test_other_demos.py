@@ -15,8 +15,8 @@ from tests.demos.processes import ROOT, run_python
 DEMOS = [path.stem for path in (ROOT / "demos").glob("*.py") if "__main__" in path.read_text()]
 
 
-# PyG's demo needs PyTorch, so `make parity` tests it.
-@pytest.mark.parametrize("name", sorted(set(DEMOS) - {"pyg_gcn"}))
+# Two demos need PyTorch, so `make parity` tests them.
+@pytest.mark.parametrize("name", sorted(set(DEMOS) - {"lora_finetune", "pyg_gcn"}))
 def test_help(name, capsys):
     with pytest.raises(SystemExit, match="0"):
         importlib.import_module(name).main(["--help"])

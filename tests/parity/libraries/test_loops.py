@@ -100,3 +100,9 @@ def test_lightning_refuses_what_would_not_run_on_the_device():
     with pytest.raises(ValueError, match="the strategy's device is cpu"):
         fitted(accelerator=DEVICE, strategy=lightning.pytorch.strategies.SingleDeviceStrategy())
     assert lightning.Trainer(accelerator="cpu", devices=2).num_devices == 2
+
+
+def test_lightning_isolates_the_devices_random_numbers():
+    with lightning.pytorch.utilities.seed.isolate_rng():
+        inside = torch.rand(3, device=DEVICE)
+    assert torch.equal(torch.rand(3, device=DEVICE), inside)

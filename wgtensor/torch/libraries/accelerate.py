@@ -1,4 +1,7 @@
-"""accelerate finds the device through `torch.accelerator`, but only for a single process."""
+"""accelerate finds the device through `torch.accelerator`, but only for a single process.
+
+It also tells a lack of memory by the words of other devices' errors.
+"""
 
 from __future__ import annotations
 
@@ -8,6 +11,7 @@ from typing import Any
 import torch
 import wrapt
 
+from wgtensor.torch.libraries.wrappers import or_out_of_memory, wrap_everywhere
 from wgtensor.torch.tensors import NAME
 
 
@@ -37,3 +41,7 @@ def adapt_accelerator(module: Any) -> None:
         return bool(theirs.fget(self) or (self.use_distributed and self.device.type == NAME))
 
     module.Accelerator.multi_device = property(multi_device, doc=theirs.__doc__)
+
+
+def adapt_memory(module: Any) -> None:
+    wrap_everywhere(module, "should_reduce_batch_size", or_out_of_memory)

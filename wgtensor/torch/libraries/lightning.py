@@ -13,6 +13,7 @@ import torch
 import wrapt
 
 from wgtensor.torch import device_module
+from wgtensor.torch.libraries.wrappers import only_argument, or_out_of_memory, wrap_everywhere
 from wgtensor.torch.tensors import NAME
 
 
@@ -80,6 +81,16 @@ def _register(registry: Any, base: type) -> None:
     registry.register(NAME, accelerator, description="WebGPU, through wgtensor")
 
 
+def _collected(collect: Any, owner: None, args: Any, kwargs: Any) -> Any:
+    return {**collect(*args, **kwargs), NAME: device_module.get_rng_state()}
+
+
+def _restored(restore: Any, owner: None, args: Any, kwargs: Any) -> None:
+    restore(*args, **kwargs)
+    if NAME in (states := only_argument(args, kwargs)):
+        device_module.set_rng_state(states[NAME])
+
+
 def adapt_fabric(module: Any) -> None:
     _register(module.ACCELERATOR_REGISTRY, module.Accelerator)
     _adapt_connector(module, module._Connector, "_precision_input", "_precision_instance")
@@ -98,3 +109,11 @@ def adapt_trainer(module: Any) -> None:
             log(*args, **kwargs)
 
     wrapt.wrap_function_wrapper(module.setup, "_log_device_info", announced)
+    # `isolate_rng` keeps the check before training from using up random numbers.
+    seeds = sys.modules[module.isolate_rng.__module__]
+    wrapt.wrap_function_wrapper(seeds, "_collect_rng_states", _collected)
+    wrapt.wrap_function_wrapper(seeds, "_set_rng_states", _restored)
+
+
+def adapt_memory(module: Any) -> None:
+    wrap_everywhere(module, "is_oom_error", or_out_of_memory)

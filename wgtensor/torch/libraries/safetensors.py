@@ -5,13 +5,12 @@
 
 from __future__ import annotations
 
-import sys
-from types import ModuleType
 from typing import Any
 
 import torch
 import wrapt
 
+from wgtensor.torch.libraries.wrappers import wrap_everywhere
 from wgtensor.torch.tensors import NAME, require_only_device
 
 
@@ -51,11 +50,4 @@ def _opened(safe_open: Any, owner: None, args: Any, kwargs: Any) -> Any:
 
 
 def adapt(module: Any) -> None:
-    """The class is compiled and cannot be changed, so every module that has it gets the wrapper."""
-    theirs = module.safe_open
-    ours = wrapt.FunctionWrapper(theirs, _opened)
-    for each in list(sys.modules.values()):
-        if issubclass(type(each), ModuleType):
-            names = object.__getattribute__(each, "__dict__")  # `vars` would load a lazy module.
-            if names.get("safe_open") is theirs:
-                names["safe_open"] = ours
+    wrap_everywhere(module, "safe_open", _opened)  # It is a compiled class, and cannot be changed.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import torch
 import wrapt
 
 from wgtensor.torch import device_module
+from wgtensor.torch.libraries.wrappers import only_argument
 from wgtensor.torch.tensors import NAME, require_only_device
 
 
@@ -32,9 +34,7 @@ def adapt_arguments(module: Any) -> None:
     wrapt.wrap_function_wrapper(module, "is_torch_bf16_gpu_available", _has_bf16)
 
 
-def _random_state_path(trainer: Any, args: Any, kwargs: Any) -> Path | None:
-    """Both methods take just the checkpoint's folder."""
-    folder = next(iter([*args, *kwargs.values()]))
+def _random_state_path(trainer: Any, folder: str | None) -> Path | None:
     if folder is None or trainer.args.device.type != NAME:
         return None
     return Path(folder, f"rng_state_{NAME}_{trainer.args.process_index}.pth")
@@ -42,20 +42,60 @@ def _random_state_path(trainer: Any, args: Any, kwargs: Any) -> Path | None:
 
 def _saved(save: Any, trainer: Any, args: Any, kwargs: Any) -> None:
     save(*args, **kwargs)
-    if path := _random_state_path(trainer, args, kwargs):
+    if path := _random_state_path(trainer, only_argument(args, kwargs)):
         torch.save(device_module.get_rng_state(), path)
 
 
 def _loaded(load: Any, trainer: Any, args: Any, kwargs: Any) -> None:
     load(*args, **kwargs)
     # A checkpoint from another device has no such file.
-    if (path := _random_state_path(trainer, args, kwargs)) and path.is_file():
+    if (path := _random_state_path(trainer, only_argument(args, kwargs))) and path.is_file():
         device_module.set_rng_state(torch.load(path, weights_only=True))
+
+
+class _MemoryTracker:
+    """Adds the device's figures to `Trainer`'s metrics.
+
+    The tracker reads its caller's name off the stack, so `start` cannot be wrapped. It assigns
+    `cur_stage` as each stage starts and ends, and that serves instead.
+    """
+
+    _stage: str | None = None
+    _bytes_at_start: int | None = None
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        self._deltas: dict[str, int] = {}
+        super().__init__(*args, **kwargs)
+
+    @property
+    def cur_stage(self) -> str | None:
+        return self._stage
+
+    @cur_stage.setter
+    def cur_stage(self, stage: str | None) -> None:
+        from accelerate import PartialState
+
+        if stage is not None and PartialState().device.type == NAME:
+            device_module.reset_peak_memory_stats()
+            self._bytes_at_start = device_module.memory_allocated()
+        elif self._stage is not None and self._bytes_at_start is not None:
+            now, peak = device_module.memory_allocated(), device_module.max_memory_allocated()
+            self._deltas[f"{self._stage}_mem_gpu_alloc_delta"] = now - self._bytes_at_start
+            self._deltas[f"{self._stage}_mem_gpu_peaked_delta"] = peak - now
+        self._stage = stage
+
+    def update_metrics(self, stage: str, metrics: dict[str, Any]) -> None:
+        super().update_metrics(stage, metrics)  # type: ignore[misc]
+        metrics.update(
+            {k: v for k, v in self._deltas.items() if k.replace("_gpu_", "_cpu_") in metrics}
+        )
 
 
 def adapt_trainer(module: Any) -> None:
     wrapt.wrap_function_wrapper(module.Trainer, "_save_rng_state", _saved)
     wrapt.wrap_function_wrapper(module.Trainer, "_load_rng_state", _loaded)
+    bases = _MemoryTracker, module.TrainerMemoryTracker
+    module.TrainerMemoryTracker = type(bases[1].__name__, bases, {"__module__": module.__name__})
 
 
 def _is_our_index(device: Any) -> bool:
@@ -80,3 +120,19 @@ def _placed(init: Any, pipeline: Any, args: Any, kwargs: Any) -> None:
 
 def adapt_pipeline(module: Any) -> None:
     wrapt.wrap_function_wrapper(module.Pipeline, "__init__", _placed)
+
+
+def adapt_cache(module: Any) -> None:
+    """An offloaded cache asks CUDA for the stream of any device.
+
+    The cache's own methods stay unwrapped, since each layer calls them and Dynamo traces them.
+    """
+    cuda = module.torch.cuda
+    theirs = cuda.default_stream
+
+    @functools.wraps(theirs)
+    def default_stream(device: Any = None) -> Any:
+        is_ours = getattr(device, "type", None) == NAME
+        return device_module.default_stream(device) if is_ours else theirs(device)
+
+    cuda.default_stream = default_stream
