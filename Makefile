@@ -41,8 +41,8 @@ interrupts: ## run the tests of Ctrl-C on that Python, whose signals come at oth
 parity: $(VENV)/.has-parity $(VENV)/vision/.created adapter ## compare with PyTorch
 	$(BIN)/python -m pytest $(PARALLEL) tests/parity $(ARGS)
 
-libraries: $(VENV)/.has-parity $(VENV)/vision/.created adapter ## run all jobs of transformers, PEFT, diffusers and their kin
-	$(BIN)/python -m pytest $(PARALLEL) tests/parity/libraries/*.py $(ARGS)
+libraries: $(VENV)/.has-parity $(VENV)/vision/.created adapter ## run longer jobs of transformers, PEFT, diffusers and their kin
+	$(BIN)/python -m pytest $(PARALLEL) tests/parity/libraries/recipes.py tests/parity/libraries/launched.py $(ARGS)
 
 op-db: $(VENV)/.has-parity adapter ## run all of PyTorch's samples of its ops and modules, in three dtypes
 	status=0; for dtype in float32 float64 complex64; do \

@@ -1,4 +1,4 @@
-"""Twenty jobs that the libraries' manuals describe. `make libraries` runs them."""
+"""Twenty jobs that the libraries' manuals describe. `make libraries` runs them all."""
 
 import copy
 
@@ -323,7 +323,8 @@ def test_text_to_image_with_an_adapter_and_the_devices_generator(tmp_path):
     loaded = diffusers.DiffusionPipeline.from_pretrained(tmp_path, device_map=DEVICE)
     loaded.load_lora_weights(tmp_path, weight_name="pytorch_lora_weights.safetensors")
     loaded.fuse_lora()
-    assert (found := _picture(loaded)).device.type == DEVICE
+    found = _picture(loaded)
+    assert found.device.type == DEVICE
     assert_same(found, _picture(pipeline), 1e-3)
     assert torch.equal(_picture(loaded, DEVICE), _picture(loaded, DEVICE))
 
@@ -336,7 +337,8 @@ def test_offloading_a_diffusion_pipeline():
         lambda x: x.enable_group_offload(torch.device(DEVICE), offload_type="leaf_level"),
     ]:
         offload(pipeline := _stable_diffusion())
-        assert (found := _picture(pipeline)).device.type == DEVICE
+        found = _picture(pipeline)
+        assert found.device.type == DEVICE
         assert_same(found, expected, 1e-3)
 
 
