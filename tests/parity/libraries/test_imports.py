@@ -10,7 +10,7 @@ import pytest
 from wgtensor.torch import libraries
 
 AFTER_THE_LIBRARIES = """
-import sys, warnings
+import multiprocessing, sys, warnings
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from diffusers.utils.torch_utils import get_device
@@ -22,6 +22,11 @@ import wgtensor.torch
 
 assert not {"lightning", "transformers.trainer"} & set(sys.modules)
 assert get_device() == "webgpu"
+if sys.platform == "linux":  # diffusers has asked for the device, which must not load its driver.
+    child = multiprocessing.get_context("fork").Process(target=lambda: torch.ones(1).to(0).item())
+    child.start()
+    child.join()
+    assert child.exitcode == 0
 save_file({"x": torch.ones(2)}, sys.argv[1])
 assert load_file(sys.argv[1], "webgpu")["x"].device.type == "webgpu"
 assert safe_open(sys.argv[1], "pt", "webgpu").get_tensor("x").device.type == "webgpu"
