@@ -42,7 +42,7 @@ parity: $(VENV)/.has-parity $(VENV)/vision/.created adapter ## compare with PyTo
 	$(BIN)/python -m pytest $(PARALLEL) tests/parity $(ARGS)
 
 libraries: $(VENV)/.has-parity $(VENV)/vision/.created adapter ## run longer jobs of transformers, PEFT, diffusers and their kin
-	$(BIN)/python -m pytest $(PARALLEL) tests/parity/libraries/recipes.py tests/parity/libraries/launched.py $(ARGS)
+	$(BIN)/python -m pytest $(PARALLEL) tests/parity/libraries/recipes.py tests/parity/libraries/ranks.py $(ARGS)
 
 op-db: $(VENV)/.has-parity adapter ## run all of PyTorch's samples of its ops and modules, in three dtypes
 	status=0; for dtype in float32 float64 complex64; do \
