@@ -12,6 +12,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # Neighbouring tests share pipelines, and work stealing keeps them in one process.
 PARALLEL = -n $(WORKERS) --dist=worksteal
 INTERRUPT_TESTS = tests/gpu/test_interrupts.py tests/autograd/test_interrupted_modes.py tests/test_uninterrupted.py
+LIBRARY_TESTS = $(patsubst %,tests/parity/libraries/%.py,recipes ranks imported_first)
 
 .PHONY: help demo web-demo test exhaustive newest-python interrupts parity libraries op-db browser matrix portability assembly lint bench fuzz array-api bits adapter git mock-gpu clean
 .NOTPARALLEL:
@@ -42,7 +43,7 @@ parity: $(VENV)/.has-parity $(VENV)/vision/.created adapter ## compare with PyTo
 	$(BIN)/python -m pytest $(PARALLEL) tests/parity $(ARGS)
 
 libraries: $(VENV)/.has-parity $(VENV)/vision/.created adapter ## run longer jobs of transformers, PEFT, diffusers and their kin
-	$(BIN)/python -m pytest $(PARALLEL) tests/parity/libraries/recipes.py tests/parity/libraries/ranks.py $(ARGS)
+	$(BIN)/python -m pytest $(PARALLEL) $(LIBRARY_TESTS) $(ARGS)
 
 op-db: $(VENV)/.has-parity adapter ## run all of PyTorch's samples of its ops and modules, in three dtypes
 	status=0; for dtype in float32 float64 complex64; do \

@@ -97,6 +97,9 @@ def test_fabric(precision, dtype):
 def test_lightning_refuses_what_would_not_run_on_the_device():
     with pytest.raises(ValueError, match="one webgpu device, not devices=2"):
         lightning.Trainer(devices=2)
+    for kind in (lightning.Trainer, lightning.Fabric):
+        with pytest.raises(ValueError, match="one webgpu process, and no DDPStrategy"):
+            kind(strategy="ddp")
     with pytest.raises(ValueError, match="the strategy's device is cpu"):
         fitted(accelerator=DEVICE, strategy=lightning.pytorch.strategies.SingleDeviceStrategy())
     assert lightning.Trainer(accelerator="cpu", devices=2).num_devices == 2

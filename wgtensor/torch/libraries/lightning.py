@@ -16,6 +16,8 @@ from wgtensor.torch import device_module
 from wgtensor.torch.libraries.wrappers import only_argument, or_out_of_memory, wrap_everywhere
 from wgtensor.torch.tensors import NAME
 
+_ADVICE = "for processes on the CPU, pass accelerator='cpu'"
+
 
 class _Accelerator:
     """The methods of Lightning's `Accelerator`, of which each package has its own."""
@@ -30,8 +32,7 @@ class _Accelerator:
     @staticmethod
     def parse_devices(devices: Any) -> list[int]:
         if devices not in (1, -1, "1", "-1", "0,", [0], (0,)):
-            advice = "for processes on the CPU, pass accelerator='cpu'"
-            raise ValueError(f"Lightning takes one webgpu device, not {devices=}; {advice}")
+            raise ValueError(f"Lightning takes one webgpu device, not {devices=}; {_ADVICE}")
         return [0]
 
     @staticmethod
@@ -64,6 +65,15 @@ def _adapt_connector(module: Any, connector: type, precision: str, plugin: str) 
             return single_device(torch.device(NAME, 0))
         return found
 
+    def checked_strategy(init: Any, self: Any, args: Any, kwargs: Any) -> None:
+        """Lightning's other strategies call CUDA for any device that is not the CPU."""
+        init(*args, **kwargs)
+        if isinstance(self.accelerator, _Accelerator) and not isinstance(
+            self.strategy, single_device
+        ):
+            name = type(self.strategy).__name__
+            raise ValueError(f"Lightning takes one webgpu process, and no {name}; {_ADVICE}")
+
     def precision_plugin(choose: Any, self: Any, args: Any, kwargs: Any) -> Any:
         is_left_open = isinstance(self.accelerator, _Accelerator) and not getattr(self, plugin)
         if is_left_open and getattr(self, precision).endswith("-mixed"):
@@ -71,6 +81,7 @@ def _adapt_connector(module: Any, connector: type, precision: str, plugin: str) 
         return choose(*args, **kwargs)
 
     wrapt.wrap_function_wrapper(connector, "_choose_strategy", strategy)
+    wrapt.wrap_function_wrapper(connector, "_init_strategy", checked_strategy)
     wrapt.wrap_function_wrapper(connector, "_check_and_init_precision", precision_plugin)
     wrapt.wrap_function_wrapper(connector, "_choose_auto_accelerator", _preferred)
     wrapt.wrap_function_wrapper(connector, "_choose_gpu_accelerator_backend", _preferred)
