@@ -12,7 +12,7 @@ from typing import Any
 import torch
 import wrapt
 
-from wgtensor.torch import device_module
+from wgtensor.torch import device_module, memory_counters
 from wgtensor.torch.libraries.wrappers import only_argument, or_out_of_memory, wrap_everywhere
 from wgtensor.torch.tensors import NAME
 
@@ -44,11 +44,11 @@ class _Accelerator:
             raise ValueError(f"the accelerator is webgpu, but the strategy's device is {device}")
 
     def teardown(self) -> None:
-        device_module.empty_cache()
+        memory_counters.empty_cache()
 
     def get_device_stats(self, device: Any) -> dict[str, int]:
         names = "memory_allocated", "max_memory_allocated", "memory_reserved"
-        return {name: getattr(device_module, name)(device) for name in names}
+        return {name: getattr(memory_counters, name)(device) for name in names}
 
 
 def _preferred(choose: Any, owner: None, args: Any, kwargs: Any) -> Any:

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 import wrapt
 
-from wgtensor.torch import device_module
+from wgtensor.torch import device_module, memory_counters
 from wgtensor.torch.libraries.wrappers import only_argument
 from wgtensor.torch.tensors import NAME, require_only_device
 
@@ -76,10 +76,10 @@ class _MemoryTracker:
         from accelerate import PartialState
 
         if stage is not None and PartialState().device.type == NAME:
-            device_module.reset_peak_memory_stats()
-            self._bytes_at_start = device_module.memory_allocated()
+            memory_counters.reset_peak_memory_stats()
+            self._bytes_at_start = memory_counters.memory_allocated()
         elif self._stage is not None and self._bytes_at_start is not None:
-            now, peak = device_module.memory_allocated(), device_module.max_memory_allocated()
+            now, peak = memory_counters.memory_allocated(), memory_counters.max_memory_allocated()
             self._deltas[f"{self._stage}_mem_gpu_alloc_delta"] = now - self._bytes_at_start
             self._deltas[f"{self._stage}_mem_gpu_peaked_delta"] = peak - now
         self._stage = stage

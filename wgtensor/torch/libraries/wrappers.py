@@ -27,7 +27,7 @@ def wrap_everywhere(module: ModuleType, name: str, wrapper: Callable[..., Any]) 
 
 
 def only_argument(args: Any, kwargs: Any) -> Any:
-    (argument,) = *args, *kwargs.values()
+    (argument,) = [*args, *kwargs.values()]
     return argument
 
 
