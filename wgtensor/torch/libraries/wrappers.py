@@ -27,8 +27,7 @@ def wrap_everywhere(module: ModuleType, name: str, wrapper: Callable[..., Any]) 
 
 
 def only_argument(args: Any, kwargs: Any) -> Any:
-    (argument,) = [*args, *kwargs.values()]
-    return argument
+    return args[0] if args else next(iter(kwargs.values()))
 
 
 def or_out_of_memory(ask: Any, owner: None, args: Any, kwargs: Any) -> bool:
