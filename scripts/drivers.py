@@ -92,7 +92,7 @@ def adapters():
     return [tuple(line.split()) for line in output.splitlines()]
 
 
-def conda_create(prefix, package, platform=None):
+def conda_create(prefix, package, platform=None, also=()):
     """Install a package of conda-forge into a folder of its own, for this platform or another."""
     client = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
     if client is None:
@@ -105,7 +105,7 @@ def conda_create(prefix, package, platform=None):
     if platform:
         options += ["--platform", platform]
         environment["CONDA_OVERRIDE_WIN"] = "10"  # Windows packages ask which version runs them.
-    apt.run([client, "create", *options, "--prefix", prefix, package], env=environment)
+    apt.run([client, "create", *options, "--prefix", prefix, package, *also], env=environment)
 
 
 def drivers_folder():

@@ -84,5 +84,5 @@ def register() -> None:
         (_IN_WIDEST, _widest, False),
         (_WIDEST_PRODUCTS, _widest, True),
     ]:
-        for op in map(overload_named, names.split()):
+        for op in filter(None, map(overload_named, names.split())):
             LIBRARY.impl(op, _casting(op, choose_dtype, are_products), _KEY)

@@ -5,8 +5,9 @@ from typing import Any
 import torch
 
 from wgtensor.errors import OutOfMemoryError
-from wgtensor.torch import accelerator, device_module, private, streams
+from wgtensor.torch import accelerator, device_module, generators, private, streams
 from wgtensor.torch.guard import Guard
+from wgtensor.torch.patching import redirect
 from wgtensor.torch.tensors import NAME
 
 _LIBRARY = torch.library.Library("aten", "IMPL")
@@ -37,6 +38,15 @@ def _hidden_from_data_parallel(find: Any) -> Any:
     return lambda: None if (found := find()) == NAME else found
 
 
+def print_from_host() -> None:
+    private.replace(private.FORMATTER, _formatting_on_host)
+
+
+def _profiled_activities() -> set[Any]:
+    """PyTorch's profiler gets no times from the device, so it has no activity to offer for it."""
+    return private.profiler_activities() - {torch.profiler.ProfilerActivity.PrivateUse1}  # type: ignore[no-any-return]
+
+
 def register() -> None:
     taken = private.added_device_name()
     if taken != "privateuseone":
@@ -49,8 +59,11 @@ def register() -> None:
     for key in ("Negative", "Conjugate"):
         _LIBRARY.impl("_copy_from", torch.library.fallthrough_kernel, key)
     streams.register()
+    generators.register()
     accelerator.register()
     # Transformer layers look here for the devices that have their one-kernel inference path.
     private.replace(private.FAST_PATH_DEVICE, lambda _: taken)
-    private.replace(private.FORMATTER, _formatting_on_host)
     private.replace(private.DATA_PARALLEL_DEVICE, _hidden_from_data_parallel)
+    # Uploads gain nothing from it, and a loader on the CPU would copy each batch, on a new thread.
+    setattr(*private.LOADER_PINS, property(lambda _: False, lambda _, wanted: None))
+    redirect(torch.profiler.supported_activities, _profiled_activities)

@@ -105,4 +105,4 @@ def start_engine_without_threads() -> None:
 
 
 def stay_on_calling_thread() -> None:
-    private.replace(private.ENGINE, _Engine)
+    private.replace(private.ENGINE, lambda x: x if isinstance(x, _Engine) else _Engine(x))

@@ -9,6 +9,7 @@ import torch
 
 from wgtensor.compiler.function import Compiled
 from wgtensor.torch import private, tensors
+from wgtensor.torch.generators import DeviceGenerator
 from wgtensor.torch.graphs import PlannedGraph
 from wgtensor.torch.private import trees
 
@@ -44,3 +45,4 @@ def _unless_on_device(inductor: Any) -> Any:
 def register(dynamo: Any) -> None:
     dynamo.register_backend(backend, name="wgtensor")
     private.replace(private.INDUCTOR, _unless_on_device)
+    private.trace_as_plain_object(DeviceGenerator)

@@ -253,14 +253,15 @@ def _wrapped_around(number: int, dtype: DType) -> int:
 
 
 def overload_named(name: str) -> Any:
+    """None if this version of PyTorch lacks it."""
     base, _, overload = name.partition(".")
-    return getattr(getattr(torch.ops.aten, base), overload or "default")
+    return getattr(getattr(torch.ops.aten, base, None), overload or "default", None)
 
 
 def _overloads(name: str) -> Iterator[Any]:
     """A name with a dot means that one overload, even if PyTorch could build it from others."""
     if "." in name:
-        yield overload_named(name)
+        yield from filter(None, [overload_named(name)])
         return
     for packet in filter(
         None, [getattr(torch.ops.aten, each, None) for each in (name, name + "_")]
@@ -269,6 +270,10 @@ def _overloads(name: str) -> Iterator[Any]:
             has_kernel = functools.partial(private.has_kernel_for, op.name())
             if private.has_kernel(op.name()) and not any(map(has_kernel, _COMPOSITE_KEYS)):
                 yield op
+
+
+def _unless_traced(usual: Function, traced: Function) -> Function:
+    return lambda *args: (traced if private.is_tracing() else usual)(*args)
 
 
 FUNCTIONAL: dict[Any, _Call] = {}  # By the ops that write to no argument, for a traced graph.
@@ -286,7 +291,8 @@ def register() -> None:
             kernel = entry.function if entry.is_borrowed else as_kernel(entry.function)
         else:
             call = _Call(op, entry)
-            kernel = as_kernel(call.run, call.name)
+            run = _unless_traced(call.run, entry.when_traced) if entry.when_traced else call.run
+            kernel = as_kernel(run, call.name)
             if not private.schema_of(op).is_mutable:
                 FUNCTIONAL[op] = call
         if is_named or entry.is_checked or not private.has_kernel_for(op.name(), _THROUGH_OUT_KEY):

@@ -17,20 +17,26 @@ from wgtensor.torch import (
     storages,
 )
 from wgtensor.torch.exporting import PyTorchGuest
+from wgtensor.torch.first_use import before_first_guard, before_first_tensor
 
 
 def install() -> None:
     backward.start_engine_without_threads()
     backend.register()
-    backward.stay_on_calling_thread()
     storages.register()
     dispatch.register()
     fallback.register()
     sparse.register()
     autocast.register()
-    optimizers.register()
     libraries.register()
     process_groups.register()
+    before_first_guard(backward.stay_on_calling_thread)
+    before_first_tensor(
+        backward.stay_on_calling_thread,
+        storages.replace_methods,
+        optimizers.register,
+        backend.print_from_host,
+    )
     GUESTS.append(PyTorchGuest)
     # Both packages take seconds to import, and many programs use neither.
     wrapt.register_post_import_hook("wgtensor.torch.compiler:register", private.DYNAMO)

@@ -13,6 +13,7 @@ from typing import Any
 from wgtensor.torch import private
 
 _IMMUTABLE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
+_NEW_SLOT = 65  # Py_tp_new
 _FLAGS_OFFSET = object.__basicsize__ + 19 * ctypes.sizeof(ctypes.c_void_p)  # Of tp_flags.
 
 
@@ -40,3 +41,10 @@ def set_method(owner: type, name: str, method: Callable[..., Any]) -> None:
         setattr(owner, name, method)
     finally:
         flags.value |= was_immutable
+
+
+def constructor_of(owner: type) -> Callable[[type, tuple[Any, ...], dict[str, Any]], Any]:
+    """The C function behind `__new__`. Once that is replaced, the old `__new__` calls the new."""
+    get_slot = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_int)
+    address = get_slot(("PyType_GetSlot", ctypes.pythonapi))(owner, _NEW_SLOT)
+    return ctypes.PYFUNCTYPE(*[ctypes.py_object] * 4)(address)

@@ -1,13 +1,15 @@
 """Every private name of PyTorch's that the device uses, under a name that says what it is for.
 
-These are what a new version of PyTorch may break. ATen's ops are not listed, even those whose names
-start with an underscore, since the dispatcher knows them by their schemas.
+These are what a new version of PyTorch may break, so importing this looks each one up, but for
+those in Dynamo's slow modules. ATen's ops are not listed, even those whose names start with an
+underscore, since the dispatcher knows them by their schemas.
 """
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from operator import attrgetter, methodcaller
 from types import CodeType
 from typing import Any
@@ -34,6 +36,7 @@ new_storage = _C.StorageBase.__new__
 WRITE_FILE, SET_FROM_FILE, BYTESWAP = "_write_file", "_set_from_file", "_byteswap"
 SHARING_METHODS = "_share_fd_cpu_", "_share_filename_cpu_"
 base_of, version_of = attrgetter("_base"), attrgetter("_version")
+identity_of = attrgetter("_cdata")
 
 # The dispatcher.
 schema_of = attrgetter("_schema")
@@ -41,11 +44,13 @@ has_kernel, has_kernel_for = _C._dispatch_has_kernel, _C._dispatch_has_kernel_fo
 without_keys, without_torch_function = _C._ExcludeDispatchKeyGuard, _C.DisableTorchFunction
 below_autograd = _C._AutoDispatchBelowADInplaceOrView
 count_of_dispatch_modes = _C._len_torch_dispatch_stack
+is_tracing = _C._is_tracing
 is_fused_attention_enabled = _C._get_overrideable_sdp_enabled
 
 LeafNode = _C._functions.AccumulateGrad
 node_number, next_node_number = methodcaller("_sequence_nr"), _C._autograd._get_sequence_nr
 add_to_each = torch._foreach_add_
+profiler_activities = _C._autograd._supported_activities
 DYNAMO = "torch._dynamo"
 
 # A `Work` of torch.distributed's, and DDP's reducer.
@@ -75,7 +80,7 @@ def is_transformed() -> bool:
 
 def is_observed() -> bool:
     """Whether a transform, a dispatch mode or the JIT's tracer has to see each op."""
-    return is_transformed() or bool(count_of_dispatch_modes() or _C._is_tracing())
+    return is_transformed() or bool(count_of_dispatch_modes() or is_tracing())
 
 
 def is_op(target: Any) -> bool:
@@ -112,12 +117,23 @@ def aot_backend(compile_graph: Callable[[Any], Any]) -> Any:
     )
 
 
+def trace_as_plain_object(kind: type) -> None:
+    """Dynamo finds some kinds of object by their exact class, and takes a subclass for another."""
+    from torch._dynamo.variables.builder import VariableBuilder
+
+    with suppress(AttributeError):  # Without these, only a function that uses one fails to compile.
+        for traces_numpy in (False, True):
+            builders = VariableBuilder._type_dispatch_impl(traces_numpy)
+            builders[kind] = VariableBuilder.wrap_user_defined
+
+
 # The objects inside PyTorch that the device replaces, each as its owner and its name.
 ENGINE = torch.autograd.Variable, "_execution_engine"
 INDUCTOR = torch._TorchCompileInductorWrapper, "__call__"
 FORMATTER = torch._tensor_str, "_Formatter"
 DATA_PARALLEL_DEVICE = sys.modules["torch.nn.parallel.data_parallel"], "_get_available_device_type"
 DDP_DEVICE_INDEX = sys.modules["torch.nn.parallel.distributed"], "_get_device_index"
+LOADER_PINS = torch.utils.data.dataloader._BaseDataLoaderIter, "_pin_memory"
 FAST_PATH_DEVICE = backend_registration, "_privateuse1_backend_name"
 # Adafactor's step reads from the device for each tensor, so there is nothing to fuse.
 OPTIMIZER_STEPS = [
@@ -143,3 +159,22 @@ def inside_logger(public: Any) -> tuple[Any, str]:
 def replace(place: tuple[Any, str], make: Callable[[Any], Any]) -> None:
     """`make` gets the original."""
     setattr(*place, make(getattr(*place)))
+
+
+def _look_up(owner: Any, names: str) -> None:
+    attrgetter(*names.split())(owner)
+
+
+# The names that the code above reaches only when it is called.
+_look_up(_C, "_dispatch_keys _are_functorch_transforms_active")
+_look_up(_C._dynamo.eval_frame, "_FrameAction.SKIP _FrameExecStrategy set_code_exec_strategy")
+_look_up(torch, "Tensor._base Tensor._version Generator._cdata autograd.forward_ad._current_level")
+_look_up(torch.ops.aten.add.Tensor, "_schema _op_dk")
+_look_up(torch.UntypedStorage, " ".join([WRITE_FILE, SET_FROM_FILE, BYTESWAP, *SHARING_METHODS]))
+_look_up(LeafNode, "_sequence_nr")
+for _clip in (torch.nn.utils.clip_grad_norm_, torch.nn.utils.clip_grad_value_):
+    _look_up(_clip, "__wrapped__")
+for _place in (ENGINE, INDUCTOR, FORMATTER, DATA_PARALLEL_DEVICE, FAST_PATH_DEVICE):
+    _look_up(*_place)
+for _, _place in OPTIMIZER_STEPS:
+    _look_up(*_place)

@@ -25,7 +25,7 @@ Storage = torch.UntypedStorage
 def _is_ours(device: Any) -> bool:
     if isinstance(device, int):  # A bare index means the accelerator.
         return True
-    return device is not None and torch.device(device).type == NAME
+    return isinstance(device, (str, torch.device)) and torch.device(device).type == NAME
 
 
 def allocated(nbytes: int) -> Any:
@@ -118,10 +118,13 @@ def _restored(storage: Any, location: str) -> Any:
     return storage if storage.device.type == NAME else _from_cpu(storage)
 
 
-def register() -> None:
-    Storage.__new__ = staticmethod(_new)
+def replace_methods() -> None:
     for name, ours in _REPLACEMENTS.items():
         _replace(name, ours)
     ForkingPickler.register(Storage, _reduced)
+
+
+def register() -> None:
+    Storage.__new__ = staticmethod(_new)
     # PyTorch's own entry for an added device has the priority 23, and the lowest goes first.
     torch.serialization.register_package(19, _tag, _restored)

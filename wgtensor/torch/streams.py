@@ -15,6 +15,10 @@ from weakref import WeakKeyDictionary
 import torch
 
 import wgtensor as wt
+from wgtensor.compiler.level import LazyGraph
+from wgtensor.core.export import refuse_export
+from wgtensor.core.state import state
+from wgtensor.core.value import computed
 from wgtensor.torch import private
 from wgtensor.torch.patching import set_method
 from wgtensor.torch.tensors import NAME, require_only_device, require_our_device
@@ -59,6 +63,9 @@ def _record_event(stream: Any, event: Any = None) -> Any:
 def _record(event: Any, stream: Any = None) -> None:
     _record_untimed(event, stream)
     if event in _seconds:
+        refuse_export("it times an event")
+        if isinstance(level := state.base_level, LazyGraph):  # It puts its ops off.
+            computed([owner.data for owner in level.live_owners()])
         wt.synchronize()
         _seconds[event] = time.perf_counter()
 

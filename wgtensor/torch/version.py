@@ -1,25 +1,26 @@
-"""The device stands on private parts of PyTorch, so it takes only the tested version."""
+"""The device stands on private parts of PyTorch. It takes any version that has them all."""
 
-import os
-import warnings
+import importlib
 
-TESTED = "2.13"
-_INSTALL = "pip install 'wgtensor[torch]'"
+OLDEST, NEWEST_TESTED = (2, 12), (2, 14)
 
 
-def require_tested_torch() -> None:
+def require_usable_torch() -> None:
+    oldest = "{}.{}".format(*OLDEST)
+    for name, requirement in [("torch", f'"torch>={oldest}"'), ("wrapt", "wrapt")]:
+        try:
+            importlib.import_module(name)
+        except ModuleNotFoundError as missing:
+            if missing.name != name:  # It is there, and broken.
+                raise
+            raise ImportError(f"wgtensor.torch needs {name}: pip install {requirement}") from None
     try:
-        import torch
-        import wrapt  # noqa: F401
-    except ModuleNotFoundError as missing:
-        raise ImportError(f"wgtensor.torch needs {missing.name}: {_INSTALL}") from missing
-    found = str(torch.__version__)
-    if found.split(".")[:2] == TESTED.split("."):
-        return
-    problem = f"wgtensor.torch is tested with torch {TESTED}, but this is torch {found}"
-    if os.environ.get("WGTENSOR_TORCH_UNTESTED") != "1":
+        importlib.import_module("wgtensor.torch.private")
+    except (AttributeError, ImportError, KeyError) as missing:
+        found = importlib.import_module("torch").__version__
+        major, minor = NEWEST_TESTED
         raise ImportError(
-            f"{problem}. Get that version with {_INSTALL}, or set WGTENSOR_TORCH_UNTESTED=1 to "
-            "try this one, which may crash."
-        )
-    warnings.warn(problem, stacklevel=3)
+            f"torch {found} lacks a private name that wgtensor.torch needs ({missing}). Versions "
+            f"{oldest} to {major}.{minor} have it: "
+            f'pip install "torch>={oldest},<{major}.{minor + 1}"'
+        ) from missing

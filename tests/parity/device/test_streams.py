@@ -50,6 +50,17 @@ def test_timed_events_tell_their_order():
         start.elapsed_time(recorded())
 
 
+def test_a_timed_event_comes_after_the_ops_that_a_compiled_call_has_put_off():
+    @wt.compile
+    def dispatches(x):
+        before, y = wt.counters().dispatches, x.cumsum(0)
+        recorded(enable_timing=True)
+        return wt.counters().dispatches - before, y
+
+    count, y = dispatches(torch.arange(3.0).to(DEVICE))
+    assert count > 0 and y.tolist() == [0, 1, 3]
+
+
 def test_streams_of_other_devices_are_as_before():
     x = torch.ones(1, device=DEVICE)
     result = x[x.long() + 3]

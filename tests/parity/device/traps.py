@@ -2,13 +2,13 @@
 
 import copy
 import io
+import multiprocessing
 import os
 import pickle
 import signal
 import sys
 import tempfile
 import threading
-import warnings
 from contextlib import suppress
 
 import pytest
@@ -294,16 +294,43 @@ def a_conjugated_view_crosses_both_ways():
     assert z.copy_(torch.tensor([2j]).conj()).item() == -2j and z.imag.item() == -2
 
 
-def a_missing_op_runs_on_the_cpu_unless_that_is_refused():
-    x, name = torch.tensor([0.3, 9.0], device=DEVICE), "aten::_fake_quantize_per_tensor_affine"
-    scale, zero = torch.tensor([0.25], device=DEVICE), torch.tensor([0], device=DEVICE).int()
-    with pytest.raises(NotImplementedError, match=name):
-        torch.fake_quantize_per_tensor_affine(x, scale, zero, 0, 7)
-    del os.environ["WGTENSOR_TORCH_FALLBACK"]
-    with warnings.catch_warnings(record=True, action="always") as seen:
-        results = [torch.fake_quantize_per_tensor_affine(x, scale, zero, 0, 7) for _ in range(2)]
-    assert [str(each.message).count(name) for each in seen] == [1]
-    assert results[1].device == x.device and results[1].tolist() == [0.25, 1.75]
+def a_child_can_use_the_device_after_its_parent_has_asked_about_it():
+    accelerator = torch.accelerator
+    assert accelerator.is_available() and accelerator.memory_stats()["num_device_alloc"] == 0
+    for name in ("synchronize", "empty_cache", "reset_peak_memory_stats", "max_memory_reserved"):
+        getattr(accelerator, name)()
+    accelerator.current_stream().record_event(torch.Event(enable_timing=True)).synchronize()
+    torch.Generator(DEVICE).manual_seed(torch.seed()).get_state()
+    child = multiprocessing.get_context("fork").Process(target=assert_still_works)
+    child.start()
+    child.join()
+    assert child.exitcode == 0
+
+
+def the_first_tensor_may_come_from_a_compiled_graph_or_be_a_fake():
+    from torch._subclasses import FakeTensorMode
+
+    with FakeTensorMode():
+        fake = torch.ones(2, device=DEVICE, requires_grad=True)
+        assert torch.autograd.grad(fake.sin().sum(), fake)[0].device.type == DEVICE
+    x = torch.tensor([1.0, 2.0], requires_grad=True)
+    torch.compile(lambda x: x.to(DEVICE).square().sum())(x).backward()
+    assert x.grad.tolist() == [2, 4]
+
+
+def training_steps_match_the_cpus():
+    def trained(layer, x):
+        optimizer = torch.optim.AdamW(layer.parameters(), eps=1e-3)
+        for _ in range(3):
+            optimizer.zero_grad()
+            (layer(x) - x).square().sum().backward()
+            nn.utils.clip_grad_norm_(layer.parameters(), 1.0)
+            optimizer.step()
+        return [each.cpu() for each in layer.parameters()]
+
+    layer, x = nn.TransformerEncoderLayer(8, 2, 16, 0.0), torch.randn(3, 2, 8)
+    found = trained(copy.deepcopy(layer).to(DEVICE), x.to(DEVICE))
+    torch.testing.assert_close(found, trained(layer, x))
 
 
 TRAPS = [

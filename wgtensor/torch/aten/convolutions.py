@@ -6,6 +6,8 @@ from functools import partial
 from math import prod
 from typing import Any
 
+import torch
+
 import wgtensor as wt
 from wgtensor.cells.base import wrap
 from wgtensor.compiler import fuse
@@ -24,9 +26,15 @@ def _per_dim(sizes: list[int]) -> Any:
     return sizes[0] if len(sizes) == 1 else sizes
 
 
-@implements("convolution.default", keeps_channels_last=True)
+def _recorded_convolution(*args: Any) -> Any:
+    """The tracer waits for this inner op, whose last four options are cuDNN's."""
+    return torch.ops.aten._convolution(*args, False, False, False, False)
+
+
+@implements("convolution.default", keeps_channels_last=True, when_traced=_recorded_convolution)
+@implements("_convolution.default", keeps_channels_last=True)
 def _convolution(x: Tensor, weight: Tensor, bias: Tensor | None, *options: Any) -> Tensor:
-    stride, padding, dilation, is_transposed, extra, groups = options
+    stride, padding, dilation, is_transposed, extra, groups = options[:6]
     sizes = [_per_dim(each) for each in (stride, padding, dilation)]
     extra = _per_dim(extra) if is_transposed else None
     return convolve(weight.ndim - 2, x, weight, bias, sizes[0], sizes[1], sizes[2], groups, extra)

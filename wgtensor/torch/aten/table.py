@@ -38,6 +38,7 @@ class Entry(NamedTuple):
     keeps_channels_last: bool = False  # Whether it does so only for that order.
     is_raw: bool = False  # Whether it takes PyTorch's tensors, and does its own writing.
     is_borrowed: bool = False  # Whether it is raw, and PyTorch's own C++.
+    when_traced: Function | None = None  # For an op that `torch.jit.trace` does not record.
 
 
 TABLE: dict[tuple[str, str], Entry] = {}  # By the op's name and the dispatch key.
