@@ -14,11 +14,11 @@ PARALLEL = -n $(WORKERS) --dist=worksteal
 INTERRUPT_TESTS = tests/gpu/test_interrupts.py tests/autograd/test_interrupted_modes.py tests/test_uninterrupted.py
 LIBRARY_TESTS = $(patsubst %,tests/parity/libraries/%.py,recipes ranks imported_first)
 
-.PHONY: help demo web-demo test exhaustive newest-python interrupts parity libraries op-db browser matrix portability assembly lint bench fuzz array-api bits adapter git mock-gpu clean
+.PHONY: help demo web-demo test exhaustive newest-python interrupts parity torch-versions transformers-tests libraries op-db browser matrix portability assembly lint bench fuzz array-api bits adapter git mock-gpu clean
 .NOTPARALLEL:
 
 help:
-	@sed -n 's/^\([a-z-]*\):.*## /make \1\t/p' Makefile | expand -t 18
+	@sed -n 's/^\([a-z-]*\):.*## /make \1\t/p' Makefile | expand -t 25
 	@echo 'ARGS="..." goes to the underlying command.'
 
 demo: $(VENV)/.has-demos adapter ## train a graph network on digits
@@ -44,6 +44,12 @@ parity: $(VENV)/.has-parity $(VENV)/vision/.created adapter ## compare with PyTo
 
 libraries: $(VENV)/.has-parity $(VENV)/vision/.created adapter ## run longer jobs of transformers, PEFT, diffusers and their kin
 	$(BIN)/python -m pytest $(PARALLEL) $(LIBRARY_TESTS) $(ARGS)
+
+torch-versions: $(VENV)/.has-test adapter ## run the PyTorch device on torch 2.12 and 2.14, from conda-forge
+	$(BIN)/python -m scripts.torch_versions $(VENV) $(ARGS)
+
+transformers-tests: $(VENV)/.has-parity ## run transformers' tests on the CPU, with and without the device's import
+	$(BIN)/python -m tests.parity.device.transformers_suite $(ARGS)
 
 op-db: $(VENV)/.has-parity adapter ## run all of PyTorch's samples of its ops and modules, in three dtypes
 	status=0; for dtype in float32 float64 complex64; do \

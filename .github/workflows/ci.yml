@@ -22,7 +22,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [lint, test, interrupts, parity, browser, matrix, portability]
+        target: [lint, test, interrupts, parity, torch-versions, browser, matrix, portability]
     steps:
       - name: Install Python, make, git and the allocator that one test preloads
         run: |
@@ -31,8 +31,8 @@ jobs:
       - uses: actions/checkout@v4
       - name: Let git read the checkout, which another user owns
         run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
-      - name: Install micromamba, which fetches Mesa 26, Node.js and other Pythons
-        if: contains(fromJSON('["lint", "interrupts", "matrix", "portability"]'), matrix.target)
+      - name: Install micromamba, which fetches Mesa 26, Node.js, and other versions of Python and torch
+        if: contains(fromJSON('["lint", "interrupts", "torch-versions", "matrix", "portability"]'), matrix.target)
         uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
@@ -65,3 +65,31 @@ jobs:
       - run: python -m wgtensor
       - run: python -m pytest -n 2 -m kernel --ignore=tests/parity --ignore=tests/browser --require-adapter ${{ matrix.backend }}
       - run: python demos/node_classification.py
+
+  device:
+    name: the PyTorch device on ${{ matrix.backend }}
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - { os: macos-latest, backend: Metal }
+          - { os: windows-latest, backend: D3D12 }
+    env:
+      WGTENSOR_ADAPTER: ${{ matrix.backend }}
+      # The kernels that a GPU gets, even where the runner has only a software adapter.
+      WGTENSOR_TUNING: hardware
+      WGTENSOR_TORCH_FALLBACK: "0"
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: python -m pip install --editable ".[parity]"
+      - name: Check that torch is a CPU build, as PyPI's are for these systems
+        run: python -c "import torch; assert torch.version.cuda is None"
+      - run: >-
+          python -m pytest -n 2 tests/parity/device --ignore=tests/parity/device/test_ranks.py
+          --require-adapter ${{ matrix.backend }}
+      - run: python demos/pyg_gcn.py --dataset karate

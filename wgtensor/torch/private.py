@@ -44,7 +44,7 @@ has_kernel, has_kernel_for = _C._dispatch_has_kernel, _C._dispatch_has_kernel_fo
 without_keys, without_torch_function = _C._ExcludeDispatchKeyGuard, _C.DisableTorchFunction
 below_autograd = _C._AutoDispatchBelowADInplaceOrView
 count_of_dispatch_modes = _C._len_torch_dispatch_stack
-is_tracing = _C._is_tracing
+is_tracing, _TRACER_KEY = _C._is_tracing, _C._parse_dispatch_key("Tracer")
 is_fused_attention_enabled = _C._get_overrideable_sdp_enabled
 
 LeafNode = _C._functions.AccumulateGrad
@@ -81,6 +81,18 @@ def is_transformed() -> bool:
 def is_observed() -> bool:
     """Whether a transform, a dispatch mode or the JIT's tracer has to see each op."""
     return is_transformed() or bool(count_of_dispatch_modes() or is_tracing())
+
+
+def untraced(function: Callable[..., Any], *args: Any) -> Any:
+    """Call it out of sight of `torch.jit.trace`, under which sizes are tensors."""
+    tracer = _C._get_tracing_state()
+    # PyTorch lets the state change only while the tracer's key is allowed.
+    with _C._SetExcludeDispatchKeyGuard(_TRACER_KEY, False):
+        try:
+            _C._set_tracing_state(None)
+            return function(*args)
+        finally:
+            _C._set_tracing_state(tracer)
 
 
 def is_op(target: Any) -> bool:
@@ -167,6 +179,7 @@ def _look_up(owner: Any, names: str) -> None:
 
 # The names that the code above reaches only when it is called.
 _look_up(_C, "_dispatch_keys _are_functorch_transforms_active")
+_look_up(_C, "_get_tracing_state _set_tracing_state _SetExcludeDispatchKeyGuard")
 _look_up(_C._dynamo.eval_frame, "_FrameAction.SKIP _FrameExecStrategy set_code_exec_strategy")
 _look_up(torch, "Tensor._base Tensor._version Generator._cdata autograd.forward_ad._current_level")
 _look_up(torch.ops.aten.add.Tensor, "_schema _op_dk")
@@ -174,7 +187,14 @@ _look_up(torch.UntypedStorage, " ".join([WRITE_FILE, SET_FROM_FILE, BYTESWAP, *S
 _look_up(LeafNode, "_sequence_nr")
 for _clip in (torch.nn.utils.clip_grad_norm_, torch.nn.utils.clip_grad_value_):
     _look_up(_clip, "__wrapped__")
-for _place in (ENGINE, INDUCTOR, FORMATTER, DATA_PARALLEL_DEVICE, FAST_PATH_DEVICE):
+for _place in (
+    ENGINE,
+    INDUCTOR,
+    FORMATTER,
+    DATA_PARALLEL_DEVICE,
+    DDP_DEVICE_INDEX,
+    FAST_PATH_DEVICE,
+):
     _look_up(*_place)
 for _, _place in OPTIMIZER_STEPS:
     _look_up(*_place)

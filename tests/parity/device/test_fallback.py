@@ -128,9 +128,7 @@ def test_torchvisions_detection_ops():
     with suppress(ImportError, RuntimeError):
         import torchvision
     if not hasattr(torch.ops.torchvision, "roi_align"):
-        pytest.skip(
-            "needs a torchvision that was built for this torch, as in `make torch-versions`"
-        )
+        pytest.skip("needs torchvision's compiled ops, as in `make torch-versions`")
     ops = torchvision.ops
     boxes = torch.tensor([[0.0, 0, 3, 3], [0, 0, 3, 2.9], [2, 2, 4, 4]])
 

@@ -9,7 +9,7 @@ from tests.parity.device.traps import TRAPS
 
 # Children are forked from a server that has done the slow imports, and has no device open.
 PROCESSES = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
-PROCESSES.set_forkserver_preload(["tests.parity.device.traps", "torch_geometric"])
+PROCESSES.set_forkserver_preload(["tests.parity.device.traps", "torch._dynamo", "torch_geometric"])
 
 LINUX_ONLY = ("ctrl_c_", "loaders_", "a_worker_", "a_child_")  # They fork, or send a signal.
 

@@ -99,6 +99,8 @@ def _zero_tensor(size: Sequence[int], **options: Any) -> torch.Tensor:
 
 @raw("resize_.default")
 def _resize(x: torch.Tensor, size: Sequence[int], memory_format: Any = None) -> torch.Tensor:
+    if private.is_tracing():
+        return private.untraced(_resize, x, size, memory_format)
     if min(size, default=0) < 0:
         raise RuntimeError(f"cannot resize a tensor to {size}")
     if tuple(size) != x.shape or memory_format is not None:
@@ -148,6 +150,8 @@ def part_for(value: Value, dtype: DType) -> Value:
 
 @raw("_copy_from.default")
 def _copy(source: torch.Tensor, target: torch.Tensor, non_blocking: bool = False) -> torch.Tensor:
+    if private.is_tracing():  # The tracer has recorded `copy_`, and does not pause for it.
+        return private.untraced(_copy, source, target)
     given, shape = source.size(), target.size()
     if given != shape and torch.broadcast_shapes(given, shape) != shape:
         raise RuntimeError(f"cannot copy shape {list(given)} into {list(shape)}")
