@@ -9,6 +9,7 @@ from wgtensor.torch import (
     backward,
     dispatch,
     fallback,
+    geometric,
     libraries,
     optimizers,
     private,
@@ -38,7 +39,6 @@ def install() -> None:
         backend.print_from_host,
     )
     GUESTS.append(PyTorchGuest)
-    # Both packages take seconds to import, and many programs use neither.
+    geometric.register()
+    # Dynamo takes seconds to import, and many programs never use it.
     wrapt.register_post_import_hook("wgtensor.torch.compiler:register", private.DYNAMO)
-    wrapt.register_post_import_hook("wgtensor.torch.geometric:register", "torch_geometric.typing")
-    wrapt.register_post_import_hook("wgtensor.torch.loaders:register", "torch_geometric.loader")

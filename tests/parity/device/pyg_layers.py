@@ -139,6 +139,7 @@ add("GINEConv", (x, edges, attr), mlp, edge_dim=2)
 add("FAConv", (x, other, edges), WIDTH)
 add("GCN2Conv", (x, other, edges), WIDTH, 0.1)
 add("RGCNConv FastRGCNConv RGATConv", (x, edges, edge_types), WIDTH, WIDTH, 2)
+add("SplineConv", (x, edges, attr.detach().sigmoid()), WIDTH, WIDTH, 2, 3)
 add("GMMConv", (x, edges, attr), WIDTH, WIDTH, 2, 3)
 add("GPSConv", (x, edges, batch), WIDTH, gcn, heads=2)
 add("GatedGraphConv", graph, WIDTH, 2)
@@ -273,5 +274,4 @@ ABSENT = {
     "Aggregation MessagePassing KGEModel": "abstract",
     "CuGraphGATConv CuGraphRGCNConv CuGraphSAGEConv FusedGATConv DataParallel": "needs CUDA",
     "PANConv PANPooling DimeNet DimeNetPlusPlus GNNFF": "needs torch_sparse",
-    "SplineConv": "needs pyg-lib's splines",
 }

@@ -43,9 +43,21 @@ def test_searches_agree_with_all_distances(device):
     assert nn.nearest(x + 1e-4, x, batch, batch).tolist() == [*range(30)]
 
 
-def test_farthest_points():
-    x = torch.tensor([[0.0], [1.0], [9.0], [4.0], [20.0], [21.0]], device=DEVICE)
-    batch = torch.tensor([0, 0, 0, 0, 1, 1], device=DEVICE)
+@pytest.mark.parametrize("cosine", [False, True])
+def test_searches_give_the_same_order_on_both_devices(cosine):
+    def results(x, y, batch_x, batch_y):
+        near = nn.radius(x, y, 2, batch_x, batch_y, max_num_neighbors=3)
+        return nn.knn(x, y, 4, batch_x, batch_y, cosine), near, nn.radius_graph(x, 2, batch_x)
+
+    x = torch.randn(20, 2) if cosine else torch.randint(4, (20, 2)).float()  # With ties.
+    inputs = x, x[5:].flip(0), torch.arange(20) // 17 * 2, torch.arange(15) // 5
+    assert_same(results(*moved(inputs)), results(*inputs))
+
+
+@on_either
+def test_farthest_points(device):
+    x = torch.tensor([[0.0], [1.0], [9.0], [4.0], [20.0], [21.0]], device=device)
+    batch = torch.tensor([0, 0, 0, 0, 1, 1], device=device)
     assert nn.fps(x, batch, 0.75, random_start=False).tolist() == [0, 2, 3, 4, 5]
 
 
@@ -88,13 +100,6 @@ def test_link_loader_on_several_types():
 
     assert torch.equal(in_graph(batch[relation].edge_index), edges[:, batch[relation].e_id])
     assert torch.equal(in_graph(batch[relation].edge_label_index), edges[:, :8])
-
-
-def test_temporal_sampling_is_refused():
-    data = random_graph()
-    data.time = torch.arange(40)
-    with pytest.raises(NotImplementedError, match="need pyg-lib"):
-        next(iter(NeighborLoader(data, [2], time_attr="time")))
 
 
 def test_batches_are_wholly_on_the_device():

@@ -1,12 +1,11 @@
-"""pyg-lib's `segment_matmul` as a PyTorch op, with gradients of any order.
+"""pyg-lib's products of groups of rows, with gradients of any order.
 
 A custom op cannot follow `torch.func`: `jvp` would take its tangent for zero. So under those
-transforms it is a loop of ordinary products.
+transforms, as on the CPU, `segment_matmul` is a loop of ordinary products.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
@@ -18,6 +17,11 @@ from wgtensor.compiler import fuse
 from wgtensor.ops.arguments import index_of
 from wgtensor.primitives.segment_products import Tiles, segment_outer_products
 from wgtensor.tensor import Tensor
+from wgtensor.torch import private
+from wgtensor.torch.geometric.serving import served
+from wgtensor.torch.tensors import KEY, NAME
+
+_LIBRARY = torch.library.Library("wgtensor", "FRAGMENT")
 
 
 @fuse
@@ -33,14 +37,14 @@ def _save(ctx: Any, inputs: tuple[torch.Tensor, ...], output: torch.Tensor) -> N
 
 def _product_gradients(ctx: Any, g: torch.Tensor) -> Any:
     (x, pointers, matrices), (wants_x, _, wants_matrices) = ctx.saved_tensors, ctx.needs_input_grad
-    of_x = torch.ops.pyg.segment_matmul(g, pointers, matrices.mT) if wants_x else None
-    return of_x, None, torch.ops.pyg.segment_outer(x, pointers, g) if wants_matrices else None
+    of_x = torch.ops.wgtensor.segment_matmul(g, pointers, matrices.mT) if wants_x else None
+    return of_x, None, torch.ops.wgtensor.segment_outer(x, pointers, g) if wants_matrices else None
 
 
 def _outer_gradients(ctx: Any, g: torch.Tensor) -> Any:
     (x, pointers, y), (wants_x, _, wants_y) = ctx.saved_tensors, ctx.needs_input_grad
-    of_x = torch.ops.pyg.segment_matmul(y, pointers, g.mT) if wants_x else None
-    return of_x, None, torch.ops.pyg.segment_matmul(x, pointers, g) if wants_y else None
+    of_x = torch.ops.wgtensor.segment_matmul(y, pointers, g.mT) if wants_x else None
+    return of_x, None, torch.ops.wgtensor.segment_matmul(x, pointers, g) if wants_y else None
 
 
 def _empty_product(x: torch.Tensor, pointers: torch.Tensor, matrices: torch.Tensor) -> Any:
@@ -68,14 +72,29 @@ def _outer_by_loop(x: torch.Tensor, pointers: torch.Tensor, y: torch.Tensor) -> 
     return torch.stack([left.mT @ right for left, right in pairs])[1:-1]
 
 
-def define(library: Any, served: Callable[[str, Callable[..., Any]], Any]) -> None:
-    """Each of the two ops is part of the other's gradient."""
-    for name, function, gradients, empty, by_loop in (
-        ("segment_matmul", wt.segment_matmul, _product_gradients, _empty_product, _product_by_loop),
-        ("segment_outer", _outer_products, _outer_gradients, _empty_outer, _outer_by_loop),
-    ):
-        library.define(f"{name}(Tensor input, Tensor ptr, Tensor other) -> Tensor")
-        library.impl(name, served(name, function), "CompositeExplicitAutograd")
-        library.impl(name, by_loop, "FuncTorchDynamicLayerFrontMode")
-        torch.library.register_fake(f"pyg::{name}", empty, lib=library)
-        torch.library.register_autograd(f"pyg::{name}", gradients, setup_context=_save, lib=library)
+def segment_matmul(x: torch.Tensor, pointers: torch.Tensor, matrices: torch.Tensor) -> Any:
+    if x.is_cpu or private.is_transformed():
+        return _product_by_loop(x, pointers, matrices)
+    if torch.is_autocast_enabled(NAME) and x.dtype != torch.float64:
+        dtype = torch.get_autocast_dtype(NAME)
+        x, matrices = x.to(dtype), matrices.to(dtype)
+    return torch.ops.wgtensor.segment_matmul(x, pointers.to(x.device), matrices)
+
+
+def grouped_matmul(inputs: list[torch.Tensor], others: list[torch.Tensor]) -> list[torch.Tensor]:
+    return [x @ other for x, other in zip(inputs, others, strict=True)]
+
+
+def _define(name: str, function: Any, gradients: Any, empty: Any, by_loop: Any) -> None:
+    _LIBRARY.define(f"{name}(Tensor input, Tensor ptr, Tensor other) -> Tensor")
+    _LIBRARY.impl(name, served(name, function), KEY)
+    _LIBRARY.impl(name, by_loop, "FuncTorchDynamicLayerFrontMode")
+    torch.library.register_fake(f"wgtensor::{name}", empty, lib=_LIBRARY)
+    torch.library.register_autograd(
+        f"wgtensor::{name}", gradients, setup_context=_save, lib=_LIBRARY
+    )
+
+
+# Each of the two ops is part of the other's gradient.
+_define("segment_matmul", wt.segment_matmul, _product_gradients, _empty_product, _product_by_loop)
+_define("segment_outer", _outer_products, _outer_gradients, _empty_outer, _outer_by_loop)

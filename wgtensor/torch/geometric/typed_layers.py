@@ -32,17 +32,10 @@ def _is_wanted(x: Any) -> bool:
     return is_ours and x.dim() == 2 and is_allowed and not private.is_transformed()
 
 
-def _products(x: Tensor, pointers: Tensor, matrices: Tensor) -> Tensor:
-    if torch.is_autocast_enabled(NAME) and x.dtype != torch.float64:
-        dtype = torch.get_autocast_dtype(NAME)
-        x, matrices = x.to(dtype), matrices.to(dtype)
-    return torch.ops.pyg.segment_matmul(x, pointers, matrices)
-
-
 def _linear(self: Any, x: Tensor, type_ptr: Tensor) -> Tensor:
     if not torch.jit.is_scripting():  # noqa: SIM102
         if _is_wanted(x):
-            return _products(x, type_ptr, self.weight).to(x.dtype)
+            return torch.ops.pyg.segment_matmul(x, type_ptr, self.weight).to(x.dtype)
     return self.forward_type_by_type(x, type_ptr)
 
 
@@ -88,7 +81,7 @@ def _all_relations(layer: Any, x: Any, edges: Tensor, types: Any) -> Tensor:
     # Sorted, a relation's edges lie together, and so do those among them that share a mean.
     keys, order = (starts[:-1].index_select(0, types) + edges[1].to(dtype)).sort(stable=True)
     rows = sources.index_select(0, edges[0].index_select(0, order))
-    messages = _products(rows, torch.searchsorted(keys, starts), matrices)
+    messages = torch.ops.pyg.segment_matmul(rows, torch.searchsorted(keys, starts), matrices)
     out = torch.zeros(nodes, layer.out_channels, device=targets.device)
     out = out.to(torch.promote_types(out.dtype, messages.dtype))
     messages = messages.to(out.dtype)
