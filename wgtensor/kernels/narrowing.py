@@ -30,6 +30,8 @@ def narrowed_index(index: Expr) -> Expr:
     if buffer is None:
         value = index.bits - 2**64 * (index.bits >> 63)
         return constant(min(max(value, INT_MIN), INT_MAX), int32, index.shape)
+    if not layout.size:
+        return constant(0, int32, index.shape)
     count = buffer.nbytes // 8
     distinct = layout if layout.size == count else layout.unexpanded()
     if distinct.size * SMALL_SHARE < count:

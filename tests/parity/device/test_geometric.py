@@ -102,6 +102,11 @@ def test_link_loader_on_several_types():
     assert torch.equal(in_graph(batch[relation].edge_label_index), edges[:, :8])
 
 
+def test_an_empty_slice_of_a_long_index_takes_nothing():
+    order = torch.arange(64).to(DEVICE)
+    assert torch.ones(2, 64, device=DEVICE)[:, order[5:5]].shape == (2, 0)
+
+
 def test_batches_are_wholly_on_the_device():
     graphs = [random_graph(5) for _ in range(2)]
     prefetched = PrefetchLoader(DataLoader(graphs, 2), DEVICE)

@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 import torch
 from scipy.interpolate import BSpline
-from torch_geometric import utils
 
 from tests.parity.device import pyg_extensions
 from tests.parity.device.comparison import DEVICE, assert_same, gradients, moved
@@ -35,7 +34,7 @@ def test_our_ops_have_pyg_libs_schemas():
 
 def test_softmax_by_pointers():
     x, pointers = torch.randn(2, 7) * 50, torch.tensor([0, 3, 3, 7])
-    expected = utils.softmax(x, ptr=pointers, dim=-1)
+    expected = torch.cat([part.softmax(1) for part in x.split([3, 4], 1)], 1)
     assert_same(torch.ops.pyg.softmax_csr(moved(x), moved(pointers), -1), expected)
 
 

@@ -5,13 +5,17 @@ from collections import Counter
 
 import pytest
 import torch
-from torch_geometric import nn, transforms
+from torch_geometric import nn
 from torch_geometric.data import Data, HeteroData
-from torch_geometric.loader import DataLoader, LinkNeighborLoader, NeighborLoader
+from torch_geometric.loader import LinkNeighborLoader, NeighborLoader
 
+from tests.gpu.support import counted
 from tests.parity.device.comparison import DEVICE
+from tests.parity.device.pyg_workers import (
+    sample_without_a_device,
+    workers_give_what_the_parent_does,
+)
 from tests.parity.device.test_traps import PROCESSES
-from wgtensor.gpu.device import is_open
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 on_either = pytest.mark.parametrize("device", [DEVICE, "cpu"])
@@ -58,8 +62,11 @@ def test_temporal_sampling_takes_no_later_edge(device, level, strategy, counts):
     limits = time[:8] if level == "node" else time[-8:]
     options = {"time_attr": f"{level}_time", "temporal_strategy": strategy, "batch_size": 8}
     given = None if level == "node" else limits.to(device)
-    batch = next(iter(NeighborLoader(data.to(device), counts, torch.arange(8), given, **options)))
-    assert batch.n_id.device.type == device
+    loader = NeighborLoader(data.to(device), counts, torch.arange(8), given, **options)
+    with counted() as cost:
+        sample = loader.node_sampler.sample_from_nodes(loader.input_data[torch.arange(8)])
+    assert bool(cost.dispatches) == (device == DEVICE)
+    batch = loader.filter_fn(sample)
     batch, times = batch.cpu(), (time[edges[0]] if level == "node" else time).tolist()
     expected = [reached(edges.t().tolist(), times, *x, counts) for x in enumerate(limits.tolist())]
     assert edges_by_seed(batch, batch.batch, 8) == expected
@@ -194,45 +201,14 @@ def test_voxel_grid_numbers_the_cells(device):
         nn.voxel_grid(pos, 0)
 
 
-class _Clouds(list):
-    def __getitem__(self, index):
-        data = transforms.GridSampling(0.1)(Data(pos=super().__getitem__(index)))
-        data.pos = data.pos[nn.fps(data.pos, random_start=False)]
-        return transforms.KNNGraph(2)(transforms.RadiusGraph(0.5)(data))
-
-
-def workers_give_what_the_parent_does():
-    edges = random_edges()
-    data = Data(edge_index=edges, num_nodes=20, time=torch.randperm(20))
-    last = {"time_attr": "time", "temporal_strategy": "last", "batch_size": 10}
-    clouds, ring = _Clouds(torch.rand(2, 12, 2)), torch.arange(6)
-    model = nn.Node2Vec(torch.stack([ring, ring.roll(1)]), 2, 3, 2, q=2)
-
-    def batches(workers):
-        options = {"num_workers": workers, "multiprocessing_context": "fork" if workers else None}
-        loaders = (
-            NeighborLoader(data, [2, 2], **last, **options),
-            LinkNeighborLoader(data, [-1], batch_size=64, **options),
-            DataLoader(clouds, **options),
-        )
-        walks = [positive.tolist() for positive, _ in model.loader(batch_size=3, **options)]
-        return walks, [batch.edge_index.tolist() for each in loaders for batch in each]
-
-    assert batches(1) == batches(0)
-
-
-def test_workers_sample_while_the_device_is_in_use():
+@pytest.mark.parametrize("moved", [[], ["x"], ["x", "edge_index", "time"]], ids=str)
+def test_workers_sample_while_the_device_is_in_use(moved):
     assert torch.ones(2, device=DEVICE).sum() == 2
-    workers_give_what_the_parent_does()
-
-
-def _sample_and_look_for_a_driver():
-    workers_give_what_the_parent_does()
-    assert not is_open()
+    workers_give_what_the_parent_does(moved)
 
 
 def test_a_graph_on_the_cpu_opens_no_device():
-    process = PROCESSES.Process(target=_sample_and_look_for_a_driver)
+    process = PROCESSES.Process(target=sample_without_a_device)
     process.start()
     process.join(300)
     process.kill()

@@ -15,7 +15,7 @@ from wgtensor.cells.base import wrap
 from wgtensor.graph.arguments import immediate
 from wgtensor.graph.neighborhoods import drawn_edges
 from wgtensor.ops.arguments import index_of
-from wgtensor.torch.geometric.runs import expanded, order_within
+from wgtensor.torch.geometric.runs import expanded, order_within, ranks_in
 from wgtensor.torch.geometric.serving import served
 from wgtensor.torch.randomness import GENERATOR
 
@@ -31,8 +31,10 @@ def every_place(first: Tensor, lengths: Tensor) -> Draws:
 def uniform(first: Tensor, lengths: Tensor, count: int, replace: bool) -> Draws:
     """The cost follows the draws, however long the ranges are."""
     if not first.is_cpu:
-        draws: Draws = served("neighbor_sample", _on_device)(first, lengths, count, replace)
-        return draws
+        owners, places = served("neighbor_sample", _on_device)(first, lengths, count, replace)
+        if count > 0 and not replace:  # A range that is taken whole keeps its order, as in pyg-lib.
+            places = torch.where(lengths[owners] > count, places, first[owners] + ranks_in(owners))
+        return owners, places
     if count < 0:
         return every_place(first, lengths)
     if replace:

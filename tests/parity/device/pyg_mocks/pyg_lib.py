@@ -1,5 +1,6 @@
 """A mock of pyg-lib 0.9: its schemas, under its dispatch keys. A kernel only says that it ran."""
 
+import sys
 from types import SimpleNamespace
 
 import torch
@@ -63,6 +64,7 @@ def _grouped_matmul(inputs, others, biases):
 
 if __name__ == "pyg_lib":  # Under any other name, it is imported for its schemas.
     _library, ops = _define()
+    sys.modules["pyg_lib.ops"] = ops
     ops.index_sort = lambda inputs, max_value: torch.ops.pyg.index_sort(inputs, max_value)
     ops.grouped_matmul = _grouped_matmul
     sampler = SimpleNamespace(neighbor_sample=lambda edge_time, edge_weight: None)
