@@ -14,7 +14,7 @@ PARALLEL = -n $(WORKERS) --dist=worksteal
 INTERRUPT_TESTS = tests/gpu/test_interrupts.py tests/autograd/test_interrupted_modes.py tests/test_uninterrupted.py
 LIBRARY_TESTS = $(patsubst %,tests/parity/libraries/%.py,recipes ranks imported_first)
 
-.PHONY: help demo web-demo test exhaustive newest-python interrupts parity torch-versions transformers-tests libraries op-db browser matrix portability assembly lint bench fuzz array-api bits adapter git mock-gpu clean
+.PHONY: help demo web-demo test exhaustive newest-python interrupts parity torch-versions transformers-tests libraries op-db pyg-tests browser matrix portability assembly lint bench fuzz array-api bits adapter git mock-gpu clean
 .NOTPARALLEL:
 
 help:
@@ -55,6 +55,9 @@ op-db: $(VENV)/.has-parity adapter ## run all of PyTorch's samples of its ops an
 	status=0; for dtype in float32 float64 complex64; do \
 		$(BIN)/python -m tests.parity.device.databases --dtype $$dtype $(ARGS) || status=1; \
 	done; exit $$status
+
+pyg-tests: $(VENV)/.has-parity adapter ## run PyTorch Geometric's own tests, from the folder PYG_TESTS
+	$(BIN)/python -m tests.parity.device.pyg_suite "$(PYG_TESTS)" $(ARGS)
 
 browser: $(VENV)/.has-browser adapter ## run exported models in headless Chromium
 	@command -v chromium >/dev/null || $(BIN)/python -m scripts.apt chromium

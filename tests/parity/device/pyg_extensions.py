@@ -70,10 +70,11 @@ def _scatter_calls(dtype):
         yield f"scatter_{reduce}", (src, torch.randint(3, src.shape), 2, None, None)
         yield f"scatter_{reduce}", (src.detach(), index, 1, torch.ones_like(src), None)
         if reduce != "mul":
-            yield f"segment_{reduce}_coo", (src, index[None], None, None)
-            yield f"segment_{reduce}_csr", (src, pointers, None)
-            yield f"segment_{reduce}_csr", (src[0], pointers[0], None)
-    yield "gather_coo", (src, index[None], None)
+            yield f"segment_{reduce}_coo", (src, index.repeat(2, 1), None, None)
+            yield f"segment_{reduce}_csr", (src[0], pointers[1], None)
+            # torch_scatter leaves the gradient unset before the first pointer and after the last.
+            yield f"segment_{reduce}_csr", (src.detach(), pointers, None)
+    yield "gather_coo", (src, index.repeat(2, 1), None)
     yield "gather_csr", (src[0, :3], pointers[1], None)
     if dtype.is_floating_point:
         odd = torch.tensor([-torch.inf, -torch.inf, torch.nan, 1, 0, torch.inf])

@@ -1,7 +1,7 @@
 """A pytest plugin for PyTorch Geometric's own tests. It runs them offline, and records each result.
 
 `--place` is `cpu`, `imported` for the CPU after `import wgtensor.torch`, or `webgpu`. There the
-device is the default, and is also what a test gets that takes a `device`.
+device is the default, and is also what a test gets that takes a `device`. Layers are moved to it.
 """
 
 import importlib
@@ -12,6 +12,10 @@ from pathlib import Path
 
 import pytest
 import torch
+from torch.nn.modules.module import (
+    register_module_buffer_registration_hook,
+    register_module_parameter_registration_hook,
+)
 
 
 def pytest_addoption(parser):
@@ -24,6 +28,14 @@ def _refuse(*args, **kwargs):
     raise OSError("these tests run offline")
 
 
+def _on_device(module, name, x):
+    """`torch.Tensor(n)` ignores the default device, and the tests never call a layer's `to`."""
+    if x is None or not x.is_cpu or torch.nn.parameter.is_lazy(x):
+        return None
+    moved = x.detach().to("webgpu")
+    return type(x)(moved, x.requires_grad) if isinstance(x, torch.nn.Parameter) else moved
+
+
 def pytest_configure(config):
     socket.getaddrinfo = _refuse
     if config.option.place != "cpu":
@@ -32,6 +44,8 @@ def pytest_configure(config):
     testing.onlyOnline = pytest.mark.skip(reason="it downloads")
     if config.option.place == "webgpu":
         torch.set_default_device("webgpu")
+        register_module_parameter_registration_hook(_on_device)
+        register_module_buffer_registration_hook(_on_device)
         os.register_at_fork(after_in_child=lambda: torch.set_default_device(None))
 
 

@@ -1,38 +1,69 @@
-"""Of PyG's own tests that pass on the CPU, count those that pass on the device.
+"""Of PyG's own tests that pass on the CPU, count those that pass on the device."""
 
-`python -m tests.parity.device.pyg_suite FOLDER [pytest's options]`, where FOLDER holds `test/`.
-"""
-
+import argparse
+import json
 import os
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from xml.etree import ElementTree
 
 ROOT = Path(__file__).resolve().parents[3]
+PARTS = [f"test/{name}" for name in ("nn", "utils", "transforms", "loader", "explain")]
+LEAST_SHARE = 0.97
+_OPTIONS = (
+    *("--ignore=test/transforms/test_pad.py", "-m", "not rag and not dataset"),
+    *("--import-mode=importlib", "-p", "no:cacheprovider", "-p", "tests.parity.device.pyg_plugin"),
+    *("-o", "addopts=", "--tb=short", "-q", "--no-summary"),
+)
 
 
-def _passing(folder, *options):
+def _passed(results):
+    lines = results.read_text().splitlines() if results.exists() else []
+    outcomes = {name: outcome for name, outcome, _ in map(json.loads, lines)}
+    return {name for name, outcome in outcomes.items() if outcome == "passed"}
+
+
+def _run(folder, results, options):
+    """The name of the results' file says where the tests run."""
+    command = [sys.executable, "-m", "pytest", *_OPTIONS, *options]
+    command += [f"--place={results.stem}", f"--results={results}"]
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "WGTENSOR_TORCH_FALLBACK": "0"}
+    subprocess.run(command, cwd=folder, env=environment)
+
+
+def compare(folder, kept, place, options):
+    """The tests that pass in both places, and those that pass only without wgtensor.
+
+    Results stay in the folder `kept`, and a later call runs only the tests that have yet to pass.
+    """
+    baseline, results, only = (kept / name for name in ("cpu.jsonl", f"{place}.jsonl", "only.json"))
+    if not baseline.exists():
+        _run(folder, baseline, options)
+    expected = _passed(baseline)
+    only.write_text(json.dumps(sorted(expected - _passed(results))))
+    _run(folder, results, [*options, f"--only={only}"])
+    passed = _passed(results)
+    return expected & passed, expected - passed
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, epilog="Other options go to pytest.")
+    parser.add_argument("folder", type=Path, help="it holds PyG's test/")
+    parser.add_argument("--keep", type=Path, help="a folder for results; only failures run again")
+    parser.add_argument("--place", choices=["webgpu", "imported"], default="webgpu")
+    args, options = parser.parse_known_args()
+    if not (args.folder / "test" / "nn").is_dir():
+        parser.error(f"{args.folder} does not hold PyG's test/")
     with tempfile.TemporaryDirectory() as scratch:
-        report = Path(scratch, "report.xml")
-        command = [sys.executable, "-m", "pytest", "test", "--import-mode=importlib", *options]
-        command += ["-p", "no:cacheprovider", f"--junitxml={report}"]
-        environment = os.environ | {"PYTHONPATH": str(ROOT)}
-        subprocess.run(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL)
-        cases = list(ElementTree.parse(report).iter("testcase"))
-    names = [f"{case.get('classname')}::{case.get('name')}" for case in cases]
-    return set(names) - {name for name, case in zip(names, cases) if len(case)}
-
-
-def compare(folder, *options):
-    """The names of the tests that pass on both, and of those that pass only on the CPU."""
-    on_cpu = _passing(folder, *options)
-    on_device = _passing(folder, *options, "-p", "tests.parity.device.pyg_plugin")
-    return on_cpu & on_device, on_cpu - on_device
+        kept = (args.keep or Path(scratch)).resolve()
+        kept.mkdir(parents=True, exist_ok=True)
+        passed, failed = compare(args.folder, kept, args.place, [*PARTS, *options])
+    total = len(passed) + len(failed)
+    share = len(passed) / max(total, 1)
+    print(*sorted(failed), f"{len(passed)} of {total} pass, {share:.1%}", sep="\n")
+    sys.exit(share < (LEAST_SHARE if args.place == "webgpu" else 1))
 
 
 if __name__ == "__main__":
-    passed, failed = compare(*sys.argv[1:])
-    total = len(passed) + len(failed)
-    print(*sorted(failed), f"{len(passed)} of {total} pass, {len(passed) / total:.1%}", sep="\n")
+    main()

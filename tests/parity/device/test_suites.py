@@ -41,9 +41,18 @@ def test_a_loss_that_works_in_float32_still_writes_a_half(name):
 
 
 @pytest.mark.skipif(not PYG_TESTS, reason="PYG_TESTS does not name PyG's tests")
-def test_a_part_of_pygs_suite():
-    passed, failed = pyg_suite.compare(Path(PYG_TESTS), "-k", "gcn_conv or scatter or coalesce")
-    assert len(passed) > 20 and not failed
+def test_a_part_of_pygs_suite_passes_after_the_import_and_on_the_device(tmp_path):
+    names = (
+        "nn/conv/test_gcn_conv",
+        "nn/pool/test_glob",
+        "utils/test_scatter",
+        "utils/test_coalesce",
+    )
+    for place in ("imported", "webgpu"):
+        passed, failed = pyg_suite.compare(
+            Path(PYG_TESTS), tmp_path, place, [f"test/{name}.py" for name in names]
+        )
+        assert len(passed) > 20 and not failed
 
 
 def test_the_manuals_examples_run(tmp_path, monkeypatch):
