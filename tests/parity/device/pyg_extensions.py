@@ -44,8 +44,6 @@ def results(device):
         "nearest": nn.nearest(x, x[:4]),
         "defaults": torch.ops.pyg.knn(x, y=x + 0.01),
         "voxel_grid": nn.voxel_grid(x, 0.3, batch),
-        "graclus": nn.graclus(torch.stack([ring[:12], ring[:12] ^ 1])),
-        "random_walk": torch.ops.pyg.random_walk(ring, ring[1:] % 12, ring[:3], 4, 1, 1),
         "softmax_csr": torch.ops.pyg.softmax_csr(x, pointers),
         "HeteroLinear": trained(nn.HeteroLinear(3, 2, 3), x, kinds[:12]),
         "HeteroDictLinear": trained(nn.HeteroDictLinear(3, 2, list(many)), many),
@@ -58,6 +56,9 @@ def results(device):
         "argmax": scatter_argmax(x[:, 0].detach(), batch, dim_size=2),
         "NeighborLoader": sampled(Data(x, edges), None),
         "heterogeneous": sampled(typed, "a"),
+        # On the CPU these draw from the generator that fills the layers, so they come last.
+        "graclus": nn.graclus(torch.stack([ring[:12], ring[:12] ^ 1])),
+        "random_walk": torch.ops.pyg.random_walk(ring, ring[1:] % 12, ring[:3], 4, 1, 1),
     }
 
 
