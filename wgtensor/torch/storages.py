@@ -115,6 +115,9 @@ def _restored(storage: Any, location: str) -> Any:
     if location.partition(":")[0] != NAME:
         return None
     tensors.require_only_device(location)
+    if isinstance(storage, torch.TypedStorage):  # torch.package wants the kind that it gave.
+        restored = _restored(storage.untyped(), location)
+        return torch.TypedStorage(wrap_storage=restored, dtype=storage.dtype)
     return storage if storage.device.type == NAME else _from_cpu(storage)
 
 

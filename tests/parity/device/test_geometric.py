@@ -107,6 +107,15 @@ def test_an_empty_slice_of_a_long_index_takes_nothing():
     assert torch.ones(2, 64, device=DEVICE)[:, order[5:5]].shape == (2, 0)
 
 
+def test_a_layer_comes_back_from_a_package(tmp_path):
+    layer = torch.nn.Linear(2, 3).to(DEVICE)
+    with torch.package.PackageExporter(tmp_path / "layer.pt") as exporter:
+        exporter.save_pickle("layers", "linear", layer)
+    loaded = torch.package.PackageImporter(tmp_path / "layer.pt").load_pickle("layers", "linear")
+    assert loaded.weight.device.type == DEVICE
+    assert_same([*loaded.parameters()], [*layer.parameters()])
+
+
 def test_batches_are_wholly_on_the_device():
     graphs = [random_graph(5) for _ in range(2)]
     prefetched = PrefetchLoader(DataLoader(graphs, 2), DEVICE)
