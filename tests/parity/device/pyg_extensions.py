@@ -32,7 +32,7 @@ def results(device):
 
     def sampled(data, seeds):
         found = next(iter(NeighborLoader(data, [-1], seeds, batch_size=4)))
-        return found.edge_stores[0].edge_index
+        return in_order(found.node_stores[0].n_id.to(device)[found.edge_stores[0].edge_index])
 
     def in_order(pairs):
         return (pairs[0] * 12 + pairs[1]).sort().values
