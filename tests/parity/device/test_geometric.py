@@ -55,6 +55,16 @@ def test_searches_give_the_same_order_on_both_devices(cosine):
 
 
 @on_either
+def test_a_bad_search_is_refused(device):
+    x = torch.ones(3, 2, device=device)
+    for search in (lambda: nn.knn(x, x, -1), lambda: nn.radius(x, x, -1.0)):
+        with pytest.raises(ValueError, match="must be at least 0"):
+            search()
+    with pytest.raises(ValueError, match="finite"):
+        nn.knn(x / 0, x, 1)
+
+
+@on_either
 def test_farthest_points(device):
     x = torch.tensor([[0.0], [1.0], [9.0], [4.0], [20.0], [21.0]], device=device)
     batch = torch.tensor([0, 0, 0, 0, 1, 1], device=device)

@@ -132,17 +132,11 @@ def softmax_csr(src: Tensor, ptr: Tensor, dim: int = 0) -> Tensor:
     return shares.masked_fill(is_outside, 0)
 
 
+_REDUCTIONS = "sum", "mean", "min", "max"
 KERNELS: dict[str, Callable[..., Any]] = {
-    "scatter_mul": partial(_scatter, "mul"),
+    **{f"scatter_{reduce}": partial(_scatter, reduce) for reduce in (*_REDUCTIONS, "mul")},
+    **{f"segment_{reduce}_coo": partial(_segment_coo, reduce) for reduce in _REDUCTIONS},
+    **{f"segment_{reduce}_csr": partial(_segment_csr, reduce) for reduce in _REDUCTIONS},
     "gather_coo": _gather_coo,
     "gather_csr": _gather_csr,
-    **{
-        name.format(reduce): partial(kernel, reduce)
-        for reduce in ("sum", "mean", "min", "max")
-        for name, kernel in [
-            ("scatter_{}", _scatter),
-            ("segment_{}_coo", _segment_coo),
-            ("segment_{}_csr", _segment_csr),
-        ]
-    },
 }

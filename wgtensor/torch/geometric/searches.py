@@ -20,7 +20,7 @@ from wgtensor.torch.randomness import GENERATOR
 def _are_on_cpu(x: torch.Tensor, y: torch.Tensor) -> bool:
     if x.device != y.device:
         raise tensors.mixed_devices_error()
-    return x.is_cpu
+    return bool(x.is_cpu)
 
 
 def knn(
@@ -32,6 +32,8 @@ def knn(
     cosine: bool = False,
     num_workers: int = 1,
 ) -> torch.Tensor:
+    if k < 0:
+        raise ValueError(f"knn: k must be at least 0, not {k}")
     search = cpu_searches.knn if _are_on_cpu(x, y) else served("knn", _knn)
     return search(x, y, ptr_x, ptr_y, k, cosine)
 
@@ -47,6 +49,8 @@ def radius(
     ignore_same_index: bool = False,
 ) -> torch.Tensor:
     """A point at exactly `r` is left out."""
+    if not (r >= 0 and max_num_neighbors >= 0):
+        raise ValueError("radius: r and max_num_neighbors must be at least 0")
     search = cpu_searches.radius if _are_on_cpu(x, y) else served("radius", _radius)
     return search(x, y, ptr_x, ptr_y, r, max_num_neighbors, ignore_same_index)
 
