@@ -50,3 +50,4 @@ class TestViT(SharedTests, Seeded):
     all_model_classes = (transformers.ViTForImageClassification,)
     model_tester = Inputs(transformers.ViTConfig, image_size=4, patch_size=2)
     test_resize_embeddings = False
+    test_model_get_set_embeddings = None  # It asks for a table of tokens.
