@@ -12,12 +12,13 @@ unexport PYTHONDONTWRITEBYTECODE
 # Neighbouring tests share pipelines, and work stealing keeps them in one process.
 PARALLEL = -n $(WORKERS) --dist=worksteal
 INTERRUPT_TESTS = tests/gpu/test_interrupts.py tests/autograd/test_interrupted_modes.py tests/test_uninterrupted.py
+LIBRARY_TESTS = $(patsubst %,tests/parity/libraries/%.py,recipes ranks imported_first)
 
-.PHONY: help demo web-demo test exhaustive newest-python interrupts parity op-db browser matrix portability assembly lint bench fuzz array-api bits adapter git mock-gpu clean
+.PHONY: help demo web-demo test exhaustive newest-python interrupts parity torch-versions transformers-tests libraries op-db pyg-tests browser matrix portability assembly lint bench fuzz array-api bits adapter git mock-gpu clean
 .NOTPARALLEL:
 
 help:
-	@sed -n 's/^\([a-z-]*\):.*## /make \1\t/p' Makefile | expand -t 18
+	@sed -n 's/^\([a-z-]*\):.*## /make \1\t/p' Makefile | expand -t 25
 	@echo 'ARGS="..." goes to the underlying command.'
 
 demo: $(VENV)/.has-demos adapter ## train a graph network on digits
@@ -38,13 +39,25 @@ newest-python: $(VENV)/newest/.created ## run the tests on Python 3.14, from con
 interrupts: ## run the tests of Ctrl-C on that Python, whose signals come at other places
 	$(MAKE) newest-python ARGS="$(INTERRUPT_TESTS) $(ARGS)"
 
-parity: $(VENV)/.has-parity adapter ## compare with PyTorch
+parity: $(VENV)/.has-parity $(VENV)/vision/.created adapter ## compare with PyTorch
 	$(BIN)/python -m pytest $(PARALLEL) tests/parity $(ARGS)
+
+libraries: $(VENV)/.has-parity $(VENV)/vision/.created adapter ## run longer jobs of transformers, PEFT, diffusers and their kin
+	$(BIN)/python -m pytest $(PARALLEL) $(LIBRARY_TESTS) $(ARGS)
+
+torch-versions: $(VENV)/.has-test adapter ## run the PyTorch device on torch 2.12 and 2.14, from conda-forge
+	$(BIN)/python -m scripts.torch_versions $(VENV) $(ARGS)
+
+transformers-tests: $(VENV)/.has-parity ## run transformers' tests on the CPU, with and without the device's import
+	$(BIN)/python -m tests.parity.device.transformers_suite $(ARGS)
 
 op-db: $(VENV)/.has-parity adapter ## run all of PyTorch's samples of its ops and modules, in three dtypes
 	status=0; for dtype in float32 float64 complex64; do \
 		$(BIN)/python -m tests.parity.device.databases --dtype $$dtype $(ARGS) || status=1; \
 	done; exit $$status
+
+pyg-tests: $(VENV)/.has-parity adapter ## run PyTorch Geometric's own tests, from the folder PYG_TESTS
+	$(BIN)/python -m tests.parity.device.pyg_suite "$(PYG_TESTS)" $(ARGS)
 
 browser: $(VENV)/.has-browser adapter ## run exported models in headless Chromium
 	@command -v chromium >/dev/null || $(BIN)/python -m scripts.apt chromium
@@ -99,6 +112,11 @@ $(VENV)/.created:
 
 $(VENV)/newest/.created: $(VENV)/.created
 	$(BIN)/python -c 'from scripts.drivers import conda_create; conda_create("$(abspath $(@D))", "python=3.14")'
+	@touch $@
+
+# Out of the environment's way, for the reason that tests/parity/vision.py gives.
+$(VENV)/vision/.created: $(VENV)/.created
+	$(BIN)/python -m pip install --quiet --no-compile --no-deps --upgrade --target $(@D) torchvision==0.28.0 timm
 	@touch $@
 
 # Most modules of the large packages are never imported, so compiling them all would waste a minute.

@@ -43,6 +43,8 @@ from wgtensor.ops.arguments import (
 from wgtensor.ops.declaration import op
 from wgtensor.ops.inplace import apart_from
 from wgtensor.ops.numpy_functions import array_function
+from wgtensor.ops.sizes import Size as Size
+from wgtensor.ops.sizes import SizeAttribute
 from wgtensor.ops.ufuncs import array_ufunc
 from wgtensor.primitives.elementwise import apply, cast, real
 from wgtensor.transforms.history import detached
@@ -51,19 +53,6 @@ if TYPE_CHECKING:
     import numpy.typing as npt
 
     from wgtensor.tensor import Tensor
-
-
-class Size(tuple[int, ...]):
-    """A tensor's shape: a tuple of ints.
-
-    >>> wt.zeros(2, 3).shape.numel()
-    6
-    """
-
-    __slots__ = ()
-
-    def numel(self) -> int:
-        return prod(self)
 
 
 class device:
@@ -187,7 +176,7 @@ class ConversionMethods(GradientMethods):
     __slots__ = ()
     __array_ufunc__, __array_function__ = array_ufunc, array_function
 
-    nelement = numel
+    nelement, size = numel, SizeAttribute()
 
     @property
     def shape(self) -> Size:

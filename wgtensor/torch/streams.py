@@ -8,14 +8,20 @@ from __future__ import annotations
 import functools
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import torch
 
 import wgtensor as wt
-from wgtensor.torch.patching import redirect, set_method
-from wgtensor.torch.tensors import NAME, require_only_device
+from wgtensor.compiler.level import LazyGraph
+from wgtensor.core.export import refuse_export
+from wgtensor.core.state import state
+from wgtensor.core.value import computed
+from wgtensor.torch import private
+from wgtensor.torch.patching import set_method
+from wgtensor.torch.tensors import NAME, require_only_device, require_our_device
 
 # For each event that was made with `enable_timing`, when it was recorded.
 _seconds: WeakKeyDictionary[Any, float | None] = WeakKeyDictionary()
@@ -57,6 +63,9 @@ def _record_event(stream: Any, event: Any = None) -> Any:
 def _record(event: Any, stream: Any = None) -> None:
     _record_untimed(event, stream)
     if event in _seconds:
+        refuse_export("it times an event")
+        if isinstance(level := state.base_level, LazyGraph):  # It puts its ops off.
+            computed([owner.data for owner in level.live_owners()])
         wt.synchronize()
         _seconds[event] = time.perf_counter()
 
@@ -68,9 +77,20 @@ def _elapsed_time(event: Any, end_event: Any) -> float:
     return 1000 * (end - start)
 
 
-def _current_stream(device: Any = None) -> Any:
-    require_only_device(device)
-    return torch.Stream(NAME)
+def current_stream(device: Any = None) -> Any:
+    """By its ids, which spares a CPU program the guard: Dynamo asks as it starts to trace."""
+    require_our_device(device)
+    return torch.Stream(stream_id=0, device_index=0, device_type=int(private.DEVICE_TYPE))
+
+
+def set_stream(stream: Any) -> None:
+    require_our_device(stream.device)
+
+
+def stream(stream: Any) -> AbstractContextManager[None]:
+    if stream is not None:
+        set_stream(stream)
+    return nullcontext()
 
 
 def _override(owner: type, **methods: Callable[..., Any]) -> None:
@@ -91,4 +111,3 @@ def register() -> None:
     _override(torch.Stream, synchronize=_synchronize, query=_query, record_event=_record_event)
     _override(torch.Event, synchronize=_synchronize, query=_query)
     _override(torch.Event, record=_record, elapsed_time=_elapsed_time)
-    redirect(torch.accelerator.current_stream, _current_stream)
