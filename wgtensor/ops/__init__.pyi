@@ -2,7 +2,6 @@
 # fmt: off
 # ruff: noqa
 
-from wgtensor.ops.conversion import Size
 from wgtensor.ops.conversion import clone
 from wgtensor.ops.conversion import detach
 from wgtensor.ops.conversion import device
@@ -319,6 +318,7 @@ from wgtensor.ops.signals.windows import blackman_window
 from wgtensor.ops.signals.windows import hamming_window
 from wgtensor.ops.signals.windows import hann_window
 from wgtensor.ops.signals.windows import kaiser_window
+from wgtensor.ops.sizes import Size
 
 __all__ = [
     "FloatTensor",
