@@ -46,12 +46,19 @@ pytest.register_assert_rewrite("tests.ops.compare")
 WITHOUT_NEW_SHADERS = re.compile(
     r"tests/(gpu/|ops/|scripts/|selfcheck/|demos/|fuzz/|test_|.*_(counts|interrupted|threads))"
 )
+# These build the longest shaders, which take FXC minutes. Only an exhaustive run collects them.
+WITH_LONG_SHADERS = re.compile(
+    r"tests/(kernels/test_spectra|ops/test_(special|samplers|complex_functions|solver|decomp|fft))"
+)
 HALF_RUN = 32  # `WGTENSOR_TEST_HALF`, 0 or 1, takes every other run of this many tests.
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    is_exhaustive = os.environ.get("WGTENSOR_TEST_EXHAUSTIVE") == "1"
     for item in items:
+        if is_exhaustive and WITH_LONG_SHADERS.match(item.nodeid):
+            item.add_marker("shaders")
         if not WITHOUT_NEW_SHADERS.match(item.nodeid) and not item.get_closest_marker("slow"):
             item.add_marker("shaders")
     if half := os.environ.get(

@@ -93,6 +93,7 @@ def compile_in_workers(
     JOB is a JSON list of paths. A worker adds lines of JSON to RESULTS: `{}` once it is ready, then
     for each shader in turn `{"error": text}`, perhaps with its `seconds`, or `{"lacks": feature}`.
     A compiler may crash on a shader. That shader then fails, and a new worker takes the rest.
+    One also takes over from a worker that runs out of time, though it has made progress.
     """
     verdicts = Verdicts()
 
@@ -113,7 +114,8 @@ def compile_in_workers(
                     verdicts.errors[path] = line["error"]
                     verdicts.seconds[path] = line.get("seconds", 0)
             pending = pending[len(lines) - 1 :]
-            if pending:
+            was_cut_short = "did not finish" in failure and len(lines) > 1
+            if pending and not was_cut_short:
                 verdicts.errors[pending[0]] = f"the compiler crashed: {failure[-2000:]}"
                 pending = pending[1:]
 
