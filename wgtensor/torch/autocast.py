@@ -76,6 +76,17 @@ def _casting(op: Any, choose_dtype: Any, is_product: bool) -> Any:
     return as_kernel(kernel)
 
 
+def compute_in_float32(op: Any) -> None:
+    """For another library's op, whose results then have the dtype of its first argument."""
+    widened = _casting(op, lambda args: torch.float32, False)
+
+    def kernel(*args: Any, **kwargs: Any) -> Any:
+        results = widened(*args, **kwargs)
+        return trees.tree_map_only(_is_eligible, lambda x: x.to(args[0].dtype), results)
+
+    torch.library.impl(op.name(), _KEY, as_kernel(kernel))
+
+
 def register() -> None:
     _FALLBACKS.fallback(torch.library.fallthrough_kernel, _KEY)
     for names, choose_dtype, are_products in [

@@ -7,6 +7,7 @@ PyTorch's Python decompositions are not used, since many differ from its kernels
 from __future__ import annotations
 
 import os
+from functools import partial
 from typing import Any
 
 import torch
@@ -21,6 +22,7 @@ _VARIABLE = "WGTENSOR_TORCH_FALLBACK"
 _LIBRARY = torch.library.Library("_", "IMPL")
 _CPU_AUTOCAST = private.key_set("AutocastCPU")
 _warned: set[str] = set()
+_Copies = dict[int, tuple[torch.Tensor, torch.Tensor]]  # By its id, each argument and its copy.
 
 
 def missing(op: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -30,7 +32,11 @@ def missing(op: Any, /, *args: Any, **kwargs: Any) -> Any:
     if os.environ.get(_VARIABLE, "").strip().lower() in ("0", "false", "no"):
         raise NotImplementedError(f"{problem}, and {_VARIABLE}=0 keeps it from the CPU")
     refuse_export(problem)
-    cpu_args, cpu_kwargs = _on_cpu((args, kwargs))
+    copies: _Copies = {}
+    cpu_args, cpu_kwargs = trees.tree_map(partial(_on_cpu, copies), (args, kwargs))
+    declared = {id(x) for x in _written(op, args, kwargs)}
+    # A schema may leave a write out, as those do that C++ infers from a kernel's signature.
+    before = {key: _bytes_of(copy) for key, (_, copy) in copies.items() if key not in declared}
     try:
         with private.without_keys(_CPU_AUTOCAST):
             result = op(*cpu_args, **cpu_kwargs)
@@ -38,8 +44,9 @@ def missing(op: Any, /, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{problem}, nor on the CPU for these arguments") from refusal
     _warn_once(private.schema_of(op).name)  # It may raise, so nothing is written before it.
     originals = {}
-    written = _written(op, args, kwargs), _written(op, cpu_args, cpu_kwargs)
-    for target, changed in zip(*written, strict=True):
+    for key, (target, changed) in copies.items():
+        if key in before and before[key] == _bytes_of(changed):
+            continue
         if target.shape != changed.shape and target.layout == torch.strided:
             target.resize_(changed.shape)
         originals[id(changed)] = target.copy_(changed)
@@ -57,17 +64,21 @@ def _can_run_on_copies(op: Any) -> bool:
     return not is_view and torch.Tag.inplace_view not in op.tags
 
 
-def _on_cpu(arguments: Any) -> Any:
-    copies: dict[int, torch.Tensor] = {}  # A tensor that is given twice is one tensor there too.
-
-    def moved(x: Any) -> Any:
-        if isinstance(x, torch.Tensor):
-            if id(x) not in copies:
-                copies[id(x)] = x.cpu()
-            return copies[id(x)]
+def _on_cpu(copies: _Copies, x: Any) -> Any:
+    """A tensor that is given twice is one tensor there too."""
+    if not isinstance(x, torch.Tensor):
         return torch.device("cpu") if isinstance(x, torch.device) else x
+    if id(x) not in copies:
+        copies[id(x)] = x, x.cpu()
+    return copies[id(x)][1]
 
-    return trees.tree_map(moved, arguments)
+
+def _bytes_of(x: torch.Tensor) -> bytes | None:
+    """As bytes, a NaN equals itself."""
+    if x.layout != torch.strided:
+        return None
+    flat = x.new_empty(x.shape).copy_(x.detach()).view(-1)
+    return bytes(flat.view(torch.uint8).numpy())
 
 
 def _written(op: Any, args: Any, kwargs: Any) -> list[torch.Tensor]:

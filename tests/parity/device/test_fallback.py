@@ -82,6 +82,12 @@ def written_once(x):
     return total + 1
 
 
+def written_without_a_word_in_the_schema(x):
+    running = x.new_zeros(3), x.new_ones(3)
+    torch.batch_norm_update_stats(x, *running, 0.5)
+    return running
+
+
 def under_the_cpus_autocast(x):
     with torch.autocast("cpu", enabled=not x.is_cpu):
         return torch.ops.wgtensor_test.gram(x)
@@ -96,6 +102,7 @@ CALLS = {
     "in place": in_place_on_a_view,
     "out=": into_an_empty_out,
     "one tensor twice": written_twice,
+    "an undeclared write": written_without_a_word_in_the_schema,
     "autocast": under_the_cpus_autocast,
     "wt.compile": with_gradient(wt.compile(lambda x: sine(x * 2) + quantized(x))),
 }
@@ -139,6 +146,17 @@ def test_torchvisions_detection_ops():
     image = torch.randn(1, 2, 5, 5)
     assert_same(found := detected(*moved((image, boxes))), detected(image, boxes))
     assert found[0].device.type == DEVICE and found[0].tolist() == [2, 0]
+
+    half = image.half()
+    with torch.autocast(DEVICE):
+        found = detected(*moved((half, boxes)))
+    kept, (pooled, (gradient,)) = detected(half.float(), boxes)
+    assert_same(found, (kept, (pooled.half(), (gradient.half(),))), 1e-2)
+
+
+def test_an_argument_that_the_op_only_reads_is_not_written():
+    x = torch.tensor([torch.nan], device=DEVICE).expand(2, 2)  # A write to it would raise.
+    assert sine(x).isnan().all()
 
 
 def test_each_op_warns_once_in_all_its_forms():
