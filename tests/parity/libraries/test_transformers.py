@@ -81,6 +81,14 @@ def test_a_resumed_run_with_dropout_ends_on_the_same_bits(options, tmp_path):
     assert not all(map(torch.equal, resumed(), whole.model.parameters()))
 
 
+def test_each_trainer_has_its_own_arguments_device_whichever_were_made_last(tmp_path):
+    made = {device: tiny.arguments(device, tmp_path, max_steps=1) for device in (DEVICE, "cpu")}
+    for device, arguments in made.items():
+        trainer = transformers.Trainer(tiny.llama(), arguments, train_dataset=tiny.ROWS)
+        trainer.train()
+        assert tiny.devices_of(trainer.model) == {device}
+
+
 def test_use_cpu_takes_no_memory_on_the_device(tmp_path):
     wt.memory.reset_peak()
     before = wt.memory.stats().peak_bytes
@@ -144,6 +152,13 @@ def test_an_adapter_is_trained_saved_loaded_and_merged(tmp_path):
         return logits(loaded), logits(loaded.merge_and_unload())
 
     tiny.assert_job_matches(job)
+
+
+@pytest.mark.parametrize("device", ["cpu", DEVICE])
+def test_peft_takes_the_device_only_once_it_is_open(device, tmp_path, monkeypatch):
+    monkeypatch.setattr("wgtensor.torch.libraries.peft.is_open", lambda: device == DEVICE)
+    peft.get_peft_model(tiny.llama(), peft.LoraConfig()).save_pretrained(tmp_path)
+    assert {x.device.type for x in peft.load_peft_weights(tmp_path).values()} == {device}
 
 
 def test_an_adapter_for_a_model_on_the_cpu_never_visits_the_device(tmp_path):

@@ -30,7 +30,21 @@ def adapt_state(module: Any) -> None:
         state.device = state.device or torch.device(NAME)
         return name or "gloo", kinds.MULTI_CPU
 
+    def checked(init: Any, state: Any, args: Any, kwargs: Any) -> None:
+        """That kind of job would take these options, and run DDP all the same."""
+        init(*args, **kwargs)
+        if state.distributed_type != kinds.MULTI_CPU or state.device.type != NAME:
+            return
+        mesh = kwargs.get("parallelism_config")
+        is_sharded = mesh is not None and (mesh.dp_shard_enabled or mesh.cp_enabled)
+        if is_sharded or kwargs.get("fsdp_plugin") or kwargs.get("megatron_lm_plugin"):
+            raise NotImplementedError(
+                "accelerate and Trainer run DDP on the webgpu device, and no FSDP, context "
+                "parallelism or Megatron-LM. To shard a model, use PyTorch's fully_shard."
+            )
+
     wrapt.wrap_function_wrapper(module.PartialState, "_prepare_backend", backend)
+    wrapt.wrap_function_wrapper(module.AcceleratorState, "__init__", checked)
 
 
 def adapt_accelerator(module: Any) -> None:

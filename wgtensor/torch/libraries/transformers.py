@@ -19,19 +19,30 @@ def _has_bf16(ask: Any, owner: None, args: Any, kwargs: Any) -> bool:
     return bool(ask(*args, **kwargs)) or device_module.is_available()
 
 
-def adapt_arguments(module: Any) -> None:
+def _chosen(set_up: Any, owner: None, args: Any, kwargs: Any) -> Any:
     """`Trainer` takes the device that accelerate chose, which is the CPU under `use_cpu`."""
-    theirs = module.TrainingArguments.device
+    found, arguments = set_up(*args, **kwargs), only_argument(args, kwargs)
+    state = arguments.distributed_state
+    if arguments.use_cpu or state is None or state.device.type != NAME:
+        return found
+    arguments._n_gpu = 1  # It has counted CUDA's, and would spread the model over them.
+    return state.device
 
-    def device(arguments: Any) -> torch.device:
-        found, state = theirs.fget(arguments), arguments.distributed_state
-        if arguments.use_cpu or state is None or state.device.type != NAME:
-            return found
-        arguments._n_gpu = 1  # It has counted CUDA's, and would spread the model over them.
-        return state.device
 
-    module.TrainingArguments.device = property(device, doc=theirs.__doc__)
+def adapt_arguments(module: Any) -> None:
+    cached = module.TrainingArguments._setup_devices
+    cached.func = wrapt.FunctionWrapper(cached.func, _chosen)
     wrapt.wrap_function_wrapper(module, "is_torch_bf16_gpu_available", _has_bf16)
+
+
+def _on_own_device(create_accelerator: Any, trainer: Any, args: Any, kwargs: Any) -> None:
+    """accelerate has one device for the process: that of the latest `TrainingArguments`."""
+    from accelerate import PartialState
+
+    if (trainer.args.device.type == NAME) != (PartialState().device.type == NAME):
+        del trainer.args._setup_devices
+        _ = trainer.args.device  # This sets accelerate up again.
+    create_accelerator(*args, **kwargs)
 
 
 def _random_state_path(trainer: Any, folder: str | None) -> Path | None:
@@ -92,6 +103,9 @@ class _MemoryTracker:
 
 
 def adapt_trainer(module: Any) -> None:
+    wrapt.wrap_function_wrapper(
+        module.Trainer, "create_accelerator_and_postprocess", _on_own_device
+    )
     wrapt.wrap_function_wrapper(module.Trainer, "_save_rng_state", _saved)
     wrapt.wrap_function_wrapper(module.Trainer, "_load_rng_state", _loaded)
     bases = _MemoryTracker, module.TrainerMemoryTracker

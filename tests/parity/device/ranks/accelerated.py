@@ -1,7 +1,11 @@
 """accelerate on two ranks, against one process on the CPU that takes the whole batch."""
 
+import os
+from unittest import mock
+
+import pytest
 import torch
-from accelerate import Accelerator
+from accelerate import Accelerator, FullyShardedDataParallelPlugin, ParallelismConfig
 from torch.utils.data import DataLoader
 
 from tests.parity.device.comparison import DEVICE
@@ -23,3 +27,13 @@ def check_accelerate_shares_out_the_batches(rank):
 
     frozen = perceptron().requires_grad_(False)  # Such as a teacher, which DDP would refuse.
     assert accelerator.prepare(frozen) is frozen
+
+
+def check_accelerate_refuses_to_shard(rank):
+    for options in (
+        lambda: {"fsdp_plugin": FullyShardedDataParallelPlugin(fsdp_version=2)},
+        lambda: {"parallelism_config": ParallelismConfig(dp_shard_size=2)},
+    ):
+        # accelerate keeps these options in the environment.
+        with mock.patch.dict(os.environ), pytest.raises(NotImplementedError, match="no FSDP"):
+            Accelerator(**options())
