@@ -45,6 +45,10 @@ class LinAlgError(RuntimeError):
     """A matrix is singular or not positive definite, or an iteration did not converge."""
 
 
+class TorchIndexError(IndexError, RuntimeError):
+    """A bad index in PyTorch's op. Its own kernels raise either, by the op and even by the rank."""
+
+
 class _Call:
     """The public call that a thread is in."""
 

@@ -409,3 +409,24 @@ def test_a_bags_sparse_gradient(mode):
 @pytest.mark.parametrize("name", audit.NAMES[::4])
 def test_a_part_of_the_audit(name):
     assert audit.differences(name, count=1, dtypes=audit.DTYPES[:2]) == []
+
+
+BAD_INDEXING = {
+    "gather": lambda x, index: x.gather(0, index),
+    "scatter": lambda x, index: x.scatter(0, index, 1.0),
+    "scatter_add": lambda x, index: x.scatter_add(0, index, x),
+    "scatter_reduce": lambda x, index: x.scatter_reduce(0, index, x, "amax"),
+    "index_add": lambda x, index: x[None].index_add(1, index, x[None]),
+    "index_select": lambda x, index: x[None].index_select(1, index),
+    "subscript": lambda x, index: x[index],
+}
+
+
+@pytest.mark.parametrize("name", BAD_INDEXING)
+def test_a_bad_index_is_caught_by_the_handler_that_catches_the_cpus(name):
+    x, index = torch.ones(2), torch.tensor([0, 5])
+    with pytest.raises((IndexError, RuntimeError)) as on_cpu:
+        BAD_INDEXING[name](x, index)
+    for given in (index.to(DEVICE), index.to(DEVICE) + 0):  # From the host, and computed.
+        with pytest.raises(on_cpu.type, match="index 5 is out of range"):
+            BAD_INDEXING[name](x.to(DEVICE), given).cpu()

@@ -9,7 +9,7 @@ from wgtensor.core.primitive import bind
 from wgtensor.core.state import state
 from wgtensor.core.value import Value
 from wgtensor.dtypes import int32
-from wgtensor.errors import called_op
+from wgtensor.errors import TorchIndexError, called_op
 from wgtensor.gpu.faults import Site
 from wgtensor.kernels.layout import replaced
 from wgtensor.kernels.plans import forget_plans
@@ -50,7 +50,8 @@ def rule_for(wraps: bool = False, is_sorted: bool = False) -> IndexRule:
 def check_index(index: Value, size: int, dim: int | None, wraps: bool = False) -> None:
     """`dim` is None where the index counts all the elements."""
     where = "{limit} elements" if dim is None else f"dim {dim} of size {{limit}}"
-    site = Site(IndexError, f"{called_op()}: index {{value}} is out of range for {where}")
+    kind = TorchIndexError if state.in_torch_kernel else IndexError
+    site = Site(kind, f"{called_op()}: index {{value}} is out of range for {where}")
     bind(Check(site, -size if wraps else 0, size), index)
 
 
