@@ -11,6 +11,7 @@ from torch_geometric.loader import DataLoader, LinkNeighborLoader, NeighborLoade
 
 from tests.gpu.support import counted
 from tests.parity.device.comparison import DEVICE, assert_same, gradients, moved
+from wgtensor.torch.geometric import cpu_searches
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 on_either = pytest.mark.parametrize("device", [DEVICE, "cpu"])
@@ -52,6 +53,28 @@ def test_searches_give_the_same_order_on_both_devices(cosine):
     x = torch.randn(20, 2) if cosine else torch.randint(4, (20, 2)).float()  # With ties.
     inputs = x, x[5:].flip(0), torch.arange(20) // 17 * 2, torch.arange(15) // 5
     assert_same(results(*moved(inputs)), results(*inputs))
+
+
+@pytest.mark.parametrize("name", ["knn", "cosine", "radius"])
+def test_a_search_on_the_cpu_leaves_out_far_pairs_and_no_near_one(name, monkeypatch):
+    x = torch.randint(60, (2000, 2)) if name != "cosine" else torch.randn(2000, 2)  # With ties.
+    x, measured, blocks = x.float(), [], cpu_searches._blocks
+
+    def search():
+        if name == "radius":
+            return nn.radius_graph(x, 3, max_num_neighbors=8)
+        return nn.knn(x, x[:1500].flip(1), 4, cosine=name == "cosine")
+
+    def counted(*args):
+        found = list(blocks(*args))
+        measured.append(sum(len(rows) * len(columns) for rows, columns in found))
+        return found
+
+    monkeypatch.setattr(cpu_searches, "_blocks", counted)
+    found, pairs_measured = search(), measured[-1]
+    monkeypatch.setattr(cpu_searches, "_SLACK", 1e9)
+    assert torch.equal(found, search())
+    assert pairs_measured < 0.75 * measured[-1]
 
 
 @on_either

@@ -1,4 +1,4 @@
-"""Searches among points on the CPU, for datasets' transforms. They measure all pairs in an example.
+"""Searches among points on the CPU, for datasets' transforms.
 
 They keep the device's order: nearest first in `knn`, and otherwise the lower index first.
 """
@@ -6,16 +6,19 @@ They keep the device's order: nearest first in `knn`, and otherwise the lower in
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from wgtensor.torch.geometric.runs import order_within, ranks_in
+from wgtensor.torch.geometric.runs import order_within, positions, ranks_in
 
-_BLOCK = 2**20  # Distances at a time.
+_BLOCK, _LEAF = 2**20, 128  # Distances and rows at a time.
+_SLACK = 1 + 1e-6  # So that rounding drops no neighbor.
+_Blocks = Iterator[tuple[Tensor, Tensor]]
+_Reach = Callable[[Tensor], Tensor | float]
 
 
 def _points(name: str, x: Tensor) -> Tensor:
@@ -29,38 +32,65 @@ def _examples(pointers: Tensor | None, x: Tensor) -> Iterator[tuple[int, int]]:
     return pairwise([0, len(x)] if pointers is None else pointers.tolist())
 
 
-def _blocks(
-    x: Tensor, y: Tensor, ptr_x: Tensor | None, ptr_y: Tensor | None, cosine: bool = False
-) -> Iterator[tuple[Tensor, int, int]]:
-    """The distances from some rows of `y` to their example in `x`, and where each side starts."""
-    if cosine:
-        x, y = (torch.nn.functional.normalize(each, eps=math.ulp(0)) for each in (x, y))
+def _blocks(x: Tensor, y: Tensor, rows: Tensor, columns: Tensor, reach: _Reach) -> _Blocks:
+    """Groups of these rows of `y`, each with those of the columns of `x` that may be near it.
+
+    The rows are halved along their widest axis, as in a k-d tree. Each half keeps the columns
+    within `reach` of its bounding box, which gets their distances to the box's farthest corner.
+    """
+    if not (len(rows) and len(columns)):
+        return
+    if len(rows) == 1 or (len(rows) <= _LEAF and len(rows) * len(columns) <= _BLOCK):
+        yield rows, columns
+        return
+    points, candidates = y[rows], x[columns]
+    widest = (points.amax(0) - points.amin(0)).argmax()
+    for half in points[:, widest].argsort().chunk(2):
+        below, above = points[half].amin(0) - candidates, candidates - points[half].amax(0)
+        gaps = torch.maximum(below, above).clamp_min(0).norm(dim=1)
+        is_near = gaps <= reach(torch.minimum(below, above).norm(dim=1)) * _SLACK
+        yield from _blocks(x, y, rows[half], columns[is_near], reach)
+
+
+def _search(
+    x: Tensor, y: Tensor, ptr_x: Tensor | None, ptr_y: Tensor | None, reach: _Reach
+) -> _Blocks:
+    all_columns, all_rows = positions(x), positions(y)
     for (low, high), (first, end) in zip(_examples(ptr_x, x), _examples(ptr_y, y), strict=False):
-        if low == high:
-            continue
-        height = math.ceil(_BLOCK / (high - low))
-        for top in range(first, end, height):
-            rows, columns = y[top : min(end, top + height)], x[low:high]
-            if cosine:
-                yield -rows @ columns.T, top, low
-            else:
-                yield torch.cdist(rows, columns, 2, "donot_use_mm_for_euclid_dist"), top, low
+        yield from _blocks(x, y, all_rows[first:end], all_columns[low:high], reach)
 
 
-def _first_of_each(rows: Tensor, columns: Tensor, count: int) -> Tensor:
-    return torch.stack([rows, columns])[:, ranks_in(rows) < count]
+def _distances(rows: Tensor, columns: Tensor) -> Tensor:
+    return torch.cdist(rows, columns, 2, "donot_use_mm_for_euclid_dist")
+
+
+def _first_of_each(rows: Tensor, columns: Tensor, i: Tensor, j: Tensor, count: int) -> Tensor:
+    """`i` and `j` are the places of pairs in a block, by row."""
+    return torch.stack([rows[i], columns[j]])[:, ranks_in(i) < count]
+
+
+def _by_row(found: list[Tensor], x: Tensor) -> Tensor:
+    pairs = torch.cat([x.new_zeros((2, 0), dtype=torch.long), *found], 1)
+    return pairs[:, pairs[0].argsort(stable=True)]
 
 
 def knn(
     x: Tensor, y: Tensor, ptr_x: Tensor | None, ptr_y: Tensor | None, k: int, cosine: bool
 ) -> Tensor:
-    found = [x.new_zeros((2, 0), dtype=torch.long)]
-    for distances, top, low in _blocks(_points("knn", x), _points("knn", y), ptr_x, ptr_y, cosine):
-        farthest = distances.topk(min(max(k, 1), distances.shape[1]), largest=False).values[:, -1:]
-        rows, columns = (distances <= farthest).nonzero(as_tuple=True)
-        order = order_within(rows, distances[rows, columns])
-        found.append(_first_of_each(rows + top, columns[order] + low, k))
-    return torch.cat(found, 1)
+    def kth_least(distances: Tensor) -> Tensor:
+        return distances.topk(min(max(k, 1), distances.shape[-1]), largest=False).values[..., -1:]
+
+    x, y, found = _points("knn", x), _points("knn", y), []
+    if cosine:
+        x, y = (torch.nn.functional.normalize(each, eps=math.ulp(0)) for each in (x, y))
+    # A vector of zeros is not on the sphere, so its distances do not follow its cosines.
+    has_zeros = cosine and not (x.any(1).all() and y.any(1).all())
+    reach: _Reach = (lambda _: math.inf) if has_zeros else kth_least
+    for rows, columns in _search(x, y, ptr_x, ptr_y, reach):
+        distances = -y[rows] @ x[columns].T if cosine else _distances(y[rows], x[columns])
+        i, j = (distances <= kth_least(distances)).nonzero(as_tuple=True)
+        found.append(_first_of_each(rows, columns, i, j[order_within(i, distances[i, j])], k))
+    return _by_row(found, x)
 
 
 def radius(
@@ -72,14 +102,15 @@ def radius(
     most: int,
     skips_self: bool,
 ) -> Tensor:
-    found, dtype = [x.new_zeros((2, 0), dtype=torch.long)], torch.result_type(x, y)
-    for distances, top, low in _blocks(_points("radius", x), _points("radius", y), ptr_x, ptr_y):
-        is_inside = distances.to(torch.promote_types(dtype, torch.float32)) < r
+    dtype = torch.promote_types(torch.result_type(x, y), torch.float32)
+    x, y, found = _points("radius", x), _points("radius", y), []
+    for rows, columns in _search(x, y, ptr_x, ptr_y, lambda _: r):
+        is_inside = _distances(y[rows], x[columns]).to(dtype) < r
         if skips_self:
-            is_inside.diagonal(top - low).fill_(False)
-        rows, columns = is_inside.nonzero(as_tuple=True)
-        found.append(_first_of_each(rows + top, columns + low, most))
-    return torch.cat(found, 1)
+            is_inside &= rows[:, None] != columns
+        i, j = is_inside.nonzero(as_tuple=True)
+        found.append(_first_of_each(rows, columns, i, j, most))
+    return _by_row(found, x)
 
 
 def fps(src: Tensor, pointers: Tensor, ratio: float, random_start: bool) -> Tensor:
