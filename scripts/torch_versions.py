@@ -7,7 +7,9 @@ folder. They hold conda-forge's CPU builds, since PyPI's bring gigabytes of CUDA
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from subprocess import PIPE, STDOUT
 
 from scripts.drivers import ROOT, conda_create
 
@@ -22,33 +24,35 @@ SETTINGS = {
 }
 
 
-def passes(version, prefix, options):
+def installed(version, prefix):
+    """The environment's Python. Installing the package must keep the torch that is there."""
     python = prefix / "bin/python"
     if not python.exists():
         conda_create(prefix, f"pytorch={version}=cpu_*", also=["pip", *VERSIONS[version]])
-    install = [
-        "-m",
-        "pip",
-        "install",
-        "--quiet",
-        "--no-compile",
-        "--editable",
-        ".[torch]",
-        "pytest",
-    ]
+    install = ["-m", "pip", "install", "--quiet", "--no-compile", "-e", ".[torch]", "pytest"]
     is_kept = f"import importlib.metadata as m; assert m.version('torch').startswith('{version}')"
+    for step in (install, ["-c", is_kept]):
+        subprocess.run([python, *step], cwd=ROOT, check=True)
+    return python
+
+
+def tested(python, options):
     # The suite's conftest.py files, and the one trap that uses PyG, need more packages.
-    tests = ["-m", "pytest", "-q", "--noconftest", "-k", "not edge_keys", *options]
-    tests += [f"tests/parity/device/test_{name}.py" for name in TESTS]
-    print(f"=== torch {version}", flush=True)
-    steps = install, ["-c", is_kept], tests
-    return all(subprocess.run([python, *step], cwd=ROOT).returncode == 0 for step in steps)
+    command = [python, "-m", "pytest", "-q", "--noconftest", "-k", "not edge_keys", *options]
+    command += [f"tests/parity/device/test_{name}.py" for name in TESTS]
+    return subprocess.run(command, cwd=ROOT, stdout=PIPE, stderr=STDOUT, text=True)
 
 
 def main(folder, *options):
     os.environ.update(SETTINGS)
-    failed = [x for x in VERSIONS if not passes(x, Path(folder, f"torch-{x}").resolve(), options)]
-    if failed:
+    with ThreadPoolExecutor() as pool:  # The installs take turns, and the tests run side by side.
+        runs = {
+            x: pool.submit(tested, installed(x, Path(folder, f"torch-{x}").resolve()), options)
+            for x in VERSIONS
+        }
+    for version, run in runs.items():
+        print(f"=== torch {version}\n{run.result().stdout}", flush=True)
+    if failed := [version for version, run in runs.items() if run.result().returncode]:
         sys.exit(f"The device fails on torch {' and '.join(failed)}.")
 
 
