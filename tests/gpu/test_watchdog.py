@@ -83,7 +83,9 @@ def test_a_long_op_is_split_and_gives_the_same_bits(name, monkeypatch, submitted
 
 
 def test_a_plan_is_split_and_profiled(monkeypatch, submitted):
-    step = wt.compile(lambda x, ids: wt.segment_sum((x @ x[:32].T)[ids].sigmoid(), ids, ROWS).sum(0))
+    step = wt.compile(
+        lambda x, ids: wt.segment_sum((x @ x[:32].T)[ids].sigmoid(), ids, ROWS).sum(0)
+    )
     x, ids = inputs()
     expected = bits(step(x, ids))
     with counted() as whole:

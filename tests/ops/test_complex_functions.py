@@ -10,7 +10,7 @@ import wgtensor as wt
 from wgtensor.gpu import library
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's, about special values.
-EXHAUSTIVE = os.environ.get("WGTENSOR_TEST_EXHAUSTIVE")
+EXHAUSTIVE = os.environ.get("WGTENSOR_TEST_EXHAUSTIVE") == "1"
 WIDE = pytest.mark.skipif(np.finfo(np.longdouble).bits == 64, reason="needs a wider reference")
 over_both = pytest.mark.parametrize("dtype", ["complex64", "complex128"])
 
