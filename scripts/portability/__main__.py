@@ -12,7 +12,7 @@ from pathlib import Path
 
 from scripts.apt import InstallError
 from scripts.drivers import EXHAUSTIVE, ROOT
-from scripts.portability import collect, direct3d, fast_math, metal, tint, vulkan
+from scripts.portability import collect, direct3d, fast_math, metal, scalar_code, tint, vulkan
 from scripts.portability.common import HERE, Run, ToolError, Verdicts, read
 
 # Each module has `install()` and `check(run, shaders)`, and bad shaders in planted/NAME/.
@@ -24,6 +24,8 @@ CHECKS = {
     "direct3d": direct3d,
 }
 SLOW_CHECKS = "fast-math", "direct3d"
+# FXC's time grows with the square of the code. Emulated float64 of this size takes it seconds.
+LONGEST_IN_SHARE = 15_000
 COLLECTED = ROOT / "build/shaders"
 ERRORS_SHOWN = 10
 LINES_SHOWN = 40
@@ -94,6 +96,11 @@ def distinct_shaders(folder: Path) -> list[Path]:
     return sorted({path.name: path for path in found}.values())
 
 
+def is_short(shader: Path) -> bool:
+    code = read(shader)
+    return "_f64(" not in code or scalar_code.inlined_size(code) <= LONGEST_IN_SHARE
+
+
 def fixed_share(shaders: Sequence[Path]) -> list[Path]:
     """Every third shader of each template, from its first."""
     families = defaultdict(list)
@@ -138,7 +145,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             else:
                 shaders = distinct_shaders(options.shaders or COLLECTED)
                 if name in SLOW_CHECKS and "1" not in EXHAUSTIVE.values():
-                    shaders = fixed_share(shaders)
+                    shaders = fixed_share(list(filter(is_short, shaders)))
                 passed, line = run_check(name, run, shaders)
             summary[name] = passed, f"{line} ({time.monotonic() - started:.0f} s)"
             print(summary[name][1], flush=True)

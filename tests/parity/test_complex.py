@@ -10,7 +10,9 @@ import wgtensor as wt
 
 # complex128 is the same code, and takes far longer to compile.
 DTYPES = (
-    ["complex64", "complex128"] if os.environ.get("WGTENSOR_TEST_EXHAUSTIVE") else ["complex64"]
+    ["complex64", "complex128"]
+    if os.environ.get("WGTENSOR_TEST_EXHAUSTIVE") == "1"
+    else ["complex64"]
 )
 UNARY = """
     exp exp2 expm1 log log2 log10 log1p sqrt rsqrt reciprocal sigmoid sin cos tan sinh cosh tanh
