@@ -123,7 +123,9 @@ def copies_keep_values_and_sharing():
         with tempfile.TemporaryFile() as file:
             torch.save(tensors, file, **options)
             file.seek(0)
-            return torch.load(file)
+            return torch.load(
+                file, weights_only=not options
+            )  # Newer versions ask it of the old format.
 
     for dtype in (torch.float32, torch.int64, torch.bfloat16, torch.uint8):
         base = torch.arange(7, device=DEVICE).to(dtype)
