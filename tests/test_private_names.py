@@ -24,12 +24,15 @@ def own_names():
     return names - {"_values", "_base", "_version"}  # PyTorch has these too.
 
 
-def foreign_names(tree, own):
+def foreign_names(tree, own, adapts_library):
+    """A file that adapts another library is the one place for that library's private names."""
     for node in ast.walk(tree):
         if isinstance(node, ast.ImportFrom) and node.module.startswith("torch"):
             yield from filter(is_private, [*node.module.split("."), *[x.name for x in node.names]])
         elif isinstance(node, ast.Attribute) and is_private(node.attr):
             owner = ast.unparse(node.value)
+            if adapts_library and owner.partition(".")[0] != "torch":
+                continue
             # An ATen op is named by its schema, which is as stable as the table of ops.
             if owner != "self" and not owner.endswith("aten") and node.attr not in own:
                 yield f"{owner}.{node.attr}"
@@ -40,6 +43,7 @@ def test_only_one_module_uses_them():
     found = {
         path.name: names
         for path, tree in TREES.items()
-        if PACKAGE / "torch" in path.parents and (names := list(foreign_names(tree, own)))
+        if PACKAGE / "torch" in path.parents
+        and (names := list(foreign_names(tree, own, path.parent.name == "libraries")))
     }
     assert list(found) == [PRIVATE.name], found

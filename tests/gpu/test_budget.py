@@ -139,7 +139,7 @@ def tick(seconds):
 
 @on_mock_gpu(WGTENSOR_BATCH_WORK=None, WGTENSOR_POISON=None, **QUICK)
 def test_a_slow_gpu_gets_the_same_bits_in_pieces_and_a_fast_one_whole_grids():
-    gpu, x = mock.state(), wt.tensor(random_floats(2**18))
+    gpu, x = mock.state(), wt.tensor(random_floats(2**20))
     gpu.busy, waits.LONGEST_PAUSE = True, 0
     step = wt.compile(lambda: x.pow(x))
     tick(1)

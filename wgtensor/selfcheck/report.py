@@ -77,7 +77,7 @@ def without_folders(message: str) -> str:
 def _print_result(result: Result) -> None:
     outcome = "FAILED" if result.problems else "ok"
     cases = f"{len(result.cases)} cases" if result.cases else ""
-    print(f"  {result.family:<12}{outcome:<8}{cases}".rstrip(), flush=True)
+    print(f"  {result.family:<16}{outcome:<8}{cases}".rstrip(), flush=True)
     problems = [" ".join(without_folders(each).split()) for each in result.problems]
     for line in result.notes + [problem[:_LONGEST_PROBLEM] for problem in problems]:
         print(f"    {line}", flush=True)
