@@ -7,6 +7,8 @@ from tests.parity import vision
 
 vision.load()
 
+collect_ignore = ["device/transformers_models.py"]  # It runs only beside transformers' own tests.
+
 # Each draw of samples looks for a unittest case on the stack, and pytest has none. The search reads
 # every loaded module for each frame, and took longer than many of the comparisons.
 common_utils.extract_test_fn = lambda: None

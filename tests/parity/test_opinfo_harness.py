@@ -17,8 +17,8 @@ def refuse(*args, **kwargs):
     raise ValueError("planted")
 
 
-def zeros_like_ignoring_other_dtypes(x, dtype=None, **kwargs):
-    return zeros_like(x, dtype=dtype if isinstance(dtype, wt.dtype) else None, **kwargs)
+def zeros_like_ignoring_float64(x, dtype=None, **kwargs):
+    return zeros_like(x, dtype=None if dtype is wt.float64 else dtype, **kwargs)
 
 
 @pytest.mark.parametrize(
@@ -34,7 +34,7 @@ def zeros_like_ignoring_other_dtypes(x, dtype=None, **kwargs):
         ("clone", lambda x: x, "after a write to the input"),
         ("t", lambda x: x.transpose(0, -1).clone(), "after a write to the input"),
         ("t", lambda x: x.transpose(0, -1), "PyTorch raises"),
-        ("zeros_like", zeros_like_ignoring_other_dtypes, "should raise"),
+        ("zeros_like", zeros_like_ignoring_float64, "shape or dtype"),
     ],
 )
 def test_a_planted_fault_is_reported(monkeypatch, name, faulty, report):

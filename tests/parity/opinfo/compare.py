@@ -1,6 +1,7 @@
 """Calls one form of an op on one sample in both libraries, and lists where they disagree."""
 
 import enum
+import functools
 import warnings
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ import torch
 import wgtensor as wt
 from tests.parity.phases import INVARIANTS
 
-from .arguments import DTYPES, Arguments, counterpart, fills_its_storage, flatten, to_numpy
+from .arguments import Arguments, counterpart, fills_its_storage, flatten, to_numpy
 
 # One tolerance for every op. Integers, booleans, infinities and NaNs must match exactly.
 RTOL = 1e-4
@@ -66,19 +67,20 @@ def _compare(form, sample, widened):
     except REFUSALS as error:
         return Outcome([Mismatch(Aspect.RAISES, repr(error))], refused=True)
 
-    mismatches = _compare_trees(actual, expected, Aspect.VALUES)
+    compare_trees = functools.partial(_compare_trees, widened=widened)
+    mismatches = compare_trees(actual, expected, Aspect.VALUES)
     if any(mismatch.aspect is Aspect.METADATA for mismatch in mismatches):
         return Outcome(mismatches)
     if form.in_place and actual is not ours.args[0]:
         mismatches.append(Mismatch(Aspect.ALIASING, "an in-place op must return its input"))
-    mismatches += _compare_trees(_tensors(ours), _tensors(theirs), Aspect.VALUES, "input")
+    mismatches += compare_trees(_tensors(ours), _tensors(theirs), Aspect.VALUES, "input")
 
     expected_gradients = _reference_gradients(expected, theirs)
     if expected_gradients is not None:
         gradients = _gradients(actual, expected, ours)
-        mismatches += _compare_trees(gradients, expected_gradients, Aspect.GRADIENTS, "gradient")
+        mismatches += compare_trees(gradients, expected_gradients, Aspect.GRADIENTS, "gradient")
     if not mismatches and _overwrite_input(sample, theirs, ours):
-        mismatches += _compare_trees(actual, expected, Aspect.ALIASING)
+        mismatches += compare_trees(actual, expected, Aspect.ALIASING)
     return Outcome(mismatches, compared_gradients=expected_gradients is not None)
 
 
@@ -161,7 +163,7 @@ def _overwrite_input(sample, *both):
     return True
 
 
-def _compare_trees(actual, expected, aspect, label="result"):
+def _compare_trees(actual, expected, aspect, label="result", widened=False):
     if isinstance(actual, list | tuple) != isinstance(expected, list | tuple):
         return [Mismatch(Aspect.METADATA, f"{type(actual)} in place of {type(expected)}")]
     fields = getattr(type(expected), "__match_args__", ())  # such as `values` and `indices`
@@ -171,21 +173,19 @@ def _compare_trees(actual, expected, aspect, label="result"):
     if len(actual) != len(expected):
         return [Mismatch(Aspect.METADATA, f"{len(actual)} results in place of {len(expected)}")]
     found = (
-        _compare_leaves(ours, theirs, aspect, f"{label} {position}")
+        _compare_leaves(ours, theirs, aspect, f"{label} {position}", widened)
         for position, (ours, theirs) in enumerate(zip(actual, expected))
     )
     return [mismatch for mismatch in found if mismatch]
 
 
-def _compare_leaves(actual, expected, aspect, label):
+def _compare_leaves(actual, expected, aspect, label, widened):
     atol = ATOL
     if isinstance(expected, torch.Tensor):
         # A float64 result only decides about values, once the dtypes are known to agree.
         own = getattr(actual, "dtype", None)
-        wanted = (
-            tuple(expected.shape),
-            counterpart(expected.dtype) if expected.dtype in DTYPES else own,
-        )
+        takes_any = widened and expected.dtype in (torch.float64, torch.complex128)
+        wanted = tuple(expected.shape), own if takes_any else counterpart(expected.dtype)
         got = (tuple(actual.shape), actual.dtype) if isinstance(actual, wt.Tensor) else type(actual)
         if got != wanted:
             return Mismatch(Aspect.METADATA, f"{label} is {got}, not {wanted}")

@@ -111,12 +111,9 @@ RULES = [
     unsupported("complex view_as_complex", holds_halves, "Complex numbers"),
     unsupported("nextafter", holds_halves, "Halves"),
     Rule("Halves", "pow", (Aspect.GRADIENTS,), power_overflows),
-    Rule("Halves", "sinc special.i0e", (Aspect.GRADIENTS,), holds_halves),
-    Rule("Halves", "matrix_exp", (Aspect.VALUES, Aspect.GRADIENTS), holds_halves),
     Rule("Rounding", "polygamma special.polygamma", (Aspect.VALUES,), meets_a_pole),
     Rule("Gradients", "cholesky_inverse", (Aspect.GRADIENTS,), always, part="gradient 0"),
     Rule("Gradients", "cholesky_solve", (Aspect.GRADIENTS,), always, part="gradient 1"),
-    Rule("Rounding", "matrix_exp", (Aspect.VALUES,), lambda s: s.input.ndim > 2, by_chance=True),
     Rule("Rounding", "cdist", (Aspect.GRADIENTS,), cancels_in_a_product, by_chance=True),
     Rule(
         "Order of ties",
