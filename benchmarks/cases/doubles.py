@@ -37,14 +37,13 @@ KERNELS = {
 @contextlib.contextmanager
 def _without_the_feature(built):
     """Build shaders as for an adapter that lacks it, and keep their pipelines apart, in `built`."""
-    device = devices.get()
-    pipelines = device.pipelines
-    before = device.has_float64, pipelines._has_float64, pipelines._pipelines
-    device.has_float64, pipelines._has_float64, pipelines._pipelines = False, False, built
+    pipelines = devices.get().pipelines
+    before = pipelines._has_float64, pipelines._pipelines
+    pipelines._has_float64, pipelines._pipelines = False, built
     try:
         yield
     finally:
-        device.has_float64, pipelines._has_float64, pipelines._pipelines = before
+        pipelines._has_float64, pipelines._pipelines = before
 
 
 def _contender(function, array, ids, expected, is_emulated=False):
@@ -68,7 +67,7 @@ def _case(kernel):
         EMULATED: functools.partial(ours, array, is_emulated=True),
         NUMPY: lambda: Contender(lambda: [reference(array, ids)], lambda: None, list, [expected]),
     }
-    if devices.get().has_float64:
+    if devices.get().has_float64():
         contenders[NATIVE] = functools.partial(ours, array)
     ratios = [Ratio(own, other) for other in (SINGLE, NUMPY) for own in (NATIVE, EMULATED)]
     title = f"{kernel} of {'x'.join(f'{size:,}' for size in shape)}, by precision"

@@ -22,7 +22,6 @@ class Browser(Device):
     max_binding = WEBGPU_DEFAULT_LIMITS["max-storage-buffer-binding-size"]
     max_bindings = WEBGPU_DEFAULT_LIMITS["max-storage-buffers-per-shader-stage"]
     max_span = max_binding - WINDOW_MARGIN
-    has_float64 = False
 
     def __init__(self) -> None:
         self.lock, self.features = Lock(), set()
@@ -30,10 +29,13 @@ class Browser(Device):
         self.code: dict[Pipeline, str] = {}
         self._pipelines: dict[Hashable, Pipeline] = {}
 
+    def has_float64(self) -> bool:
+        return False
+
     def pipeline(self, name: str, variant: Mapping[str, Hashable]) -> Pipeline:
         key = (name, *variant.values())
         if key not in self._pipelines:
-            shader = shaders.build(name, variant, immediate_bytes=0)
+            shader = shaders.build(name, variant, 0, self.has_float64)
             pipeline = self._pipelines[key] = Pipeline(name, name, shader, None, None)
             self.code[pipeline] = shader.code
         return self._pipelines[key]

@@ -89,9 +89,9 @@ class Device:
         self.lock = Lock()
         self.failure: Exception | None = None  # Set once the device can never work again.
         # An f64 is made from its words through a u64, since naga casts no vector to one.
-        self.has_float64 = {"shader-f64", "shader-int64"} <= self.features
+        offers_float64 = {"shader-f64", "shader-int64"} <= self.features
         immediate_bytes = IMMEDIATE_BYTES * ("immediates" in self.features)
-        self.pipelines = Pipelines(self.raw, immediate_bytes, self.has_float64)
+        self.pipelines = Pipelines(self.raw, immediate_bytes, offers_float64)
         budget = default_limits(self.info.kind)
         self.pool = Pool(budget, self.max_binding, self.max_buffer, self.new_block, self._free)
         layout, is_software = self.pipelines.uniform_layout, self.info.kind == "software"
@@ -140,6 +140,10 @@ class Device:
             buffer.written_in = self.faults.round.number
             self.uploads += 1
             return buffer
+
+    def has_float64(self) -> bool:
+        with self.lock:
+            return self.pipelines.has_float64()
 
     def pipeline(self, name: str, variant: Mapping[str, Hashable]) -> Pipeline:
         with self.lock:

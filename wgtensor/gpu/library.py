@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from wgtensor.errors import error
@@ -44,7 +45,7 @@ def function(name: str, has_float64: bool = False) -> str | None:
     return None
 
 
-def linked(code: str, has_float64: bool = False) -> list[str]:
+def linked(code: str, has_float64: Callable[[], bool] = lambda: False) -> list[str]:
     """Only the functions that `code` reaches, which keeps compiling quick."""
     known = set(_DEFINITION.findall(code))
     texts = [code]
@@ -52,7 +53,7 @@ def linked(code: str, has_float64: bool = False) -> list[str]:
         for name in CALL.findall(_COMMENT.sub("", text)):
             if name not in known:
                 known.add(name)
-                if found := function(name, has_float64):
+                if found := function(name, name in _sources("lib/shader_f64") and has_float64()):
                     texts.append(found)
                     known.update(_DEFINITION.findall(found))
                 else:

@@ -11,6 +11,7 @@ import wgpu
 
 from wgtensor.gpu import native, shaders
 from wgtensor.gpu.buffer import Binding, Block, Window
+from wgtensor.gpu.denormals import keeps_denormals
 from wgtensor.interrupts import uninterrupted
 
 MAX_PIPELINES = 4096
@@ -46,11 +47,11 @@ class Pipeline:
 class Pipelines:
     """Both caches drop their oldest entry when full. The caller holds the device's lock."""
 
-    def __init__(self, device: Any, immediate_bytes: int, has_float64: bool) -> None:
+    def __init__(self, device: Any, immediate_bytes: int, offers_float64: bool) -> None:
         self._device = device
         self._commands = native.Commands(device)
         self._immediate_bytes = immediate_bytes
-        self._has_float64 = has_float64
+        self._has_float64 = None if offers_float64 else False
         self._pipelines: dict[Hashable, Pipeline] = {}
         self._layouts: dict[tuple[bool, ...], Any] = {}
         self._bind_groups: dict[Hashable, tuple[Any, list[Block]]] = {}
@@ -68,6 +69,13 @@ class Pipelines:
                 self._pipelines[key] = pipeline
                 self.compiled += 1
         return pipeline
+
+    def has_float64(self) -> bool:
+        """Whether the device's own float64 serves. It is tried when a shader first needs it."""
+        if self._has_float64 is None:
+            with uninterrupted():
+                self._has_float64 = keeps_denormals(self._device)
+        return self._has_float64
 
     def bind_group(self, pipeline: Pipeline, bindings: Sequence[Binding]) -> Any:
         key = (pipeline.layout, *map(_key_of, bindings))
@@ -93,7 +101,7 @@ class Pipelines:
             block.bind_groups.discard(key)
 
     def _compile(self, name: str, variant: Mapping[str, Hashable]) -> Pipeline:
-        shader = shaders.build(name, variant, self._immediate_bytes, self._has_float64)
+        shader = shaders.build(name, variant, self._immediate_bytes, self.has_float64)
         if 4 * len(shader.params) > UNIFORM_BYTES:
             problem = f"{len(shader.params)} sizes, strides and scalars pass the limit of"
             raise shaders.ShaderError(f"{problem} {UNIFORM_BYTES // 4} for one kernel", shader.code)

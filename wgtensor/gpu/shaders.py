@@ -12,7 +12,7 @@ import functools
 import itertools
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -46,7 +46,7 @@ class Shader(NamedTuple):
 
 
 def build(
-    name: str, variant: Mapping[str, object], immediate_bytes: int, has_float64: bool = False
+    name: str, variant: Mapping[str, object], immediate_bytes: int, has_float64: Callable[[], bool]
 ) -> Shader:
     """Parameters travel as immediates where they fit `immediate_bytes`, else as uniforms.
 

@@ -181,7 +181,7 @@ def _launch_pass(
     every_radix = sorted({*_PRIMES, 4, _largest_even_radix(dtype)})
     variant: dict[str, Any] = {"number": dtype.wgsl, "largest_radix": every_radix[-1], "tile": 0}
     variant["unrolled"] = tuple(every_radix) if is_tiled else (radix,)
-    if dtype is not complex64 and not {"shader-f64", "shader-int64"} <= devices.get().features:
+    if dtype is not complex64 and not devices.get().has_float64():
         variant["unrolled"] = ()
     arithmetic = 4 * radix.bit_length() * arithmetic_factor(dtype)
     work = columns * radix * (3 * SCATTERED_WORD + arithmetic)

@@ -32,4 +32,5 @@ def _tile_for(dtype: DType) -> int:
     """A tile saves loads. Beside emulated arithmetic they cost little, and its code is long."""
     if dtype is complex64:
         return 4
-    return {float64: 4, complex128: 2}.get(dtype, 1) if devices.get().has_float64 else 1
+    is_native = dtype.real is float64 and devices.get().has_float64()
+    return {float64: 4, complex128: 2}[dtype] if is_native else 1
