@@ -59,8 +59,8 @@ op-db: $(VENV)/.has-parity adapter ## run all of PyTorch's samples of its ops an
 pyg-tests: $(VENV)/.has-parity adapter ## run PyTorch Geometric's own tests, from the folder PYG_TESTS
 	$(BIN)/python -m tests.parity.device.pyg_suite "$(PYG_TESTS)" $(ARGS)
 
-browser: $(VENV)/.has-browser adapter ## run exported models in headless Chromium
-	@command -v chromium >/dev/null || $(BIN)/python -m scripts.apt chromium
+browser: $(VENV)/.has-browser adapter ## run exported models in headless Chromium and Firefox
+	@$(BIN)/python -m scripts.browsers
 	$(BIN)/python -m pytest $(PARALLEL) tests/browser $(ARGS)
 
 matrix: $(VENV)/.has-test adapter ## run the kernel tests on every software driver

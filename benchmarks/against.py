@@ -19,12 +19,12 @@ from pathlib import Path
 from unittest import mock
 
 from benchmarks import harness, libraries, llama_cpp, onnx_runtime
-from benchmarks.cases import CASES
+from benchmarks.cases import CASES, browser
 
 ROOT = Path(__file__).parents[1]
 PEERS = (
     *(libraries.TINYGRAD, libraries.TORCH_CPU, libraries.TORCH_CUDA, onnx_runtime.ONNX_RUNTIME),
-    *(llama_cpp.LLAMA_CPP, "plain kernel", "raw wgpu", "importing wgpu"),
+    *(llama_cpp.LLAMA_CPP, "plain kernel", "raw wgpu", "importing wgpu", *browser.PROVIDERS),
 )
 
 _ready = {}  # In a worker: the present contender, and the seconds that a call takes.

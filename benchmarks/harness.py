@@ -45,7 +45,8 @@ class Contender:
 class Ratio:
     """A figure to report: `subject`'s time, peak memory or dispatches over that of `against`.
 
-    With `of="pipelines"` it is a count: those that the subject built after its warm-up.
+    With `of="pipelines"` it is a count: those that the subject built after its warm-up. With
+    `of="size"` both names are those of the case's `sizes`.
     """
 
     subject: str
@@ -64,7 +65,7 @@ class Case:
     ops_per_call: dict[str, int] = field(default_factory=dict)
     """For the contenders whose call is a chain of ops, and whose time is reported per op."""
     sizes: dict[str, int] = field(default_factory=dict)
-    """Bytes, by name, with which a ratio may compare a peak."""
+    """Bytes, by name, with which a ratio may compare a peak or one another."""
 
 
 @dataclass

@@ -27,6 +27,7 @@ def ratio_table(results):
             figures, measure = {
                 "time": (result.seconds, ""),
                 "memory": (result.peak_bytes | case.sizes, ", peak memory"),
+                "size": (case.sizes, ""),
                 "dispatches": (result.dispatches, ", dispatches"),
             }[ratio.of]
             pair = ratio.subject, ratio.against
@@ -52,6 +53,8 @@ def figure_table(results):
             if case.bytes_moved and libraries.on_hardware():
                 figure += f" ({_digits(case.bytes_moved / seconds / 1e9)} GB/s)"
             figures.append(figure)
+        files = [name for r in case.ratios if r.of == "size" for name in (r.subject, r.against)]
+        figures += [f"{name} {case.sizes[name]:,} bytes" for name in files if name in case.sizes]
         rows.append([case.title, "; ".join(figures)])
     return ["case", "median ms"], rows
 

@@ -1,24 +1,15 @@
-"""Run `npm run lint`, with the system's Node.js or else conda-forge's."""
+"""Install the linters of the JavaScript, and run `npm run lint`."""
 
-import os
-import shutil
 import subprocess
 import sys
 
-from scripts import apt, drivers
+from scripts import apt, drivers, npm
 
 
 def main():
-    environment = dict(os.environ)
-    if not shutil.which("npm"):
-        node = drivers.drivers_folder() / "node"
-        if not node.exists():
-            drivers.conda_create(node, "nodejs=24")
-        environment["PATH"] = f"{node / 'bin'}{os.pathsep}{environment['PATH']}"
-    npm = shutil.which("npm", path=environment["PATH"])
-    options = ["--silent", "--ignore-scripts", "--no-audit", "--no-fund", "--no-package-lock"]
-    apt.run([npm, "install", *options], cwd=drivers.ROOT, env=environment)
-    return subprocess.run([npm, "run", "--silent", "lint"], cwd=drivers.ROOT, env=environment)
+    npm.install(drivers.ROOT)
+    program, environment = npm.program()
+    return subprocess.run([program, "run", "--silent", "lint"], cwd=drivers.ROOT, env=environment)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks.harness import Case, Contender, Ratio, Result, measure
-from benchmarks.report import ratio_table
+from benchmarks.report import figure_table, ratio_table
 
 EXPECTED = np.array([1.0, 2.0, 3.0])
 
@@ -40,3 +40,11 @@ def test_ratios_are_judged_against_their_targets():
         ["b / a, dispatches", "1", "1", "met"],
         ["a / absent", "", "2", "not measured"],
     ]
+
+
+def test_sizes_are_shown_and_compared():
+    ratios = [Ratio("a.js", "b.js", of="size"), Ratio("a.js", "absent", of="size")]
+    results = {"case": (Case("", {}, ratios[:1], sizes={"a.js": 50, "b.js": 2000}), Result())}
+    assert figure_table(results)[1] == [["", "a.js 50 bytes; b.js 2,000 bytes"]]
+    results["case"][0].ratios = ratios
+    assert ratio_table(results)[1] == [["case", "a.js / b.js", "1/40", "", ""]]

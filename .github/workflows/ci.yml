@@ -31,8 +31,8 @@ jobs:
       - uses: actions/checkout@v4
       - name: Let git read the checkout, which another user owns
         run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
-      - name: Install micromamba, which fetches Mesa 26, Node.js, and other versions of Python and torch
-        if: contains(fromJSON('["lint", "interrupts", "torch-versions", "matrix", "portability"]'), matrix.target)
+      - name: Install micromamba, which fetches Mesa 26, Node.js, Firefox, and other versions of Python and torch
+        if: contains(fromJSON('["lint", "interrupts", "torch-versions", "browser", "matrix", "portability"]'), matrix.target)
         uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none

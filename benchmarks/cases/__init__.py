@@ -1,6 +1,7 @@
 """Every case by name. Each is a function that makes its data and returns a `Case`."""
 
 from benchmarks.cases import (
+    browser,
     compiling,
     decoding,
     decompositions,
@@ -38,4 +39,5 @@ CASES = (
     | torch_device.CASES
     | decoding.CASES
     | torch_models.CASES
+    | browser.CASES
 )

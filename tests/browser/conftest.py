@@ -7,11 +7,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import web_demo
-
-FLAGS = [
-    *("--enable-unsafe-webgpu", "--disable-background-networking", "--disable-component-update"),
-    *("--disable-quic", "--disable-sync", "--no-first-run"),
-]
+from scripts.browsers import CHROMIUM_FLAGS as FLAGS
 
 
 @pytest.fixture(scope="session")
