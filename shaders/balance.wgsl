@@ -4,10 +4,14 @@
 // A turn is one walk along a row and its column. `n` turns are a round, and each round has one job.
 {% import "entry.wgsl" as entry with context %}
 
-const EMPTY = -0x10000;
+const EMPTY = -0x1000000;
+// Sizes and scales are logarithms, in this many steps to a doubling, and are rounded only at the end.
+// With whole doublings, small gaps would stay, and add up along a chain such as a companion matrix's.
+const STEP_BITS = 6u;
+const STEPS = 1i << STEP_BITS;
 
 // The counts are of nonzero elements, off the diagonal, that lie between rows not yet moved.
-struct Row { in_row: u32, in_column: u32, key: u32, place: u32, twos: i32 }
+struct Row { in_row: u32, in_column: u32, key: u32, place: u32, scale: i32 }
 
 var<storage, read> source: array<N>;
 var<storage, read_write> rows: array<Row>;
@@ -17,12 +21,13 @@ var<private> first: u32;
 
 fn element(row: u32, column: u32) -> N { return source[(first + row) * params.n + column]; }
 fn links(row: u32, column: u32) -> u32 { return u32(row != column && !is_zero_N(element(row, column))); }
-fn shift(row: u32, column: u32) -> i32 { return rows[first + column].twos - rows[first + row].twos; }
+fn twos(row: u32) -> i32 { return (rows[first + row].scale + STEPS / 2) >> STEP_BITS; }
 fn is_moved(row: u32) -> bool { return rows[first + row].key != params.n + row; }
 
 fn size_of(row: u32, column: u32) -> i32 {
     let x = element(row, column);
-    return select(order_T(largest_part_N(x)) + shift(row, column), EMPTY, is_zero_N(x));
+    let shift = select(rows[first + column].scale - rows[first + row].scale, 2 * STEPS, row == column);
+    return select(STEPS * order_T(largest_part_N(x)) + shift, EMPTY, is_zero_N(x));
 }
 
 fn count_links(own: u32) {
@@ -51,7 +56,8 @@ fn move_one(moved: u32) {
     }
 }
 
-// The diagonal counts in both sizes, since to shrink the rest below it only harms the eigenvectors.
+// Four times the diagonal counts in both sizes, since to shrink the rest below that only harms the
+// eigenvectors. For their sake too, a row that is nearly balanced as it comes is left alone.
 fn rescale(own: u32) {
     var of_row = EMPTY;
     var of_column = EMPTY;
@@ -62,9 +68,10 @@ fn rescale(own: u32) {
         place += u32(rows[first + other].key < rows[first + own].key);
     }
     rows[first + own].place = place;
-    if !is_moved(own) && abs(of_row - of_column) > 2 {
-        let most = i32(params.most_twos);
-        rows[first + own].twos = clamp(rows[first + own].twos + (of_row - of_column) / 2, -most, most);
+    let scale = rows[first + own].scale;
+    if !is_moved(own) && (scale != 0 || abs(of_row - of_column) > 2 * STEPS) {
+        let most = STEPS * i32(params.most_twos);
+        rows[first + own].scale = clamp(scale + (of_row - of_column) / 2, -most, most);
     }
 }
 
@@ -73,9 +80,9 @@ fn write_row(own: u32) {
     let row = rows[first + own];
     for (var other = 0u; other < params.n; other++) {
         let at = first * params.height + rows[first + other].place;
-        out[at + row.place * params.n] = rescaled_N(element(own, other), shift(own, other));
+        out[at + row.place * params.n] = rescaled_N(element(own, other), twos(other) - twos(own));
         if params.height > params.n {
-            out[at + (params.n + own) * params.n] = N`rescaled(1, row.twos) if {other == own} else 0`;
+            out[at + (params.n + own) * params.n] = N`rescaled(1, {twos(own)}) if {other == own} else 0`;
         }
     }
 }

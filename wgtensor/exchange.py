@@ -42,7 +42,7 @@ def from_dlpack(ext_tensor: Any) -> Tensor:
         is_on_host = ext_tensor.__dlpack_device__()[0] == dlpack.CPU[0]
         options = {} if is_on_host else {"dl_device": dlpack.CPU, "copy": True}
         try:
-            capsule = ext_tensor.__dlpack__(max_version=(1, 0), **options)
+            capsule = ext_tensor.__dlpack__(max_version=dlpack.newest_version(), **options)
         except TypeError:  # It predates those options.
             capsule = ext_tensor.__dlpack__()
     return ops.tensor(dlpack.from_capsule(capsule))

@@ -12,8 +12,9 @@ from pathlib import Path
 
 from scripts.apt import InstallError
 from scripts.drivers import EXHAUSTIVE, ROOT
-from scripts.portability import collect, direct3d, fast_math, metal, scalar_code, tint, vulkan
+from scripts.portability import collect, direct3d, fast_math, metal, tint, vulkan
 from scripts.portability.common import HERE, Run, ToolError, Verdicts, read
+from wgtensor.gpu import library
 
 # Each module has `install()` and `check(run, shaders)`, and bad shaders in planted/NAME/.
 CHECKS = {
@@ -98,7 +99,8 @@ def distinct_shaders(folder: Path) -> list[Path]:
 
 def is_short(shader: Path) -> bool:
     code = read(shader)
-    return "_f64(" not in code or scalar_code.inlined_size(code) <= LONGEST_IN_SHARE
+    inlined_size = library.size_counter(library.functions_in(code).get)
+    return "_f64(" not in code or inlined_size("main") <= LONGEST_IN_SHARE
 
 
 def fixed_share(shaders: Sequence[Path]) -> list[Path]:

@@ -22,6 +22,7 @@ from scripts.portability import metal, scalar_code
 from scripts.portability.common import Run, Verdicts, failure_of, read
 from scripts.portability.proxy import CrashError, Proxy, Words
 from scripts.portability.scalar_code import Op, Program, Step
+from wgtensor.gpu.library import functions_in
 
 Floats = npt.NDArray[np.float32]
 
@@ -53,7 +54,7 @@ def check(run: Run, shaders: Sequence[Path]) -> Verdicts:
     shaders = [path for path in shaders if path not in skipped]
     for path in shaders:
         code = read(path)
-        functions = scalar_code.functions_in(code)
+        functions = functions_in(code)
         for op in scalar_code.ops(functions):
             ops[op].append(path)
         for program in scalar_code.expressions(functions):
@@ -142,7 +143,7 @@ def _operands(types: Sequence[str]) -> Words:
 
 
 def _alone(step: Step, program: Program) -> Program:
-    functions = scalar_code.functions_in("\n".join(program.functions))
+    functions = functions_in("\n".join(program.functions))
     return scalar_code.single_step(step.text, len(step.operands), functions)
 
 

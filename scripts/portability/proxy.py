@@ -10,7 +10,8 @@ import numpy.typing as npt
 
 from scripts.portability import metal
 from scripts.portability.common import HERE, Run, ToolError, batches, failure_of
-from scripts.portability.scalar_code import Program, functions_in
+from scripts.portability.scalar_code import Program
+from wgtensor.gpu.library import functions_in
 
 Words = npt.NDArray[np.uint32]
 

@@ -4,7 +4,6 @@ A shader has three kinds of code: the library's functions, the accessors that
 `wgtensor/kernels/codegen.py` generates, and what is left, which is its template's own.
 """
 
-import functools
 import re
 from typing import NamedTuple
 
@@ -56,22 +55,6 @@ class Op(NamedTuple):
     program: Program
     operand_types: tuple[str, ...]
     result_type: str
-
-
-def functions_in(code: str) -> dict[str, str]:
-    return {match[1]: match[0] for match in library.FUNCTION.finditer(code)}
-
-
-def inlined_size(code: str) -> int:
-    """A shader's names and numbers, once every call is inlined."""
-    functions = functions_in(re.sub(r"//.*", "", code))
-
-    @functools.cache
-    def size(name: str) -> int:
-        body = functions.get(name, "").partition("{")[2]
-        return len(re.findall(r"\w+", body)) + sum(map(size, library.CALL.findall(body)))
-
-    return size("main")
 
 
 def ops(functions: dict[str, str]) -> list[Op]:

@@ -14,6 +14,8 @@ fn rescaled_f32(x: f32, twos: i32) -> f32 {
     let size = min(kept + (u32(clamp(field, 1, 255) - 1) << 23u), 0x7F800000u);
     return select(x, from_bits(size | (bitcast<u32>(x) & 0x80000000u)), magnitude(x) - 1u < 0x7F7FFFFFu);
 }
+// As an op, which takes its type from its last operand.
+fn ldexp_N(twos: i32, x: N) -> N { return rescaled_N(x, twos); }
 
 // The value, out of the sight of fast math, which would regroup the steps on either side.
 fn apart_f32(x: f32) -> f32 { return from_bits(bitcast<u32>(x)); }

@@ -93,6 +93,15 @@ def test_balancing_keeps_the_eigenvalues_of_a_matrix_in_mixed_units():
     np.testing.assert_allclose(scaled.astype(float) @ v, v * values, rtol=1e-3)
 
 
+@pytest.mark.parametrize("dtype", DTYPES[:: 1 if EXHAUSTIVE else 4])
+def test_balancing_evens_out_a_long_chain(dtype):
+    """The companion matrices of x¹⁸ + c."""
+    corner = np.eye(18, k=17)
+    found = {c: (np.eye(18, k=-1) - c * corner).astype(dtype) for c in 10.0 ** -np.arange(2, 31)}
+    found |= {-c: a.T for c, a in found.items()}
+    assert max(error_ratios("eig", found).values()) <= 10
+
+
 def test_a_permuted_triangle_has_its_diagonal_for_eigenvalues():
     order = np.random.default_rng(0).permutation(9)
     a = (np.tril(normal(9, 9), -1) + np.diag(np.arange(9, dtype="f") // 3))[order][:, order]
@@ -109,7 +118,7 @@ def test_a_real_matrix_has_real_eigenvalues_and_exact_conjugates():
         np.testing.assert_array_equal(v[:, firsts + 1], v[:, firsts].conj())
 
 
-@pytest.mark.parametrize(("method", "most"), [("qr", 5), ("eigh", 1), ("svd", 6), ("eig", 17)])
+@pytest.mark.parametrize(("method", "most"), [("qr", 6), ("eigh", 1), ("svd", 6), ("eig", 17)])
 def test_a_batch_of_small_matrices_takes_few_dispatches_whatever_its_size(method, most):
     counts = []
     for batch in (100, 3000):

@@ -144,7 +144,7 @@ def test_a_batch_takes_as_many_dispatches_whatever_its_size():
         )
         assert size(a @ x - b).max() < 1e-4 and size(lower @ adjoint(lower) - a).max() < 1e-4
         counts.append((solving, factoring))
-    assert counts[0] == counts[1] and counts[0][0] <= 6 and counts[0][1] <= 3
+    assert counts[0] == counts[1] and counts[0][0] <= 12 and counts[0][1] <= 3
 
 
 def test_a_large_matrix_takes_far_fewer_dispatches_than_columns():

@@ -277,6 +277,13 @@ def test_nan_does_not_pass_for_success(dtype):
         assert np.isnan(result.numpy().reshape(len(result), -1)).any(1).all()
 
 
+@over_dtypes("float32")
+def test_cholesky_takes_an_infinite_diagonal_as_lapack_does(dtype):
+    factor, info = linalg.cholesky_ex(np.array([[np.inf, 1], [1, 4]], dtype))
+    assert (factor.tolist(), info.item()) == ([[np.inf, 0], [0, 2]], 0)
+    assert linalg.cholesky_ex(np.array([[1, 0], [0, -np.inf]], dtype)).info.item() == 2
+
+
 def test_matrix_exp_keeps_a_slow_rate_beside_a_fast_one():
     found = wt.matrix_exp([[-1e8, 0, 0], [1e8, -1, 0], [0, 0, -30]]).numpy()
     expected = [[0, 0, 0], [np.exp(-1), np.exp(-1), 0], [0, 0, np.exp(-30)]]

@@ -15,6 +15,7 @@ from scripts.portability import scalar_code, worker
 from scripts.portability.common import Run, ToolError, Verdicts, compile_in_workers, read
 from tests.gpu.support import linux_only, python
 from wgtensor.gpu import library
+from wgtensor.gpu.library import functions_in
 
 pytestmark = linux_only
 
@@ -51,7 +52,7 @@ def test_a_users_mistake_stays_out_of_the_dump(tmp_path, monkeypatch):
 def test_the_proxy_finds_all_three_kinds_of_code_in_a_real_shader(dumped):
     """It reads the generator's text, and would pass anything if that changed under it."""
     [code] = [text for text in map(read, dumped) if "exp_f32" in text]
-    functions = scalar_code.functions_in(code)
+    functions = functions_in(code)
     [program] = scalar_code.expressions(functions)
     assert re.findall(r"\b(\w+)_f32\(", str(program)) == ["add", "sub", "exp"]
     assert program.inputs == 3  # x, y, and the total that the result is added to.

@@ -38,3 +38,16 @@ def test_refusals():
     ]:
         with pytest.raises(kind, match=message):
             attempt()
+
+
+def test_an_old_numpy_is_offered_no_capsule_that_it_cannot_read(monkeypatch):
+    class Producer:
+        def __dlpack_device__(self):
+            return 1, 0
+
+        def __dlpack__(self, max_version):
+            assert max_version is None
+            return np.ones(2, np.float32).__dlpack__()
+
+    monkeypatch.setattr(np, "__version__", "2.0.2")
+    assert wt.from_dlpack(Producer()).tolist() == [1, 1]

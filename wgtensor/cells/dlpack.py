@@ -30,10 +30,15 @@ def _dtype_in(capsule: object) -> Any:
     return (ctypes.c_uint8 * 2).from_address(_pointer_of(capsule, name) + _CODE_AT[name])
 
 
+def newest_version() -> tuple[int, int] | None:
+    """Before 2.1, NumPy knows only the capsules that have no version."""
+    return (1, 0) if np.lib.NumpyVersion(np.__version__) >= "2.1.0" else None
+
+
 def to_capsule(array: npt.NDArray[Any], max_version: tuple[int, int] | None) -> Any:
     is_bfloat = array.dtype == bfloat16.numpy
     array = np.require(array.view(np.uint16) if is_bfloat else array, requirements=["A", "W"])
-    is_versioned = max_version is not None and np.lib.NumpyVersion(np.__version__) >= "2.1.0"
+    is_versioned = max_version is not None and newest_version() is not None
     capsule = array.__dlpack__(max_version=max_version) if is_versioned else array.__dlpack__()
     if is_bfloat:
         _dtype_in(capsule)[0] = _BFLOAT

@@ -50,6 +50,16 @@ def expressions(args: Sequence[Any]) -> list[Expr]:
     return [x.expr if type(x) is LazyExpr else x for x in args]
 
 
+def as_expressions(formula: Callable[..., Sequence[Value]], *args: Any) -> list[Expr]:
+    """For the `run` of a primitive that is itself a formula."""
+    return expressions(call_on_level(Lazy(), formula, *args))
+
+
+def launched(launcher: Callable[..., Sequence[Expr]], *args: Any) -> list[Value]:
+    """A launcher's results, within such a formula."""
+    return list(map(Lazy().lazy, launcher(*expressions(args))))
+
+
 def runs_at_once(values: Iterable[object]) -> bool:
     """Whether primitives on these values would go straight to the device, with no transform."""
     return state.base_level is None and not any(isinstance(value, Tracer) for value in values)

@@ -28,8 +28,7 @@ _COMPLEX_NAMES = {"c64": "complex64", "c128": "complex128"}
 @functools.cache
 def _sources(folder: str) -> dict[str, str]:
     files = sorted((DIRECTORY / folder).glob("*.wgsl"))
-    text = "\n".join(path.read_text(encoding="utf-8") for path in files)
-    return {match[1]: match[0] for match in FUNCTION.finditer(text)}
+    return functions_in("\n".join(path.read_text(encoding="utf-8") for path in files))
 
 
 @functools.lru_cache(maxsize=4096)
@@ -67,28 +66,33 @@ def require_function(name: str) -> None:
         raise error(TypeError, f"needs real numbers, not {dtype}")
 
 
-@functools.cache
-def inlined_size(name: str) -> int:
-    """In names and numbers."""
-    body = _COMMENT.sub("", (function(name) or "").partition("{")[2])
-    called = [each for each in CALL.findall(body) if each != name]
-    return len(re.findall(r"\w+", body)) + sum(map(inlined_size, called))
+def functions_in(code: str) -> dict[str, str]:
+    return {match[1]: match[0] for match in FUNCTION.finditer(code)}
 
 
-@functools.cache
-def executed_size(name: str) -> int:
-    """Like `inlined_size`, but with each loop's body as often as it may run."""
+def size_counter(
+    text_of: Callable[[str], str | None], repeats_of: Callable[[str], int] = lambda header: 1
+) -> Callable[[str], int]:
+    """Counts a function's names and numbers once every call is inlined, and blocks are repeated."""
+
+    @functools.cache
+    def size(name: str) -> int:
+        total, repeats = 0, [1]  # For each open block.
+        for line in _COMMENT.sub("", text_of(name) or "").partition("{")[2].splitlines():
+            called = sum(size(each) for each in CALL.findall(line) if each != name)
+            total += repeats[-1] * (len(re.findall(r"\w+", line)) + called)
+            if line.lstrip().startswith("}") and len(repeats) > 1:
+                repeats.pop()
+            if line.rstrip().endswith("{"):
+                repeats.append(repeats[-1] * repeats_of(line))
+        return total
+
+    return size
+
+
+def _text_alone(name: str) -> str | None:
     owner = re.sub(r"_polynomial\d+$", "", name)  # A formula's polynomial is part of its text.
-    text = {match[1]: match[0] for match in FUNCTION.finditer(function(owner) or "")}.get(name, "")
-    total, repeats = 0, [1]  # For each open block.
-    for line in _COMMENT.sub("", text).partition("{")[2].splitlines():
-        called = sum(executed_size(each) for each in CALL.findall(line) if each != name)
-        total += repeats[-1] * (len(re.findall(r"\w+", line)) + called)
-        if line.lstrip().startswith("}") and len(repeats) > 1:
-            repeats.pop()
-        if line.rstrip().endswith("{"):
-            repeats.append(repeats[-1] * _steps(line))
-    return total
+    return functions_in(function(owner) or "").get(name)
 
 
 def _steps(header: str) -> int:
@@ -96,6 +100,10 @@ def _steps(header: str) -> int:
         return 1
     bound = _BOUND.search(header)
     return int(bound[bound.lastindex or 0]) if bound else _ASSUMED_STEPS
+
+
+inlined_size = size_counter(function)
+executed_size = size_counter(_text_alone, _steps)  # With a loop's body as often as it may run.
 
 
 @functools.cache

@@ -34,9 +34,9 @@ def conjugated(x: Array) -> Expr:
     return Apply("conj", x.dtype, x) if x.dtype.is_complex else x
 
 
-def copy_by_columns(x: Array) -> Array:
+def copy_by_columns(x: Expr) -> Array:
     """Neighbouring invocations own neighbouring rows, so those are to be neighbours in memory."""
-    return transposed(copy(transposed(x)))
+    return transposed(copy(permuted(x, (0, 2, 1))))
 
 
 def middle(span: Span) -> int:
@@ -53,7 +53,7 @@ def subtract_product(target: Array, a: Expr, b: Expr) -> None:
     fill([target], [Apply("sub", target.dtype, target, matmul(a, b))], in_place=True)
 
 
-def can_bind(x: Array) -> bool:
+def can_bind(x: Expr) -> bool:
     """Whether a kernel could bind a copy of it whole."""
     return prod(x.shape) * x.dtype.itemsize <= devices.get().max_binding
 
@@ -62,7 +62,7 @@ def bindable(x: Array) -> Array:
     return copy(x) if x.buffer is not None and x.buffer.oversized else x
 
 
-def in_batches(run: Callable[..., Sequence[Expr]], *arrays: Array) -> Sequence[Expr]:
+def in_batches(run: Callable[..., Sequence[Expr]], *arrays: Expr) -> Sequence[Expr]:
     """`run(*arrays)`, on as many entries at a time as can be bound, or else on one."""
     size = arrays[0].shape[0]
     if size == 1 or all(map(can_bind, arrays)):
@@ -76,7 +76,7 @@ def in_batches(run: Callable[..., Sequence[Expr]], *arrays: Array) -> Sequence[E
     return [concatenate(own, 0, replaced(own[0].shape, 0, size)) for own in zip(*parts)]
 
 
-def require_bindable(matrices: Array) -> None:
+def require_bindable(matrices: Expr) -> None:
     (*_, rows, columns), limit = matrices.shape, devices.get().max_binding
     if rows * columns * matrices.dtype.itemsize > limit:
         size = f"a {rows} by {columns} matrix of {matrices.dtype.name}"

@@ -20,7 +20,7 @@ LOOP_BUDGET = 30_000  # Iterations for one invocation: see "The loop cap" in doc
 JACOBI_SIZE = 16  # The most rows. Jacobi's rounding errors grow faster with size than LAPACK's.
 JACOBI_SWEEPS = 25
 SECULAR_SIZE = 8192  # The most rows in a block, each of which an invocation visits twice.
-BALANCING_SWEEPS = 16
+BALANCING_SWEEPS = 16  # At least. A scale spreads slowly along a chain, so each row asks for two.
 SCHUR_SIZE = 128  # An eigenvector takes 1.5 n² iterations.
 
 
@@ -100,11 +100,12 @@ def balanced(matrices: Expr, has_basis: bool) -> Array:
     """Similar matrices, each on top of its basis if it has one."""
     (batch, n, _), dtype = matrices.shape, matrices.dtype
     out = empty((batch, n + n * has_basis, n), dtype)
-    arguments: dict[str, Any] = {"n": n, "height": out.shape[1], "rounds": BALANCING_SWEEPS + 3}
+    rounds = max(BALANCING_SWEEPS, 2 * n) + 3
+    arguments: dict[str, Any] = {"n": n, "height": out.shape[1], "rounds": rounds}
     arguments |= {"source": packed(matrices).buffer, "out": out.buffer}
     arguments["rows"] = empty((batch, n, 5), int32).buffer
     arguments["most_twos"] = 100 if dtype.real is float32 else 900  # The basis must hold them.
-    total, most = arguments["rounds"] * n, LOOP_BUDGET // (2 * n + 5)
+    total, most = rounds * n, LOOP_BUDGET // (2 * n + 5)
     for first in range(0, total, most):
         turns = {"first_turn": first, "end_turn": min(first + most, total)}
         work = serial_work(batch, min(most, total) * n * 4 * WORD, dtype)

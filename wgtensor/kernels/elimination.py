@@ -31,7 +31,7 @@ PANEL_ITERATIONS = 20_000  # Of one invocation's loops: well within lavapipe's c
 MOST_ROWS = 2**20  # A panel of one column is within that.
 
 
-def cholesky(a: Array) -> Sequence[Expr]:
+def cholesky(a: Expr) -> Sequence[Expr]:
     """The lower factor, from the lower triangle, and the order of the first bad minor or 0."""
     blocks.require_bindable(a)
     if 0 in a.shape:
@@ -39,7 +39,7 @@ def cholesky(a: Array) -> Sequence[Expr]:
     return blocks.in_batches(_cholesky, a)
 
 
-def _cholesky(a: Array) -> Sequence[Expr]:
+def _cholesky(a: Expr) -> Sequence[Expr]:
     factor, info = blocks.copy_by_columns(a), empty(a.shape[:1], int32)
     _cholesky_columns(factor, info, (0, a.shape[1]))
     is_above = with_ints("lt", bool_, Position(Layout(a.shape, (0, 1, -1))), 0)
@@ -64,7 +64,7 @@ def _cholesky_columns(a: Array, info: Array, columns: Span) -> None:
         substitute(realize(blocks.conjugated(corner)), below, upper=False, is_unit=False)
 
 
-def lu(a: Array, swaps: bool) -> Sequence[Expr]:
+def lu(a: Expr, swaps: bool) -> Sequence[Expr]:
     """As LAPACK gives them: both factors in one matrix, the pivots, and the first zero pivot."""
     blocks.require_bindable(a)
     batch, rows, columns = a.shape
@@ -75,14 +75,10 @@ def lu(a: Array, swaps: bool) -> Sequence[Expr]:
     return blocks.in_batches(partial(_lu, swaps=swaps), a)
 
 
-def _lu(a: Array, swaps: bool) -> Sequence[Expr]:
-    batch, rows, columns = a.shape
-    count = min(rows, columns)
-    a, pivots, info = (
-        blocks.copy_by_columns(a),
-        empty((batch, count), int32),
-        empty((batch,), int32),
-    )
+def _lu(given: Expr, swaps: bool) -> Sequence[Expr]:
+    batch, rows, columns = given.shape
+    a, count = blocks.copy_by_columns(given), min(rows, columns)
+    pivots, info = empty((batch, count), int32), empty((batch,), int32)
     shared = {"pivots": pivots.buffer, "pivot_count": count, "info": info.buffer}
 
     def eliminate(span: Span, width: int, *narrower: int) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from wgtensor.dtypes import WORD_MASK
@@ -10,8 +10,8 @@ from wgtensor.gpu import device as devices
 from wgtensor.kernels import blocks
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.blocks import BLOCK, Span, block
-from wgtensor.kernels.elementwise import concatenate, copy, packed
-from wgtensor.kernels.expression import Expr
+from wgtensor.kernels.elementwise import concatenate, copy, packed, realize
+from wgtensor.kernels.expression import Expr, narrowed
 from wgtensor.kernels.launch import launch
 from wgtensor.kernels.matmul_software import bind_matrices
 from wgtensor.kernels.work import SCATTERED_WORD, arithmetic_factor
@@ -20,12 +20,12 @@ MOST_SWAPS = 4096  # In one dispatch, which keeps it within the loop cap.
 _BY_WORDS = {1: "f32", 2: "f64", 4: "c128"}  # Dtypes of one width share a shader.
 
 
-def solve_triangular(a: Array, b: Array, upper: bool, is_unit: bool) -> Expr:
+def solve_triangular(a: Expr, b: Expr, upper: bool, is_unit: bool) -> Sequence[Expr]:
     blocks.require_bindable(a)
-    return _on_copy(lambda x, own: substitute(own, x, upper, is_unit), b, a)
+    return _on_copy(lambda x, own: substitute(own, x, upper, is_unit), b, realize(a))
 
 
-def solve_factored(lu: Array, pivots: Array, b: Array, is_transposed: bool) -> Expr:
+def solve_factored(lu: Expr, b: Expr, pivots: Array, is_transposed: bool) -> Sequence[Expr]:
     """Solve with the matrix that has these factors, or with its transpose."""
 
     def solve(x: Array, lu: Array, pivots: Array) -> None:
@@ -38,27 +38,27 @@ def solve_factored(lu: Array, pivots: Array, b: Array, is_transposed: bool) -> E
             substitute(lu, x, upper=False, is_unit=True)
             substitute(lu, x, upper=True, is_unit=False)
 
-    return _on_copy(solve, b, lu, pivots)
+    return _on_copy(solve, b, realize(lu), pivots)
 
 
 def with_rows_swapped(b: Array, pivots: Array, reverse: bool) -> Expr:
-    return _on_copy(lambda x, own: swap_rows(x, own, (0, own.shape[1]), reverse), b, pivots)
+    return _on_copy(lambda x, own: swap_rows(x, own, (0, own.shape[1]), reverse), b, pivots)[0]
 
 
-def _on_copy(update: Callable[..., None], b: Array, *others: Array) -> Expr:
+def _on_copy(update: Callable[..., None], b: Expr, *others: Array) -> Sequence[Expr]:
     """A copy of `b` after `update(copy, *others)`, which treats each column by itself."""
 
-    def run(b: Array, *others: Array) -> list[Array]:
+    def run(b: Expr, *others: Array) -> list[Array]:
         _, rows, columns = b.shape
         if blocks.can_bind(b):
             update(x := copy(b), *map(blocks.bindable, others))
             return [x]
-        blocks.require_bindable(block(b, (0, rows), (0, 1)))
+        blocks.require_bindable(narrowed(b, 2, 0, 1))
         step = devices.get().max_binding // (rows * b.dtype.itemsize)
-        spans = [(at, min(at + step, columns)) for at in range(0, columns, step)]
-        return [concatenate([run(block(b, (0, rows), x), *others)[0] for x in spans], 2, b.shape)]
+        parts = [narrowed(b, 2, at, min(step, columns - at)) for at in range(0, columns, step)]
+        return [concatenate([run(part, *others)[0] for part in parts], 2, b.shape)]
 
-    return b if 0 in b.shape else blocks.in_batches(run, b, *others)[0]
+    return [b] if 0 in b.shape else blocks.in_batches(run, b, *others)
 
 
 def substitute(a: Array, b: Array, upper: bool, is_unit: bool) -> None:

@@ -23,8 +23,14 @@ from wgtensor.ops.arguments import (
 )
 from wgtensor.ops.limits import finfo
 from wgtensor.primitives import elementwise as ew
+from wgtensor.primitives.lifting import column_lifts, lifted, lowered
 from wgtensor.primitives.matmul import matmul
-from wgtensor.primitives.orthogonal.least_squares import LeastSquares, Pseudoinverse, is_significant
+from wgtensor.primitives.orthogonal.least_squares import (
+    LeastSquares,
+    Pseudoinverse,
+    count_significant,
+    normalised,
+)
 from wgtensor.primitives.orthogonal.qr import QR
 from wgtensor.primitives.reductions import reduce
 from wgtensor.primitives.triangular import (
@@ -64,10 +70,6 @@ def _tolerances(a: Value, atol: Tolerance, rtol: Tolerance) -> list[Value]:
     return [broadcast_into(detached(x), a.shape[:-2], name) for name, x in both.items()]
 
 
-def _rank(values: Value, limits: list[Value]) -> Value:
-    return reduce("add", ew.cast(is_significant(values, *limits), int32), (len(values.shape) - 1,))
-
-
 @named
 def matrix_rank(
     A: TensorLike, *, atol: Tolerance = None, rtol: Tolerance = None, hermitian: bool = False
@@ -79,9 +81,11 @@ def matrix_rank(
     >>> wt.linalg.matrix_rank([[1.0, 2.0], [2.0, 4.0]]).item()
     1
     """
-    a = detached(matrices_of(A))
-    limits = _tolerances(a, atol, rtol)
-    return long_tensor(_rank((eigvalsh if hermitian else svdvals)(wrap(a))._value(), limits))
+    a = detached(square_of(A) if hermitian else matrices_of(A))
+    absolute, relative = _tolerances(a, atol, rtol)
+    a, absolute, _ = normalised(a, absolute, bool(hermitian))
+    values = (eigvalsh if hermitian else svdvals)(wrap(a))._value()
+    return long_tensor(count_significant(values, absolute, relative))
 
 
 @named
@@ -137,8 +141,7 @@ def lstsq(
     else:
         is_negative = rcond is not None and rcond < 0
         limits = _tolerances(a, None, finfo(a.dtype.real).eps / 2 if is_negative else rcond)
-        x, singular_values = _through_svd(a, b, limits)
-        rank = ew.cast(_rank(singular_values, limits), int64)
+        x, singular_values, rank = _through_svd(a, b, limits)
         if driver in ("gelsd", "gelss"):
             values = singular_values
         has_residuals = has_residuals and bool((wrap(rank) == n).all())
@@ -148,7 +151,7 @@ def lstsq(
     return Fit(*map(wrap, (reshape(x, x.shape[:-1]) if is_vector else x, residuals, rank, values)))
 
 
-def _through_svd(a: Value, b: Value, limits: list[Value]) -> tuple[Value, Value]:
+def _through_svd(a: Value, b: Value, limits: list[Value]) -> tuple[Value, Value, Value]:
     others: list[Value] = []
 
     def solve(own: Value) -> Value:
@@ -156,9 +159,10 @@ def _through_svd(a: Value, b: Value, limits: list[Value]) -> tuple[Value, Value]
         return x
 
     x, batch = for_each_matrix(a.shape[:-2], b, solve), a.shape[:-2]
-    values, info = others
+    values, rank, info = others
     require_success(reshape(info, batch), NO_CONVERGENCE)
-    return x, reshape(detached(values), (*batch, values.shape[1]))
+    values = reshape(detached(values), (*batch, values.shape[1]))
+    return x, values, ew.cast(reshape(rank, batch), int64)
 
 
 def _through_qr(a: Value, b: Value) -> Value:
@@ -167,5 +171,10 @@ def _through_qr(a: Value, b: Value) -> Value:
     is_zero = ew.cast(ew.eq(diagonal(r), 0), int32)
     require_success(reduce("add", is_zero, (len(a.shape) - 2,)), NOT_FULL_RANK)
     if is_tall:
-        return solve_triangular(r, matmul(adjoint(q), b), upper=True)
-    return matmul(q, solve_triangular(adjoint(r), b, upper=False))
+        return solve_triangular(r, _turned(adjoint(q), b), upper=True)
+    return _turned(q, solve_triangular(adjoint(r), b, upper=False))
+
+
+def _turned(q: Value, x: Value) -> Value:
+    twos = column_lifts(detached(x))
+    return lowered(matmul(q, lifted(x, twos)), twos)

@@ -239,6 +239,7 @@ GRADIENTS: dict[str, tuple[Callable[..., Any], ...]] = {
     "mul": (lambda g, b: mul(g, b), lambda g, a: mul(g, a)),
     "div": (lambda g, b: div(g, b), lambda g, b, out: neg(mul(g, div(out, b)))),
     "pow": (_pow_base, _pow_exponent),
+    "ldexp": (_zero, lambda g, a: apply("ldexp", a, g)),
     "select_word": (_zero, lambda g, a: where(a, g, 0), lambda g, a: where(a, 0, g)),
     "maximum": (
         lambda g, a, b: _share(g, a, lt(a, b), b),

@@ -9,6 +9,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from wgtensor.core.lazy import as_expressions, launched
 from wgtensor.core.primitive import OUTPUT, MultiPrimitive, bind, output
 from wgtensor.core.value import Spec, Typed, Value
 from wgtensor.dtypes import int32
@@ -16,18 +17,29 @@ from wgtensor.kernels import elimination, substitution
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.expression import Expr
 from wgtensor.primitives import elementwise as ew
+from wgtensor.primitives.lifting import (
+    column_lifts,
+    exponents,
+    lift_for,
+    lifted,
+    lowered,
+    may_flush,
+)
 from wgtensor.primitives.matmul import matmul, transposed
 from wgtensor.primitives.triangular import (
     adjoint,
+    diagonal,
     for_each_matrix,
     identity,
     over_adjoint,
     solve_triangular,
+    solved_in_range,
     stacked,
     swap_rows,
     triangle,
+    upper_lifted,
 )
-from wgtensor.primitives.views import all_mapped, concatenate, narrow, reshape
+from wgtensor.primitives.views import all_mapped, concatenate, narrow, reshape, unsqueeze
 
 
 class Factors(NamedTuple):
@@ -46,7 +58,16 @@ class Cholesky(MultiPrimitive):
         return Spec(a.shape, a.dtype), Spec(a.shape[:1], int32)
 
     def run(self, a: Array) -> Sequence[Expr]:
-        return elimination.cholesky(a)
+        return as_expressions(self._factored, a) if may_flush(a) else elimination.cholesky(a)
+
+    def _factored(self, a: Value) -> Sequence[Value]:
+        """A row and its column each take half of the lift that their diagonal element needs."""
+        twos = ew.apply("shift_right", lift_for(exponents(ew.real(diagonal(a)))), 1)
+        of_rows = unsqueeze(twos, 2)
+        factor, info = launched(
+            elimination.cholesky, lifted(a, ew.add(of_rows, unsqueeze(twos, 1)))
+        )
+        return lowered(factor, of_rows), info
 
     def saves(self, position: int) -> Collection[int]:
         return (OUTPUT,)
@@ -72,7 +93,13 @@ class LowerUpper(MultiPrimitive):
         return Spec(a.shape, a.dtype), pivots, Spec(a.shape[:1], int32)
 
     def run(self, a: Array) -> Sequence[Expr]:
-        return elimination.lu(a, self.swaps)
+        return as_expressions(self._factored, a) if may_flush(a) else elimination.lu(a, self.swaps)
+
+    def _factored(self, a: Value) -> Sequence[Value]:
+        """A column's scale changes neither the pivots nor the lower factor."""
+        twos = column_lifts(a)
+        packed, *others = launched(elimination.lu, lifted(a, twos), self.swaps)
+        return upper_lifted(packed, ew.neg(twos)), *others
 
     def saves(self, position: int) -> Collection[int]:
         return OUTPUT, output(1)
@@ -116,7 +143,10 @@ class Solve(MultiPrimitive):
         return [Spec(b.shape, b.dtype)]
 
     def run(self, a: Array, lu: Array, pivots: Array, b: Array) -> Sequence[Expr]:
-        return [substitution.solve_factored(lu, pivots, b, self.is_transposed)]
+        def substitute(lu: Value, b: Value) -> Value:
+            return launched(substitution.solve_factored, lu, b, pivots, self.is_transposed)[0]
+
+        return as_expressions(lambda: [solved_in_range(substitute, lu, b, upper_lifted)])
 
     def saves(self, position: int) -> Collection[int]:
         return (0, 1, 2) if position else (0, 1, 2, OUTPUT)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from wgtensor.core.lazy import Lazy, LazyExpr, expressions
+from wgtensor.core.lazy import Lazy, LazyExpr, as_expressions, expressions
 from wgtensor.core.modes import call_on_level
 from wgtensor.core.primitive import MultiPrimitive, Primitive, bind
 from wgtensor.core.state import state
@@ -56,7 +56,7 @@ class RowKernel(MultiPrimitive):
             results = call_on_level(_RowLevel(program), self.formula, *args)
             if arrays := program.run(expressions(results)):
                 return arrays
-        return expressions(call_on_level(Lazy(), self.formula, *args))
+        return as_expressions(self.formula, *args)
 
     def batch(self, size: int, mapped: Sequence[bool], *args: Value) -> Sequence[Value]:
         shifted = replace(self, axes=tuple(axis + 1 for axis in self.axes))

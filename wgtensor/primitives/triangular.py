@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from math import prod
 from typing import Any
 
+from wgtensor.core.lazy import as_expressions, launched
 from wgtensor.core.primitive import OUTPUT, MultiPrimitive, Primitive, bind
 from wgtensor.core.value import Spec, Typed, Value
 from wgtensor.dtypes import DType
@@ -18,8 +19,29 @@ from wgtensor.kernels.array import Array
 from wgtensor.kernels.expression import Expr
 from wgtensor.kernels.layout import Layout, Shape, inverse, replaced, row_major
 from wgtensor.primitives import elementwise as ew
+from wgtensor.primitives.lifting import (
+    exponents,
+    largest_exponent,
+    lift_for,
+    lifted,
+    lowered,
+    may_flush,
+)
 from wgtensor.primitives.matmul import matmul, transposed
-from wgtensor.primitives.views import all_mapped, broadcast, permute, positions, reshape, strided
+from wgtensor.primitives.reductions import reduce
+from wgtensor.primitives.views import (
+    all_mapped,
+    broadcast,
+    iota,
+    narrow,
+    permute,
+    positions,
+    reshape,
+    strided,
+    unsqueeze,
+)
+
+Combine = Callable[[Value, Value], Value]
 
 
 def adjoint(x: Value) -> Value:
@@ -55,6 +77,29 @@ def stacked(x: Value, rank: int = 2) -> Value:
     return reshape(x, (prod(x.shape[:-rank]), *x.shape[-rank:]))
 
 
+def upper_lifted(x: Value, twos: Value) -> Value:
+    """For packed factors, of which only the upper triangle has the matrix's scale."""
+    return lifted(x, ew.where(ew.le(depths(x.shape), 0), twos, 0))
+
+
+def solved_in_range(solve: Combine, a: Value, b: Value, lift_matrix: Combine | None) -> Value:
+    """`solve(a, b)` for a triangle, with no step that underflows. A unit one has no `lift_matrix`.
+
+    A column of `b` is lifted if it is tiny, or if a huge diagonal would make its solution so.
+    """
+    if not may_flush(b):
+        return solve(a, b)
+    sizes = largest_exponent(b, (-2,))
+    if lift_matrix is None:
+        return lowered(solve(a, lifted(b, lift_for(sizes))), lift_for(sizes))
+    # One reduction finds the diagonal's largest exponent, and the negative of its smallest.
+    own, signs = unsqueeze(exponents(diagonal(a)), 1), ew.sub(1, ew.mul(iota((2, 1), 0), 2))
+    ends = reduce("maximum", ew.mul(own, signs), (2,), keepdim=True)
+    of_a = lift_for(narrow(ends, 1, 0, 1))
+    of_b = lift_for(ew.add(sizes, ew.minimum(narrow(ends, 1, 1, 1), 0)))
+    return lowered(solve(lift_matrix(a, of_a), lifted(b, of_b)), ew.sub(of_b, of_a))
+
+
 @dataclass(slots=True, unsafe_hash=True)
 class TriangularSolve(MultiPrimitive):
     """`a⁻¹ b`. It is a `MultiPrimitive` since both gradients come from one solve."""
@@ -66,7 +111,13 @@ class TriangularSolve(MultiPrimitive):
         return [Spec(b.shape, b.dtype)]
 
     def run(self, a: Array, b: Array) -> Sequence[Expr]:
-        return [substitution.solve_triangular(a, b, self.upper, self.is_unit)]
+        return as_expressions(self._solved, a, b)
+
+    def _solved(self, a: Value, b: Value) -> Sequence[Value]:
+        def solve(a: Value, b: Value) -> Value:
+            return launched(substitution.solve_triangular, a, b, self.upper, self.is_unit)[0]
+
+        return [solved_in_range(solve, a, b, None if self.is_unit else lifted)]
 
     def saves(self, position: int) -> Collection[int]:
         return (0,) if position else (0, OUTPUT)

@@ -246,6 +246,16 @@ def narrow(x: Value, axis: int, start: int, length: int) -> Value:
     return strided(x, row_major(x.shape).narrow(axis, start, length))
 
 
+def resized(x: Value, axis: int, length: int, fill: float = 0) -> Value:
+    """Cut, or padded at the end. A negative axis counts from the last."""
+    axis %= len(x.shape)
+    if length <= x.shape[axis]:
+        return narrow(x, axis, 0, length)
+    require_countable(replaced(x.shape, axis, length))
+    rest = constant(fill, x.dtype, replaced(x.shape, axis, length - x.shape[axis]))
+    return concatenate([x, rest], axis)
+
+
 def roll(x: Value, axis: int, shift: int) -> Value:
     size = x.shape[axis]
     if not size or not shift % size:

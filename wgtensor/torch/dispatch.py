@@ -9,7 +9,7 @@ calls into Python, so an entry that needs no such help serves every form itself.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -28,7 +28,7 @@ from wgtensor.tensor import Tensor
 from wgtensor.torch import private, tensors
 from wgtensor.torch.aten import TABLE, Entry
 from wgtensor.torch.backward import note_compiled_op
-from wgtensor.torch.planning import call_planned
+from wgtensor.torch.planning import EVERY_DTYPE, call_planned
 from wgtensor.torch.randomness import generator_for
 from wgtensor.torch.strides import is_channels_last, order_like
 from wgtensor.torch.tensors import mixed_devices_error, own_argument
@@ -112,9 +112,11 @@ class _Call:
         self.is_random = torch.Tag.nondeterministic_seeded in op.tags
         self.promotes = torch.Tag.pointwise in op.tags and not self.is_random
         # PyTorch resolves lazy conjugates and negations, except for views and the ops that opt out.
-        self.may_be_lazy = op.is_view or any(
-            private.has_kernel_for(op.name(), key) for key in ("Conjugate", "Negative")
-        )
+        self.lazy_dtypes: Collection[torch.dtype] = ()
+        if op.is_view or private.has_kernel_for(op.name(), "Negative"):
+            self.lazy_dtypes = EVERY_DTYPE
+        elif private.has_kernel_for(op.name(), "Conjugate"):
+            self.lazy_dtypes = {x for x in EVERY_DTYPE if x.is_complex}
         self.returns = len(schema.returns)
         self.gives_list = any(str(each.type) == "List[Tensor]" for each in schema.returns)
         self._traced, self._traced_with_options = self._trace, self._trace_with_options
@@ -134,10 +136,10 @@ class _Call:
                 if kwargs or self.outs:
                     given = args, targets, list(kwargs), list(kwargs.values())
                     results = call_planned(
-                        self._traced_with_options, given, written, EAGER, self.may_be_lazy
+                        self._traced_with_options, given, written, EAGER, self.lazy_dtypes
                     )
                 else:
-                    results = call_planned(self._traced, args, written, EAGER, self.may_be_lazy)
+                    results = call_planned(self._traced, args, written, EAGER, self.lazy_dtypes)
             except Unplannable:
                 results = None
             if results is None:

@@ -6,7 +6,7 @@ ours, and runs none of the function.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -28,7 +28,7 @@ Function = Callable[..., Sequence[Any]]
 
 _TorchTensor, _default_dtype = torch.Tensor, torch.get_default_dtype
 _AS_THEY_ARE = {int, str, type(None), torch.dtype, torch.device, torch.layout, torch.memory_format}
-_COMPLEX = {torch.complex64, torch.complex128}
+EVERY_DTYPE = frozenset(tensors.TORCH_DTYPES.values())
 # What a result is.
 _NEW, _VIEW_OF_RESULT, _VIEW_OF_ARGUMENT = "new", "view of a result", "view of an argument"
 _ARGUMENT, _OTHER = "argument", "no tensor"
@@ -58,17 +58,17 @@ def call_planned(
     args: Sequence[Any],
     written: Iterable[torch.Tensor] = (),
     cache: PlanCache = EAGER,
-    may_be_lazy: bool = True,
+    lazy_dtypes: Collection[torch.dtype] = EVERY_DTYPE,
 ) -> list[Any]:
     """The function's results, which keep their layouts and what they share with other tensors.
 
-    Raises `Unplannable`, having changed nothing, if it has to run by itself. `may_be_lazy` is
-    False if PyTorch has resolved any lazy conjugate or negation, which spares asking each tensor.
+    Raises `Unplannable`, having changed nothing, if it has to run by itself. Only tensors of the
+    `lazy_dtypes` are asked for a lazy conjugate or negation, since asking is slow.
     """
     if state.base_level is not None or state.levels:
         raise Unplannable
     places: dict[Storage, int] = {}
-    description = function, _described(args, places, may_be_lazy), _default_dtype()
+    description = function, _described(args, places, lazy_dtypes), _default_dtype()
     try:
         targets = written and [x.untyped_storage().cell.storage for x in written]
     except AttributeError:  # It is on the CPU.
@@ -113,7 +113,7 @@ def _own(x: Any) -> Any:
 
 
 def _described(
-    args: Iterable[Any], places: dict[Storage, int], may_be_lazy: bool
+    args: Iterable[Any], places: dict[Storage, int], lazy_dtypes: Collection[torch.dtype]
 ) -> tuple[Any, ...]:
     """A tensor is its storage's place, layout, dtype and bits. Other tuples start with a type."""
     found: list[Any] = []
@@ -128,22 +128,22 @@ def _described(
                 cell = None
             if type(cell) is StoredCell and not cell.history:
                 place, dtype = places.setdefault(cell.storage, len(places)), x.dtype
-                if may_be_lazy and (x.is_neg() or (dtype in _COMPLEX and x.is_conj())):
+                if dtype in lazy_dtypes and (x.is_neg() or (dtype.is_complex and x.is_conj())):
                     found.append((place, *tensors.layout_of(x), dtype, x.is_conj(), x.is_neg()))
                 else:
-                    found.append((place, x.size(), x.stride(), x.storage_offset(), dtype))
+                    found.append((place, x.shape, x.stride(), x.storage_offset(), dtype))
             elif x.is_cpu and not x.dim():
                 found.append(_scalar(tensors.cpu_scalar(x)._cell.storage, places))
             else:
                 raise Unplannable
         elif kind is list or kind is tuple or kind is torch.Size:
-            found.append((list, _described(x, places, may_be_lazy)))
+            found.append((list, _described(x, places, lazy_dtypes)))
         elif kind is float or kind is bool:
             found.append(number_key(x))
         elif kind is Changing or kind is ChangingDouble:
             found.append(_scalar(Storage(constant(float(x), x.dtype)), places))
         elif kind is complex:
-            found.append((complex, _described((x.real, x.imag), places, False)))
+            found.append((complex, _described((x.real, x.imag), places, ())))
         elif kind is Fixed:
             found.append((Fixed, x.value))
         else:

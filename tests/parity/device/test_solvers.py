@@ -68,6 +68,13 @@ def test_a_failure_raises_pytorchs_error_at_the_call(function):
             compiled(batch[1:].to(DEVICE)).cpu()
 
 
+@pytest.mark.parametrize("row", [0, 35, 39])
+def test_cholesky_takes_an_infinite_diagonal(row):
+    a = 50 * torch.eye(40) + 1
+    a[row, row] = torch.inf
+    assert_same(torch.linalg.cholesky(a.to(DEVICE)), torch.linalg.cholesky(a))
+
+
 def test_only_a_check_waits():
     a = -torch.eye(2, device=DEVICE)
     with counted() as cost:

@@ -48,7 +48,8 @@ def test_views_that_change_values_are_read_and_written():
         written[3].conj().conj_physical_().imag.neg_()
         parts = z.conj().imag, z.conj().imag * 2, z.real + z.imag, z.double(), z.view(torch.float32)
         # The two products differ only in a bit, which must part their plans.
-        return written, parts, z @ z.mT, z @ z.mH, z.conj()[0, 1].item(), z * -1j, z * 1j
+        products = z @ z.mT, z @ z.mH, z.imag @ z.real, z.conj().imag @ z.real
+        return written, parts, products, z.conj()[0, 1].item(), z * -1j, z * 1j
 
     z = torch.randn(3, 3, dtype=torch.complex64)
     assert_same(run(z.to(DEVICE)), run(z))

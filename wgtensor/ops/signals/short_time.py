@@ -14,7 +14,7 @@ from wgtensor.ops.declaration import op
 from wgtensor.ops.indexing.checks import require
 from wgtensor.ops.shapes.joining import stack
 from wgtensor.ops.shapes.padding import PAD_MODES, padded
-from wgtensor.ops.signals.spectra import resized, signal_of, transformed
+from wgtensor.ops.signals.spectra import signal_of, transformed
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives import views
 
@@ -165,7 +165,7 @@ def istft(
     is_covered = ew.logical_not(ew.lt(ew.absolute(envelope), SMALLEST_ENVELOPE))
     require(is_covered, "the windows leave a gap, where their squares sum to nearly 0")
     signal = wrap(views.narrow(_overlapped(frames, hop), last - 1, start, kept)) / wrap(envelope)
-    return wrap(resized(signal._value(), last - 1, wanted))
+    return wrap(views.resized(signal._value(), last - 1, wanted))
 
 
 def _overlapped(frames: Value, hop: int) -> Value:
@@ -176,14 +176,16 @@ def _overlapped(frames: Value, hop: int) -> Value:
     """
     *batch, count, size = frames.shape
     rank, blocks = len(batch), -(-size // hop)
-    table = views.reshape(resized(frames, rank + 1, blocks * hop), (*batch, count, blocks, hop))
+    table = views.reshape(
+        views.resized(frames, rank + 1, blocks * hop), (*batch, count, blocks, hop)
+    )
     if blocks < count:  # The fewer rows, the fewer zeros.
         table = views.move_axis(table, rank + 1, rank)
     rows, columns = min(count, blocks), count + blocks - 1
     table = views.reshape(
-        resized(table, rank + 1, columns + 1), (*batch, rows * (columns + 1) * hop)
+        views.resized(table, rank + 1, columns + 1), (*batch, rows * (columns + 1) * hop)
     )
     skewed = views.reshape(
-        resized(table, rank, rows * columns * hop), (*batch, rows, columns * hop)
+        views.resized(table, rank, rows * columns * hop), (*batch, rows, columns * hop)
     )
     return wrap(skewed).sum(rank)._value()

@@ -7,11 +7,9 @@ from typing import TYPE_CHECKING
 from wgtensor.core.primitive import bind
 from wgtensor.core.value import Value
 from wgtensor.errors import error
-from wgtensor.kernels.array import constant
-from wgtensor.kernels.layout import replaced
-from wgtensor.ops.arguments import as_float, shape_of
+from wgtensor.ops.arguments import as_float
 from wgtensor.primitives import elementwise as ew
-from wgtensor.primitives.views import concatenate, narrow
+from wgtensor.primitives.views import resized
 
 if TYPE_CHECKING:
     from wgtensor.primitives.fourier import Kind, Scaling
@@ -24,15 +22,6 @@ def signal_of(input: object) -> Value:
             TypeError, f"no complex dtype goes with {x.dtype.name}; convert it with float()"
         )
     return x
-
-
-def resized(x: Value, axis: int, length: int) -> Value:
-    """Cut, or padded with zeros at the end."""
-    if length <= x.shape[axis]:
-        return narrow(x, axis, 0, length)
-    shape_of(replaced(x.shape, axis, length))
-    zeros = constant(0, x.dtype, replaced(x.shape, axis, length - x.shape[axis]))
-    return concatenate([x, zeros], axis)
 
 
 def transformed(

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any
 
-from wgtensor.core.lazy import Lazy, expressions
-from wgtensor.core.modes import call_on_level
+from wgtensor.core.lazy import Lazy, as_expressions, expressions
 from wgtensor.core.primitive import MultiPrimitive, bind
 from wgtensor.core.value import Typed, Value
 from wgtensor.dtypes import bool_, int32
@@ -17,14 +16,12 @@ from wgtensor.gpu.faults import Site
 from wgtensor.kernels.array import Array, constant
 from wgtensor.kernels.blocks import in_batches
 from wgtensor.kernels.expression import Expr
-from wgtensor.kernels.layout import replaced
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.indexing import Check
 from wgtensor.primitives.reductions import reduce
 from wgtensor.primitives.triangular import diagonal, identity, on_diagonal, stacked
 from wgtensor.primitives.views import (
     all_mapped,
-    concatenate,
     narrow,
     reshape,
     unsqueeze,
@@ -52,7 +49,7 @@ class Decomposition(MultiPrimitive):
         return prod(a.shape[-2:]) * a.dtype.itemsize
 
     def run(self, a: Array) -> Sequence[Expr]:
-        return expressions(call_on_level(Lazy(), self._of_any_batch, a))
+        return as_expressions(self._of_any_batch, a)
 
     def _of_any_batch(self, a: Array) -> list[Value]:
         specs = self.specs(a)
@@ -90,15 +87,6 @@ def rows(x: Value, start: int, count: int) -> Value:
 
 def columns(x: Value, start: int, count: int) -> Value:
     return narrow(x, len(x.shape) - 1, start, count)
-
-
-def padded(x: Value, axis: int, size: int, fill: float = 0) -> Value:
-    """Lengthened to `size` along an axis, which counts from the end."""
-    axis += len(x.shape)
-    if size == x.shape[axis]:
-        return x
-    rest = constant(fill, x.dtype, replaced(x.shape, axis, size - x.shape[axis]))
-    return concatenate([x, rest], axis)
 
 
 def as_row(x: Value, like: Typed | None = None) -> Value:

@@ -1,4 +1,8 @@
-"""QR, and products of Householder reflections."""
+"""QR, and products of Householder reflections.
+
+A column's scale changes only that column of `R`, so each has a lift of its own. float64 needs that
+too, since a reflection takes denormals for zeros.
+"""
 
 from __future__ import annotations
 
@@ -12,6 +16,7 @@ from wgtensor.dtypes import float32
 from wgtensor.errors import error
 from wgtensor.kernels import householder
 from wgtensor.primitives import elementwise as ew
+from wgtensor.primitives.lifting import column_lifts, lifted, lowered
 from wgtensor.primitives.matmul import matmul
 from wgtensor.primitives.orthogonal.common import (
     Decomposition,
@@ -19,7 +24,6 @@ from wgtensor.primitives.orthogonal.common import (
     as_row,
     columns,
     expression,
-    padded,
     require_at_most,
     rows,
 )
@@ -32,8 +36,9 @@ from wgtensor.primitives.triangular import (
     over_adjoint,
     solve_triangular,
     triangle,
+    upper_lifted,
 )
-from wgtensor.primitives.views import concatenate, zeros
+from wgtensor.primitives.views import concatenate, resized, zeros
 
 FEW_ROWS = 16
 SHORT_SUM = 8  # Terms, whose rounding errors cannot add up to much.
@@ -45,7 +50,7 @@ def reflected(packed: Value, tau: Value, x: Value, undoes: bool = False, skip: i
     Rows that `x` lacks count as zeros. With the vectors as the columns of `V`, the reflections'
     product is `I - V (I + tau U)⁻¹ tau Vᴴ`, where `U` is the strict upper triangle of `VᴴV`.
     """
-    whole = padded(x, -2, packed.shape[-2])
+    whole = resized(x, -2, packed.shape[-2])
     if not tau.shape[-1]:
         return whole
     packed = columns(packed, 0, tau.shape[-1])
@@ -97,7 +102,7 @@ def orthonormalised(x: Value, count: int) -> Value:
     Each is made orthogonal to those before it, so the most accurate should come first.
     """
     packed, q = _with_basis(x, count)
-    is_flipped = ew.lt(padded(ew.real(diagonal(packed)), -1, count), 0)
+    is_flipped = ew.lt(resized(ew.real(diagonal(packed)), -1, count), 0)
     return ew.where(as_row(is_flipped), ew.neg(q), q)
 
 
@@ -114,7 +119,9 @@ class Reflections(Decomposition):
         return [Spec(a.shape, a.dtype), Spec((*a.shape[:-2], min(a.shape[-2:])), a.dtype)]
 
     def factors(self, a: Value) -> Sequence[Value]:
-        return householder.triangular(expression(a))
+        twos = column_lifts(a)
+        packed, tau = householder.triangular(expression(lifted(a, twos)))
+        return upper_lifted(packed, ew.neg(twos)), tau
 
     def gradients(self, *_: Any, **__: Any) -> Sequence[Value | None]:
         raise error(NotImplementedError, "geqrf has no gradient; linalg.qr has one")
@@ -138,11 +145,14 @@ class QR(Decomposition):
         return m * (n + m if m <= FEW_ROWS else n) * a.dtype.itemsize
 
     def factors(self, a: Value) -> Sequence[Value]:
-        inner = self.specs(a)[0].shape[1]
+        inner, twos = self.specs(a)[0].shape[1], column_lifts(a)
+        packed: Value
         if self.mode == "r":
-            return [triangle(rows(householder.triangular(expression(a))[0], 0, inner), upper=True)]
-        packed, q = _with_basis(a, inner)
-        return [triangle(rows(packed, 0, inner), upper=True), q]
+            packed, q = householder.triangular(expression(lifted(a, twos)))[0], None
+        else:
+            packed, q = _with_basis(lifted(a, twos), inner)
+        r = lowered(triangle(rows(packed, 0, inner), upper=True), twos)
+        return [r] if q is None else [r, q]
 
     def saves(self, position: int) -> Collection[int]:
         return (0,) if self.mode == "r" else (output(0), output(1))
@@ -164,4 +174,4 @@ class QR(Decomposition):
         lower = triangle(ew.sub(adjoint(mixed), mixed), upper=False)
         lower = ew.where(is_own, ew.sub(real_part, mixed), lower)
         leading = over_adjoint(matmul(q, lower), columns(r, 0, m))
-        return [ew.add(padded(leading, -1, n), matmul(q, gr))]
+        return [ew.add(resized(leading, -1, n), matmul(q, gr))]

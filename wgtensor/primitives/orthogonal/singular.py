@@ -23,7 +23,6 @@ from wgtensor.primitives.orthogonal.common import (
     expression,
     largest_of,
     over_gaps,
-    padded,
     require_at_most,
     rows,
     scaled_down,
@@ -34,7 +33,7 @@ from wgtensor.primitives.orthogonal.common import (
 from wgtensor.primitives.orthogonal.qr import orthonormalised, reflected
 from wgtensor.primitives.orthogonal.tridiagonal import scratch_for, solve_tridiagonal
 from wgtensor.primitives.triangular import adjoint, diagonal, identity, on_diagonal, triangle
-from wgtensor.primitives.views import concatenate, narrow, permute, reshape, strided, zeros
+from wgtensor.primitives.views import concatenate, narrow, permute, reshape, resized, strided, zeros
 
 
 @dataclass(slots=True, unsafe_hash=True)
@@ -88,7 +87,7 @@ class SVD(Decomposition):
             u = found[2]
             if self.is_full:
                 rest = columns(identity((batch, m, m), a.dtype), n, m - n)
-                u = concatenate([padded(u, -2, m), rest], 2)
+                u = concatenate([resized(u, -2, m), rest], 2)
             found[2] = reflected(packed, tau, u)
         return found
 
@@ -98,7 +97,7 @@ class SVD(Decomposition):
         has a right and a left singular vector in turn."""
         batch, n, _ = a.shape
         packed, taus = householder.bidiagonal(expression(a))
-        lines = [diagonal(packed), padded(diagonal(columns(packed, 1, n - 1)), -1, n)]
+        lines = [diagonal(packed), resized(diagonal(columns(packed, 1, n - 1)), -1, n)]
         in_turn = concatenate([as_column(ew.real(line)) for line in lines], 2)
         beside = columns(reshape(in_turn, (batch, 2 * n)), 0, 2 * n - 1)
         nothing = constant(0, beside.dtype, (batch, 2 * n))

@@ -18,14 +18,13 @@ from wgtensor.primitives.orthogonal.common import (
     columns,
     expression,
     largest_of,
-    padded,
     rows,
     scaled_down,
     scaled_up,
 )
 from wgtensor.primitives.reductions import reduce
 from wgtensor.primitives.triangular import depths
-from wgtensor.primitives.views import iota, reshape, roll, strided
+from wgtensor.primitives.views import iota, reshape, resized, roll, strided
 
 LARGEST_LEAF = 8
 # The diagonal of the rows that fill the last blocks. No eigenvalue of a scaled matrix reaches it,
@@ -55,8 +54,8 @@ def solve_tridiagonal(
     """
     (batch, size), (count, leaf) = diagonal.shape, leaves_of(diagonal.shape[1])
     largest = ew.maximum(largest_of(diagonal), largest_of(beside))
-    diagonal = padded(scaled_down(largest, diagonal), -1, count * leaf, FILLER)
-    couplings = packed(expression(padded(scaled_down(largest, beside), -1, count * leaf)))
+    diagonal = resized(scaled_down(largest, diagonal), -1, count * leaf, FILLER)
+    couplings = packed(expression(resized(scaled_down(largest, beside), -1, count * leaf)))
     leaves = _torn_apart(diagonal, couplings, (batch * count, leaf))
     values, found, info = eigenvalues.jacobi(expression(leaves), True, has_vectors=True)
     vectors: Value = found
