@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from wgtensor.errors import error
-from wgtensor.symbols import Symbol, applied
+from wgtensor.symbols import Symbolic
 
 Scalar = bool | int | float
 Number = Scalar | complex
@@ -163,8 +163,8 @@ def promote(a: DType, b: DType) -> DType:
 
 def to_bits(scalar: Any, dtype: DType) -> int:
     """The bits in which a kernel holds `scalar` as `dtype`."""
-    if type(scalar) is Symbol:
-        return applied(to_bits, scalar, dtype)  # type: ignore[no-any-return]
+    if isinstance(scalar, Symbolic):
+        return scalar.bits(dtype, to_bits)  # type: ignore[no-any-return]
     if type(scalar) is complex and not dtype.is_complex and dtype is not bool_:
         raise error(TypeError, f"the complex number {scalar} does not fit {dtype.name}")
     if dtype is float32:

@@ -15,7 +15,9 @@ import dataclasses
 import functools
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from types import CodeType
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
@@ -23,7 +25,51 @@ import numpy as np
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
 _NUMBERS = (int, float, bool)
-_open: set[Formulas] = set()  # In any thread.
+_open: set[object] = set()  # One for each trace with symbols, in any thread.
+
+SHORTCUT, PREFERENCE, LIMIT = "shortcut", "preference", "limit"
+ROLES: dict[CodeType, str] = {}
+
+
+def _marking(role: str) -> Callable[[FunctionT], FunctionT]:
+    def mark(function: FunctionT) -> FunctionT:
+        ROLES[function.__code__] = role
+        return function
+
+    return mark
+
+
+# An export follows both ways of each condition on a size, so their number must stay small. These
+# marks tell it where one way will do. They cover a function's own comparisons, and cost it nothing.
+# It only saves work where a size is 0 or 1, or two are equal, and its usual way is right there too:
+shortcuts = _marking(SHORTCUT)
+# Besides, it is right whichever way any of its other comparisons goes:
+preferences = _marking(PREFERENCE)
+# It raises if a size is too large, and has no other condition:
+limits = _marking(LIMIT)
+
+
+class Symbolic:
+    """A number that stands for many: a `Symbol`, or a size that an export leaves to the page."""
+
+    __slots__ = ()
+
+    def pinned(self) -> Any:
+        """Its plain value."""
+        raise NotImplementedError
+
+    def bits(self, dtype: Any, of_number: Callable[[Any, Any], int]) -> Any:
+        """Its bits as that dtype, which the function gives for a plain number."""
+        return applied(of_number, self, dtype)
+
+
+@contextmanager
+def symbols_in_use() -> Iterator[None]:
+    try:
+        _open.add(token := object())
+        yield
+    finally:
+        _open.discard(token)
 
 
 class _Line(NamedTuple):
@@ -194,7 +240,7 @@ def _pinning(function: Callable[..., Any]) -> Any:
     return lambda self, *args: function(self.pinned(), *args)
 
 
-class Symbol:
+class Symbol(Symbolic):
     __slots__ = ("formulas", "name", "value")
 
     def __init__(self, formulas: Formulas, name: str, value: Any) -> None:

@@ -11,11 +11,13 @@ import numpy as np
 import numpy.typing as npt
 
 from wgtensor.cells.base import TensorBase, require_rank
-from wgtensor.core.export import refuse_export
-from wgtensor.core.value import Value, computed
+from wgtensor.core.export import is_exporting, refuse_export
+from wgtensor.core.state import state
+from wgtensor.core.value import Pending, Value, computed
 from wgtensor.dtypes import (
     BOOLEAN,
     DTYPES,
+    INT_MAX,
     INTEGER,
     NUMBERS,
     DType,
@@ -134,22 +136,31 @@ def _holds_huge_ints(data: object, array: npt.NDArray[Any]) -> bool:
     return all(isinstance(x, (int, np.integer)) for x in np.asarray(data, object).flat)
 
 
-def to_host(value: Value, for_shape: bool = False) -> npt.NDArray[Any]:
-    """Wait for a value. `for_shape` says that it decides the shape of a result."""
+def to_host(value: Value) -> npt.NDArray[Any]:
+    """Wait for a value."""
     if type(value) is Array:
         return download(value)
-    if not for_shape:
-        return download(concrete(value, "the host cannot read a value", "", "; return it instead"))
+    return download(concrete(value, "the host cannot read a value", "; return it instead"))
+
+
+def size_from(count: Value, low: int = 0, high: int = INT_MAX) -> int:
+    """Wait for one int32 between those bounds, which decides the shape of a result.
+
+    In an export it is the page that waits, and this gives a size to work with meanwhile.
+    """
+    count = dense(detached(count))
+    if is_exporting() and isinstance(count, Pending):
+        return state.base_level.size_from(count, (low, high))  # type: ignore[union-attr, no-any-return]
     hint = "; use where or nonzero_static, or give the size"
-    return download(concrete(value, "this result's shape depends on data", hint, hint))
+    return int(download(concrete(count, "this result's shape depends on data", hint)).item())
 
 
-def concrete(value: Value, problem: str, if_exported: str, if_mapped: str) -> Array:
-    """A value's data. Where it has none, the error has the problem and one of the hints."""
+def concrete(value: Value, problem: str, if_mapped: str) -> Array:
+    """A value's data. Where it has none, the error has the problem, and for vmap the hint."""
     data = dense(detached(value))
     if isinstance(data, Batched):
         data.level.require_alive()
         raise error(RuntimeError, f"{problem} that vmap maps{if_mapped}")
     if not isinstance(data, Array):
-        refuse_export(f"{problem}{if_exported}")
+        refuse_export(problem)
     return cast(Array, computed([data])[0])

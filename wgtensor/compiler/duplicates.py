@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from wgtensor.compiler.graph import Graph, Step
 from wgtensor.core.primitive import Primitive
 from wgtensor.kernels.array import Array
+from wgtensor.symbols import shortcuts
 
 
 @dataclass(slots=True, unsafe_hash=True)
@@ -17,6 +18,7 @@ class Duplicate(Primitive):
         return first
 
 
+@shortcuts
 def without_duplicates(graph: Graph) -> list[Step]:
     """The steps, each at its old position."""
     steps = list(graph.steps)

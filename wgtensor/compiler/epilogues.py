@@ -19,6 +19,7 @@ from wgtensor.primitives.elementwise import Elementwise
 from wgtensor.primitives.matmul import MatMul
 from wgtensor.primitives.reductions import Reduce
 from wgtensor.primitives.views import Concatenate, Strided
+from wgtensor.symbols import preferences
 
 # Nodes of the graph from a product to the end of its epilogue. Its operands stay alive meanwhile.
 MAX_DELAY = 12
@@ -31,6 +32,7 @@ TOTAL, SPREAD, JOIN, ATTENTION = range(5, 9)
 MOST_JOINED = 3  # Pieces of an inlined concatenation, each of which every element works out.
 
 
+@preferences
 def role_of(primitive: Operation, first_shape: Shape) -> int:
     if type(primitive) is MatMul:
         return PRODUCT

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import compress, count
 from math import prod
 from typing import Any, NamedTuple
@@ -27,6 +27,7 @@ from wgtensor.primitives.averages import Average
 from wgtensor.primitives.elementwise import Elementwise
 from wgtensor.primitives.reductions import Reduce
 from wgtensor.primitives.views import Concatenate, Strided
+from wgtensor.symbols import preferences
 
 MAX_REPEATED_LOADS = 2  # An expression with more is stored if several kernels use it.
 MAX_REPEATED_NODES = 8
@@ -204,11 +205,12 @@ def launch_graph(graph: Graph, leaves: Sequence[Array], recording: Recording) ->
             result: Any = args[0][primitive.number]
         elif isinstance(primitive, Update) and free_base(args, values, last_writes, recording):
             last_writes[args[0].buffer] = position
-            result = primitive.run_donated(args[0], *inlinable(primitive, args)[1:])
+            result = recording.step(position, partial(_update, primitive, args), args[0])
         elif isinstance(primitive, MultiUpdate):
             result = _update_several(primitive, args, values.values(), recording)
         else:
-            result = _run_step(primitive, args, decision, position in outputs)
+            launch = partial(_run_step, primitive, args, decision, position in outputs)
+            result = recording.step(position, launch)
         if position not in decision.last_uses:
             values[position] = result
     recording.op = "elementwise"
@@ -219,6 +221,10 @@ def launch_graph(graph: Graph, leaves: Sequence[Array], recording: Recording) ->
 def _needs_packing(primitive: Any, x: Any, decision: _Decision) -> bool:
     is_view_of_array = type(primitive) is Strided and type(x) is Array and not decision.is_lookup
     return is_view_of_array and not (x.layout.compose(primitive.layout) or x.layout.may_overlap())
+
+
+def _update(primitive: Update, args: list[Any]) -> Array:
+    return primitive.run_donated(args[0], *inlinable(primitive, args)[1:])
 
 
 def _update_several(
@@ -263,6 +269,7 @@ def _run_step(primitive: Any, args: Sequence[Any], decision: _Decision, is_outpu
     return expr
 
 
+@preferences
 def _without_a_copy(primitive: Strided | Concatenate, args: Sequence[Expr]) -> Expr | None:
     if isinstance(primitive, Strided):
         x = args[0]

@@ -19,6 +19,7 @@ from wgtensor.kernels.elementwise import copy
 from wgtensor.kernels.expression import Expr, Lookup, nodes
 from wgtensor.kernels.launch import empty
 from wgtensor.kernels.many import Group, fill_groups
+from wgtensor.symbols import preferences
 
 SMALL_UPDATE = 4  # Storing operands this many times smaller than a base beats copying that.
 _UNSAFE = -1  # In place of a group's number, for a buffer that must stay as it is.
@@ -38,6 +39,7 @@ def buffers_read(value: Any) -> list[Buffer | None]:
     return [x.buffer for x in arrays if type(x) is Array]
 
 
+@preferences
 def free_base(
     args: list[Any], later: dict[int, Any], last_writes: dict[Any, int], recording: Recording
 ) -> bool:

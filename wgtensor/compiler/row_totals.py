@@ -30,6 +30,7 @@ from wgtensor.kernels.layout import Layout, merged, row_major
 from wgtensor.primitives.averages import Average
 from wgtensor.primitives.reductions import Reduce, kept_shape
 from wgtensor.primitives.views import Strided
+from wgtensor.symbols import shortcuts
 
 
 def find(
@@ -101,6 +102,7 @@ class WaitingTotal(NamedTuple):
             return self._replace(of_row=longer)
         return self._replace(elements=longer)
 
+    @shortcuts
     def _seen_as(self, view: Layout) -> WaitingTotal | None:
         shape, elements = self.terms.shape, None
         if view.size != prod(self.of_row.shape):

@@ -12,6 +12,7 @@ from wgtensor.kernels.elementwise import realize
 from wgtensor.kernels.expression import Expr, bindings_of, has_loop, nodes
 from wgtensor.kernels.launch import empty
 from wgtensor.kernels.many import Group, fill_groups
+from wgtensor.symbols import shortcuts
 
 if TYPE_CHECKING:
     from wgtensor.core.primitive import Operation
@@ -57,6 +58,7 @@ def realize_all(exprs: Sequence[Expr]) -> list[Array]:
     return [x if isinstance(x, Array) else done[id(x)] for x in exprs]
 
 
+@shortcuts
 def kernel_groups(exprs: Sequence[Expr]) -> list[list[Expr]]:
     """The distinct pending ones. Those of one shape that have a node in common share a kernel."""
     pending: list[Expr] = list({id(x): x for x in exprs if not isinstance(x, Array)}.values())

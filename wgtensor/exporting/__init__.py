@@ -19,12 +19,14 @@ def export(
     example_args: Any,
     folder: str | os.PathLike[str],
     *,
+    dynamic_shapes: Any = None,
     keep_state: bool | Sequence[Any] = False,
 ) -> Report:
     """Write `model.js`, `model.d.ts` and `model.safetensors` into the folder, and list the tensors.
 
     The tensors among `example_args` give the inputs' shapes and dtypes, and its other values are
-    fixed. The function's own tensors keep their values. State that may hold data from earlier
+    fixed. `dynamic_shapes` names the sizes that each call in the page may choose, as in
+    `({0: "nodes"}, {1: "edges"})`. The function's own tensors keep their values. State that may hold data from earlier
     calls, as a cache does, ships only if `keep_state` lists it or is True. docs/export.md has more.
 
     >>> import tempfile
@@ -36,12 +38,10 @@ def export(
     in all                             32
     """
     # These import wgpu, which is slow.
-    from wgtensor.exporting import contents, files, variables
-    from wgtensor.exporting.calls import traced
-    from wgtensor.exporting.description import describe
+    from wgtensor.exporting import files
+    from wgtensor.exporting.arguments import Arguments
     from wgtensor.exporting.folder import require_replaceable
-    from wgtensor.exporting.folding import cut_of
-    from wgtensor.exporting.nodes import function_of
+    from wgtensor.exporting.pipeline import exported
 
     if not callable(fn):
         raise error(TypeError, f"needs a function or a module, not {type(fn).__name__}")
@@ -54,13 +54,10 @@ def export(
     if state.levels or state.base_level is not None:
         raise error(RuntimeError, "cannot run inside compile, vmap or func.grad")
     args = tuple(example_args) if isinstance(example_args, tuple | list) else (example_args,)
+    arguments = Arguments(fn, args, dynamic_shapes, guest)
     require_replaceable(target)
-    tensors = variables.tensors(fn, guest, kept)  # Before the calls replace any.
-    trace, calls = traced(fn, args, guest)
-    function = function_of(calls, trace.inputs)
-    cut = cut_of(function)
-    entries = contents.entries(function, cut, tensors, keep_state is True)
-    files.write(target, describe(trace.inputs, function, cut, entries))
+    description, entries = exported(fn, arguments, guest, kept, keep_state is True)
+    files.write(target, description)
     written = [
         Written(x.name, x.kind, node.dtype, x.data.shape, x.data.nbytes, x.source)
         for node, x in entries.items()

@@ -41,6 +41,10 @@ class Assignments:
             if any(_is_among(x, following) for x in self._values_in(place.get())):
                 place.put(old)
 
+    def take_back_all(self) -> None:
+        for place, old in self._olds:
+            place.put(old)
+
     def _values_in(self, held: Any) -> list[Any]:
         """Of the tensors in it, and in the containers that it holds directly."""
         members = [x for each in _members(held) for x in _members(each)]

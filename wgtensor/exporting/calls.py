@@ -3,40 +3,45 @@
 from __future__ import annotations
 
 import gc
-import inspect
-import traceback
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
 from wgtensor.cells.cell import Storage
 from wgtensor.core.export import Unexportable
-from wgtensor.errors import error
+from wgtensor.exporting.arguments import Arguments
 from wgtensor.exporting.assignments import Assignments
 from wgtensor.exporting.guests import Guest
 from wgtensor.exporting.matching import Matched, matched, require_same_ops, rewind
-from wgtensor.exporting.tracing import Changes, Trace, users_line
+from wgtensor.exporting.tracing import Changes, Trace
 from wgtensor.exporting.variables import counters, holders
 
 MAX_CALLS = 32
 
 
-def traced(
-    function: Callable[..., Any], args: tuple[Any, ...], guest: Guest
-) -> tuple[Trace, Matched]:
-    """The first call, and what all calls have in common.
+class Calls:
+    def __init__(self, function: Callable[..., Any], arguments: Arguments, guest: Guest) -> None:
+        self._function, self._arguments, self._guest = function, arguments, guest
+        self._assignments = Assignments(function, guest)
+        self._traces: list[Trace] = []
+        self._numbers: dict[str, object] | None = None  # After the very first call.
 
-    Two calls are enough, unless a tensor from the first is still in a variable after the second,
-    as in a sliding window. Later calls could use it, so they are traced until it is gone. If they
-    move older tensors between variables, they go on until those are back, or have stopped.
-    """
-    changes, assignments = Changes(), Assignments(function, guest)
-    traces: list[Trace] = []
-    # Which variables have tensors from before the export: at first, and after each call.
-    held = [holders(function, guest, changes.made)]
-    try:
+    def matched(self, new_scope: Callable[[], Any]) -> Matched:
+        """What all calls have in common.
+
+        Two calls are enough, unless a tensor from the first is still in a variable after the
+        second, as in a sliding window. Later calls could use it, so they are traced until it is
+        gone. If they move older tensors between variables, they go on until those are back, or
+        have stopped.
+        """
+        function, guest, changes = self._function, self._guest, Changes()
+        if self._traces:
+            self._assignments.take_back_all()  # So that each case finds the same tensors.
+        traces = self._traces = []
+        # Which variables have tensors from before the export: at first, and after each call.
+        held = [holders(function, guest, changes.made)]
         with ExitStack() as stack:
-            stack.callback(assignments.take_back, traces)
+            stack.callback(self._assignments.take_back, traces)
             stack.callback(changes.undo)
             stack.enter_context(guest.tracing())
             while len(traces) % 2 or not traces or _has_survivors(traces[0]) or _is_moving(held):
@@ -45,28 +50,28 @@ def traced(
                         f"it keeps a tensor for over {MAX_CALLS} calls, as a growing list does; "
                         "write into one with copy_"
                     )
-                traces.append(trace := Trace(changes))
-                trace.trace(function, args, guest)
+                traces.append(trace := Trace(changes, new_scope()))
+                trace.trace(function, self._arguments, guest)
                 gc.collect(1)  # Most cycles that a call leaves are young.
                 trace.finish()
                 held.append(holders(function, guest, changes.made))
                 require_same_ops(traces[0], trace)
-                if len(traces) == 1:
-                    numbers = counters(function)
+                if self._numbers is None:
+                    self._numbers = counters(function)
             found = matched(traces)
             rewind(traces, found.states)
             # A branch on a count may go one way for many calls, so the ops need not show it.
             for name, now in counters(function).items():
-                if numbers.get(name, now) != now:
-                    raise Unexportable(f"it changes {name} in every call; keep that in a tensor")
-    except Unexportable as reason:
-        frames = list(traceback.walk_tb(reason.__traceback__))
-        line = users_line(reversed(frames)) or _first_line(function)
-        problem = f"the function cannot run in a page, since {reason}; see {line}"
-        if any(x not in changes.originals for each in traces for x in each.survivors()):
-            problem += ". Some variables still hold tensors that it made"
-        raise error(RuntimeError, problem) from None
-    return traces[0], found
+                if (self._numbers or {}).get(name, now) != now:
+                    raise Unexportable(
+                        f"it changes {name} from call to call; keep that in a tensor"
+                    )
+        return found
+
+    def has_left_tensors(self) -> bool:
+        return any(
+            x not in each.changes.originals for each in self._traces for x in each.survivors()
+        )
 
 
 def _is_moving(held: list[dict[str, Storage]]) -> bool:
@@ -77,8 +82,3 @@ def _has_survivors(trace: Trace) -> bool:
     if trace.survivors():
         gc.collect()
     return bool(trace.survivors())
-
-
-def _first_line(function: Any) -> str:
-    code = getattr(inspect.unwrap(getattr(function, "forward", function)), "__code__", None)
-    return f"{code.co_filename}, line {code.co_firstlineno}" if code else "an unknown line"

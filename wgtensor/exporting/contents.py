@@ -15,6 +15,7 @@ from wgtensor.errors import error
 from wgtensor.exporting.folding import Cut, box_of
 from wgtensor.exporting.needs import ALL, NONE, Mask, elements_of, needs
 from wgtensor.exporting.nodes import Function, Node, ancestors, evaluated, split_view, view_of
+from wgtensor.exporting.sizes import has_sizes
 from wgtensor.exporting.variables import Variable
 from wgtensor.kernels.layout import Layout, row_major
 from wgtensor.kernels.transfer import download
@@ -32,10 +33,10 @@ class Entry(NamedTuple):
 
 
 def entries(
-    function: Function, cut: Cut, variables: Sequence[Variable], keep_state: bool
+    functions: Sequence[Function], cut: Cut, variables: Sequence[Variable], keep_state: bool
 ) -> dict[Node, Entry]:
     names = _Names(variables)
-    found = _states(function, [x for x in variables if x.is_models or keep_state], names)
+    found = _states(functions, [x for x in variables if x.is_models or keep_state], names)
     held = [x.name for x in found.values() if x.kind == "unasked"]
     if held and not keep_state:
         raise error(
@@ -64,19 +65,23 @@ def _weights(cut: Cut, names: _Names) -> dict[Node, Entry]:
     return found
 
 
-def _states(function: Function, allowed: Sequence[Variable], names: _Names) -> dict[Node, Entry]:
+def _states(
+    functions: Sequence[Function], allowed: Sequence[Variable], names: _Names
+) -> dict[Node, Entry]:
     """An element that no call reads starts as 0, unless one of the allowed tensors shows it."""
-    if not function.nexts:
+    nexts = [pair for each in functions for pair in each.nexts.items()]
+    if not nexts:
         return {}
-    written = dict.fromkeys(function.nexts.values(), NONE)
-    for old, new in function.nexts.items():
+    written = dict.fromkeys([new for _, new in nexts], NONE)
+    for old, new in nexts:
         written[new] = written[new] | _written(old, new)
-    read = needs(written | dict.fromkeys([*function.outputs, *function.checks], ALL))
+    used = [x for each in functions for x in (*each.outputs, *each.checks)]
+    read = needs(written | dict.fromkeys(used, ALL))
     shown: dict[Storage | None, list[Variable]] = {}
     for variable in allowed:
         shown.setdefault(variable.storage, []).append(variable)
     found = {}
-    for node in function.nexts:
+    for node in dict(nexts):
         array, storage = node.source.first[0]
         is_allowed = _shown(node, shown.get(storage, []))
         data, is_read = download(array), read.get(node, NONE)
@@ -94,7 +99,7 @@ def _written(old: Node, new: Node) -> Mask:
     while type(new.primitive) is Place:
         regions.append(new.primitive.region)
         new = new.args[0]
-    return elements_of(old.shape, regions) if new is old else ALL
+    return elements_of(old.shape, regions) if new is old and not has_sizes(regions) else ALL
 
 
 def _shown(state: Node, variables: Sequence[Variable]) -> Mask:

@@ -1,32 +1,27 @@
-"""A traced function's plan for a browser, as JSON. `runtime.js` declares its form."""
+"""A planned function as JSON. `page/plan.js` declares its form."""
 
 from __future__ import annotations
 
-import itertools
+import functools
 from collections.abc import Mapping, Sequence
 from math import prod
 from typing import Any, NamedTuple
 
 import numpy.typing as npt
 
-from wgtensor.compiler.fusion import launch_graph
-from wgtensor.compiler.graph import Graph, Step
-from wgtensor.core.value import Typed
-from wgtensor.dtypes import int32
+from wgtensor.exporting import formulas
+from wgtensor.exporting.arguments import Arguments
 from wgtensor.exporting.contents import Entry
-from wgtensor.exporting.folding import Cut
-from wgtensor.exporting.matching import Input
+from wgtensor.exporting.domains import Test
+from wgtensor.exporting.exploring import Failure, Fork, Path, Requirement
+from wgtensor.exporting.formulas import Formula
 from wgtensor.exporting.nodes import Function, Node
-from wgtensor.gpu import device as devices
+from wgtensor.exporting.setup import Setup
+from wgtensor.exporting.sizes import with_sizes
+from wgtensor.exporting.stages import ReadBack, Results, Stages, input_name, weight_name
+from wgtensor.exporting.variants import FAULT_RECORD, Alias, Launch, Loop, New, Once
 from wgtensor.gpu import faults
-from wgtensor.gpu.browser import Browser
-from wgtensor.gpu.buffer import Binding, Buffer, Window
-from wgtensor.gpu.grid import BATCH_WORK, pieces
-from wgtensor.gpu.plan import CHECK_SLOT, Dispatch, Recording, buffers_of, shared_scratch
-from wgtensor.kernels.array import Array, from_bits
-from wgtensor.kernels.elementwise import copy
-from wgtensor.kernels.launch import call_recording, empty
-from wgtensor.primitives.views import Place
+from wgtensor.gpu.plan import CHECK_SLOT
 
 Json = dict[str, Any]
 
@@ -36,175 +31,153 @@ class Export(NamedTuple):
     weights: dict[str, npt.NDArray[Any]]
 
 
+class _Table(dict[Any, int]):
+    """Numbers its keys in the order that they come."""
+
+    def __missing__(self, key: Any) -> int:
+        return self.setdefault(key, len(self))
+
+
 def describe(
-    specs: Sequence[Typed], function: Function, cut: Cut, entries: Mapping[Node, Entry]
+    arguments: Arguments,
+    functions: Sequence[Function],
+    entries: Mapping[Node, Entry],
+    stages: Stages,
 ) -> Export:
-    browser, recording = Browser(), Recording()
+    encoder, sizes = _Encoder(), dict(enumerate(arguments.sizes))
+    program = encoder.path(stages.planned())
 
-    def launch_all() -> tuple[list[Array], dict[Node, Array], list[Array]]:
-        inputs = [empty(x.shape, x.dtype) for x in specs]
-        slots = {x: empty(entry.box.shape, x.dtype) for x, entry in entries.items()}
-        given = {slot.buffer for slot in (*inputs, *slots.values())}
-        recording.read_only.update(given)
-        graph, leaves = _graph(function, cut, entries, slots, inputs)
-        results = launch_graph(graph, leaves, recording)
-        # The page copies each result from the start of a buffer, which must not be a state's own.
-        results = {
-            n: x if x.is_whole() and x.buffer not in given else copy(x) for n, x in results.items()
-        }
-        return inputs, slots, [results[place] for place in graph.outputs]
+    def tensor(name: str, dtype: Any, shape: Sequence[Any]) -> Json:
+        own = [formulas.written(x, sizes) if type(x) is Formula else x for x in shape]
+        return {"name": name, "dtype": dtype.name, "shape": own}
 
-    recording.is_eager = recording.checks_ahead = False
-    with devices.standing_in(browser):
-        inputs, slots, arrays = call_recording(recording, launch_all)
-        kept = [x.buffer for x in (*inputs, *slots.values(), *arrays) if x.buffer is not None]
-        changing = {x.buffer for x in (*inputs, *[slots[each] for each in function.nexts])}
-        layout = _Layout(browser, recording, changing, kept)
-    nexts = dict(zip(function.nexts, arrays[len(function.outputs) :], strict=True))
+    used = {x.source.number for each in functions for root in each.roots for x in root.inputs}
+    inputs = [
+        tensor(name, x.tensor.dtype, x.shape)
+        | {"buffer": encoder.buffers[input_name(n)], "isUsed": n in used}
+        for n, (name, x) in enumerate(zip(arguments.names, arguments.inputs, strict=True))
+    ]
+    outputs = [
+        tensor(name, x.dtype, with_sizes(x.shape, lambda size: size.formula))
+        for name, x in zip(functions[0].names, functions[0].outputs, strict=True)
+    ]
+    states = {node for each in functions for node in each.nexts}
     weights = [
-        {**layout.slot(slots[node]), "name": entry.name}
-        | ({"next": layout.slot(nexts[node])["buffer"]} if node in nexts else {})
-        for node, entry in entries.items()
+        {"name": x.name, "dtype": node.dtype.name, "buffer": encoder.buffers[weight_name(n)]}
+        | {"bytes": prod(x.box.shape) * node.dtype.itemsize, "isState": node in states}
+        for n, (node, x) in enumerate(entries.items())
+    ]
+    paragraphs = _Table()  # The variants of a shader have most of theirs in common.
+    shaders = [
+        {"writable": x.writable, "firstGroup": x.params.index("first_group")}
+        | {"code": [paragraphs[text] for text in stages.browser.code[x].split("\n\n")]}
+        | ({} if slot is None else {"slot": slot})
+        for x, slot in encoder.shaders
     ]
     plan = {
-        "inputs": [layout.slot(x) for x in inputs],
-        "outputs": [layout.slot(x) for x in arrays[: len(function.outputs)]],
+        "sizes": list(arguments.sizes),
+        "inputs": inputs,
+        "outputs": outputs,
         "weights": weights,
-        **layout.described(),
+        "program": program,
+        "parts": encoder.parts,
+        "words": list(encoder.words),
+        "formulas": list(encoder.formulas),
+        "errors": [{"message": text, "inputs": own} for text, own in encoder.errors],
+        "shaders": shaders,
+        "paragraphs": list(paragraphs),
     }
     return Export(plan, {entry.name: entry.data for entry in entries.values()})
 
 
-def _graph(
-    function: Function,
-    cut: Cut,
-    entries: Mapping[Node, Entry],
-    slots: Mapping[Node, Array],
-    inputs: Sequence[Array],
-) -> tuple[Graph, list[Array]]:
-    """The page's ops, and their leaves. Zeros stand in for whatever no result needs."""
-    steps: list[Step] = []
-    leaves: list[Array] = []
-    places: dict[Node, int] = {}
+class _Encoder:
+    def __init__(self) -> None:
+        self.buffers, self.shaders = _Table({FAULT_RECORD: 0}), _Table()
+        self.words, self.formulas, self.errors = _Table(), _Table(), _Table()
+        self.parts: list[Any] = []
+        self._parts: dict[Any, int] = {}
+        self._value = functools.cache(self._new_value)
 
-    def leaf(array: Array) -> int:
-        leaves.append(array)
-        return -len(leaves)
+    def _line(self, function: str, *args: Any) -> tuple[int]:
+        return (self.formulas[function, *args],)
 
-    def step(primitive: Any, args: Sequence[int], node: Node) -> int:
-        steps.append((primitive, tuple(args), node.shape))
-        return len(steps) - 1
+    def value(self, x: Any) -> Any:
+        """A number as it is, or the line of its formula in a list."""
+        return self._value(x) if type(x) is Formula else x if type(x) is float else int(x)
 
-    def zeros(node: Node) -> int:
-        return leaf(from_bits(0, node.dtype, node.shape))
+    def _new_value(self, x: Formula) -> Any:
+        if x.kind == formulas.SUM:
+            terms = [
+                n
+                if term is None
+                else self.value(term)
+                if n == 1
+                else self._line("*", self.value(term), n)
+                for term, n in formulas.terms_of(x).items()
+            ]
+            return functools.reduce(functools.partial(self._line, "+"), terms)
+        args = map(self.value, x.args)
+        if x.kind == formulas.PRODUCT:
+            return functools.reduce(functools.partial(self._line, "*"), args)
+        return self._line(x.kind, *args)
 
-    def place_of(node: Node) -> int:
-        return places[node] if node in places else zeros(node)
+    def _test(self, test: Test, outcome: bool = True) -> tuple[int]:
+        signs = ("!=", "==") if test.is_equality else ("<", ">=")
+        return self._line(signs[outcome], self.value(test.core), test.value)
 
-    for node in reversed(cut.needed):
-        if node in slots and (box := entries[node].box).shape != node.shape:
-            places[node] = step(Place(box), (zeros(node), leaf(slots[node])), node)
-        elif node in slots:
-            places[node] = leaf(slots[node])
-        elif node.primitive is not None:
-            places[node] = step(node.primitive, [place_of(arg) for arg in node.args], node)
-        else:
-            source = node.source
-            places[node] = leaf(inputs[source.number] if type(source) is Input else source.data)
-    outputs = tuple(map(place_of, [*function.outputs, *function.nexts.values()]))
-    return Graph(tuple(steps), outputs), leaves
+    def path(self, path: Path) -> list[Any]:
+        found: list[Any] = []
+        for event in path:
+            if type(event) is Fork:
+                first, second = self.path(event.if_true), self.path(event.if_false)
+                found += (
+                    first if first == second else [["if", self._test(event.test), first, second]]
+                )
+            else:
+                found.append(self._instruction(event))
+        return found
 
+    def _instruction(self, event: Any) -> list[Any]:
+        number = self.buffers.__getitem__
+        match event:
+            case New(buffer, nbytes):
+                return ["new", number(buffer), self.value(nbytes)]
+            case Launch():
+                return self._launch(event)
+            case Alias(buffer, source):
+                return ["alias", number(buffer), number(source)]
+            case Requirement(test, outcome, message):
+                return ["require", self._test(test, outcome), self.errors[message, ()]]
+            case Failure(message):
+                return ["require", 0, self.errors[message, ()]]
+            case Once(name, path):
+                if name not in self._parts:
+                    self.parts.append(self.path(path))
+                    self._parts[name] = len(self.parts) - 1
+                return ["once", self._parts[name]]
+            case Loop(path, buffer):
+                return ["loop", self.path(path), number(buffer)]
+            case Setup(path, kept):
+                return ["setup", self.path(path), list(map(number, kept))]
+            case ReadBack(buffer, size, kept):
+                return ["read", number(buffer), size, list(map(number, kept))]
+        assert type(event) is Results
+        outputs = [[x and number(x), list(map(self.value, shape))] for x, shape in event.outputs]
+        return ["results", outputs, [list(map(number, pair)) for pair in event.nexts]]
 
-def _varying(dispatches: Sequence[Dispatch], changing: set[Any]) -> list[bool]:
-    """Which dispatches each call needs. The others, such as a fixed graph's sort, run once."""
-    uses = [list(zip(buffers_of(each), each.pipeline.writable)) for each in dispatches]
-    last_write = {x: step for step, own in enumerate(uses) for x, writes in own if writes}
-    varies = [CHECK_SLOT in each.words for each in dispatches]
-    known = -1
-    while known < (known := len(changing) + sum(varies)):
-        for step, own in enumerate(uses):
-            varies[step] |= any(x in changing for x, _ in own)
-            if varies[step]:  # What it reads must also not be overwritten once and for all.
-                changing |= {x for x, _ in own if last_write.get(x, -1) >= step}
-    return varies
-
-
-class _Layout:
-    """Numbers the buffers and the shaders, and shares scratch buffers by their lifetimes."""
-
-    def __init__(
-        self, browser: Browser, recording: Recording, changing: set[Any], kept: list[Buffer]
-    ) -> None:
-        self._browser, self._record = browser, recording.fault_record
-        dispatches = recording.dispatches
-        varies = _varying(dispatches, changing)
-        self._setup = [each for each, does in zip(dispatches, varies, strict=True) if not does]
-        self._steps = list(itertools.compress(dispatches, varies))
-        first, second = (
-            {x for each in part for x in buffers_of(each)} for part in (self._setup, self._steps)
-        )
-        lasting = {self._record, *(first & second), *kept}
-        self._scratch = shared_scratch([*self._setup, *self._steps], lasting)
-        self._buffers: dict[Buffer | None, int] = {self._record: 0}
-        self._shaders: dict[Any, int] = {}
-        self._errors: dict[int, int] = {}
-        self._slots = itertools.count()
-        self._record.nbytes = faults.SLOT_BYTES * sum(CHECK_SLOT in x.words for x in dispatches)
-
-    def _number(self, buffer: Buffer | None) -> int:
-        actual = buffer and self._scratch.get(buffer, buffer)
-        return self._buffers.setdefault(actual, len(self._buffers))
-
-    def _size(self, buffer: Buffer | None) -> int:
-        """Kernels may touch the padding up to the next 16 bytes."""
-        return self._browser.size_class(max(int32.itemsize, buffer.nbytes if buffer else 0))
-
-    def slot(self, array: Array) -> Json:
-        return {"buffer": self._number(array.buffer), **_spec(array)}
-
-    def _binding(self, binding: Binding) -> list[int]:
-        if isinstance(binding, Window):
-            return [self._number(binding.buffer), binding.offset, binding.nbytes]
-        return [self._number(binding), 0, self._size(binding)]
-
-    def _batches(self, dispatches: list[Dispatch]) -> list[list[Json]]:
-        """Each is one submit, short enough for the system's watchdog."""
-        batches: list[list[Json]] = []
-        total = BATCH_WORK + 1
-        for pipeline, bindings, words, grid, _ in dispatches:
-            params = dict(zip(pipeline.params, words, strict=True))
-            if self._record in bindings:
-                params["site"] = self._errors.setdefault(params["site"], len(self._errors))
-                params["slot"] = next(self._slots)
-            for first_group, (groups, work) in pieces(grid, BATCH_WORK) if grid[0] else ():
-                if total + work > BATCH_WORK:
-                    batches.append([])
-                    total = 0
-                total += work
-                own = (params | {"first_group": first_group}).values()
-                step = {
-                    "shader": self._shaders.setdefault(pipeline, len(self._shaders)),
-                    "bindings": [self._binding(each) for each in bindings],
-                    "words": [int(word) for word in own],
-                    "groups": groups,
-                }
-                batches[-1].append(step)
-        return batches
-
-    def described(self) -> Json:
-        setup, steps = self._batches(self._setup), self._batches(self._steps)
-        sites = map(faults.site_numbered, self._errors)
-        return {
-            "buffers": [self._size(buffer) for buffer in self._buffers],
-            "errors": [site.message for site in sites],
-            "setup": setup,
-            "steps": steps,
-            "shaders": [
-                {"writable": x.writable, "code": self._browser.code[x]} for x in self._shaders
-            ],
-        }
-
-
-def _spec(value: Typed) -> Json:
-    length = prod(value.shape) * (2 if value.dtype.is_complex else 1)
-    return {"dtype": value.dtype.name, "shape": list(value.shape), "length": length}
+    def _launch(self, launch: Launch) -> list[Any]:
+        params, slot = dict(zip(launch.pipeline.params, launch.words, strict=True)), None
+        if params.get("slot") is CHECK_SLOT:
+            site: Any = faults.site_numbered(params["site"])
+            message, inputs = (
+                (site.site.message, site.inputs) if hasattr(site, "inputs") else (site.message, ())
+            )
+            params |= {"slot": 0, "site": self.errors[message, inputs]}
+            slot = list(params).index("slot")
+        bindings = [
+            [self.buffers[name], *map(self.value, window)] if window else self.buffers[name]
+            for name, *window in launch.bindings
+        ]
+        words = self.words[tuple(map(self.value, params.values()))]
+        grid = self.value(launch.groups), self.value(launch.work)
+        return ["run", self.shaders[launch.pipeline, slot], bindings, words, *grid]

@@ -8,7 +8,7 @@ its data, whatever lies between the two, and a broadcast of that mean is left to
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from math import prod
 from typing import NamedTuple
 
@@ -27,8 +27,8 @@ class Cut(NamedTuple):
     needed: dict[Node, Mask]  # Those, and the nodes that the page needs besides, the last first.
 
 
-def cut_of(function: Function) -> Cut:
-    roots = dict.fromkeys([*function.outputs, *function.nexts.values(), *function.checks], ALL)
+def cut_of(functions: Sequence[Function]) -> Cut:
+    roots = dict.fromkeys([root for each in functions for root in each.roots], ALL)
     needed = needs(roots)
     covers = _covers(needed)
     used = [*roots, *[arg for node in needed if not node.is_fixed for arg in node.args]]

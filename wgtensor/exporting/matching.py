@@ -68,7 +68,7 @@ Source = int | Input | Weight | State | View  # An int is the position of an op 
 class Matched(NamedTuple):
     """The first call's ops, with the source of each argument and output."""
 
-    ops: Sequence[PendingOp]
+    trace: Trace
     args: list[list[Source]]
     outputs: list[Source]
     effects: list[int]
@@ -140,7 +140,7 @@ def matched(traces: Sequence[Trace]) -> Matched:
             states.append(State(places[value][1], (Weight(computed([original])[0], storage),)))
     waiting = [State(x.source, x.first[n:]) for x in states for n in range(1, len(x.first))]
     effects = [places[op][1] for op in first.effects]
-    return Matched(first.ops, args, outputs, effects, list(dict.fromkeys([*states, *waiting])))
+    return Matched(first, args, outputs, effects, list(dict.fromkeys([*states, *waiting])))
 
 
 def _common(found: Sequence[Any]) -> Source | None:

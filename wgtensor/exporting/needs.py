@@ -6,8 +6,10 @@ each op, by that op's rule. An op without a rule needs all of its arguments, whi
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Container, Iterable, Mapping, Sequence
 from functools import singledispatch
+from itertools import takewhile
 from math import prod
 from typing import Any
 
@@ -16,6 +18,7 @@ import numpy.typing as npt
 
 from wgtensor.compiler.graph import Result
 from wgtensor.exporting.nodes import Node, ancestors, seen_as
+from wgtensor.exporting.sizes import Pinned, has_sizes
 from wgtensor.gpu.browser import Browser
 from wgtensor.kernels.layout import Layout, Shape, replaced
 from wgtensor.primitives.attention import Attention
@@ -47,10 +50,18 @@ def needs(roots: Mapping[Node, Mask], ends: Container[Node] = ()) -> dict[Node, 
         mask = _compact(mask, len(node.shape))
         found[node] = mask if node.is_fixed or not node.args else ALL
         if node.args and node not in ends:
-            masks = _rule(node.primitive, mask, *node.args) if node.has_data else ()
+            masks = _needs_of_args(node, mask) if node.has_data else ()
             for arg, own in zip(node.args, masks or [ALL] * len(node.args), strict=True):
                 waiting[arg] = waiting.get(arg, NONE) | own
     return found
+
+
+def _needs_of_args(node: Node, mask: Mask) -> Sequence[Mask]:
+    """A mask is 1 long on each axis that has a size from the page."""
+    try:
+        return _rule(node.primitive, mask, *node.args)
+    except Pinned:  # The rule would follow single elements along such an axis.
+        return ()
 
 
 def elements_of(shape: Shape, layouts: Iterable[Layout]) -> Mask:
@@ -115,6 +126,8 @@ def _rule(primitive: Any, mask: Mask, *args: Node) -> Sequence[Mask]:
 
 @_rule.register(Strided)
 def _strided(primitive: Strided, mask: Mask, x: Node) -> Sequence[Mask]:
+    if has_sizes((primitive, x.shape)):
+        return _in_last_axes(primitive.layout, mask, x.shape)
     layout = primitive.layout.unexpanded()
     mask = _fitted(mask, layout.shape)
     if mask.all() and layout.size == prod(x.shape) and not layout.may_overlap():
@@ -122,6 +135,20 @@ def _strided(primitive: Strided, mask: Mask, x: Node) -> Sequence[Mask]:
     found = np.zeros(x.shape, bool)
     np.copyto(seen_as(found, layout), True, where=mask)
     return [found]
+
+
+def _in_last_axes(layout: Layout, mask: Mask, shape: Shape) -> Sequence[Mask]:
+    """A view's need of the fixed axes at the end of a shape, whatever it needs of the others."""
+    tail = tuple(takewhile(lambda size: type(size) is int, reversed(shape)))[::-1]
+    block, places = prod(tail), np.zeros((1,) * mask.ndim, np.int64)
+    for axis, (size, stride) in enumerate(layout.dims()):
+        if stride % block:
+            steps = np.arange(operator.index(size)) * operator.index(stride % block)
+            places = places + steps.reshape(replaced((1,) * mask.ndim, axis, -1))
+    places = (places + operator.index(layout.offset % block)) % block
+    found = np.zeros(block, bool)
+    found[np.broadcast_arrays(places, mask)[0][np.broadcast_arrays(places, mask)[1]]] = True
+    return [found.reshape((1,) * (len(shape) - len(tail)) + tail)]
 
 
 @_rule.register(Place)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import itertools
+from collections import Counter
 from collections.abc import Container, Hashable, Iterable, Sequence
 from functools import cached_property
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +14,13 @@ import numpy.typing as npt
 
 from wgtensor.compiler.graph import Result
 from wgtensor.compiler.level import LazyGraph
+from wgtensor.core.export import Unexportable
 from wgtensor.core.primitive import bind
 from wgtensor.core.value import Spec, Typed, computed
-from wgtensor.exporting.matching import Input, Matched, Source, State, View, Weight
+from wgtensor.exporting.domains import Domain
+from wgtensor.exporting.matching import Input, Matched, State, View, Weight
+from wgtensor.exporting.sizes import Size, has_sizes
+from wgtensor.exporting.tracing import Read, content_key
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.layout import Layout, row_major
 from wgtensor.kernels.transfer import download
@@ -34,8 +40,14 @@ class Node:
         self.shape, self.dtype = spec.shape, spec.dtype
         self.primitive, self.args, self.source = primitive, tuple(args), source
         self.number = next(_numbers)  # Above its arguments'.
-        # Whether it depends on no input and no state.
+        # Whether it depends on no input, no size and no state.
         self.is_fixed: bool = type(source) not in (Input, State) and all(x.is_fixed for x in args)
+        self.is_fixed &= not has_sizes(
+            (self.shape, primitive, type(source) is Weight and source.data)
+        )
+        own = [self] * (type(source) is Input)
+        self.inputs: frozenset[Node] = frozenset(own).union(*[x.inputs for x in args])
+        self.line: str | None = None  # The user's.
         # Whether it is made from a tensor, where a plain number would be part of the program.
         is_tensor = type(source) is Weight and bool(source.storage or source.data.buffer)
         self.has_data: bool = is_tensor or type(source) is State or any(x.has_data for x in args)
@@ -49,25 +61,41 @@ class Node:
 
 
 class Function(NamedTuple):
+    """What one case does."""
+
     outputs: list[Node]
+    names: list[str]  # Theirs.
     nexts: dict[Node, Node]  # For each state, its value after a call.
-    checks: list[Node]  # Those that the page must make.
+    checks: list[Node]  # Those that the page must make, and its reads of sizes.
+
+    @property
+    def roots(self) -> list[Node]:
+        return [*self.outputs, *self.nexts.values(), *self.checks]
 
 
-def function_of(calls: Matched, inputs: Sequence[Typed]) -> Function:
-    """The checks of fixed values are made here, and raise what a call would."""
-    builder = _Builder(inputs)
-    checks = []
-    for position, (op, sources) in enumerate(zip(calls.ops, calls.args, strict=True)):
-        node = builder.op(op, op.primitive, [builder.node_of(each) for each in sources])
-        if op.primitive.has_effect:
-            checks.append(node)
-        builder.known[position] = node.args[0] if _passes_on(node) else node
-    nexts = {builder.node_of(each): builder.node_of(each.next()) for each in calls.states}
-    for checked in evaluated([check for check in checks if check.is_fixed]):
-        download(checked)
-    outputs = [builder.node_of(each) for each in calls.outputs]
-    return Function(outputs, nexts, [check for check in checks if not check.is_fixed])
+def functions_of(cases: Sequence[Matched], inputs: Sequence[Typed]) -> list[Function]:
+    """They share their nodes. The checks of fixed values are made here, and may raise."""
+    builder = _Builder(cases, inputs)
+    functions = [builder.function_of(calls) for calls in cases]
+    kinds = {(*each.names, *[x.dtype for x in each.outputs]) for each in functions}
+    if len(kinds) > 1:
+        raise Unexportable("its results' names or dtypes depend on the sizes")
+    return functions
+
+
+def _state_keys(states: Sequence[State]) -> dict[State, Hashable]:
+    """A state is the same in another case if it starts as the same tensors."""
+    counts: Counter[Hashable] = Counter()
+    keys: dict[State, Hashable] = {}
+    for each in states:
+        start = tuple(_start_of(weight) for weight in each.first)
+        keys[each] = start, counts[start]
+        counts[start] += 1
+    return keys
+
+
+def _start_of(weight: Weight) -> Hashable:
+    return weight.storage or weight.data, weight.data.layout
 
 
 def _passes_on(node: Node) -> bool:
@@ -77,43 +105,83 @@ def _passes_on(node: Node) -> bool:
 
 
 class _Builder:
-    """Fixed work that the function repeats becomes one node, so its result ships once."""
+    """Fixed work that the function repeats becomes one node, so its result ships once.
 
-    def __init__(self, inputs: Sequence[Typed]) -> None:
-        self.known: dict[Hashable, Node] = {
+    With sizes all work does, so that a case can use what was done before a read.
+    """
+
+    def __init__(self, cases: Sequence[Matched], inputs: Sequence[Typed]) -> None:
+        self._known: dict[Hashable, Node] = {
             Input(number): Node(spec, source=Input(number)) for number, spec in enumerate(inputs)
         }
+        self._shares_all = any(calls.trace.domains[-1].conditions for calls in cases if calls.args)
+        self._states: dict[Hashable, Node] = {}
+        for calls in cases:
+            for each, key in _state_keys(calls.states).items():
+                self._states.setdefault(key, Node(each.first[0].data, source=each))
 
-    def node_of(self, source: Source) -> Node:
-        if source not in self.known:
-            self.known[source] = self._new(source)
-        return self.known[source]
+    def function_of(self, calls: Matched) -> Function:
+        trace, checks = calls.trace, {}
+        self._own: dict[Hashable, Node] = {
+            each: self._states[key] for each, key in _state_keys(calls.states).items()
+        }
+        left_alone = [x.source for x in self._states.values() if x not in self._own.values()]
+        self._left_alone = {weight.storage for each in left_alone for weight in each.first}
+        for position, (op, sources) in enumerate(zip(trace.ops, calls.args, strict=True)):
+            self._domain = trace.domains[position]
+            node = self._op(op, op.primitive, [self._node_of(each) for each in sources])
+            node.line = node.line or trace.lines[position]
+            if op.primitive.has_effect:
+                checks[node] = None
+            self._own[position] = node.args[0] if _passes_on(node) else node
+        self._domain = trace.scope.last.domain
+        nexts = {self._node_of(each): self._node_of(each.next()) for each in calls.states}
+        now = [x for x in checks if x.is_fixed and type(x.primitive) is not Read]
+        try:
+            for checked in evaluated(now):
+                download(checked)
+        except (ArithmeticError, LookupError, RuntimeError, ValueError):
+            if trace.scope.last.has_example:
+                raise
+            now = []  # It fails only at other sizes, so the page raises.
+        outputs = [self._node_of(each) for each in calls.outputs]
+        return Function(outputs, trace.names, nexts, [x for x in checks if x not in now])
 
-    def _new(self, source: Any) -> Node:
+    def _node_of(self, source: Any) -> Node:
         if type(source) is View:
-            return self._view(self.node_of(source.base), source.layout)
-        if type(source) is State:
-            return Node(source.first[0].data, source=source)
-        if source.storage is not None:
-            return Node(source.data, source=source)
-        whole = source.data
+            return self._view(self._node_of(source.base), source.layout)
+        if type(source) is not Weight:
+            return (self._known if type(source) is Input else self._own)[source]
+        if source.storage is None:
+            return self._made_from_host_data(source.data)
+        if source.storage not in self._left_alone:
+            return self._known.setdefault(source, Node(source.data, source=source))
+        start = (_start_of(source),)  # Another case writes it.
+        if (start, 0) not in self._states or (start, 1) in self._states:
+            raise Unexportable("the tensors that it keeps for the next call depend on the sizes")
+        return self._states[start, 0]
+
+    def _made_from_host_data(self, whole: Array) -> Node:
         data = whole.seen_as(whole.layout.unexpanded()) if whole.buffer else whole
-        key = data.buffer, data.bits, data.dtype, data.layout
-        leaf = self.known.setdefault(key, Node(data, source=Weight(data, None)))
+        leaf = self._known.setdefault(content_key(data), Node(data, source=Weight(data, None)))
         return self._strided(leaf, row_major(data.shape).broadcast(whole.shape))
 
-    def op(self, spec: Typed, primitive: Any, args: Sequence[Node]) -> Node:
+    def _op(self, spec: Typed, primitive: Any, args: Sequence[Node]) -> Node:
         if type(primitive) is Strided:
             return self._view(args[0], primitive.layout)
         return self._shared(Node(spec, primitive, args))
 
     def _shared(self, node: Node) -> Node:
-        return self.known.setdefault((node.primitive, node.args), node) if node.is_fixed else node
+        is_shared = node.is_fixed or self._shares_all
+        return self._known.setdefault((node.primitive, node.args), node) if is_shared else node
 
     def _view(self, base: Node, layout: Layout) -> Node:
         """A fixed one is two: the first takes its own elements, and the second arranges them."""
         if not (base.is_fixed and base.has_data and layout.size):
             return self._strided(base, layout)
+        if has_sizes(layout):
+            hull, within = _hull_of(layout, prod(base.shape), self._domain)
+            return self._strided(self._view(base, hull), within)
         while type(base.primitive) is Strided and (direct := base.primitive.layout.compose(layout)):
             base, layout = base.args[0], direct
         own, arranged = split_view(layout)
@@ -146,6 +214,26 @@ def split_view(layout: Layout) -> tuple[Layout, Layout]:
         if layout.strides[axis] < 0:
             arranged = arranged.flip(axis)
     return Layout(shape, tuple(abs(layout.strides[axis]) for axis in axes), low), arranged
+
+
+def _hull_of(layout: Layout, length: int, domain: Domain) -> tuple[Layout, Layout]:
+    """A fixed view with all that this one shows at any size, and this one as a layout over that."""
+
+    def extreme(x: Any, side: int) -> Any:
+        return domain.bounds(domain.simplified(x.formula))[side] if type(x) is Size else x
+
+    if not has_sizes(layout[1:]):
+        shape = tuple(extreme(size, 1) if stride else 1 for size, stride in layout.dims())
+        widest = layout._replace(shape=shape)
+        if widest.size and widest.span()[0] >= 0 and widest.span()[1] < length:
+            own, arranged = split_view(widest)
+            return own, arranged._replace(shape=layout.shape)
+    low = high = layout.offset
+    for size, stride in layout.dims():
+        low += stride * (size - 1) * (extreme(stride, 0) < 0)
+        high += stride * (size - 1) * (extreme(stride, 1) > 0)
+    low, high = min(max(0, extreme(low, 0)), length - 1), min(length - 1, extreme(high, 1))
+    return Layout((max(1, high - low + 1),), (1,), low), layout._replace(offset=layout.offset - low)
 
 
 def seen_as(array: npt.NDArray[Any], layout: Layout) -> npt.NDArray[Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import random
 import traceback
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from operator import is_
@@ -20,24 +20,26 @@ from wgtensor.cells.cell import Storage, write_lock
 from wgtensor.compiler.graph import PendingOp
 from wgtensor.compiler.level import LazyGraph
 from wgtensor.core.export import Unexportable
+from wgtensor.core.modes import call_on_level
 from wgtensor.core.primitive import Operation, Primitive
 from wgtensor.core.state import state
-from wgtensor.core.value import Typed, Value
-from wgtensor.dtypes import DType
-from wgtensor.errors import error, user_code
+from wgtensor.core.value import Spec, Typed, Value
+from wgtensor.errors import user_code
+from wgtensor.exporting.arguments import Arguments, names_of, places_in
+from wgtensor.exporting.domains import Domain
+from wgtensor.exporting.formulas import size
 from wgtensor.exporting.guests import Guest
+from wgtensor.exporting.sizes import has_sizes, moved_to
 from wgtensor.interrupts import uninterrupted
 from wgtensor.kernels.array import Array
+from wgtensor.kernels.elementwise import packed
 from wgtensor.kernels.expression import Expr
-from wgtensor.nn import pytorch
-from wgtensor.ops.arguments import tensor_of
+from wgtensor.kernels.transfer import download
 from wgtensor.primitives.elementwise import Elementwise
 from wgtensor.primitives.sparse import SparseRows, dense
 from wgtensor.primitives.views import Strided
-from wgtensor.tensor import Tensor
 from wgtensor.transforms.history import detached
 
-_FIXED = (bool, int, float, complex, str, type(None), DType, np.generic)
 LIBRARIES = ("wgtensor", "numpy", "torch", "contextlib")
 
 
@@ -50,6 +52,17 @@ class Given(Primitive):
 
     def run(self, data: Expr) -> Expr:
         return data
+
+
+@dataclass(slots=True, frozen=True)
+class Read(Primitive):
+    """The page reads its argument, one int32, which is from then on the size of this number."""
+
+    size: int
+    has_effect = True
+
+    def run(self, count: Array) -> Expr:
+        return packed(count)
 
 
 def is_given(value: Any) -> bool:
@@ -81,11 +94,16 @@ class Trace(LazyGraph):
 
     is_bounded = False
 
-    def __init__(self, changes: Changes) -> None:
+    def __init__(self, changes: Changes, scope: Any) -> None:
+        """The scope is that of this call's sizes: see `cases.py`."""
         super().__init__()
-        self.changes = changes
+        self.changes, self.scope = changes, scope
         self.ops: list[PendingOp] = []
         self.lines: list[str | None] = []  # The user's, for each op.
+        self.domains: list[Domain] = []  # What was known of the sizes at each op.
+        self.names: list[str] = []  # Of the outputs.
+        self._views: list[PendingOp] = []  # Of values from outside.
+        self._keys: dict[PendingOp, int] = {}
         self.inputs: list[PendingOp] = []
         self.outputs: list[Value] = []
         self.effects: list[PendingOp] = []
@@ -98,7 +116,44 @@ class Trace(LazyGraph):
         if not is_given(op):
             self.ops.append(op)
             self.lines.append(users_line(traceback.walk_stack(None)))
+            self.domains.append(self.scope.domain)
+        else:
+            self._views.append(op)
         return op
+
+    def process(self, primitive: Any, args: Sequence[Value]) -> Any:
+        first = args[0] if args else None
+        if type(first) is Array and first.buffer is not None and has_sizes(primitive):
+            # A view or a check of an array would be made at once, and on this device.
+            args = [PendingOp(self, first, Given(None), [first]), *args[1:]]
+        return super().process(primitive, args)
+
+    def size_from(self, count: Value, bounds: tuple[Any, Any]) -> Any:
+        """The same work on the same tensors gives the same size, which then costs one read."""
+        for op in self.ops[len(self._keys) :]:
+            self._keys[op] = self._new_key(op)
+        if (key := self._key_of(count)) in self.scope.known:
+            return self.scope.known[key]
+        if key not in self.scope.reads:
+            self.process(Read(self.scope.samples.count), [count])
+            self.scope.read(key, bounds)
+        return self.scope.number(self.scope.domain.simplified(size(self.scope.reads[key])))
+
+    def _key_of(self, value: Any) -> int:
+        return self._keys[value] if value in self._keys else self._new_key(value)
+
+    def _new_key(self, x: Any) -> int:
+        parts: Any
+        if type(x) is Array:
+            parts = content_key(moved_to(self.scope.settled, x))
+        elif x.level is not self:
+            parts = x.number
+        elif type(x.primitive) is Given and x.primitive.source is not None:
+            parts = x.primitive
+        else:
+            parts = moved_to(self.scope.settled, x.primitive), *map(self._key_of, x.args)
+        keys: dict[Any, int] = self.scope.keys
+        return keys.setdefault(parts, len(keys))
 
     def _require_room(self, *specs: Typed) -> None:
         """The browser's limits apply, and not this device's."""
@@ -130,23 +185,29 @@ class Trace(LazyGraph):
             self._given[storage] = PendingOp(self, data, Given(source), [data])
         return self._given[storage]
 
-    def trace(self, function: Callable[..., Any], args: tuple[Any, ...], guest: Guest) -> None:
-        leaves, structure = trees.flatten(args)
-        examples = {
-            n: _example(x, guest) for n, x in enumerate(leaves) if not isinstance(x, _FIXED)
-        }
-        values = [dense(detached(example._value())) for example in examples.values()]
-        self.inputs = [PendingOp(self, x, Given(n), [x]) for n, x in enumerate(values)]
+    def trace(self, function: Callable[..., Any], arguments: Arguments, guest: Guest) -> None:
+        for number, (_, example, shape, _) in enumerate(arguments.inputs):
+            value = dense(detached(example._value()))
+            own = tuple(self.scope.number(self.scope.domain.simplified(x)) for x in shape)
+            self.inputs.append(PendingOp(self, Spec(own, value.dtype), Given(number), [value]))
         try:
             state.base_level, state.export_read = self, self._read
-            stand_ins = [wrap(each) for each in self.inputs]
-            for (place, example), stand_in in zip(examples.items(), stand_ins, strict=True):
-                stand_in.requires_grad_(example.requires_grad)
-                leaves[place] = guest.like(stand_in, leaves[place])
-            passed = trees.unflatten(structure, leaves)
+            stand_ins = [
+                wrap(op).requires_grad_(x.tensor.requires_grad)
+                for op, x in zip(self.inputs, arguments.inputs, strict=True)
+            ]
+            passed = arguments.around(
+                [guest.like(x, each.given) for x, each in zip(stand_ins, arguments.inputs)]
+            )
+            leaves, structure = trees.flatten(passed)
             with _refusing_host_draws():
-                returned = trees.flatten(user_code(function)(*passed))[0]
-            self.outputs = [_output(x, guest) for x in returned if x is not None]
+                returned = user_code(function)(*passed)
+            results = [x for x in places_in(returned, ("output",)) if x[1] is not None]
+            self.outputs = [_output(x, guest) for _, x in results]
+            # The page gives an array that also has these names.
+            self.names = names_of(
+                [x for x, _ in results], ["length", *map(str, range(len(results)))]
+            )
             after, other = trees.flatten(passed)
             if other != structure or not all(map(is_, after, leaves)):
                 raise Unexportable(
@@ -157,6 +218,7 @@ class Trace(LazyGraph):
         finally:
             state.base_level = state.export_read = None
             self.effects, self.checks = self.checks, []
+            self.scope.end()
 
     def finish(self) -> None:
         """Make whatever outlives the call one of its ops, so that the next call can be matched."""
@@ -166,19 +228,23 @@ class Trace(LazyGraph):
                 owner.data = self._add(data, Elementwise("copy", data.dtype), [data])
             if owner in self.changes.originals:
                 self.written[owner] = owner.data
+        if self.scope.samples.count:  # Their sizes can then be compared with another call's.
+            for op in (*self.inputs, *self._views, *self.ops):
+                parts = op.shape, op.primitive, op.args
+                op.shape, op.primitive, op.args = moved_to(self.scope.settled, parts)
+            self.outputs = moved_to(self.scope.settled, self.outputs)
 
     def survivors(self) -> list[Storage]:
         """The storages that still hold a value from this call."""
         return [x for x in self.live_owners() if getattr(x.data, "level", None) is self]
 
 
-def _example(value: Any, guest: Guest) -> Tensor:
-    own = tensor_of(value) if isinstance(value, np.ndarray) else guest.own(value)
-    if own is None:
-        problem = f"an argument must be a tensor or a plain value, not {type(value).__name__}"
-        hint = 'needs a dense tensor on "webgpu"' if pytorch.is_tensor(value) else problem
-        raise error(TypeError, hint)
-    return own
+def content_key(x: Array) -> Hashable:
+    """The same for equal constants, and for equal uploads, which each call may make anew."""
+    if x.buffer is None:
+        return x.dtype, x.shape, x.bits
+    own = x.seen_as(x.layout.unexpanded())
+    return x.dtype, x.shape, own.shape, call_on_level(None, download, own).tobytes()
 
 
 def _output(value: Any, guest: Guest) -> Value:

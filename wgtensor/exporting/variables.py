@@ -20,6 +20,7 @@ from wgtensor.cells.cell import Storage
 from wgtensor.exporting.guests import Guest
 from wgtensor.exporting.tracing import LIBRARIES
 from wgtensor.kernels.layout import Layout, Shape, row_major
+from wgtensor.symbols import Symbolic
 
 MAX_OBJECTS = 50_000
 # Buffers that belong to a model: those of batch norms, and of spectral norm in its two forms.
@@ -69,10 +70,14 @@ def _model_state(value: Any) -> Iterator[Any]:
 def counters(function: Callable[..., Any]) -> dict[str, object]:
     """The plain numbers, and what can be seen of how far each iterator has got."""
     found = list(reachable(function))
-    numbers = {name: x for name, x in found if isinstance(x, Complex) and x == x}
+    numbers = {name: x for name, x in found if _is_plain_number(x)}
     return numbers | {
         name: (repr(x), length_hint(x)) for name, x in found if isinstance(x, Iterator)
     }
+
+
+def _is_plain_number(x: object) -> bool:
+    return isinstance(x, Complex) and not isinstance(x, Symbolic) and x == x
 
 
 def holders(function: Any, guest: Guest, left_out: Container[Storage]) -> dict[str, Storage]:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping
 
 from wgtensor.gpu import shaders
 from wgtensor.gpu.adapter import AdapterInfo
-from wgtensor.gpu.buffer import ALIGNMENT
 from wgtensor.gpu.context import WEBGPU_DEFAULT_LIMITS, WINDOW_MARGIN, Device
 from wgtensor.gpu.pipelines import Pipeline
 from wgtensor.interrupts import Lock
+from wgtensor.symbols import Symbolic
+
+LARGEST_BUFFER = 2**31
 
 
 class Browser(Device):
@@ -23,9 +24,13 @@ class Browser(Device):
     max_bindings = WEBGPU_DEFAULT_LIMITS["max-storage-buffers-per-shader-stage"]
     max_span = max_binding - WINDOW_MARGIN
 
-    def __init__(self) -> None:
+    def __init__(self, has_sizes: bool = False) -> None:
+        """With sizes from the page nothing is split, and the page minds its device's own limits."""
+        if has_sizes:
+            self.max_buffer = self.max_binding = LARGEST_BUFFER
+            self.max_span = LARGEST_BUFFER - WINDOW_MARGIN
+        self.require_plain: Callable[[str], None] = lambda code: None
         self.lock, self.features = Lock(), set()
-        self.pool: Any = self
         self.code: dict[Pipeline, str] = {}
         self._pipelines: dict[Hashable, Pipeline] = {}
 
@@ -33,12 +38,11 @@ class Browser(Device):
         return False
 
     def pipeline(self, name: str, variant: Mapping[str, Hashable]) -> Pipeline:
+        variant = {key: x.pinned() if isinstance(x, Symbolic) else x for key, x in variant.items()}
         key = (name, *variant.values())
         if key not in self._pipelines:
             shader = shaders.build(name, variant, 0, self.has_float64)
+            self.require_plain(shader.code)
             pipeline = self._pipelines[key] = Pipeline(name, name, shader, None, None)
             self.code[pipeline] = shader.code
         return self._pipelines[key]
-
-    def size_class(self, nbytes: int) -> int:
-        return -(-nbytes // ALIGNMENT) * ALIGNMENT

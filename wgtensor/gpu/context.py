@@ -24,6 +24,7 @@ from wgtensor.gpu.staging import STAGING_BYTES
 from wgtensor.gpu.stream import COPY_WORK_PER_BYTE, Dispatch, Span, Stream
 from wgtensor.gpu.timing import Timer
 from wgtensor.interrupts import Lock, uninterrupted
+from wgtensor.symbols import limits
 
 T = TypeVar("T")
 
@@ -107,6 +108,7 @@ class Device:
         record_bytes = self.max_checks * faults.SLOT_BYTES
         self.fault_record = Buffer(self.new_block(record_bytes), record_bytes, False)
 
+    @limits
     def require_room(self, nbytes: int) -> None:
         if nbytes > self.max_buffer:
             raise error(

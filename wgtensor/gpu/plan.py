@@ -96,7 +96,28 @@ class Recording:
         self.is_eager = True
         self.checks_ahead = True  # Whether an input's check runs by itself, before the plan.
         self.restarts_after = sys.maxsize  # So many dispatches, if a signal is waiting.
+        self.derive: Callable[..., Any] | None = None  # In place of `kernels.derived.derivation`.
         self._numbers = 0
+
+    def scratch(self, nbytes: int) -> Placeholder:
+        return Placeholder(nbytes)
+
+    def add(self, dispatch: Dispatch) -> None:
+        self.dispatches.append(dispatch)
+
+    # An export runs each of these several times, for the variants that other sizes call for.
+
+    def step(self, position: int, launch: Callable[[], Any], base: Any = None) -> Any:
+        """The result of a graph's step, which may write over a base."""
+        return launch()
+
+    def part(self, launch: Callable[[], object]) -> None:
+        """Work that only writes to buffers that exist, and changes nothing else that it is given."""
+        launch()
+
+    def loop(self, launch: Callable[[], Any]) -> None:
+        """Such work, until the count that it gives is 0. That needs a read, as only a page can."""
+        raise Unplannable
 
     def input(self, nbytes: int, is_donated: bool) -> Placeholder:
         self.inputs[placeholder := Placeholder(nbytes)] = None
@@ -327,11 +348,3 @@ def _lenders(
 
 def _is_small(nbytes: Any) -> bool:
     return type(nbytes) is int and nbytes <= SMALL_SCRATCH
-
-
-def shared_scratch(dispatches: Sequence[Dispatch], lasting: set[Buffer]) -> dict[Buffer, Buffer]:
-    """For dispatches that hold all their buffers at once: whose buffer each borrower has."""
-    owners: dict[Buffer, Buffer] = {}
-    for borrower, lender in _lenders(dispatches, lasting, 0).items():
-        owners[borrower] = owners.get(lender, lender)
-    return owners

@@ -30,7 +30,7 @@ _PROBLEM = "this result's shape depends on data"
 
 def data_of(value: Value) -> Array:
     refuse_export(f"{_PROBLEM}; build the graph outside it")
-    return concrete(value, _PROBLEM, "", "; join the entries into one graph")
+    return concrete(value, _PROBLEM, "; join the entries into one graph")
 
 
 def immediate(function: FunctionT) -> FunctionT:

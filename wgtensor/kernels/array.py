@@ -8,6 +8,7 @@ from typing import Any
 from wgtensor.dtypes import DType, Number, to_bits
 from wgtensor.gpu.buffer import ALIGNMENT, Buffer
 from wgtensor.kernels.layout import Layout, Shape
+from wgtensor.symbols import shortcuts
 
 
 class Array:
@@ -31,6 +32,7 @@ class Array:
     def seen_as(self, layout: Layout) -> Array:
         return Array(self.buffer, self.dtype, layout, self.bits)
 
+    @shortcuts
     def is_whole(self) -> bool:
         """Whether this is all of its buffer, in row-major order."""
         layout = self.layout

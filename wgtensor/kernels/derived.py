@@ -56,6 +56,8 @@ def derivation(
         return build(array, rule)
     if recording is None:
         return _looked_up(array, build, rule, carried)
+    if recording.derive is not None:
+        return recording.derive(array, build, rule, shapes)  # type: ignore[no-any-return]
     if (results := _recorded(array, build, rule)) is None:
         if is_input(array):
             results = [empty(shape, int32) for shape in shapes]

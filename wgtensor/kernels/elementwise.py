@@ -12,12 +12,13 @@ from wgtensor.kernels import tuning
 from wgtensor.kernels.access import Access, lanes_for
 from wgtensor.kernels.array import Array, padded_bytes
 from wgtensor.kernels.expression import Apply, Expr, converted
-from wgtensor.kernels.launch import empty, launch, require_countable
+from wgtensor.kernels.launch import as_part, empty, launch, require_countable
 from wgtensor.kernels.layout import Layout
 from wgtensor.kernels.plans import planned
 from wgtensor.kernels.splitting import Piece, grouped, pieces
 
 
+@as_part
 def fill(
     targets: Sequence[Array], exprs: Sequence[Expr], whole: bool = False, in_place: bool = False
 ) -> None:

@@ -25,11 +25,13 @@ from wgtensor.kernels.expression import (
 )
 from wgtensor.kernels.layout import Layout, Shape, merged, replaced
 from wgtensor.kernels.splitting import Piece, capacity, fits, pieces, reach
+from wgtensor.symbols import shortcuts
 
 MOST_WINDOWS = 3  # That one kernel looks in. With the index for each, they fill 8 bindings.
 MOST_PART_NODES = 4  # Of each part of a concatenation that is an expression.
 
 
+@shortcuts
 def gather(table: Array, index: Expr, axes: slice, wraps: bool, shape: Shape) -> Expr:
     """Index the adjacent `axes` of `table`, flattened, giving `shape`. A bad index reads 0."""
     size = prod(table.shape[axes])
@@ -75,6 +77,7 @@ def repeated(x: Array, shape: Shape) -> Expr | None:
     return None
 
 
+@shortcuts
 def concatenated(parts: Sequence[Expr], axis: int, shape: Shape) -> Expr | None:
     """An expression that works out every part at each element, and selects one.
 

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 from collections.abc import Callable, Hashable
 from math import prod
-from typing import Any, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from wgtensor.dtypes import INT_MAX, DType
 from wgtensor.errors import OutOfMemoryError, error
 from wgtensor.gpu import device as devices
-from wgtensor.gpu.plan import Dispatch, Placeholder, Recording, Restart, Unplannable
+from wgtensor.gpu.plan import Dispatch, Recording, Restart, Unplannable
 from wgtensor.interrupts import is_signal_held_back
 from wgtensor.kernels import tuning
 from wgtensor.kernels.array import Array, from_bits
 from wgtensor.kernels.layout import Shape, row_major
+from wgtensor.symbols import limits, shortcuts
 
 T = TypeVar("T")
+P = ParamSpec("P")
 
 STRIPES = 16  # As in shaders/entry.wgsl.
 
@@ -38,6 +41,19 @@ def call_recording(recording: Recording, function: Callable[..., T], *args: Any)
         state.recording = previous
 
 
+def as_part(launcher: Callable[P, None]) -> Callable[P, None]:
+    """See `Recording.part`."""
+
+    @functools.wraps(launcher)
+    def launch_part(*args: P.args, **kwargs: P.kwargs) -> None:
+        if state.recording is None:
+            launcher(*args, **kwargs)
+        else:
+            state.recording.part(lambda: launcher(*args, **kwargs))
+
+    return launch_part
+
+
 def refuse_plan() -> None:
     """For work that a recording cannot take, such as a transfer."""
     if state.recording is not None:
@@ -50,6 +66,7 @@ def refuse_eager_plan() -> None:
         raise Unplannable
 
 
+@shortcuts
 def empty(shape: Shape, dtype: DType) -> Array:
     """An array for a kernel to fill. One without elements needs no buffer."""
     nbytes = (prod(shape) * dtype.itemsize + 3) & -4  # `padded_bytes`, without the call.
@@ -58,11 +75,12 @@ def empty(shape: Shape, dtype: DType) -> Array:
     device = devices.get()
     device.require_room(nbytes)
     if state.recording is not None:
-        return Array(Placeholder(nbytes), dtype, row_major(shape))
+        return Array(state.recording.scratch(nbytes), dtype, row_major(shape))
     with device.lock:
         return Array(device.allocate(nbytes), dtype, row_major(shape))
 
 
+@limits
 def require_countable(shape: Shape) -> None:
     """Kernels count in 32 bits, and an expanded view can be larger than any buffer."""
     if prod(shape) > INT_MAX:
@@ -100,7 +118,7 @@ def launch(
         with device.lock:
             device.dispatch(pipeline, bindings, pipeline.pack(*words), grid)
     else:
-        recording.dispatches.append(Dispatch(pipeline, bindings, words, grid, recording.op))
+        recording.add(Dispatch(pipeline, bindings, words, grid, recording.op))
         if is_signal_held_back() and len(recording.dispatches) > recording.restarts_after:
             raise Restart
 

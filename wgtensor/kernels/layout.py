@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from math import prod
 from typing import NamedTuple
 
-from wgtensor.symbols import cached_by_sizes
+from wgtensor.symbols import cached_by_sizes, shortcuts
 
 Shape = tuple[int, ...]
 
@@ -20,6 +20,7 @@ class Layout(NamedTuple):
     def size(self) -> int:
         return prod(self.shape)
 
+    @shortcuts
     def is_contiguous(self) -> bool:
         expected = row_major(self.shape).strides
         if self.strides == expected or 0 in self.shape:
@@ -27,6 +28,7 @@ class Layout(NamedTuple):
         dims = zip(self.shape, self.strides, expected, strict=True)
         return all(size == 1 or stride == wanted for size, stride, wanted in dims)
 
+    @shortcuts
     def span(self) -> tuple[int, int]:
         """The lowest and the highest position of a layout that is not empty."""
         reaches = [stride * (size - 1) for size, stride in self.dims()]
@@ -36,13 +38,14 @@ class Layout(NamedTuple):
     def dims(self) -> Iterable[tuple[int, int]]:
         return zip(self.shape, self.strides, strict=True)
 
+    @shortcuts
     def expanded_axes(self) -> tuple[int, ...]:
         return tuple(axis for axis, (size, step) in enumerate(self.dims()) if size > 1 and not step)
 
     def may_overlap(self) -> bool:
         """False only if every element certainly has a position of its own."""
         reach = 0
-        for stride, size in sorted((abs(stride), size) for size, stride in self.dims() if size > 1):
+        for stride, size in _by_stride(self.dims()):
             if stride <= reach:
                 return 0 not in self.shape
             reach += stride * (size - 1)
@@ -54,6 +57,7 @@ class Layout(NamedTuple):
             tuple([shape[a] for a in axes]), tuple([strides[a] for a in axes]), self.offset
         )
 
+    @shortcuts
     def broadcast(self, shape: Shape) -> Layout:
         added = len(shape) - len(self.shape)
         kept = zip(self.shape, self.strides, shape[added:], strict=True)
@@ -71,14 +75,17 @@ class Layout(NamedTuple):
         offset = self.offset + position * self.strides[axis]
         return Layout(without(self.shape, axis), without(self.strides, axis), offset)
 
+    @shortcuts
     def flip(self, axis: int) -> Layout:
         return self.narrow(axis, max(0, self.shape[axis] - 1), self.shape[axis], -1)
 
+    @shortcuts
     def unexpanded(self) -> Layout:
         """The same elements, with every expanded axis cut to length 1."""
         shape = tuple([min(size, 1) if not stride else size for size, stride in self.dims()])
         return Layout(shape, self.strides, self.offset)
 
+    @shortcuts
     def reshape(self, shape: Shape) -> Layout | None:
         """The same elements in row-major order under a new shape, if strides can express that."""
         if self.is_contiguous():
@@ -95,6 +102,7 @@ class Layout(NamedTuple):
             left, stride = left // size, stride * size
         return Layout(shape, tuple(reversed(strides)), self.offset)
 
+    @shortcuts
     def compose(self, inner: Layout) -> Layout | None:
         """`inner`, which addresses this layout's elements in row-major order, made direct.
 
@@ -111,12 +119,13 @@ class Layout(NamedTuple):
             for axis, move in enumerate(moves):
                 (low if move < 0 else high)[axis] += move * (size - 1)
             strides.append(_position(moves, runs))
-        if min(low) < 0 or any(top >= size for top, (size, _) in zip(high, runs, strict=True)):
+        if not _are_within(low, high, runs):
             return None
         return Layout(inner.shape, tuple(strides), self.offset + _position(origin, runs))
 
 
 @cached_by_sizes(4096)
+@shortcuts
 def row_major(shape: Shape) -> Layout:
     strides, stride = [], 1
     for size in reversed(shape):
@@ -125,6 +134,7 @@ def row_major(shape: Shape) -> Layout:
     return Layout(shape, tuple(reversed(strides)))
 
 
+@shortcuts
 def merged(dims: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
     """The fewest (size, stride) pairs that walk the same positions in the same order."""
     runs: list[tuple[int, int]] = []
@@ -157,6 +167,16 @@ def inverse(axes: Sequence[int]) -> tuple[int, ...]:
     return tuple(sorted(range(len(axes)), key=axes.__getitem__))
 
 
+@shortcuts
+def _by_stride(dims: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
+    return sorted((abs(stride), size) for size, stride in dims if size > 1)
+
+
+def _are_within(low: list[int], high: list[int], runs: list[tuple[int, int]]) -> bool:
+    return all(a >= 0 and b < size for a, b, (size, _) in zip(low, high, runs, strict=True))
+
+
+@shortcuts
 def _coordinates(position: int, runs: list[tuple[int, int]]) -> list[int]:
     coordinates = []
     for size, _ in reversed(runs):

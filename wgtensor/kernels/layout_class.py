@@ -15,7 +15,7 @@ from typing import NamedTuple
 from wgtensor.dtypes import WORD_MASK, DType
 from wgtensor.kernels.layout import Layout, Shape
 from wgtensor.kernels.work import AXIS, HEAVY_FUNCTION, function_work, leaf_work
-from wgtensor.symbols import cached_by_sizes
+from wgtensor.symbols import cached_by_sizes, shortcuts
 
 # How a step's neighbouring elements lie: all in one place, in whole 16-byte vectors, side by side
 # but not aligned, or apart.
@@ -81,6 +81,7 @@ class Addressing(NamedTuple):
 
 
 @cached_by_sizes(2048)
+@shortcuts
 def addressing_for(
     steps: tuple[Step, ...],
     placements: tuple[Placement, ...],

@@ -17,7 +17,7 @@ from wgtensor.kernels.access import Access
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.elementwise import fill, packed
 from wgtensor.kernels.expression import Apply, Expr, Supplied, nodes, substituted
-from wgtensor.kernels.launch import empty, launch
+from wgtensor.kernels.launch import as_part, empty, launch
 from wgtensor.kernels.layout import Layout, merged
 from wgtensor.kernels.reduce import reduce
 from wgtensor.kernels.work import SCATTERED_WORD, WORD
@@ -129,6 +129,7 @@ class Group(NamedTuple):
     in_place: bool = False
 
 
+@as_part
 def fill_groups(groups: Sequence[Group]) -> None:
     """No group may read what another writes. Small ones of one formula share dispatches."""
     alike: dict[Hashable, list[tuple[Group, list[Expr]]]] = {}

@@ -11,10 +11,12 @@ from wgtensor.kernels.expression import Apply, Expr
 from wgtensor.kernels.launch import refuse_eager_plan
 from wgtensor.kernels.layout import Layout
 from wgtensor.kernels.transfer import HOST_SUMMARY
+from wgtensor.symbols import preferences
 
 SMALL_SHARE = 8  # A view of less than an eighth of its buffer is narrowed alone.
 
 
+@preferences
 def narrowed_index(index: Expr) -> Expr:
     """A value beyond int32 becomes the nearest one, so it stays out of range on the same side.
 

@@ -17,6 +17,7 @@ from wgtensor.kernels.launch import empty, require_countable
 from wgtensor.kernels.layout import Shape, inverse
 from wgtensor.kernels.splitting import Limit, Piece, capacity, pieces
 from wgtensor.kernels.storage import constant_arguments
+from wgtensor.symbols import shortcuts
 
 MOST_STORED_TERMS = 2**21  # At a time, of those whose function loops: see `has_loop`.
 
@@ -86,6 +87,7 @@ def reduce(combine: str, expr: Expr, axes: tuple[int, ...], dtype: DType | None 
     return partials.seen_as(layout)
 
 
+@shortcuts
 def _last_axis(shape: Shape) -> int:
     return max((axis for axis, size in enumerate(shape) if size > 1), default=-1)
 

@@ -20,7 +20,7 @@ from wgtensor.kernels.expression import (
     relayout,
     with_ints,
 )
-from wgtensor.kernels.launch import empty, launch
+from wgtensor.kernels.launch import as_part, empty, launch
 from wgtensor.kernels.layout import Layout, Shape, replaced, without
 from wgtensor.kernels.splitting import Limit, capacity, pieces
 from wgtensor.kernels.storage import Stored
@@ -94,6 +94,7 @@ def _team_for(length: int, inner: int) -> int:
     return teams.team_for(length, 4, tuned.team)
 
 
+@as_part
 def _scan_level(
     variant: dict[str, Any], arguments: dict[str, Any], length: int, out: Array, load_work: int
 ) -> None:

@@ -69,7 +69,7 @@ def _by_workgroups(keys: Array, bits: int) -> tuple[Array, Array]:
         block //= 4
     blocks = -(-length // block)
     threads, work, order = rows * blocks * size, rows * length * SCATTERED_WORD, keys
-    for shift in range(0, bits, 8):
+    for shift in [8 * byte for byte in range(-(-bits // 8))]:
         counts = empty((rows * 256, blocks), int32)
         arguments: dict[str, Any] = {"length": length, "block": block, "blocks": blocks}
         arguments |= {"shift": shift, "keys": keys.buffer, "order": order.buffer}

@@ -17,11 +17,13 @@ from math import prod
 from typing import NamedTuple, TypeVar, cast
 
 from wgtensor.dtypes import DType
+from wgtensor.errors import OutOfMemoryError, error
 from wgtensor.gpu import device as devices
 from wgtensor.gpu.buffer import ALIGNMENT, Binding, Window
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.expression import Expr, Lookup, nodes, relayout_all
 from wgtensor.kernels.layout import Layout, Shape
+from wgtensor.symbols import Symbol, Symbolic
 
 E = TypeVar("E", bound=Expr)
 Axes = Sequence[int]
@@ -116,6 +118,11 @@ def pieces(
         for axis in axes:
             if (count := prod([tile[each] for each in axes])) > elements:
                 tile[axis] = _aligned(max(1, elements // (count // tile[axis])))
+    if tile == list(box):
+        yield Piece((0,) * len(box), tuple(box))
+        return
+    if any(isinstance(size, Symbolic) and type(size) is not Symbol for size in box):
+        raise error(OutOfMemoryError, "work whose size is left to a page cannot be split")
     steps = [range(0, max(size, 1), max(step, 1)) for size, step in zip(box, tile, strict=True)]
     for starts in itertools.product(*steps):
         lengths = [min(step, size - start) for step, size, start in zip(tile, box, starts)]

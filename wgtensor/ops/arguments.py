@@ -33,7 +33,7 @@ from wgtensor.kernels.layout import Shape
 from wgtensor.primitives.elementwise import cast
 from wgtensor.primitives.indexing import as_index
 from wgtensor.primitives.views import broadcast, flat
-from wgtensor.symbols import Symbol
+from wgtensor.symbols import Symbolic
 
 if TYPE_CHECKING:
     import numpy.typing as npt
@@ -215,7 +215,7 @@ def int_of(x: Any, name: str, low: int | None = None) -> int:
     if isinstance(x, TensorBase) and x._dtype.category != INTEGER:
         raise error(TypeError, f"{name} must be an int, not a {x._dtype.name} tensor")
     try:
-        number: Any = x if type(x) is Symbol and isinstance(x, int) else operator.index(x)
+        number: Any = x if isinstance(x, Symbolic) and isinstance(x, int) else operator.index(x)
     except TypeError:
         raise error(TypeError, f"{name} must be an int, not {x!r}") from None
     if low is not None and number < low:
@@ -264,7 +264,7 @@ def axes_of(dims: Any, rank: int) -> tuple[int, ...]:
 
 def broadcast_into(value: Value, shape: Shape, name: str) -> Value:
     pairs = zip(reversed(value.shape), reversed(shape), strict=False)
-    if len(value.shape) > len(shape) or any(own not in (1, wanted) for own, wanted in pairs):
+    if len(value.shape) > len(shape) or any(own not in (wanted, 1) for own, wanted in pairs):
         raise error(ValueError, f"{name} of shape {value.shape} does not broadcast to {shape}")
     return broadcast(value, shape)
 

@@ -13,8 +13,10 @@ from wgtensor.cells import dlpack
 from wgtensor.cells.base import TensorBase, wrap
 from wgtensor.cells.gradients import GradientMethods
 from wgtensor.cells.host import from_host, to_host
+from wgtensor.core.export import is_exporting
 from wgtensor.core.value import Value
 from wgtensor.dtypes import (
+    INTEGER,
     DType,
     as_dtype,
     bfloat16,
@@ -41,6 +43,7 @@ from wgtensor.ops.arguments import (
     value_of,
 )
 from wgtensor.ops.declaration import op
+from wgtensor.ops.indexing.checks import size_in
 from wgtensor.ops.inplace import apart_from
 from wgtensor.ops.numpy_functions import array_function
 from wgtensor.ops.sizes import Size as Size
@@ -324,6 +327,8 @@ class ConversionMethods(GradientMethods):
         """
         if prod(self._shape) != 1:
             raise error(ValueError, f"needs exactly one element, not shape {self._shape}")
+        if is_exporting() and self._dtype.category == INTEGER:
+            return size_in(self._value())
         return self.numpy().item()
 
     @named

@@ -19,6 +19,7 @@ from wgtensor.kernels.expression import WORD_FUNCTIONS, Apply, Expr, cast_functi
 from wgtensor.kernels.launch import require_countable
 from wgtensor.kernels.layout import Shape
 from wgtensor.primitives.views import all_mapped, broadcast, zeros
+from wgtensor.symbols import shortcuts
 
 Operand = Value | Number
 _VALUES = (Array, Tracer)
@@ -82,6 +83,7 @@ def gradient_in_float32(primitive: Primitive, position: int, g: Value, *saved: A
     return cast(primitive.gradient(position, widened(g), *wide), g.dtype)
 
 
+@shortcuts
 def broadcast_shapes(*shapes: Shape) -> Shape:
     result = [1] * max(map(len, shapes))
     for shape in shapes:
@@ -89,12 +91,20 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
             if result[axis] == 1:
                 result[axis] = size
             elif size not in (1, result[axis]):
-                listed = " and ".join(map(str, shapes))
-                raise error(ValueError, f"shapes {listed} do not broadcast together")
+                result[axis] = _common_size(size, result[axis], shapes)
     require_countable(tuple(result))
     return tuple(result)
 
 
+def _common_size(a: int, b: int, shapes: Sequence[Shape]) -> int:
+    """For an export, two sizes that look different may still be equal, or 1."""
+    if a != b and 1 not in (a, b):
+        listed = " and ".join(map(str, shapes))
+        raise error(ValueError, f"shapes {listed} do not broadcast together")
+    return a if a == b or b == 1 else b
+
+
+@shortcuts
 def apply(function: str, *operands: Operand, dtype: DType | None = None) -> Value:
     """Broadcast and apply. Scalars, and by default the result, take the last value's dtype."""
     last = operands[-1]

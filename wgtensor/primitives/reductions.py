@@ -28,6 +28,7 @@ from wgtensor.primitives.elementwise import (
 )
 from wgtensor.primitives.scans import product_of_others
 from wgtensor.primitives.views import broadcast, iota, permute, reshape
+from wgtensor.symbols import shortcuts
 
 
 @dataclass(slots=True, unsafe_hash=True)
@@ -104,12 +105,14 @@ def kept_shape(shape: Shape, axes: Collection[int]) -> Shape:
     return tuple(1 if axis in axes else size for axis, size in enumerate(shape))
 
 
+@shortcuts
 def reduce(combine: str, x: Value, axes: tuple[int, ...], keepdim: bool = False) -> Value:
     primitive = Reduce(combine, axes)
     shape = kept_shape(x.shape, axes) if keepdim else primitive.spec(x).shape
     return reshape(x if all(x.shape[axis] == 1 for axis in axes) else bind(primitive, x), shape)
 
 
+@shortcuts
 def sum_to(x: Value, shape: Shape) -> Value:
     """Undo a broadcast from `shape`, which has the same rank."""
     if x.shape == shape:

@@ -16,7 +16,7 @@ from wgtensor.kernels.array import Array, constant
 from wgtensor.kernels.expression import Expr, NotAViewError, Position, relayout
 from wgtensor.kernels.launch import require_countable
 from wgtensor.kernels.layout import Layout, Shape, inserted, moved_axes, replaced, row_major
-from wgtensor.symbols import cached_by_sizes
+from wgtensor.symbols import cached_by_sizes, shortcuts
 
 
 class Patch(NamedTuple):
@@ -188,10 +188,12 @@ def zeros(like: Typed) -> Value:
     return constant(0, like.dtype, like.shape)
 
 
+@shortcuts
 def strided(x: Value, layout: Layout) -> Value:
     return x if layout == row_major(x.shape) else bind(Strided(layout), x)
 
 
+@shortcuts
 def covers(region: Layout, shape: Shape) -> bool:
     """Whether the region is all of an array of that shape, in order."""
     return region.size == prod(shape) and region.is_contiguous()
@@ -218,6 +220,7 @@ def iota(shape: Shape, axis: int) -> Value:
     return positions(Layout(shape, replaced((0,) * len(shape), axis, 1)))
 
 
+@shortcuts
 def reshape(x: Value, shape: Shape) -> Value:
     return x if x.shape == shape else bind(Strided(row_major(shape)), x)
 
@@ -230,6 +233,7 @@ def unsqueeze(x: Value, axis: int) -> Value:
     return reshape(x, inserted(x.shape, axis, 1))
 
 
+@shortcuts
 def broadcast(x: Value, shape: Shape) -> Value:
     return x if x.shape == shape else bind(Strided(row_major(x.shape).broadcast(shape)), x)
 

@@ -117,9 +117,10 @@ class _Call:
             self.lazy_dtypes = EVERY_DTYPE
         elif private.has_kernel_for(op.name(), "Conjugate"):
             self.lazy_dtypes = {x for x in EVERY_DTYPE if x.is_complex}
+        self.is_through_out = private.has_kernel_for(op.name(), _THROUGH_OUT_KEY)
         self.returns = len(schema.returns)
         self.gives_list = any(str(each.type) == "List[Tensor]" for each in schema.returns)
-        self._traced, self._traced_with_options = self._trace, self._trace_with_options
+        self._traced, self._traced_with_options = self._trace, self.on_own_tensors
 
     def run(self, *args: Any, **kwargs: Any) -> Any:
         if self.ends_in_generator and len(args) > len(self.defaults):
@@ -154,9 +155,9 @@ class _Call:
         return tuple(targets or results) if self.returns else None
 
     def _trace(self, *own: Any) -> Sequence[Any]:
-        return self._trace_with_options(list(own), own[:1] if self.is_in_place else (), [], [])
+        return self.on_own_tensors(list(own), own[:1] if self.is_in_place else (), [], [])
 
-    def _trace_with_options(self, own: Any, targets: Any, names: Any, values: Any) -> Sequence[Any]:
+    def on_own_tensors(self, own: Any, targets: Any, names: Any, values: Any) -> Sequence[Any]:
         options = _without_placement(dict(zip(names, values, strict=True)))
         if not targets:
             return self._new_results(own, options)
@@ -285,7 +286,7 @@ def _unless_traced(usual: Function, traced: Function) -> Function:
     return lambda *args: (traced if private.is_tracing() else usual)(*args)
 
 
-FUNCTIONAL: dict[Any, _Call] = {}  # By the ops that write to no argument, for a traced graph.
+CALLS: dict[Any, _Call] = {}  # By their ops, for a traced graph or an export.
 
 
 def register() -> None:
@@ -299,10 +300,8 @@ def register() -> None:
         if entry.is_raw:
             kernel = entry.function if entry.is_borrowed else as_kernel(entry.function)
         else:
-            call = _Call(op, entry)
+            call = CALLS[op] = _Call(op, entry)
             run = _unless_traced(call.run, entry.when_traced) if entry.when_traced else call.run
             kernel = as_kernel(run, call.name)
-            if not private.schema_of(op).is_mutable:
-                FUNCTIONAL[op] = call
         if is_named or entry.is_checked or not private.has_kernel_for(op.name(), _THROUGH_OUT_KEY):
             LIBRARY.impl(op, kernel, key)

@@ -14,13 +14,20 @@ from wgtensor.core.export import Unexportable, is_exporting, refuse_export
 from wgtensor.exporting.guests import Guest
 from wgtensor.tensor import Tensor
 from wgtensor.torch import backward, private, tensors
+from wgtensor.torch.geometric import exporting as geometric
+from wgtensor.torch.symbolic_ops import SizedOps
+from wgtensor.torch.symbolic_sizes import SizedTensor, their_tensor
 
 
 class PyTorchGuest(Guest):
+    kinds = Tensor, SizedTensor
+
     def __init__(self) -> None:
         self._states: dict[Any, dict[Any, Any]] = {}  # Each optimizer's, as it was at first.
 
     def own(self, value: Any) -> Tensor | None:
+        if isinstance(value, SizedTensor):
+            return value.own
         with private.without_torch_function():  # A lazy parameter refuses most questions.
             is_dense = isinstance(value, torch.Tensor) and value.layout == torch.strided
             if not is_dense or not tensors.is_on_device(value) or _wraps_another(value):
@@ -30,7 +37,10 @@ class PyTorchGuest(Guest):
     def like(self, tensor: Tensor, model: Any) -> Any:
         if not isinstance(model, torch.Tensor):
             return tensor
-        return tensors.tensor_on(tensor._cell, tensor._dtype).requires_grad_(model.requires_grad)
+        return their_tensor(tensor).requires_grad_(model.requires_grad)
+
+    def record(self, value: Any, shapes: Any) -> Any:
+        return geometric.record(value, shapes)
 
     @contextmanager
     def tracing(self) -> Iterator[None]:
@@ -49,6 +59,8 @@ class PyTorchGuest(Guest):
 
     def _hooks(self) -> Iterator[Any]:
         yield torch.nn.modules.module.register_module_forward_pre_hook(_refuse_lazy_module)
+        yield SizedOps()
+        yield geometric.keeping_sizes()
         yield register_optimizer_step_pre_hook(self._note_optimizer)
         grad = torch.Tensor.grad
         setter = _preceded(grad.__set__, backward.note_grad)

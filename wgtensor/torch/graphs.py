@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Sequence
+from itertools import repeat
 from typing import Any
 
 import torch
@@ -131,12 +132,17 @@ def _evaluated(node: Any, args: Any, kwargs: Any) -> Any:
     op = node.target
     if not private.is_op(op):
         return op(*args, **kwargs)
-    name, expected = op.__name__, node.meta.get("val")
+    return lowered(op, args, kwargs, node.meta.get("val"))
+
+
+def lowered(op: Any, args: Any, kwargs: Any, expected: Any) -> Any:
+    """An op on wgtensor's tensors. What is `expected` has its results' dtypes and memory orders."""
+    name = op.__name__
     if name in lowerings.WITH_NUMBERS:  # Its `alpha` is a keyword there.
         op = dispatch.overload_named(lowerings.WITH_NUMBERS[name])
         args, kwargs = args[:2], {**kwargs, **dict(zip(["alpha"], args[2:]))}
     function: Callable[..., Any] | None = lowerings.VIEWS.get(name) or lowerings.FUNCTIONS.get(name)
-    call = dispatch.FUNCTIONAL.get(op)
+    call = dispatch.CALLS.get(op)
     if function is None and call is None:
         return _by_dispatcher(op, args, kwargs)
     args = [_own_option(x) for x in args]
@@ -147,7 +153,7 @@ def _evaluated(node: Any, args: Any, kwargs: Any) -> Any:
         kwargs["dtype"] = tensors.own_dtype(expected.dtype)
     result = function(*args, **kwargs) if function else call.computed(args, kwargs)  # type: ignore[union-attr]
     if isinstance(result, (tuple, list)):
-        return [_as_traced(*pair) for pair in zip(result, expected, strict=True)]
+        return [_as_traced(*pair) for pair in zip(result, expected or repeat(None))]
     return _as_traced(result, expected)
 
 

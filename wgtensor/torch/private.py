@@ -17,8 +17,9 @@ from typing import Any
 import torch
 from torch.utils import _pytree as trees
 from torch.utils import backend_registration
+from torch.utils._python_dispatch import TorchDispatchMode as DispatchMode
 
-__all__ = ["trees"]
+__all__ = ["DispatchMode", "trees"]
 
 _C = torch._C
 
@@ -37,6 +38,8 @@ WRITE_FILE, SET_FROM_FILE, BYTESWAP = "_write_file", "_set_from_file", "_byteswa
 SHARING_METHODS = "_share_fd_cpu_", "_share_filename_cpu_"
 base_of, version_of = attrgetter("_base"), attrgetter("_version")
 identity_of = attrgetter("_cdata")
+tensor_of_subclass = torch.Tensor._make_wrapper_subclass
+no_torch_function = _C._disabled_torch_function_impl
 
 # The dispatcher.
 schema_of = attrgetter("_schema")
@@ -70,6 +73,29 @@ def is_subclass_in_python(tensor: torch.Tensor) -> bool:
 def call_composite(op: Any, *args: Any, **kwargs: Any) -> Any:
     """Run PyTorch's own kernel that builds the op from others."""
     return op._op_dk(_C.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
+
+
+def call_in_parts(op: Any, *args: Any, **kwargs: Any) -> Any:
+    """Run the op as others: by its decomposition in Python, or else by its kernel for any device."""
+    from torch._decomp import decomposition_table
+
+    if op in decomposition_table:
+        return decomposition_table[op](*args, **kwargs)
+    for key in ("CompositeImplicitAutograd", "CompositeExplicitAutograd"):
+        if has_kernel_for(op.name(), key):
+            return op._op_dk(getattr(_C.DispatchKey, key), *args, **kwargs)
+    return NotImplemented
+
+
+def take_layout(tensor: torch.Tensor, model: torch.Tensor) -> None:
+    """Give a tensor of a subclass another's sizes and strides."""
+    with _C._DisableTorchDispatch(), below_autograd():
+        place = model.storage_offset(), model.shape, model.stride()
+        keys = _C._dispatch_tls_local_include_set() | key_set("Meta")
+        with _C._ForceDispatchKeyGuard(keys, _C._dispatch_tls_local_exclude_set()):
+            torch.ops.aten.set_.source_Storage_storage_offset(
+                tensor, tensor.untyped_storage(), *place
+            )
 
 
 def is_transformed() -> bool:

@@ -45,7 +45,7 @@ _OWN_DTYPES = {theirs: own for own, theirs in TORCH_DTYPES.items()}
 
 with torch.inference_mode(False):
     _PLAIN = private.tensor_without_data((0,), torch.uint8)
-_DEVICE = _PLAIN.device
+DEVICE = _PLAIN.device
 _CPU_KEYS = private.key_set("CPU")
 _SET_ON_CPU = torch.library.get_kernel("aten::set_.source_Storage_storage_offset", "CPU")
 
@@ -60,7 +60,7 @@ def own_dtype(dtype: torch.dtype) -> DType:
 
 
 def is_on_device(tensor: torch.Tensor) -> bool:
-    return bool(tensor.device == _DEVICE)
+    return bool(tensor.device == DEVICE)
 
 
 def is_plain(tensor: torch.Tensor) -> bool:
@@ -111,7 +111,7 @@ _ADDRESSES = _Addresses()
 
 def fill_storage(storage: Any, cell: Cell, nbytes: int) -> None:
     """Make a storage that has no bytes stand for a cell."""
-    private.swap_addresses(storage, private.storage_at(_ADDRESSES.take(nbytes), _DEVICE, nbytes))
+    private.swap_addresses(storage, private.storage_at(_ADDRESSES.take(nbytes), DEVICE, nbytes))
     storage.cell = cell
 
 
@@ -131,7 +131,7 @@ def holding(array: Array, layout: Layout | None = None) -> torch.Tensor:
     dtype, shape = array.dtype, array.shape
     tensor = private.tensor_without_data(shape, TORCH_DTYPES[dtype])
     storage, nbytes = tensor.untyped_storage(), prod(shape) * dtype.itemsize
-    private.swap_addresses(storage, private.storage_at(_ADDRESSES.take(nbytes), _DEVICE, nbytes))
+    private.swap_addresses(storage, private.storage_at(_ADDRESSES.take(nbytes), DEVICE, nbytes))
     storage.cell = StoredCell(Storage(array))
     if layout is not None:
         shape, strides, offset = layout
@@ -164,7 +164,7 @@ def resize(storage: Any, nbytes: int) -> None:
     length, old = nbytes // data.dtype.itemsize, data.shape[0]
     added = from_bits(0, data.dtype, (max(0, length - old),))
     kept = narrow(data, 0, 0, min(old, length))
-    private.swap_addresses(private.storage_at(0, _DEVICE, 0), storage)
+    private.swap_addresses(private.storage_at(0, DEVICE, 0), storage)
     fill_storage(
         storage, cell_of(concatenate([kept, added], 0) if old and length else added), nbytes
     )

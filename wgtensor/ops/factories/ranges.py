@@ -21,6 +21,7 @@ from wgtensor.dtypes import (
     float32,
     float64,
     int64,
+    overflow_error,
     to_bits,
 )
 from wgtensor.errors import error
@@ -35,6 +36,7 @@ from wgtensor.ops.declaration import op
 from wgtensor.ops.factories.creation import chosen, leaf
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.views import iota, positions
+from wgtensor.symbols import shortcuts
 
 if TYPE_CHECKING:
     from wgtensor.tensor import Tensor
@@ -75,11 +77,12 @@ def arange(
         start, end, step = map(math.trunc, (start, end, step))
     if isinstance(start, int) and isinstance(end, int) and isinstance(step, int):
         (count,), dtype = shape_of(-((start - end) // step)), chosen(dtype, int64)
-        ends = (start, start + (count - 1) * step) if count else ()
+        ends = _ends(start, step, count)
         for extreme in ends if dtype.category == INTEGER else ():
-            to_bits(extreme, dtype)
+            if not dtype.lowest <= extreme <= dtype.highest:
+                raise overflow_error(extreme, dtype)
         if all(INT_MIN <= extreme <= INT_MAX for extreme in ends):
-            counted = positions(Layout((count,), (step,), start if count else 0))
+            counted = positions(Layout((count,), (step,), start if ends else 0))
             return leaf(ew.cast(counted, dtype), device, requires_grad)
         if dtype is int64:
             return leaf(_long_ramp(start, step, count), device, requires_grad)
@@ -93,6 +96,11 @@ def arange(
         end = start + count * step
         return arange(start, end, step, dtype=dtype, device=device, requires_grad=requires_grad)
     return leaf(_ramp(start, step, count, dtype), device, requires_grad)
+
+
+@shortcuts
+def _ends(start: int, step: int, count: int) -> tuple[int, ...]:
+    return (start, start + (count - 1) * step) if count else ()
 
 
 @fused

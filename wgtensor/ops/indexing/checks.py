@@ -5,17 +5,18 @@ from __future__ import annotations
 from math import prod
 
 from wgtensor.cells.base import TensorBase
+from wgtensor.cells.host import size_from
 from wgtensor.core.primitive import bind
 from wgtensor.core.state import state
 from wgtensor.core.value import Value
-from wgtensor.dtypes import int32
+from wgtensor.dtypes import INT_MAX, int32
 from wgtensor.errors import TorchIndexError, called_op
 from wgtensor.gpu.faults import Site
 from wgtensor.kernels.layout import replaced
 from wgtensor.kernels.plans import forget_plans
 from wgtensor.ops.declaration import op
 from wgtensor.primitives.elementwise import cast
-from wgtensor.primitives.indexing import Check, IndexRule
+from wgtensor.primitives.indexing import Check, IndexRule, as_index
 from wgtensor.primitives.views import narrow, reshape
 
 _deterministic = True
@@ -73,3 +74,13 @@ def unexpanded(index: Value, given: object, axis: int) -> Value:
             if expanded != axis:
                 index = narrow(index, expanded, 0, 1)
     return index
+
+
+def size_in(integer: Value) -> int:
+    """A tensor's one element, as a size that an exported function leaves to the page."""
+    narrow = as_index(reshape(integer, (1,)))
+    bind(
+        Check(Site(OverflowError, f"{called_op()}: a size must fit int32"), -INT_MAX, INT_MAX),
+        narrow,
+    )
+    return size_from(narrow, -INT_MAX)

@@ -6,7 +6,8 @@ from math import prod
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 from wgtensor.cells.base import TensorBase, wrap
-from wgtensor.cells.host import to_host
+from wgtensor.cells.host import size_from
+from wgtensor.core.export import is_exporting
 from wgtensor.core.lazy import fused
 from wgtensor.core.primitive import bind
 from wgtensor.core.value import Value
@@ -33,6 +34,7 @@ from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.indexing import Check, IndexRule, gather, scatter
 from wgtensor.primitives.scans import scan
 from wgtensor.primitives.views import broadcast, concatenate, flat, iota, narrow, reshape, unsqueeze
+from wgtensor.symbols import Symbolic
 
 if TYPE_CHECKING:
     from wgtensor.tensor import Tensor
@@ -53,18 +55,17 @@ def _slots(mask: Value, running: Value) -> Value:
 
 
 def _total(running: Value) -> Value:
-    return (
-        narrow(running, 0, running.shape[0] - 1, 1)
-        if running.shape[0]
-        else constant(0, int32, (1,))
-    )
+    last = running.shape[0] - 1
+    if isinstance(last, Symbolic) and is_exporting():  # For no elements a gather gives 0.
+        return gather(running, constant(last, int32, (1,)), 0)
+    return narrow(running, 0, last, 1) if last >= 0 else constant(0, int32, (1,))
 
 
 def true_positions(mask: Value, size: int | None = None) -> Value:
     """The row-major positions of the true elements. Without `size`, the host waits for a count."""
     running = _running_count(mask)
     if size is None:
-        size = int(to_host(_total(running), for_shape=True)[0])
+        size = size_from(_total(running), high=running.shape[0])
     unused = constant(-1, int32, (size,))
     return scatter("unique", unused, _slots(mask, running), iota(running.shape, 0), 0)
 

@@ -33,6 +33,7 @@ from wgtensor.primitives import indexing
 from wgtensor.primitives.averages import ScatterMean
 from wgtensor.primitives.indexing import IndexRule, Scatter
 from wgtensor.primitives.views import broadcast, flat, place, reshape
+from wgtensor.symbols import shortcuts
 
 if TYPE_CHECKING:
     from wgtensor.tensor import Tensor
@@ -92,6 +93,7 @@ def _planned(
     return PlannedScatter(x, primitive, index, source, shape)
 
 
+@shortcuts
 def _by_element(
     how: str,
     input: TensorLike,

@@ -6,7 +6,7 @@ from math import inf
 from typing import TYPE_CHECKING
 
 from wgtensor.cells.base import wrap
-from wgtensor.cells.host import to_host
+from wgtensor.cells.host import size_from
 from wgtensor.core.lazy import fused
 from wgtensor.core.primitive import bind
 from wgtensor.core.value import Value
@@ -67,7 +67,7 @@ class Segments:
 
 def size_from_largest(ids: Value) -> int:
     largest = reduce("maximum", ids, tuple(range(len(ids.shape))))
-    return max(0, int(to_host(largest, for_shape=True)) + 1)
+    return size_from(ew.maximum(largest, -1), -1) + 1
 
 
 def checked_segments(

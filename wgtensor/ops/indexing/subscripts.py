@@ -36,6 +36,7 @@ from wgtensor.ops.shapes.rearrange import sliced
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.indexing import Scatter, gather
 from wgtensor.primitives.views import flat, permute, reshape
+from wgtensor.symbols import shortcuts
 from wgtensor.transforms.history import ignoring
 
 if TYPE_CHECKING:
@@ -109,6 +110,7 @@ def _parse(x: Tensor, key: Any) -> tuple[Tensor, list[_Array]]:
 class _Selection:
     """Array entries as one index: `view.permute(order)` has the indexed axes together at `axis`."""
 
+    @shortcuts
     def __init__(self, shape: Shape, arrays: list[_Array]) -> None:
         indexed = [axis for array in arrays for axis in array.axes]
         others = [axis for axis in range(len(shape)) if axis not in indexed]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, overload
 
 from wgtensor.cells.base import wrap
-from wgtensor.cells.host import to_host
+from wgtensor.cells.host import size_from
 from wgtensor.core.primitive import bind
 from wgtensor.core.value import Value
 from wgtensor.dtypes import INT_MAX, float32, float64, identity, int32, int64
@@ -273,7 +273,7 @@ def repeat_interleave(
         )
     ends = ends_from_lengths(broadcast(lengths, (size,)), output_size)
     if output_size is None:
-        output_size = int(to_host(narrow(ends, 0, size - 1, 1), for_shape=True)[0]) if size else 0
+        output_size = size_from(narrow(ends, 0, size - 1, 1)) if size else 0
     shape_of(replaced(x.shape, axis, output_size))
     ids = sorting.search(ends, iota((output_size,), 0), right=True)
     return wrap(gather(x, along(ids, axis, len(x.shape)), axis, ASCENDING))

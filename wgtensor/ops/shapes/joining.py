@@ -18,6 +18,7 @@ from wgtensor.ops.arguments import (
 )
 from wgtensor.ops.declaration import op
 from wgtensor.primitives import views
+from wgtensor.symbols import shortcuts
 from wgtensor.transforms.history import ignoring
 
 if TYPE_CHECKING:
@@ -32,7 +33,15 @@ def _pieces(tensors: Sequence[TensorLike]) -> list[Value]:
     return promoted(*tensors)
 
 
+def _require_alike(pieces: Sequence[Value], axis: int) -> None:
+    first = pieces[0].shape
+    for piece in pieces:
+        if len(piece.shape) != len(first) or without(piece.shape, axis) != without(first, axis):
+            raise error(ValueError, f"shapes {first} and {piece.shape} differ outside dim {axis}")
+
+
 @op()
+@shortcuts
 def cat(tensors: Sequence[TensorLike], dim: int = 0) -> Tensor:
     """Join tensors along an existing dim.
 
@@ -47,9 +56,7 @@ def cat(tensors: Sequence[TensorLike], dim: int = 0) -> Tensor:
     if not first:
         raise error(ValueError, "cannot join 0-d tensors; use stack")
     axis = axis_of(dim, len(first))
-    for piece in pieces:
-        if len(piece.shape) != len(first) or without(piece.shape, axis) != without(first, axis):
-            raise error(ValueError, f"shapes {first} and {piece.shape} differ outside dim {axis}")
+    _require_alike(pieces, axis)
     empty = [piece for piece in given if piece.shape == (0,)]
     return wrap(ignoring(views.concatenate(pieces, axis), *empty))
 

@@ -42,7 +42,7 @@ def _inferred(sizes: Any, old: Shape) -> Shape:
     shape, count = ints_of(sizes, "a size"), prod(old)
     if shape.count(-1) == 1 and (rest := -prod(shape)) > 0:
         shape = replaced(shape, shape.index(-1), count // rest)
-    if prod(shape) != count or min(shape, default=0) < 0:
+    if prod(shape) != count or any(size < 0 for size in shape):
         raise error(ValueError, f"shape {ints_of(sizes, 'a size')} does not fit shape {old}")
     require_rank(len(shape))
     return shape
@@ -195,7 +195,8 @@ def broadcast_to(input: TensorLike, size: Sizes, *more: int) -> Tensor:
     added = len(sizes) - len(x._shape)
     pairs = list(zip(x._shape, sizes[added:], strict=False))
     shape = sizes[:added] + tuple(own if wanted == -1 else wanted for own, wanted in pairs)
-    if added < 0 or min(shape, default=0) < 0 or any(a != 1 and b not in (-1, a) for a, b in pairs):
+    fits = all(b in (a, -1) or a == 1 for a, b in pairs)
+    if added < 0 or not fits or any(size < 0 for size in shape):
         raise error(ValueError, f"shape {x._shape} does not broadcast to {sizes}")
     require_countable(shape)
     return x._viewed(lambda layout: layout.broadcast(shape))
