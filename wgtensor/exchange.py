@@ -64,7 +64,7 @@ def copy_to_wgpu(tensor: Tensor, buffer: Any, offset: int = 0) -> None:
     refuse_export("it copies to a wgpu buffer")
     start, nbytes = int_of(offset, "offset", low=0), tensor.numel() * tensor.dtype.itemsize
     require_range(buffer, "COPY_DST", start, nbytes)
-    array = packed(concrete(tensor._value(), "cannot copy a value", "", "; return it instead"))
+    array = packed(concrete(tensor._value(), "cannot copy a value", "; return it instead"))
     if array.buffer is not None:
         devices.get().copy_out(array.buffer, buffer, start, nbytes)
 

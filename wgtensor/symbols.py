@@ -63,6 +63,11 @@ class Symbolic:
         return applied(of_number, self, dtype)
 
 
+def is_left_to_page(x: object) -> bool:
+    """Whether it is a size of an export's, whose value no code can know."""
+    return isinstance(x, Symbolic) and type(x) is not Symbol
+
+
 @contextmanager
 def symbols_in_use() -> Iterator[None]:
     try:

@@ -1,5 +1,6 @@
 """Exports in Firefox, whose WebGPU has another shader compiler, and runs on the Vulkan driver."""
 
+import numpy as np
 import pytest
 
 import wgtensor as wt
@@ -76,4 +77,4 @@ def test_in_a_worker(page, site):
     x = wt.randn(6)
     wt.export(lambda x: x.cumsum(0), x, site)
     (site / "worker.js").write_text(_WORKER)
-    assert_matches(page.evaluate(_IN_A_WORKER, x.tolist()), x.cumsum(0))
+    assert_matches(np.float32(page.evaluate(_IN_A_WORKER, x.tolist())), x.cumsum(0))

@@ -78,7 +78,8 @@ def test_ten_training_steps_with_dropout_and_running_statistics(page, tmp_path, 
         assert_matches(run(*batch), step(*batch))
     state = page.evaluate("async () => [...(await run.state())].map(([k, x]) => [k, [...x]])")
     found, expected = dict(state), model.state_dict()
-    assert_matches([found[name] for name in expected], list(expected.values()))
+    found = [np.reshape(found[name], x.shape) for name, x in expected.items()]
+    assert_matches(found, list(expected.values()))
 
 
 def test_state_that_is_written_or_replaced_lasts(page, tmp_path):
@@ -236,6 +237,6 @@ def test_float64_has_numpys_bits_and_complex_numbers_are_interleaved(page, tmp_p
         roots, sums, same = (np.array(x, float) for x in run(a, b, z.view(np.float32)))
         assert roots.tobytes() == np.sqrt(a * b + a / b).tobytes()
         assert sums.view(complex) == calls * z * (1 / 3 - 2j + np.zeros(1))
-        assert same.tolist() == [2, 0.5]
+        assert same.tolist() == [[2, 0.5]]
     with pytest.raises(Exception, match="needs 2 elements, not 1: .* two parts"):
         run(a, b, z.real)

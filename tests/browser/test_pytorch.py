@@ -6,7 +6,7 @@ import pytest
 import torch
 import transformers
 from torch.utils.checkpoint import checkpoint
-from torch_geometric.nn import GATConv, GCNConv
+from torch_geometric.nn import GATConv
 
 import wgtensor as wt
 import wgtensor.torch
@@ -143,11 +143,10 @@ def test_a_refused_step_leaves_the_model_usable(tmp_path, options, reason):
 
 
 def test_other_refusals(tmp_path):
-    x, edges = graph()
+    x, _ = graph()
     optimizer = torch.optim.SGD([torch.nn.Parameter(x)])
     schedule = torch.optim.lr_scheduler.StepLR(optimizer, 100)
     for function, args, reason in [
-        (GCNConv(4, 2), (x, edges), "shape depends on data.*loop.py, line"),
         (lambda x: x + torch.rand(4, device="cpu").to(DEVICE), x, "draws numbers on the CPU"),
         (lambda x: x * 2 if torch.rand((), device="cpu") < 2 else x, x, "draws numbers on the CPU"),
         (lambda x: (schedule.step(), x)[1], x, "for a schedule"),

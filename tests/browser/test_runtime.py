@@ -25,8 +25,14 @@ def counter(page, tmp_path):
 def test_bad_input_is_an_error_that_leaves_the_state_alone(page, counter):
     for call, message in [
         ("run()", "TypeError: the model takes 1 inputs, not 0"),
-        ("run(new Int32Array(3))", r"input 0 needs 2 elements, not 3: its shape is \[2\]"),
-        ("run(new Float32Array(2))", "type BigInt64Array or GPUBuffer, not Float32Array"),
+        (
+            "run(new Int32Array(3))",
+            r'"ids" \(input 0\) needs 2 elements, not 3: its shape is \[2\]',
+        ),
+        (
+            "run(new Float32Array(2))",
+            "type BigInt64Array, Int32Array or GPUBuffer, not Float32Array",
+        ),
         ("run([0, 1])", "not Array"),
         ("run(Int32Array.of(1, 7))", "RangeError: index_add_: index 7 is out of range .* size 4"),
     ]:

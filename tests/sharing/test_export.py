@@ -35,14 +35,6 @@ def branches_on_a_value(x):
     return x if x.sum() > 0 else -x  # Here.
 
 
-def selects_by_a_mask(x):
-    return x[x > 0]  # Here.
-
-
-def counts_its_segments(x):
-    return wt.segment_sum(x, x.int())  # Here.
-
-
 def builds_a_graph(x):
     return wt.graph.knn_graph(x[:, None], 1)  # Here.
 
@@ -90,11 +82,6 @@ def takes_the_next_row(x):  # Here.
     return x * TENSORS["a"][COUNTS["calls"] % 3]
 
 
-def reads_a_step_count(x):
-    OPTIMIZER.step(grads=wt.autograd.gradients((WEIGHT * x).sum()))
-    return x * OPTIMIZER.state[WEIGHT]["step"].item() ** 0.5  # Here.
-
-
 def adds_to_its_gradient(x):  # Here.
     TENSORS["a"].add_(WEIGHT * x)
     (WEIGHT * x).sum().backward()
@@ -118,10 +105,10 @@ def returns_a_number(x):  # Here.
 @pytest.mark.parametrize(
     "function",
     [
-        *(reads_a_value, branches_on_a_value, selects_by_a_mask, counts_its_segments),
+        *(reads_a_value, branches_on_a_value),
         *(builds_a_graph, copies_from_a_library, counts_its_calls, keeps_every_tensor),
         *(draws_in_python, writes_its_argument, returns_a_number, keeps_an_alias),
-        *(differentiates_through_its_state, takes_the_next_row, reads_a_step_count),
+        *(differentiates_through_its_state, takes_the_next_row),
         *(branches_on_a_count, adds_to_its_gradient, sets_a_seed, grows_its_state),
     ],
 )

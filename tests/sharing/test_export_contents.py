@@ -319,7 +319,10 @@ def test_complex_state_ships_only_if_it_is_one_number(tmp_path):
         "field": [1j, 1j],
         "weight": [1 / 3],
     }
-    assert "Float64Array<ArrayBuffer>, // complex128" in (tmp_path / "model.d.ts").read_text()
+    assert (
+        'Shaped<Float64Array<ArrayBuffer>>, // "output": complex128'
+        in (tmp_path / "model.d.ts").read_text()
+    )
     field[1] = 2j
     with pytest.raises(RuntimeError, match="field may hold data"):
         wt.export(step, wt.ones(2, dtype=wt.float64), tmp_path)

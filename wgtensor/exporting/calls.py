@@ -63,9 +63,7 @@ class Calls:
             # A branch on a count may go one way for many calls, so the ops need not show it.
             for name, now in counters(function).items():
                 if (self._numbers or {}).get(name, now) != now:
-                    raise Unexportable(
-                        f"it changes {name} from call to call; keep that in a tensor"
-                    )
+                    raise Unexportable(f"it changes {name} in every call; keep that in a tensor")
         return found
 
     def has_left_tensors(self) -> bool:

@@ -95,7 +95,7 @@ class Cases(Explorer):
 
     def _length(self, of_others: Callable[[Any], int]) -> Callable[[Any], int]:
         """Python's `len` gives only a real int."""
-        kinds = self._guest.kinds
+        kinds: Any = self._guest.kinds
         return lambda x: x.shape[0] if isinstance(x, kinds) and x.shape else of_others(x)
 
     def on_fork(self, test: Test) -> None:
@@ -126,7 +126,7 @@ class Cases(Explorer):
         )
 
 
-def needs_value(problem: Pinned) -> str:
+def needs_value(problem: BaseException) -> str:
     return (
         f"it fixes {problem}, by making a plain number of it, as int(), range(), math and NumPy "
         "do. Use the size as it is, and item() for one that a tensor holds"

@@ -68,9 +68,12 @@ export interface Model {{
   /** Frees the model's memory, after any calls that are under way. */
   destroy(): Promise<void>;
   device: GPUDevice;
+  tuning: Tuning;
   inputs: TensorInfo[];
   outputs: TensorInfo[];
 }}
+
+export type Tuning = "hardware" | "software";
 
 export interface Options {{
   /** By default the model asks for a device of its own. */
@@ -79,6 +82,8 @@ export interface Options {{
   weights?: string | URL | ArrayBuffer | Uint8Array;
   /** It is called as the weights arrive, with their bytes so far and in all. */
   onProgress?: (progress: {{ loaded: number; total: number }}) => void;
+  /** Which kernels to run. By default they suit the device. */
+  tuning?: Tuning;
 }}
 
 export function load(options?: Options): Promise<Model>;

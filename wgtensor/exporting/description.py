@@ -18,7 +18,7 @@ from wgtensor.exporting.formulas import Formula
 from wgtensor.exporting.nodes import Function, Node
 from wgtensor.exporting.setup import Setup
 from wgtensor.exporting.sizes import with_sizes
-from wgtensor.exporting.stages import ReadBack, Results, Stages, input_name, weight_name
+from wgtensor.exporting.stages import InputSite, ReadBack, Results, Stages, input_name, weight_name
 from wgtensor.exporting.variants import FAULT_RECORD, Alias, Launch, Loop, New, Once
 from wgtensor.gpu import faults
 from wgtensor.gpu.plan import CHECK_SLOT
@@ -45,7 +45,12 @@ def describe(
     stages: Stages,
 ) -> Export:
     encoder, sizes = _Encoder(), dict(enumerate(arguments.sizes))
-    program = encoder.path(stages.planned())
+    programs = {}
+    for tuning in ("hardware", "software"):
+        encoder.met.clear()
+        instructions = encoder.path(stages.planned(tuning == "software"))
+        first = [] if stages.has_sizes else sorted(encoder.met)
+        programs[tuning] = {"instructions": instructions, "shaders": first}
 
     def tensor(name: str, dtype: Any, shape: Sequence[Any]) -> Json:
         own = [formulas.written(x, sizes) if type(x) is Formula else x for x in shape]
@@ -69,17 +74,17 @@ def describe(
     ]
     paragraphs = _Table()  # The variants of a shader have most of theirs in common.
     shaders = [
-        {"writable": x.writable, "firstGroup": x.params.index("first_group")}
-        | {"code": [paragraphs[text] for text in stages.browser.code[x].split("\n\n")]}
-        | ({} if slot is None else {"slot": slot})
-        for x, slot in encoder.shaders
+        {"code": [paragraphs[text] for text in code.split("\n\n")], "writable": writable}
+        | {"firstGroup": params.index("first_group")}
+        | ({"slot": params.index("slot")} if is_check else {})
+        for code, writable, params, is_check in encoder.shaders
     ]
     plan = {
         "sizes": list(arguments.sizes),
         "inputs": inputs,
         "outputs": outputs,
         "weights": weights,
-        "program": program,
+        "programs": programs,
         "parts": encoder.parts,
         "words": list(encoder.words),
         "formulas": list(encoder.formulas),
@@ -94,6 +99,7 @@ class _Encoder:
     def __init__(self) -> None:
         self.buffers, self.shaders = _Table({FAULT_RECORD: 0}), _Table()
         self.words, self.formulas, self.errors = _Table(), _Table(), _Table()
+        self.met: set[int] = set()  # Of the shaders.
         self.parts: list[Any] = []
         self._parts: dict[Any, int] = {}
         self._value = functools.cache(self._new_value)
@@ -166,18 +172,18 @@ class _Encoder:
         return ["results", outputs, [list(map(number, pair)) for pair in event.nexts]]
 
     def _launch(self, launch: Launch) -> list[Any]:
-        params, slot = dict(zip(launch.pipeline.params, launch.words, strict=True)), None
-        if params.get("slot") is CHECK_SLOT:
+        pipeline = launch.pipeline
+        params = dict(zip(pipeline.params, launch.words, strict=True))
+        if is_check := params.get("slot") is CHECK_SLOT:
             site: Any = faults.site_numbered(params["site"])
-            message, inputs = (
-                (site.site.message, site.inputs) if hasattr(site, "inputs") else (site.message, ())
-            )
-            params |= {"slot": 0, "site": self.errors[message, inputs]}
-            slot = list(params).index("slot")
+            site, inputs = site if type(site) is InputSite else (site, ())
+            params |= {"slot": 0, "site": self.errors[site.message, inputs]}
+        shader = self.shaders[pipeline.raw, tuple(pipeline.writable), tuple(params), is_check]
+        self.met.add(shader)
         bindings = [
             [self.buffers[name], *map(self.value, window)] if window else self.buffers[name]
             for name, *window in launch.bindings
         ]
         words = self.words[tuple(map(self.value, params.values()))]
         grid = self.value(launch.groups), self.value(launch.work)
-        return ["run", self.shaders[launch.pipeline, slot], bindings, words, *grid]
+        return ["run", shader, bindings, words, *grid]

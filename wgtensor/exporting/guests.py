@@ -12,7 +12,7 @@ from wgtensor.tensor import Tensor
 class Guest:
     """Each export makes one of the last of `GUESTS`. This one knows only wgtensor's tensors."""
 
-    kinds: tuple[type, ...] = (Tensor,)  # Of the tensors that may have a size from the page.
+    kinds: tuple[Any, ...] = (Tensor,)  # Of the tensors that may have a size from the page.
 
     def own(self, value: Any) -> Tensor | None:
         """A wgtensor tensor on the same data, if the value is a tensor on this device."""

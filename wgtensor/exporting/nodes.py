@@ -121,7 +121,7 @@ class _Builder:
                 self._states.setdefault(key, Node(each.first[0].data, source=each))
 
     def function_of(self, calls: Matched) -> Function:
-        trace, checks = calls.trace, {}
+        trace, checks = calls.trace, dict[Node, None]()
         self._own: dict[Hashable, Node] = {
             each: self._states[key] for each, key in _state_keys(calls.states).items()
         }

@@ -263,7 +263,7 @@ def with_sizes(x: Any, change: Callable[[Size], Any]) -> Any:
     if kind is Size:
         return change(x)
     parts = [x.layout, x.bits] if kind is Array else parts_of(x) or ()
-    items = [part if type(part) is int else with_sizes(part, change) for part in parts]
+    items: list[Any] = [part if type(part) is int else with_sizes(part, change) for part in parts]
     if all(map(operator.is_, items, parts)):
         return x
     if kind is Array:

@@ -72,24 +72,24 @@ class Stages:
     def __init__(
         self, cases: Cases, functions: Sequence[Function], cut: Cut, entries: Mapping[Node, Entry]
     ) -> None:
-        self._cases, self._entries, self._needed = cases, entries, cut.needed
+        self.cases, self.entries = cases, entries
         self._functions = {id(case): x for case, x in zip(cases.all, functions, strict=True)}
         self._numbers = itertools.count()
         self._given = {
             node: _whole(weight_name(n), Spec(entry.box.shape, node.dtype))
             for n, (node, entry) in enumerate(entries.items())
         }
-        self._states = {self._given[x].buffer for each in functions for x in each.nexts}
+        self.states = {self._given[x].buffer for each in functions for x in each.nexts}
         everything = ancestors(x for each in functions for x in each.roots)
         for node in everything:
             if type(node.source) is Input:
                 self._given[node] = _whole(input_name(node.source.number), node)
-        self._ends = {x for x in everything if x not in cut.needed}
-        self.browser = Browser(any(case.samples.count for case in cases.all))
+        self.ends = {x for x in everything if x not in cut.needed}
+        self.has_sizes = any(case.samples.count for case in cases.all)
 
-    def planned(self) -> Path:
-        with devices.standing_in(self.browser):
-            return self._path(self._cases.path, self._given, set())
+    def planned(self, is_software: bool) -> Path:
+        with devices.standing_in(Browser(is_software, self.has_sizes)):
+            return self._path(self.cases.path, self._given, set())
 
     def _path(self, path: Path, stored: Mapping[Node, _Stored], checked: set[Node]) -> Path:
         """The function's own conditions stay as they are, and its reads and cases become work."""
@@ -126,9 +126,9 @@ class _Stage:
         self, stages: Stages, samples: Samples, stored: Mapping[Node, _Stored], number: int
     ) -> None:
         self._stages, self._stored = stages, stored
-        self._explorer = Launching(samples, stages._cases.names)
-        self._recording = Variants(self._explorer, stages._cases.settled, ("stage", number))
-        self._ends = stages._ends.union(stored)
+        self._explorer = Launching(samples, stages.cases.names)
+        self._recording = Variants(self._explorer, stages.cases.settled, ("stage", number))
+        self._ends = stages.ends.union(stored)
 
     def last(self, function: Function, checked: set[Node]) -> Path:
         checks = [x for x in function.checks if x not in checked]
@@ -160,7 +160,7 @@ class _Stage:
         names, stored = self._recording.names, dict(self._stored)
         for node, x in zip(kept, arrays, strict=True):
             own = _Stored(names.get(x.buffer), x.buffer and x.buffer.nbytes, x.layout, x.bits)
-            stored[node] = moved_to(self._stages._cases.settled, own)
+            stored[node] = moved_to(self._stages.cases.settled, own)
         lasting = dict.fromkeys(x.buffer for x in stored.values() if x.buffer)
         read = ReadBack(names[count.buffer], size, tuple(x for x in lasting if x[0] == "stage"))
         return (
@@ -171,13 +171,13 @@ class _Stage:
 
     def _changing(self) -> set[Any]:
         own = {x.buffer for x in self._stored.values() if x.buffer and x.buffer[0] != "weight"}
-        return own | self._stages._states
+        return own | self._stages.states
 
     def _planned(
         self, checks: Sequence[Node], results: Sequence[Node], outputs: int | None
     ) -> tuple[Path, list[Array]]:
         """After so many outputs, the results are states."""
-        recording, explorer = self._recording, self._explorer
+        recording = self._recording
         nodes = ancestors([*checks, *results], self._ends)
         lines: dict[int, str | None] = {}
 
@@ -195,13 +195,12 @@ class _Stage:
 
         specs = {n: self._spec(x) for n, x in enumerate(results)}
         try:
-            self._stages.browser.require_plain = explorer.require_plain
-            return call_recording(recording, recording._joined, launch, specs)
+            return call_recording(recording, recording.variants_of, launch, specs)
         except (Pinned, TooManyWays) as problem:
             what = problem if type(problem) is Pinned else "a size"
             reason = f"the kernels of one op ({recording.op}) are planned for one value of {what}"
             line = lines.get(recording.position or 0)
-            raise self._stages._cases.refusal(reason, line) from None
+            raise self._stages.cases.refusal(reason, line) from None
 
     def _spec(self, node: Node) -> Spec:
         return Spec(moved_to(self._explorer, node.shape), node.dtype)
@@ -210,7 +209,7 @@ class _Stage:
         self, nodes: Sequence[Node], results: Sequence[Node], lines: dict[int, str | None]
     ) -> tuple[Graph, list[Array]]:
         """The page's ops, and their leaves. Zeros stand in for whatever no result needs."""
-        recording, entries = self._recording, self._stages._entries
+        recording, entries = self._recording, self._stages.entries
         steps: list[Step] = []
         leaves: list[Array] = []
         places: dict[Node, int] = {}

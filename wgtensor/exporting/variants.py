@@ -17,16 +17,18 @@ from wgtensor.core.value import Spec, Typed
 from wgtensor.dtypes import int32
 from wgtensor.errors import OutOfMemoryError
 from wgtensor.exporting.exploring import TOO_LARGE, UNPLANNED, Explorer, Failure, Path
-from wgtensor.exporting.sizes import Pinned, Scope, Size, moved_to, with_sizes
+from wgtensor.exporting.sizes import Pinned, Scope, moved_to, with_sizes
 from wgtensor.gpu import device as devices
 from wgtensor.gpu.buffer import Buffer, Window
 from wgtensor.gpu.plan import Dispatch, Placeholder, Recording
 from wgtensor.kernels.array import Array, from_bits, padded_bytes
 from wgtensor.kernels.elementwise import copy, fill, realize
 from wgtensor.kernels.layout import Shape, row_major
+from wgtensor.symbols import is_left_to_page
 
 MOST_VARIANTS = 2048  # Of one step.
 FAULT_RECORD = ("fault record",)
+_MARK = "\N{DAGGER}"
 
 Name = tuple[Hashable, ...]  # Of a buffer: the region that made it, and its number there.
 
@@ -94,6 +96,8 @@ class Variants(Recording):
 
     def add(self, dispatch: Dispatch) -> None:
         pipeline, bindings, words, grid, _ = dispatch
+        if _MARK in pipeline.raw:
+            raise Pinned("a size")
         bound = [
             (self.names[x.buffer], x.offset, x.nbytes) if type(x) is Window else (self.names[x],)  # type: ignore[index]
             for x in bindings
@@ -137,7 +141,7 @@ class Variants(Recording):
             self.explorer.note(*self._explored(region, launch))
 
     def loop(self, launch: Callable[[], Array]) -> None:
-        path, counter = self._joined(lambda: [launch()], {0: Spec((1,), int32)})
+        path, counter = self.variants_of(lambda: [launch()], {0: Spec((1,), int32)})
         self.explorer.note(Loop(path, self.names[counter[0].buffer]))
 
     def step(self, position: int, launch: Callable[[], Any], base: Array | None = None) -> Any:
@@ -150,11 +154,13 @@ class Variants(Recording):
         return self.joined(lambda: [launch()], {0: specs})[0]
 
     def joined(self, launch: Callable[[], Any], specs: Mapping[int, Typed]) -> Any:
-        path, results = self._joined(launch, specs)
+        path, results = self.variants_of(launch, specs)
         self.explorer.note(*path)
         return results
 
-    def _joined(self, launch: Callable[[], Any], specs: Mapping[int, Typed]) -> tuple[Path, Any]:
+    def variants_of(
+        self, launch: Callable[[], Any], specs: Mapping[int, Typed]
+    ) -> tuple[Path, Any]:
         """Without variants, the results stay as they are, which may be expressions."""
         region, explorer, only = self._new_name(), self.explorer, []
 
@@ -185,7 +191,7 @@ class Variants(Recording):
         made, arrays = [], {}
         for number, spec in specs.items():
             name, nbytes = (*region, "result", number), padded_bytes(prod(spec.shape), spec.dtype)
-            if type(nbytes) is Size or nbytes:
+            if is_left_to_page(nbytes) or nbytes:
                 made.append(New(name, self._formulas(nbytes)))
                 arrays[number] = Array(self.named(name, nbytes), spec.dtype, row_major(spec.shape))
             else:
@@ -220,11 +226,5 @@ class Variants(Recording):
 class Launching(Explorer):
     """The launchers' scope. A shader's text cannot hold a formula, so that is marked."""
 
-    MARK = "\N{DAGGER}"
-
     def text_of(self, x: Any, spec: str) -> str:
-        return super().text_of(x, spec) + self.MARK
-
-    def require_plain(self, code: str) -> None:
-        if self.MARK in code:
-            raise Pinned("a size")
+        return super().text_of(x, spec) + _MARK

@@ -23,7 +23,7 @@ from wgtensor.gpu.buffer import ALIGNMENT, Binding, Window
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.expression import Expr, Lookup, nodes, relayout_all
 from wgtensor.kernels.layout import Layout, Shape
-from wgtensor.symbols import Symbol, Symbolic
+from wgtensor.symbols import is_left_to_page
 
 E = TypeVar("E", bound=Expr)
 Axes = Sequence[int]
@@ -121,7 +121,7 @@ def pieces(
     if tile == list(box):
         yield Piece((0,) * len(box), tuple(box))
         return
-    if any(isinstance(size, Symbolic) and type(size) is not Symbol for size in box):
+    if any(map(is_left_to_page, box)):
         raise error(OutOfMemoryError, "work whose size is left to a page cannot be split")
     steps = [range(0, max(size, 1), max(step, 1)) for size, step in zip(box, tile, strict=True)]
     for starts in itertools.product(*steps):

@@ -84,10 +84,9 @@ def current() -> Tuning:
 
 @functools.lru_cache(maxsize=2)  # The device, and an export's stand-in for a browser's.
 def for_device(device: Device) -> Tuning:
-    if device.info.kind == "browser":
-        return TABLE["hardware"]
     kind = "software" if device.info.kind == "software" else "hardware"
-    kind = os.environ.get("WGTENSOR_TUNING") or kind
+    if device.info.backend != "WebGPU":  # An export plans for both kinds of browser.
+        kind = os.environ.get("WGTENSOR_TUNING") or kind
     if kind not in TABLE:
         raise ValueError(f"WGTENSOR_TUNING={kind} must be one of {', '.join(TABLE)}")
     tuning = TABLE[kind]

@@ -16,7 +16,7 @@ from wgtensor.tensor import Tensor
 from wgtensor.torch import private, tensors
 
 
-def _arithmetic(function: Callable[..., Any]) -> Any:
+def _arithmetic(function: Any) -> Any:
     return lambda *nodes: _Number(function(*[node.value for node in nodes]))
 
 

@@ -34,6 +34,7 @@ from wgtensor.primitives.views import (
     reshape,
     strided,
 )
+from wgtensor.symbols import shortcuts
 from wgtensor.tensor import Tensor
 from wgtensor.torch import private
 
@@ -216,6 +217,7 @@ def _stored(tensor: torch.Tensor) -> Tensor:
     return seen_through(cell, layout, dtype)
 
 
+@shortcuts
 def seen_through(cell: Cell, layout: Layout, dtype: DType) -> Tensor:
     if layout.shape == cell.storage.data.shape and layout.is_contiguous():
         return assemble(cell, None, layout.shape, dtype)
@@ -313,6 +315,7 @@ def write(tensor: torch.Tensor, value: Value) -> None:
             write_back(tensor, target)
 
 
+@shortcuts
 def assign(target: Tensor, value: Value) -> None:
     """`write`, for a tensor from `unwrapped`."""
     if 0 in value.shape:
@@ -337,6 +340,7 @@ def memory_order(layout: Layout) -> list[int] | None:
     return order if layout.permute(order).is_contiguous() else None
 
 
+@shortcuts
 def _order_if_whole(layout: Layout, shape: Shape) -> list[int] | None:
     return memory_order(layout) if layout.size == prod(shape) else None
 

@@ -86,9 +86,12 @@ export class Call {
     return new RangeError(sizes ? `the model cannot run with ${sizes}: ${reason}` : reason);
   }
 
-  /** Do all the work but the last stage's. Gives the plan's results, which that will make. */
-  async upToResults() {
-    for (const stop of this.follow(PLAN.program)) {
+  /**
+   * Do all the work but the last stage's. Gives the plan's results, which that will make.
+   * @param {Block} program
+   */
+  async upToResults(program) {
+    for (const stop of this.follow(program)) {
       if (stop[0] === "results") return stop;
       if (stop[0] === "read") {
         const [, buffer, size, kept] = stop;

@@ -8,16 +8,21 @@ import { PLAN } from "./plan.js";
 import { readWeights } from "./weights.js";
 
 /** @import { Slot } from "./call.js" */
-/** @import { Tensor, Weight } from "./plan.js" */
+/** @import { Program, Tensor, Weight } from "./plan.js" */
 /** @import { Progress, Source } from "./weights.js" */
 
 /**
  * Upload the model's weights, and compile what every call needs.
- * @param {{device?: GPUDevice, weights?: Source, onProgress?: Progress}} [options]
+ * @param {{device?: GPUDevice, weights?: Source, onProgress?: Progress, tuning?: string}} [options]
  */
 export async function load(options = {}) {
+  if (options.tuning !== undefined && !Object.hasOwn(PLAN.programs, options.tuning)) {
+    throw new TypeError(`tuning must be "hardware" or "software", not ${quoted(options.tuning)}`);
+  }
   const device = options.device ?? (await newDevice());
-  const model = new Model(device, !options.device);
+  const tuning =
+    options.tuning ?? (device.adapterInfo?.isFallbackAdapter ? "software" : "hardware");
+  const model = new Model(device, !options.device, PLAN.programs[tuning]);
   try {
     await model.prepare(options.weights ?? undefined, options.onProgress);
   } catch (error) {
@@ -36,6 +41,7 @@ export async function load(options = {}) {
     reset: (names) => model.inTurn(() => model.reset(names)),
     destroy: () => model.inTurn(async () => model.destroy()).catch(() => {}),
     device,
+    tuning,
     inputs: PLAN.inputs.map(describe),
     outputs: PLAN.outputs.map(describe),
   });
@@ -45,8 +51,10 @@ class Model {
   /**
    * @param {GPUDevice} device
    * @param {boolean} ownsDevice
+   * @param {Program} program
    */
-  constructor(device, ownsDevice) {
+  constructor(device, ownsDevice, program) {
+    this.program = program;
     this.gpu = new Gpu(device);
     this.ownsDevice = ownsDevice;
     /** @type {Map<number, Slot>} */
@@ -83,11 +91,10 @@ class Model {
       this.lasting.set(weight.buffer, { bytes: weight.bytes, buffer });
       if (weight.isState) this.starts.set(weight, bytes.some(Boolean) ? bytes : undefined);
     };
-    // Without sizes every shader is needed. Otherwise a call compiles the variants that it meets.
-    const compiling = gpu.compile(PLAN.formulas.length ? [] : PLAN.shaders.keys());
+    const compiling = gpu.compile(this.program.shaders);
     await Promise.all([readWeights(source, receive, onProgress), compiling]);
     await gpu.requireAccepted(call.verdicts);
-    const [first] = PLAN.program;
+    const [first] = this.program.instructions;
     if (first[0] === "setup") await call.setUp(first);
   }
 
@@ -161,7 +168,7 @@ class Model {
    * @param {boolean} staysOnDevice
    */
   async results(call, staysOnDevice) {
-    const [, outputs, nexts] = await call.upToResults();
+    const [, outputs, nexts] = await call.upToResults(this.program.instructions);
     const shapes = outputs.map(([, shape]) => shape.map(call.evaluate));
     const slots = outputs.map(([buffer]) => (buffer === null ? { bytes: 0 } : call.slot(buffer)));
     const sizes = shapes.map((shape, n) => bytesOf(PLAN.outputs[n].dtype, shape));

@@ -35,12 +35,16 @@
  * @property {number} firstGroup The place among its words for the first workgroup of a piece.
  * @property {number} [slot] For a check, the place for its slot in the fault record.
  *
+ * @typedef {object} Program
+ * @property {Instruction[]} instructions
+ * @property {number[]} shaders Those to compile at once. A call compiles any other that it meets.
+ *
  * @typedef {object} Plan
  * @property {string[]} sizes The named ones. Those that are read from data are numbered on.
  * @property {Input[]} inputs
  * @property {Tensor[]} outputs
  * @property {Weight[]} weights
- * @property {Instruction[]} program
+ * @property {Record<string, Program>} programs For each tuning of the kernels.
  * @property {Instruction[][]} parts Each runs once in a call, if at all.
  * @property {Value[][]} words The parameters of dispatches.
  * @property {[name: string, a: Value, b?: Value][]} formulas

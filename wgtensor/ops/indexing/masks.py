@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 
 from wgtensor.cells.base import TensorBase, wrap
 from wgtensor.cells.host import size_from
-from wgtensor.core.export import is_exporting
 from wgtensor.core.lazy import fused
 from wgtensor.core.primitive import bind
 from wgtensor.core.value import Value
@@ -34,7 +33,7 @@ from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.indexing import Check, IndexRule, gather, scatter
 from wgtensor.primitives.scans import scan
 from wgtensor.primitives.views import broadcast, concatenate, flat, iota, narrow, reshape, unsqueeze
-from wgtensor.symbols import Symbolic
+from wgtensor.symbols import is_left_to_page
 
 if TYPE_CHECKING:
     from wgtensor.tensor import Tensor
@@ -56,7 +55,7 @@ def _slots(mask: Value, running: Value) -> Value:
 
 def _total(running: Value) -> Value:
     last = running.shape[0] - 1
-    if isinstance(last, Symbolic) and is_exporting():  # For no elements a gather gives 0.
+    if is_left_to_page(last):  # For no elements a gather gives 0.
         return gather(running, constant(last, int32, (1,)), 0)
     return narrow(running, 0, last, 1) if last >= 0 else constant(0, int32, (1,))
 

@@ -31,7 +31,7 @@ def random_walk(
 @immediate
 def _edge_list(pointers: Tensor, targets: Tensor) -> Tensor:
     """It is cached on the targets' buffer, so that each walk finds the edges already sorted."""
-    starts, ends = (concrete(x._value(), "needs data", "", "") for x in (pointers, targets))
+    starts, ends = (concrete(x._value(), "needs data", "") for x in (pointers, targets))
 
     def build(ends: Array) -> tuple[Array, ...]:
         sources = wt.repeat_interleave(wrap(starts).diff(), output_size=ends.shape[0])
