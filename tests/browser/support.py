@@ -5,7 +5,7 @@ import numpy as np
 import wgtensor as wt
 
 _CALL = """async ([inputs, sizes]) => {
-    const typed = inputs.map(([kind, text]) => new globalThis[kind](Uint8Array.fromBase64(text).buffer));
+    const typed = inputs.map(([kind, x]) => new globalThis[kind](Uint8Array.fromBase64(x).buffer));
     const results = await run(...typed, sizes);
     return results.map((x) => [x.constructor.name, x.shape, new Uint8Array(x.buffer).toBase64()]);
 }"""

@@ -26,8 +26,9 @@ def export(
 
     The tensors among `example_args` give the inputs' shapes and dtypes, and its other values are
     fixed. `dynamic_shapes` names the sizes that each call in the page may choose, as in
-    `({0: "nodes"}, {1: "edges"})`. The function's own tensors keep their values. State that may hold data from earlier
-    calls, as a cache does, ships only if `keep_state` lists it or is True. docs/export.md has more.
+    `({0: "nodes"}, {1: "edges"})`. The function's own tensors keep their values. State that may
+    hold data from earlier calls, as a cache does, ships only if `keep_state` lists it or is True.
+    docs/export.md has more.
 
     >>> import tempfile
     >>> with tempfile.TemporaryDirectory() as folder:

@@ -101,7 +101,7 @@ class Domain:
         self._bounds.clear()
 
     def _solution(self) -> tuple[int, Any] | None:
-        """A size that an equality gives by the others. The latest is best, which data may decide."""
+        """A size that an equality gives by the others: the latest, which may come from data."""
         for core, (low, high) in self._facts.items():
             terms = formulas.terms_of(core) if low == high else {}
             for number in sorted(core.sizes if terms else (), reverse=True):

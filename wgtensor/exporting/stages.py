@@ -145,7 +145,7 @@ class _Stage:
     def up_to(
         self, size: int, functions: Sequence[Function], checked: set[Node]
     ) -> tuple[Path, dict[Node, _Stored], set[Node]]:
-        """It does only what the size and the checks before it need, and keeps the costly results."""
+        """It does what the size and the checks before it need, and keeps the costly results."""
         effects = functions[0].checks
         place = [x.primitive for x in effects].index(Read(size))
         checks = [x for x in effects[: place + 1] if x not in checked]
@@ -162,7 +162,7 @@ class _Stage:
             own = _Stored(names.get(x.buffer), x.buffer and x.buffer.nbytes, x.layout, x.bits)
             stored[node] = moved_to(self._stages.cases.settled, own)
         lasting = dict.fromkeys(x.buffer for x in stored.values() if x.buffer)
-        read = ReadBack(names[count.buffer], size, tuple(x for x in lasting if x[0] == "stage"))
+        read = ReadBack(names[count.buffer], size, tuple(x for x in lasting if x[0] != "weight"))
         return (
             (*with_setup(work, self._changing(), [read.buffer, *read.kept]), read),
             stored,

@@ -112,7 +112,7 @@ class Recording:
         return launch()
 
     def part(self, launch: Callable[[], object]) -> None:
-        """Work that only writes to buffers that exist, and changes nothing else that it is given."""
+        """Work that writes to buffers that exist, and changes nothing else that it is given."""
         launch()
 
     def loop(self, launch: Callable[[], Any]) -> None:

@@ -76,7 +76,7 @@ def call_composite(op: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def call_in_parts(op: Any, *args: Any, **kwargs: Any) -> Any:
-    """Run the op as others: by its decomposition in Python, or else by its kernel for any device."""
+    """Run the op as others: by its decomposition in Python, or by its kernel for any device."""
     from torch._decomp import decomposition_table
 
     if op in decomposition_table:

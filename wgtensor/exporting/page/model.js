@@ -16,7 +16,7 @@ import { readWeights } from "./weights.js";
  * @param {{device?: GPUDevice, weights?: Source, onProgress?: Progress, tuning?: string}} [options]
  */
 export async function load(options = {}) {
-  if (options.tuning !== undefined && !Object.hasOwn(PLAN.programs, options.tuning)) {
+  if (options.tuning && !Object.hasOwn(PLAN.programs, options.tuning)) {
     throw new TypeError(`tuning must be "hardware" or "software", not ${quoted(options.tuning)}`);
   }
   const device = options.device ?? (await newDevice());
