@@ -59,6 +59,13 @@ def test_solve(dtype, n):
     assert_near_lapack(solve_error(a[kept], b[kept]), found[kept], lapack[kept], dtype)
 
 
+@pytest.mark.parametrize("n", [33, 34, 36])
+def test_a_size_just_past_a_panel_makes_no_pivot_zero(n):
+    """Each multiple rounds differently. With a narrow last panel, up to a fifth meet a zero."""
+    a = scipy.linalg.hilbert(n) * np.linspace(1, 2, 100)[:, None, None]
+    assert not linalg.lu_factor_ex(a.astype("float32")).info.numpy().any()
+
+
 @over_dtypes("float64")
 @sizes
 def test_lu_of_every_shape(dtype, n):

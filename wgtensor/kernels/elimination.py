@@ -6,8 +6,9 @@ the teams only factor narrow panels, and products do nearly all the work.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 from wgtensor.dtypes import bool_, int32
@@ -84,8 +85,7 @@ def _lu(given: Expr, swaps: bool) -> Sequence[Expr]:
     def eliminate(span: Span, width: int, *narrower: int) -> None:
         """Factor these columns in panels, as if the matrix had no others."""
         start, stop = span
-        for first in range(start, min(stop, rows), width):
-            end = min(first + width, stop, rows)
+        for first, end in _panels(start, min(stop, rows), width):
             panel, below, right = (first, end), (end, rows), (end, stop)
             if narrower:
                 eliminate(panel, *narrower)
@@ -100,6 +100,18 @@ def _lu(given: Expr, swaps: bool) -> Sequence[Expr]:
 
     eliminate((0, columns), *[WIDE_PANEL] * (count >= LARGE), _panel_width(rows))
     return a, pivots, info
+
+
+def _panels(start: int, stop: int, width: int) -> Iterable[Span]:
+    """The last takes columns from the one before, so that it has at least half of the width.
+
+    If a matrix is nearly singular, subtracting a product cancels all but a few last bits of each
+    element. A small corner of such elements is often exactly singular, and a large one is not.
+    """
+    cuts = [*range(start, stop, width), stop]
+    if len(cuts) > 2 and stop - cuts[-2] < width // 2:
+        cuts[-2] -= width // 2
+    return pairwise(cuts)
 
 
 def _panel_width(rows: int) -> int:
