@@ -24,7 +24,7 @@ help:
 demo: $(VENV)/.has-demos adapter ## train a graph network on digits
 	$(BIN)/python demos/node_classification.py $(ARGS)
 
-web-demo: $(VENV)/.has-demos adapter ## export a graph network, and serve a page on which you draw digits
+web-demo: $(VENV)/.has-pyg adapter ## export a PyG model, and serve a page on which you edit its graph
 	$(BIN)/python demos/web_demo.py $(ARGS)
 
 test: $(VENV)/.has-test adapter git mock-gpu ## run the tests and doctests

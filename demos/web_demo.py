@@ -1,6 +1,6 @@
-"""Train the digit graph classifier, export it, and serve a page on which you draw a digit.
+"""Train a PyG model, export it, and serve a page on which it colours the graph that you edit.
 
-The page turns the drawing into a graph, and runs the network on the browser's WebGPU.
+communities.py has the model and its export. web/page.js calls it, on the browser's WebGPU.
 """
 
 import argparse
@@ -12,34 +12,24 @@ import tempfile
 from pathlib import Path
 
 import common
-import graph_classification
 import wgtensor as wt
 
 PAGE = Path(__file__).with_name("web")
-# Shapes are fixed, so there is room for the graph of an image that is all ink. The page pads a
-# smaller one with negative ids, which segment ops skip.
-MOST_NODES, MOST_EDGES = 64, 420
 
 
-def build(folder, epochs):
+def build(folder, steps, seed):
+    """Write the site into the folder, and return the model."""
     for source in PAGE.iterdir():
         if (path := Path(folder, source.name)).exists() and not filecmp.cmp(source, path):
             raise common.InputError(f"{path} is not this demo's; move it, or try another --folder")
-    training, (images, labels) = graph_classification.load_digits()
-    model, _ = graph_classification.train(*training, epochs)
-    with wt.inference_mode():
-        predictions = model(*graph_classification.as_graphs(images), len(labels)).argmax(1)
-    print(f"Accuracy on held-out digits: {(predictions == labels).float().mean().item():.1%}")
+    import communities  # PyTorch takes seconds to import, and --help has no need of it.
 
-    def classify(features, edges, graph_ids):
-        return model(features, edges, graph_ids, 1).softmax(1)
-
-    indices = [wt.zeros(shape, dtype=wt.int32) for shape in [(2, MOST_EDGES), (MOST_NODES,)]]
     try:
-        wt.export(classify, (wt.zeros(MOST_NODES, 3), *indices), folder)
+        model = communities.train_and_export(folder, steps, seed)
     except FileExistsError as problem:
         raise common.InputError(str(problem)) from None
     shutil.copytree(PAGE, folder, dirs_exist_ok=True)
+    return model
 
 
 class _Handler(http.server.SimpleHTTPRequestHandler):
@@ -58,7 +48,7 @@ def new_server(folder, port):
 def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--port", type=common.at_least(0), default=8000, help="(default: 8000)")
-    parser.add_argument("--epochs", type=common.at_least(1), default=8, help="(default: 8)")
+    parser.add_argument("--steps", type=common.at_least(1), default=100, help="(default: 100)")
     parser.add_argument("--seed", type=common.at_least(0), default=0, help="(default: 0)")
     parser.add_argument("--folder", type=Path, help="keep the site here")
     args = parser.parse_args(argv)
@@ -72,11 +62,11 @@ def main(argv=None):
                 f"cannot use port {args.port} ({problem}); try --port"
             ) from None
         print(f"Adapter: {wt.adapter_info()}")
-        wt.manual_seed(args.seed)
         with server:
-            build(folder, args.epochs)
+            build(folder, args.steps, args.seed)
             print(
-                f"Open http://127.0.0.1:{server.server_port}/ and draw. Ctrl-C stops.", flush=True
+                f"Open http://127.0.0.1:{server.server_port}/ in a browser. Ctrl-C stops.",
+                flush=True,
             )
             server.serve_forever()
 

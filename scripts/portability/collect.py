@@ -25,7 +25,7 @@ TESTS = [
     "kernel or shaders",
     *[f"--ignore=tests/{x}" for x in ("parity", "browser", "selfcheck")],
 ]
-# Two need PyTorch. The last serves a page for good, with graph_classification.py's model.
+# These need PyTorch, and the last serves a page for good.
 SKIPPED_DEMOS = ("lora_finetune.py", "pyg_gcn.py", "web_demo.py")
 HARDWARE, NO_FEATURES = {"WGTENSOR_TUNING": "hardware"}, {"WGTENSOR_BASELINE": "1"}
 
