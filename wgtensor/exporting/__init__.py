@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from wgtensor.core.state import state
+from wgtensor.dtypes import DType, float16, int8
 from wgtensor.errors import error, named
 from wgtensor.exporting.guests import GUESTS
-from wgtensor.exporting.report import Report, Written
+from wgtensor.exporting.report import Report
 
 
 @named
@@ -21,6 +22,7 @@ def export(
     *,
     dynamic_shapes: Any = None,
     keep_state: bool | Sequence[Any] = False,
+    weights: str | DType | None = None,
 ) -> Report:
     """Write `model.js`, `model.d.ts` and `model.safetensors` into the folder, and list the tensors.
 
@@ -28,7 +30,8 @@ def export(
     fixed. `dynamic_shapes` names the sizes that each call in the page may choose, as in
     `({0: "nodes"}, {1: "edges"})`. The function's own tensors keep their values. State that may
     hold data from earlier calls, as a cache does, ships only if `keep_state` lists it or is True.
-    docs/export.md has more.
+    `weights="float16"` or `"int8"` stores the large fixed tensors so, and reports the error that
+    this causes on the example. docs/export.md has more.
 
     >>> import tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
@@ -52,15 +55,22 @@ def export(
     kept = [] if isinstance(keep_state, bool) else keep_state
     if not isinstance(kept, tuple | list) or any(guest.own(each) is None for each in kept):
         raise error(TypeError, "keep_state must be a bool, or a list of tensors on the device")
+    stored = _stored_dtype(weights)
     if state.levels or state.base_level is not None:
         raise error(RuntimeError, "cannot run inside compile, vmap or func.grad")
     args = tuple(example_args) if isinstance(example_args, tuple | list) else (example_args,)
     arguments = Arguments(fn, args, dynamic_shapes, guest)
     require_replaceable(target)
-    description, entries = exported(fn, arguments, guest, kept, keep_state is True)
+    description, tensors, errors = exported(fn, arguments, guest, kept, keep_state is True, stored)
     files.write(target, description)
-    written = [
-        Written(x.name, x.kind, node.dtype, x.data.shape, x.data.nbytes, x.source)
-        for node, x in entries.items()
-    ]
-    return Report(target, tuple(written))
+    return Report(target, tensors, errors)
+
+
+def _stored_dtype(weights: Any) -> DType | None:
+    """A dtype may be wgtensor's, PyTorch's or NumPy's."""
+    if weights is None:
+        return None
+    name = getattr(weights, "__name__", str(weights)).rpartition(".")[2]
+    if (found := {"float16": float16, "int8": int8}.get(name)) is None:
+        raise error(ValueError, f'weights must be "float16", "int8" or None, not {weights!r}')
+    return found

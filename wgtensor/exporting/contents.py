@@ -30,6 +30,8 @@ class Entry(NamedTuple):
     data: npt.NDArray[Any]
     box: Layout  # Where the data lies in its node.
     source: str = ""  # What it was computed from. A name may be private, so no file has this.
+    tensor: str = ""  # The name in the report, which a tensor's scales and shards share.
+    is_rounded: bool = False
 
 
 def entries(
@@ -48,7 +50,8 @@ def entries(
     found = {x: y._replace(kind="state") if y.kind == "unasked" else y for x, y in found.items()}
     found |= _weights(cut, names)
     distinct = _distinct([entry.name for entry in found.values()])
-    return {x: found[x]._replace(name=name) for x, name in zip(found, distinct, strict=True)}
+    pairs = zip(found, distinct, strict=True)
+    return {x: found[x]._replace(name=name, tensor=name) for x, name in pairs}
 
 
 def _weights(cut: Cut, names: _Names) -> dict[Node, Entry]:

@@ -28,12 +28,12 @@ def write(folder: Path, export: Export) -> None:
     # A browser may have one file in its cache and fetch the other, so the two share a mark.
     digest = hashlib.sha256(json.dumps(export.plan["weights"]).encode())
     for array in export.weights.values():
-        digest.update(array.tobytes())
+        digest.update(files.bytes_of(array))
     mark = digest.hexdigest()[:16]
     fields = {**export.plan, "mark": mark}
     lines = [f"  {key}: {_json(value)}," for key, value in fields.items()]
     before, after = _runtime().split(_PLACE_FOR_PLAN)
-    contents = {
+    contents: dict[str, files.Content] = {
         WEIGHTS: files.encoded(export.weights, {"format": "pt", "mark": mark}),
         MODULE: "\n".join([before + "{", *lines, "}" + after]).encode(),
         TYPES: declarations(export.plan).encode(),

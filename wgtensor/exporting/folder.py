@@ -65,7 +65,7 @@ def _require_ours(path: Path, is_ours: Callable[[Path], bool]) -> None:
         raise error(FileExistsError, f"{path} was not written by an export; {advice}")
 
 
-def replace(folder: Path, contents: dict[str, bytes], mark: str) -> None:
+def replace(folder: Path, contents: dict[str, files.Content], mark: str) -> None:
     """`contents` has the three files, by name."""
     folder.mkdir(parents=True, exist_ok=True)
     with _locked(folder):
@@ -99,7 +99,7 @@ def _locked(folder: Path) -> Iterator[None]:
             os.close(descriptor)
 
 
-def _replace(folder: Path, contents: dict[str, bytes], mark: str) -> None:
+def _replace(folder: Path, contents: dict[str, files.Content], mark: str) -> None:
     spare, own = folder / f"model.{mark}.incoming", os.urandom(8).hex()
     new, old = ({x: folder / f".{x}.{own}.{age}" for x in contents} for age in ("new", "old"))
     require_replaceable(folder)

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wgtensor.core.primitive import MultiPrimitive
+from wgtensor.core.value import Typed
 from wgtensor.exporting.needs import ALL, Mask, needs
 from wgtensor.exporting.nodes import Function, Node, ancestors
 from wgtensor.gpu.browser import Browser
@@ -61,14 +62,17 @@ def _covers(needed: dict[Node, Mask]) -> dict[Node, set[Node]]:
         # The float mean of a few rows of bytes takes more room than they do, yet it hides them.
         is_summary = any(size < sizes[x] for x in sources)
         is_no_larger = is_summary or size * node.dtype.itemsize <= nbytes
-        covers[node] = {node} if not node.args or (is_no_larger and _may_ship(node)) else sources
+        covers[node] = (
+            {node} if not node.args or (is_no_larger and _may_ship(node, sources)) else sources
+        )
     return covers
 
 
-def _may_ship(node: Node) -> bool:
+def _may_ship(node: Node, sources: set[Node]) -> bool:
     if type(node.primitive) is Strided and prod(node.shape) >= prod(node.args[0].shape):
         return False  # It only rearranges a value, which may have a name and other uses.
-    fits = prod(node.shape) * node.dtype.itemsize <= Browser.max_buffer
+    # Past a browser's largest buffer it needs shards, which is no loss if a source needs them too.
+    fits = nbytes_of(node) <= max([Browser.max_buffer, *map(nbytes_of, sources)])
     return fits and not isinstance(node.primitive, MultiPrimitive)
 
 
@@ -79,7 +83,7 @@ def _views_joined(shipped: set[Node]) -> set[Node]:
     for view in views:
         totals[view.args[0]] += prod(view.shape)
     bases = {x for x, total in totals.items() if total >= prod(x.shape)}
-    bases = {x for x in bases if prod(x.shape) * x.dtype.itemsize <= Browser.max_buffer}
+    bases = {x for x in bases if x in shipped or nbytes_of(x) <= Browser.max_buffer}
     return shipped.difference([view for view in views if view.args[0] in bases]) | bases
 
 
@@ -89,8 +93,13 @@ def _repeats(shipped: set[Node], needed: Mapping[Node, Mask]) -> set[Node]:
     repeats, at_hand = set(), set()
     for node in ancestors(shipped):
         is_cheap = bool(node.args) and node.primitive.is_cheap
-        if is_cheap and all(arg in at_hand for arg in node.args):
+        fits = type(node.primitive) is Strided or nbytes_of(node) <= Browser.max_buffer
+        if is_cheap and fits and all(arg in at_hand for arg in node.args):
             repeats.add(node)
         if node in repeats or node in whole or not node.has_data:
             at_hand.add(node)
     return repeats & shipped
+
+
+def nbytes_of(node: Typed) -> int:
+    return prod(node.shape) * node.dtype.itemsize

@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from wgtensor.core.export import Unexportable
 from wgtensor.core.value import Spec
+from wgtensor.dtypes import DType
 from wgtensor.exporting import contents, variables
 from wgtensor.exporting.arguments import Arguments
 from wgtensor.exporting.cases import Cases
 from wgtensor.exporting.description import Export, describe
 from wgtensor.exporting.folding import cut_of
 from wgtensor.exporting.guests import Guest
+from wgtensor.exporting.measuring import rounding_errors
 from wgtensor.exporting.nodes import Function, Node, functions_of
+from wgtensor.exporting.report import Deviation, Written
+from wgtensor.exporting.rewriting import Model
+from wgtensor.exporting.rounding import rounded
+from wgtensor.exporting.shards import sharded
 from wgtensor.exporting.stages import Stages
 from wgtensor.exporting.tracing import Read
 from wgtensor.interrupts import Lock
@@ -28,15 +35,34 @@ def exported(
     guest: Guest,
     kept: Sequence[Any],
     keeps_all: bool,
-) -> tuple[Export, dict[Node, contents.Entry]]:
+    weights: DType | None,
+) -> tuple[Export, tuple[Written, ...], tuple[Deviation, ...]]:
     tensors = variables.tensors(function, guest, kept)  # Before the calls replace any.
     with symbols_in_use():
         cases = Cases(function, arguments, guest)
         functions = _traced(cases, arguments)
         cut = cut_of(functions)
-        entries = contents.entries(functions, cut, tensors, keeps_all)
-        stages = Stages(cases, functions, cut, entries)
-        return describe(arguments, functions, entries, stages), entries
+        exact = Model(functions, cut, contents.entries(functions, cut, tensors, keeps_all))
+        model = rounded(exact, weights) if weights else exact
+        functions, cut, entries = sharded(model, cases)
+        description = describe(
+            arguments, functions, entries, Stages(cases, functions, cut, entries)
+        )
+        errors = rounding_errors(exact, model, cases, arguments) if weights else ()
+        return description, _written(exact.entries, model.entries), errors
+
+
+def _written(
+    tensors: Mapping[Node, contents.Entry], stored: Mapping[Node, contents.Entry]
+) -> tuple[Written, ...]:
+    dtypes = {entry.name: node.dtype for node, entry in stored.items()}
+    nbytes: Counter[str] = Counter()
+    for entry in stored.values():
+        nbytes[entry.tensor] += entry.data.nbytes
+    return tuple(
+        Written(x.name, x.kind, dtypes[x.name], x.data.shape, nbytes[x.name], x.source)
+        for x in tensors.values()
+    )
 
 
 def _traced(cases: Cases, arguments: Arguments) -> list[Function]:

@@ -85,6 +85,8 @@ class Stages:
             if type(node.source) is Input:
                 self._given[node] = _whole(input_name(node.source.number), node)
         self.ends = {x for x in everything if x not in cut.needed}
+        # What is converted from these is not kept between calls, since it would take their saving.
+        self.rounded = {self._given[x].buffer for x, entry in entries.items() if entry.is_rounded}
         self.has_sizes = any(case.samples.count for case in cases.all)
 
     def planned(self, is_software: bool) -> Path:
@@ -171,7 +173,7 @@ class _Stage:
 
     def _changing(self) -> set[Any]:
         own = {x.buffer for x in self._stored.values() if x.buffer and x.buffer[0] != "weight"}
-        return own | self._stages.states
+        return own | self._stages.states | self._stages.rounded
 
     def _planned(
         self, checks: Sequence[Node], results: Sequence[Node], outputs: int | None

@@ -47,7 +47,7 @@ def _dtype_of_product(epilogue: Expr) -> DType:
 def matmul(a: Expr, b: Expr, dtype: DType | None = None, epilogue: Expr | None = None) -> Array:
     """(batch..., M, K) times (batch..., K, N), stored as `dtype`, by default that of `a`.
 
-    If `a` is of floats, `b` may be of narrow integers, which are converted as they are loaded.
+    If `a` is of floats, `b` may be of halves or narrow integers, converted as they are loaded.
     With an expression of `product_in_epilogue`, the result is that expression instead.
     """
     dtype = (dtype or a.dtype) if epilogue is None else _dtype_of_product(epilogue)

@@ -20,7 +20,7 @@ from wgtensor.primitives.views import all_mapped, move_axis, permute, reshape
 class MatMul(Primitive):
     """Its operands have the same batch axes.
 
-    If it `widens`, `b` is of narrow integers, and the result stays in the compute dtype of `a`.
+    If it `widens`, `b` may be narrower than `a`, and the result stays in the compute dtype of `a`.
     """
 
     widens: bool = False

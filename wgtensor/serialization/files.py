@@ -6,6 +6,7 @@ import contextlib
 import json
 import os
 import shutil
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -15,6 +16,7 @@ from wgtensor.dtypes import bfloat16
 from wgtensor.errors import error
 
 Arrays = dict[str, np.ndarray[Any, Any]]
+Content = bytes | Iterable[bytes | memoryview]
 
 HEADER_METADATA = "__metadata__"
 PAIRS_KEY = "wgtensor.complex128"  # safetensors lacks it, so these are F64 with a last dim of 2.
@@ -25,6 +27,7 @@ NUMPY_TYPES = {
     **{f"I{bits}": f"i{bits // 8}" for bits in (8, 16, 32, 64)},
     **{f"U{bits}": f"u{bits // 8}" for bits in (8, 16, 32, 64)},
 }
+_KINDS = {np.dtype(code).name: kind for kind, code in NUMPY_TYPES.items()} | {"bfloat16": "BF16"}
 _LENGTH_BYTES = 8
 _MAX_HEADER_BYTES = 100_000_000
 CONVERT = "load it with PyTorch and write it with safetensors.torch.save_file"
@@ -65,25 +68,41 @@ def write(path: Path, arrays: Arrays, metadata: dict[str, str]) -> None:
     flush_folder(target.parent)
 
 
-def encoded(arrays: Arrays, metadata: dict[str, str]) -> bytes:
-    import safetensors.numpy
-
+def encoded(arrays: Arrays, metadata: dict[str, str]) -> Iterator[bytes | memoryview]:
+    """The file in pieces. The library would build it in memory, as a second copy of everything."""
     pairs = {name: x[..., None].view("<f8") for name, x in arrays.items() if needs_pairs(x)}
     if pairs:
         metadata = metadata | {PAIRS_KEY: json.dumps(list(pairs))}
-    return safetensors.numpy.save(arrays | pairs, metadata)
+    # With the widest first, each tensor is aligned for its dtype.
+    ordered = sorted((arrays | pairs).items(), key=lambda pair: (-pair[1].itemsize, pair[0]))
+    header: dict[str, Any] = {HEADER_METADATA: metadata}
+    end = 0
+    for name, x in ordered:
+        offsets = [end, end := end + x.nbytes]
+        header[name] = {"dtype": _KINDS[x.dtype.name], "shape": x.shape, "data_offsets": offsets}
+    text = json.dumps(header, separators=(",", ":"), ensure_ascii=False).encode()
+    text += b" " * (-len(text) % _LENGTH_BYTES)
+    if len(text) > _MAX_HEADER_BYTES:
+        raise error(ValueError, f"the names and plain values pass {_MAX_HEADER_BYTES:,} bytes")
+    yield len(text).to_bytes(_LENGTH_BYTES, "little") + text
+    yield from (bytes_of(x) for _, x in ordered)
+
+
+def bytes_of(array: np.ndarray[Any, Any]) -> memoryview:
+    """It copies only an array that is not contiguous."""
+    return np.ravel(array).view(np.uint8).data
 
 
 def needs_pairs(array: np.ndarray[Any, Any]) -> bool:
     return bool(array.dtype.name == "complex128")
 
 
-def write_draft(draft: Path, content: bytes, target: Path) -> None:
+def write_draft(draft: Path, content: Content, target: Path) -> None:
     """Make a new file on the disk, with the permissions of the target that it is to replace."""
     with open(draft, "xb") as file:
         if target.exists():
             shutil.copymode(target, draft)
-        file.write(content)
+        file.writelines([content] if isinstance(content, bytes) else content)
         file.flush()
         os.fsync(file.fileno())
 
