@@ -19,9 +19,9 @@ function fetchInputs(folder, inputs) {
   );
 }
 
-export async function loadExport(key, folder, inputs) {
+export async function loadExport(key, folder, inputs, options) {
   const arrays = await fetchInputs(folder, inputs);
-  const run = await (await import(`/${folder}/model.js`)).load();
+  const run = await (await import(`/${folder}/model.js`)).load(options);
   calls.set(key, async () => (await run(...arrays))[0]);
 }
 

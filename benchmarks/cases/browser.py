@@ -21,7 +21,7 @@ from benchmarks.harness import SAMPLE_SECONDS, Case, Contender, Ratio
 from benchmarks.libraries import WGTENSOR
 from scripts import apt, browsers, drivers, npm
 
-IN_FIREFOX = "wgtensor, Firefox"
+IN_FIREFOX, AS_ON_A_GPU = "wgtensor, Firefox", "wgtensor, kernels for a GPU"
 ONNX_WEBGPU, ONNX_WASM = "ONNX Runtime Web", "ONNX Runtime Web, wasm"
 AT_MOST = 0.8
 ONNX_VERSION = "1.31.1"
@@ -45,17 +45,14 @@ class Gcn:
 
     PACKAGE, SIZES = "torch_geometric", ({0: "nodes"}, {1: "edges"})
     NODES, EDGES, WIDTH, CLASSES = 3000, 12_000, 64, 8
-    OPTIONS = {"add_self_loops": False}  # noqa: RUF012
 
     def model(self, torch):
         from torch_geometric.nn import GCN
 
-        return GCN(self.WIDTH, self.WIDTH, 2, self.CLASSES, **self.OPTIONS)
+        return GCN(self.WIDTH, self.WIDTH, 2, self.CLASSES)
 
     def inputs(self):
         edges = integers(1, self.NODES, 2, self.EDGES).astype(np.int64)
-        # Each node is a target, since ONNX Runtime Web's GCN is wrong for a degree of 0.
-        edges[1, :: self.EDGES // self.NODES] = np.random.default_rng(2).permutation(self.NODES)
         return {"x": floats(0, self.NODES, self.WIDTH), "edge_index": edges}
 
 
@@ -65,7 +62,7 @@ class Gat(Gcn):
     def model(self, torch):
         from torch_geometric.nn import GAT
 
-        return GAT(self.WIDTH, self.WIDTH, 2, self.CLASSES, heads=4, **self.OPTIONS)
+        return GAT(self.WIDTH, self.WIDTH, 2, self.CLASSES, heads=4)
 
 
 class Encoder:
@@ -161,15 +158,15 @@ class _Files:
             array.tofile(self.folder / f"{name}.bin")
             self.inputs.append({"name": name, "dtype": array.dtype.name, "shape": array.shape})
 
-    def exported(self, page):
+    def exported(self, page, name, **options):
         import wgtensor.torch  # noqa: F401
 
         if not (script := self.folder / "model.js").exists():
             model = copy.deepcopy(self.model).to("webgpu")
             examples = tuple(tensor.to("webgpu") for tensor in self.tensors)
-            wt.export(model, examples, self.folder)
+            wt.export(model, examples, self.folder, dynamic_shapes=self.dynamic_shapes)
             self.sizes |= _sizes(OUR_CODE, script)
-        return self._contender(page, WGTENSOR, "loadExport")
+        return self._contender(page, name, "loadExport", options)
 
     def onnx(self, page, name):
         import torch
@@ -202,6 +199,7 @@ class _Files:
 def _in_browser(workload):
     title = f"a call of {workload.__doc__}"
     ratios = [Ratio(WGTENSOR, ONNX_WEBGPU, AT_MOST), Ratio(WGTENSOR, ONNX_WASM)]
+    ratios += [Ratio(AS_ON_A_GPU, ONNX_WEBGPU)]
     ratios += [Ratio(OUR_CODE + form, THEIR_CODE + form, of="size") for form in ("", ", gzipped")]
     if missing := [x for x in ("torch", workload.PACKAGE) if not importlib.util.find_spec(x)]:
         print(f"It is left out: the package {missing[0]} is not installed", file=sys.stderr)
@@ -209,11 +207,14 @@ def _in_browser(workload):
     if not (chromium := _page(browsers.chromium)):
         return Case(title, {}, ratios)
     files = _Files(workload)
-    contenders = {WGTENSOR: functools.partial(files.exported, chromium)}
+    contenders = {
+        WGTENSOR: functools.partial(files.exported, chromium, WGTENSOR),
+        AS_ON_A_GPU: functools.partial(files.exported, chromium, AS_ON_A_GPU, tuning="hardware"),
+    }
     if _onnx_files():
         contenders |= {name: functools.partial(files.onnx, chromium, name) for name in PROVIDERS}
     if firefox := _page(browsers.firefox):
-        contenders[IN_FIREFOX] = functools.partial(files.exported, firefox)
+        contenders[IN_FIREFOX] = functools.partial(files.exported, firefox, IN_FIREFOX)
     title += f", in Chromium on {_call(chromium, 'adapterName') or 'an unnamed adapter'}"
     return Case(title, contenders, ratios, sizes=files.sizes)
 
