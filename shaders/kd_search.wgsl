@@ -1,24 +1,32 @@
 // One invocation walks its cloud's k-d tree for one query, the nearer child first, and keeps the
-// {{ places }} best candidates in order, in registers. A candidate is a distance and an index, which
-// breaks ties. After about `params.steps` distances it adds its task to `unfinished`, for the next
-// dispatch. The order of that list varies, but each query writes only its own row of `found`.
+// {{ places }} best candidates. After about `params.steps` distances it leaves its task for the next dispatch.
+{% if compacts %}
+// It adds that to `unfinished`, whose order varies, but each query writes only its own row of `found`.
+{% else %}
+// That has as many invocations, since a page cannot change their number, so the task stays in place.
+{% endif %}
 //
 // A task is three coordinates, the query's index, its cloud's start and end, and its walk, which
 // starts as zeros. `found` is [queries, k], of which this fills `params.kept` columns from
 // `params.column` on. kd_build.wgsl describes `points` and `boxes`.
 {% import "entry.wgsl" as entry with context %}
 {% import "kd_shape.wgsl" as kd with context %}
+{% import "nearest.wgsl" as nearest with context %}
 {{ entry.quads() }}
 {{ kd.shape() }}
 var<storage, read> points: array<Quad>;
 var<storage, read> boxes: array<Quad>;
-var<storage, read> tasks: array<Quad>;
 var<storage, read_write> found: array<vec2<u32>>;
+{% if compacts %}
+var<storage, read> tasks: array<Quad>;
 var<storage, read_write> unfinished: array<Quad>;
+{% else %}
+var<storage, read_write> tasks: array<Quad>;
+const FINISHED = 0xFFFFFFFFu;
+{% endif %}
 var<storage, read_write> unfinished_count: atomic<u32>;
 
-fn precedes(a: vec2<u32>, b: vec2<u32>) -> bool { return (a.x < b.x) | ((a.x == b.x) & (a.y < b.y)); }
-
+{{ nearest.order() }}
 fn kept_apart(x: f32) -> f32 { return from_bits(bitcast<u32>(x)); }
 
 // The squared distance as a float with nine bits of exponent. It rounds at the same steps as
@@ -56,6 +64,11 @@ fn gone_back(walk: Walk) -> Walk {
 fn run(thread: u32) {
     let asked = unpack(tasks[2u * thread]);
     let state = unpack(tasks[2u * thread + 1u]);
+{% if not compacts %}
+    if state.z == FINISHED {
+        return;
+    }
+{% endif %}
     let query = bitcast<vec3<f32>>(asked.xyz);
     let tree = tree_over(state.x, state.y);
     let leaves = 1u << tree.depth;
@@ -65,15 +78,9 @@ fn run(thread: u32) {
     if params.column > 0u {
         taken = found[first - 1u];
     }
-    // Spare registers come first and hold what nothing precedes, so the last is the one to beat.
-    let spare = {{ places }}u - params.kept;
-{% for n in range(places) %}
-    var held{{ n }} = vec2(select(0xFFFFFFFFu, 0u, {{ n }}u < spare));
-{% endfor %}
+{{ nearest.empty() }}
     if state.z != 0u {
-{% for n in range(places) %}
-        held{{ n }} = select(found[first + max({{ n }}u, spare) - spare], held{{ n }}, {{ n }}u < spare);
-{% endfor %}
+{{ nearest.load("found", "first") }}
     }
     var walk = Walk(max(state.z, 1u), state.w >> 1u, state.w & 1u);
     var steps = 0u;
@@ -96,29 +103,25 @@ fn run(thread: u32) {
                 let point = unpack(points[place]);
                 let candidate = vec2(squared_distance(bitcast<vec3<f32>>(point.xyz), query), point.w);
                 let is_new = (params.column == 0u) | precedes(taken, candidate);
-                if is_new & (point.w != skipped) & precedes(candidate, held{{ places - 1 }}) {
-{% for n in range(places) %}
-                    let before{{ n }} = precedes(candidate, held{{ n }});
-{% endfor %}
-{% for n in range(places - 1, 0, -1) %}
-                    held{{ n }} = select(select(held{{ n }}, candidate, before{{ n }}), held{{ n - 1 }}, before{{ n - 1 }});
-{% endfor %}
-                    held0 = select(held0, candidate, before0);
-                }
+{{ nearest.offer("is_new & (point.w != skipped)") }}
             }
             walk = gone_back(walk);
             steps += {{ leaf }}u;
         }
     }
-{% for n in range(places) %}
-    if {{ n }}u >= spare {
-        found[first + {{ n }}u - spare] = held{{ n }};
-    }
-{% endfor %}
+{{ nearest.store("found", "first") }}
+{% if compacts %}
     if walk.node != 0u {
         let slot = atomicAdd(&unfinished_count, 1u);
         unfinished[2u * slot] = pack(asked);
         unfinished[2u * slot + 1u] = pack(vec4(state.xy, walk.node, 2u * walk.trail + walk.is_back));
     }
+{% else %}
+    let node = select(walk.node, FINISHED, walk.node == 0u);
+    tasks[2u * thread + 1u] = pack(vec4(state.xy, node, 2u * walk.trail + walk.is_back));
+    if walk.node != 0u {
+        atomicStore(&unfinished_count, 1u);
+    }
+{% endif %}
 }
 {{ entry.per_thread() }}

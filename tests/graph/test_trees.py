@@ -10,6 +10,7 @@ from tests.gpu.support import assert_equal
 from tests.graph.test_searches import RNG, in_batches, nearest
 from wgtensor.graph import trees
 from wgtensor.kernels import kd_tree
+from wgtensor.kernels.clouds import MOST_HELD
 
 
 def clusters(rng, size):
@@ -83,7 +84,7 @@ def test_distances_round_alike_where_only_rounding_orders_them(walks, monkeypatc
 
 
 @pytest.mark.kernel
-@pytest.mark.parametrize(("dims", "k"), [(1, 1), (2, 8), (3, kd_tree.MOST_HELD + 3)])
+@pytest.mark.parametrize(("dims", "k"), [(1, 1), (2, 8), (3, MOST_HELD + 3)])
 def test_batches_of_every_depth_in_interrupted_walks(dims, k, walks, monkeypatch):
     monkeypatch.setattr(kd_tree, "STEPS", 30)
     batch_x = np.repeat([0, 2, 3, 4, 5, 6, 9, 2**31 - 2], [9, 8, 1, 257, 17, 9, 64, 33])

@@ -36,7 +36,7 @@ def branches_on_a_value(x):
 
 
 def builds_a_graph(x):
-    return wt.graph.knn_graph(x[:, None], 1)  # Here.
+    return wt.graph.to_undirected(x.long().expand(2, 3))  # Here.
 
 
 def copies_from_a_library(x):

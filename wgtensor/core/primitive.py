@@ -38,6 +38,8 @@ class Operation:
     has_effect: ClassVar[bool] = False  # It runs even if nothing uses its result.
     # On concrete arrays it never waits in a graph, since it uses what is cached on their buffers.
     is_immediate: ClassVar[bool] = False
+    # It launches until a read tells it to stop, so no graph can hold it but a page's.
+    waits_for_device: ClassVar[bool] = False
     # The arguments that `run` takes as pending expressions. It gets the others as arrays.
     inlined: ClassVar[Container[int]] = ()
     reserved_bindings: ClassVar[int] = 1  # What its kernel binds besides their buffers.

@@ -19,9 +19,9 @@ from wgtensor.exporting.nodes import Function, Node
 from wgtensor.exporting.setup import Setup
 from wgtensor.exporting.sizes import with_sizes
 from wgtensor.exporting.stages import InputSite, ReadBack, Results, Stages, input_name, weight_name
-from wgtensor.exporting.variants import FAULT_RECORD, Alias, Launch, Loop, New, Once
+from wgtensor.exporting.variants import FAULT_RECORD, Alias, Launch, Loop, New, Once, Repeat
 from wgtensor.gpu import faults
-from wgtensor.gpu.plan import CHECK_SLOT
+from wgtensor.gpu.plan import CHECK_SLOT, TURN
 
 Json = dict[str, Any]
 
@@ -163,6 +163,8 @@ class _Encoder:
                 return ["once", self._parts[name]]
             case Loop(path, buffer):
                 return ["loop", self.path(path), number(buffer)]
+            case Repeat(path, times):
+                return ["repeat", self.path(path), self.value(times)]
             case Setup(path, kept):
                 return ["setup", self.path(path), list(map(number, kept))]
             case ReadBack(buffer, size, kept):
@@ -184,6 +186,6 @@ class _Encoder:
             [self.buffers[name], *map(self.value, window)] if window else self.buffers[name]
             for name, *window in launch.bindings
         ]
-        words = self.words[tuple(map(self.value, params.values()))]
+        words = self.words[tuple(None if x is TURN else self.value(x) for x in params.values())]
         grid = self.value(launch.groups), self.value(launch.work)
         return ["run", shader, bindings, words, *grid]

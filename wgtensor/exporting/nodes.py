@@ -15,6 +15,7 @@ import numpy.typing as npt
 from wgtensor.compiler.graph import Result
 from wgtensor.compiler.level import LazyGraph
 from wgtensor.core.export import Unexportable
+from wgtensor.core.modes import call_on_level
 from wgtensor.core.primitive import bind
 from wgtensor.core.value import Spec, Typed, computed
 from wgtensor.exporting.domains import Domain
@@ -265,6 +266,8 @@ def evaluated(nodes: Sequence[Node]) -> list[Array]:
                 values[node] = node.source.data
             elif type(node.primitive) is Result:
                 values[node] = args[0][node.primitive.number]
+            elif node.primitive.waits_for_device:
+                values[node] = call_on_level(None, bind, node.primitive, *computed(args))
             else:
                 values[node] = bind(node.primitive, *args)
         return [values[node] for node in nodes]

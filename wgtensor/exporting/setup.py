@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from wgtensor.exporting.exploring import Fork, Path
 from wgtensor.exporting.formulas import Formula
-from wgtensor.exporting.variants import FAULT_RECORD, Alias, Launch, Name, New, Once
+from wgtensor.exporting.variants import FAULT_RECORD, Alias, Launch, Loop, Name, New, Once
 
 
 class Setup(NamedTuple):
@@ -39,7 +39,7 @@ def with_setup(path: Path, changing: set[Any], results: Collection[Name]) -> Pat
 
 
 def _is_fixed(event: Any) -> bool:
-    if type(event) is Once:
+    if type(event) in (Once, Loop):
         return all(map(_is_fixed, event.path))
     if type(event) is Launch:
         return Formula not in map(type, (*event.words, event.groups, event.work))

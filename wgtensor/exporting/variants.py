@@ -20,7 +20,7 @@ from wgtensor.exporting.exploring import TOO_LARGE, UNPLANNED, Explorer, Failure
 from wgtensor.exporting.sizes import Pinned, Scope, moved_to, with_sizes
 from wgtensor.gpu import device as devices
 from wgtensor.gpu.buffer import Buffer, Window
-from wgtensor.gpu.plan import Dispatch, Placeholder, Recording
+from wgtensor.gpu.plan import TURN, Dispatch, Placeholder, Recording
 from wgtensor.kernels.array import Array, from_bits, padded_bytes
 from wgtensor.kernels.elementwise import copy, fill, realize
 from wgtensor.kernels.layout import Shape, row_major
@@ -63,6 +63,11 @@ class Loop(NamedTuple):
 
     path: Path
     buffer: Name
+
+
+class Repeat(NamedTuple):
+    path: Path
+    times: Any
 
 
 class Variants(Recording):
@@ -143,6 +148,18 @@ class Variants(Recording):
     def loop(self, launch: Callable[[], Array]) -> None:
         path, counter = self.variants_of(lambda: [launch()], {0: Spec((1,), int32)})
         self.explorer.note(Loop(path, self.names[counter[0].buffer]))
+
+    def repeat(self, times: int, launch: Callable[[Any, Array], Array], carried: Array) -> Any:
+        if not is_left_to_page(times):
+            return super().repeat(times, launch, carried)
+        name, explorer, samples = self._new_name(), self.explorer, self.explorer.samples
+        buffer = self.named(name, padded_bytes(prod(carried.shape), carried.dtype))
+        latest = Array(buffer, carried.dtype, row_major(carried.shape))
+        path, (result,) = self.variants_of(lambda: [launch(TURN, latest)], {0: latest})
+        explorer.samples = samples  # There may be no turn, so what one requires does not follow.
+        first, following = (Alias(name, self.names[x.buffer]) for x in (carried, result))
+        explorer.note(first, Repeat((*path, following), self._formulas(times)))
+        return latest
 
     def step(self, position: int, launch: Callable[[], Any], base: Array | None = None) -> Any:
         self.position, specs = position, self.results[position]

@@ -25,7 +25,8 @@ MEASURED_WORK = 2**18  # A whole batch of smaller dispatches is within the lowes
 REACH = 64
 MAX_KERNELS = 4096
 # How long these run depends on the data, so a quick submit says nothing about the next.
-UNPREDICTABLE_TEMPLATES = {"user", "grid_search", "kd_search", "jacobi", "secular", "schur"}
+UNPREDICTABLE_TEMPLATES = {"user", "jacobi", "secular", "schur"}
+UNPREDICTABLE_TEMPLATES |= {"grid_search", "kd_search", "exhaustive_search"}
 
 
 class Budget:

@@ -61,6 +61,7 @@ class Late:
 
 
 CHECK_SLOT = Late(-1)  # In the fault record.
+TURN = Late(-2)  # Of `Recording.repeat`.
 
 
 class Placeholder(Buffer):
@@ -115,8 +116,18 @@ class Recording:
         """Work that writes to buffers that exist, and changes nothing else that it is given."""
         launch()
 
+    def joined(self, launch: Callable[[], Any], specs: Any) -> Any:
+        """Such work that also gives arrays, whose specs are given by their numbers."""
+        return launch()
+
+    def repeat(self, times: int, launch: Callable[[Any, Any], Any], carried: Any) -> Any:
+        """`carried = launch(turn, carried)`, for a whole array. The turn is only a parameter."""
+        for turn in range(times):
+            carried = launch(turn, carried)
+        return carried
+
     def loop(self, launch: Callable[[], Any]) -> None:
-        """Such work, until the count that it gives is 0. That needs a read, as only a page can."""
+        """A part, until the count that it gives is 0. That needs a read, as only a page can."""
         raise Unplannable
 
     def input(self, nbytes: int, is_donated: bool) -> Placeholder:

@@ -1,7 +1,7 @@
 """The arguments of the graph ops, as checked arrays.
 
-How much work these ops launch depends on their data, so they cannot be exported or mapped. Each
-makes its arguments concrete, and runs an `immediate` function on them.
+How much work these ops launch depends on their data, so they cannot be mapped. Each makes its
+arguments concrete, and runs an `immediate` function on them. Only the searches can be exported.
 """
 
 from __future__ import annotations
@@ -10,10 +10,10 @@ import functools
 from typing import Any, cast
 
 from wgtensor.cells.host import concrete, to_host
-from wgtensor.core.export import refuse_export
+from wgtensor.core.export import is_exporting, refuse_export
 from wgtensor.core.modes import call_on_level
 from wgtensor.core.primitive import bind
-from wgtensor.core.value import Value
+from wgtensor.core.value import Pending, Value
 from wgtensor.dtypes import INT_MAX, INT_MIN, float32, float64, int64
 from wgtensor.errors import FunctionT, called_op, error
 from wgtensor.gpu.faults import Site
@@ -23,14 +23,31 @@ from wgtensor.ops.arguments import as_float, index_of, int_of
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.indexing import Check
 from wgtensor.primitives.reductions import reduce
+from wgtensor.primitives.sparse import dense
 from wgtensor.primitives.views import concatenate, reshape
+from wgtensor.transforms.history import detached
 
 _PROBLEM = "this result's shape depends on data"
+_IF_MAPPED = "; join the entries into one graph"
 
 
 def data_of(value: Value) -> Array:
-    refuse_export(f"{_PROBLEM}; build the graph outside it")
-    return concrete(value, _PROBLEM, "; join the entries into one graph")
+    refuse_in_page()
+    return concrete(value, _PROBLEM, _IF_MAPPED)
+
+
+def refuse_in_page() -> None:
+    refuse_export(
+        f"it calls {called_op()}, and of the graph ops a page has only knn, knn_graph, radius and "
+        "radius_graph; call it outside the function, and pass its result in"
+    )
+
+
+def searched_data(value: Value) -> Array:
+    """Its data or, in an export, the pending op that stands for that."""
+    if is_exporting() and isinstance(data := dense(detached(value)), Pending):
+        return cast(Array, data)
+    return concrete(value, _PROBLEM, _IF_MAPPED)
 
 
 def immediate(function: FunctionT) -> FunctionT:
@@ -94,7 +111,7 @@ def point_list(given: Any, name: str) -> Array:
     points = ew.cast(points, float64 if points.dtype is float64 else float32)
     if len(points.shape) not in (1, 2) or points.shape[1:] == (0,):
         raise error(ValueError, f"{name} must have shape (points, dims), not {points.shape}")
-    return data_of(points if len(points.shape) == 2 else reshape(points, (*points.shape, 1)))
+    return searched_data(points if len(points.shape) == 2 else reshape(points, (*points.shape, 1)))
 
 
 def batch_vector(given: Any, name: str, points: Array, batch_size: int | None) -> Array | None:
@@ -103,10 +120,14 @@ def batch_vector(given: Any, name: str, points: Array, batch_size: int | None) -
     batch = index_of(given)
     if batch.shape != points.shape[:1]:
         raise error(ValueError, f"{name} has shape {batch.shape}, for {points.shape[0]} points")
-    batch, op = data_of(batch), called_op()
-    size = INT_MAX if batch_size is None else min(int_of(batch_size, "batch_size", low=0), INT_MAX)
+    batch = searched_data(batch)
+    check_batch(batch, name, INT_MAX if batch_size is None else batch_size)
+    return batch
+
+
+def check_batch(batch: Value, name: str, batch_size: int) -> None:
+    op, size = called_op(), min(int_of(batch_size, "batch_size", low=0), INT_MAX)
     outside = f"{op}: {name} has {{value}}, which is out of range for {{limit}} examples"
     bind(Check(Site(IndexError, outside), 0, size), batch)
     unsorted = f"{op}: {name} must be sorted, but {{value}} follows a larger one"
     bind(Check(Site(ValueError, unsorted), None, size), batch)
-    return batch

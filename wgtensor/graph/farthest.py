@@ -13,7 +13,7 @@ from wgtensor.core.value import Value
 from wgtensor.dtypes import float32, int32
 from wgtensor.errors import error, named
 from wgtensor.graph.adjacency import run_starts
-from wgtensor.graph.arguments import batch_vector, data_of, immediate, point_list
+from wgtensor.graph.arguments import batch_vector, data_of, immediate, point_list, refuse_in_page
 from wgtensor.graph.scaling import for_ranking
 from wgtensor.kernels.array import Array, constant
 from wgtensor.kernels.farthest import WIDEST, farthest_points
@@ -44,6 +44,7 @@ def fps(
     >>> wt.graph.fps([0.0, 1.0, 9.0, 4.0], ratio=0.75, random_start=False).tolist()
     [0, 2, 3]
     """
+    refuse_in_page()
     ratios = _ratios(0.5 if ratio is None else ratio)
     points = point_list(tensor_of(x).flatten(1) if getattr(x, "ndim", 0) > 2 else x, "x")
     if points.shape[1] > WIDEST:

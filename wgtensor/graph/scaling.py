@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -9,11 +10,14 @@ import numpy as np
 
 from wgtensor.cells.host import to_host
 from wgtensor.core.lazy import fused
+from wgtensor.core.primitive import bind
 from wgtensor.core.value import Value
 from wgtensor.dtypes import DType, float32, float64, int32, int64, to_bits
-from wgtensor.errors import error
+from wgtensor.errors import called_op, error
+from wgtensor.gpu.faults import Site
 from wgtensor.kernels.grid_search import Ball
 from wgtensor.primitives import elementwise as ew
+from wgtensor.primitives.indexing import Check
 from wgtensor.primitives.reductions import reduce
 from wgtensor.primitives.views import concatenate, reshape
 
@@ -23,6 +27,9 @@ _SQUARES = -39, 46
 # The same for the gaps themselves. The top leaves a wide distance room for its sum.
 _GAPS = -103, 112
 _DOUBLE_SQUARES = -458, 494
+_INFINITY = 0x7F800000  # Its bits.
+_NOT_FINITE = "the coordinates must be finite, but there is a NaN or an infinity"
+_ADVICE = "round the smallest to 0, or make the largest smaller"
 
 
 class Scale(NamedTuple):
@@ -44,8 +51,41 @@ def for_ranking(*clouds: Value) -> Scale:
         if smallest * 2.0**twos >= 2.0**low:
             return Scale(twos, is_wide=is_wide)
     sizes = f"coordinates of sizes {smallest:.3g} and {largest:.3g}"
-    advice = "round the smallest to 0, or make the largest smaller"
-    raise error(ValueError, f"{dtype.name} cannot rank the distances among {sizes}; {advice}")
+    raise error(ValueError, f"{dtype.name} cannot rank the distances among {sizes}; {_ADVICE}")
+
+
+def for_ranking_on_device(x: Value, y: Value) -> tuple[Value, Value]:
+    """The same choice for float32, without a read: the factor, and as an int whether it is wide."""
+    both = [_extreme_sizes(each) for each in ([x] if y is x else [x, y])]
+    smallest = _exponent(functools.reduce(ew.minimum, [low for low, _ in both]))
+    largest = _exponent(functools.reduce(ew.maximum, [high for _, high in both]))
+
+    def choice(low: int, high: int) -> tuple[Value, Value]:
+        twos = ew.minimum(ew.sub(high - 1, largest), 126)
+        return twos, ew.lt(ew.add(smallest, twos), low)
+
+    (twos, is_wide), (wide_twos, fails) = choice(*_SQUARES), choice(*_GAPS)
+    problem = "float32 cannot rank the distances among coordinates of such different sizes"
+    _require_below(ew.cast(fails, int32), 1, f"{problem}; {_ADVICE}")
+    biased = ew.add(ew.where(is_wide, wide_twos, twos), 127)
+    return ew.apply("copy", ew.mul(biased, 2**23), dtype=float32), ew.cast(is_wide, int32)
+
+
+def _exponent(bits: Value) -> Value:
+    """The logarithm of a size, rounded down. A denormal is its bits times `2**-149`."""
+    as_float = ew.apply("copy", ew.cast(bits, float32), dtype=int32)
+    own, of_bits = (ew.sub(ew.apply("shift_right", each, 23), 127) for each in (bits, as_float))
+    return ew.where(ew.lt(bits, 2**23), ew.sub(of_bits, 149), own)
+
+
+def check_finite(x: Value, y: Value) -> None:
+    """For float32, without a read."""
+    for each in [x] if y is x else [x, y]:
+        _require_below(_sizes(each), _INFINITY, _NOT_FINITE)
+
+
+def _require_below(values: Value, limit: int, problem: str) -> None:
+    bind(Check(Site(ValueError, f"{called_op()}: {problem}"), 0, limit), values)
 
 
 def for_ball(ball: Ball, largest: float) -> Scale:
@@ -80,7 +120,7 @@ def magnitudes(*clouds: Value) -> tuple[float, float]:
     bits = to_host(concatenate([_extremes(each) for each in distinct], 0))
     smallest, largest = np.array([bits[::2].min(), bits[1::2].max()]).view(clouds[0].dtype.numpy)
     if not math.isfinite(largest):
-        raise error(ValueError, "the coordinates must be finite, but there is a NaN or an infinity")
+        raise error(ValueError, _NOT_FINITE)
     return float(smallest) if largest else math.inf, float(largest)
 
 
@@ -88,15 +128,17 @@ def bits_dtype(dtype: DType) -> DType:
     return int64 if dtype is float64 else int32
 
 
+def _sizes(x: Value) -> Value:
+    """As bits, which are in the sizes' order and put NaN last."""
+    bits = bits_dtype(x.dtype)
+    return ew.apply("bitwise_and", ew.apply("copy", x, dtype=bits), bits.highest)
+
+
+def _extreme_sizes(x: Value) -> tuple[Value, Value]:
+    nonzero = ew.where(ew.eq(_sizes(x), 0), bits_dtype(x.dtype).highest, _sizes(x))
+    return reduce("minimum", nonzero, (0, 1)), reduce("maximum", _sizes(x), (0, 1))
+
+
 @fused
 def _extremes(x: Value) -> Value:
-    """As bits, which are in the sizes' order and put NaN last."""
-
-    bits = bits_dtype(x.dtype)
-
-    def sizes() -> Value:
-        return ew.apply("bitwise_and", ew.apply("copy", x, dtype=bits), bits.highest)
-
-    smallest = reduce("minimum", ew.where(ew.eq(sizes(), 0), bits.highest, sizes()), (0, 1))
-    largest = reduce("maximum", sizes(), (0, 1))
-    return concatenate([reshape(each, (1,)) for each in (smallest, largest)], 0)
+    return concatenate([reshape(each, (1,)) for each in _extreme_sizes(x)], 0)

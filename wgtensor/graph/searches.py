@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple, cast
 
-from wgtensor.cells.host import to_host
+from wgtensor.cells.host import size_from
+from wgtensor.core.export import is_exporting
 from wgtensor.core.lazy import fused
 from wgtensor.core.value import Value
 from wgtensor.dtypes import INT_MAX, float64, int32
 from wgtensor.errors import error, named
-from wgtensor.graph import doubles, scaling, tiles, trees
-from wgtensor.graph.arguments import batch_vector, data_of, immediate, point_list
+from wgtensor.graph import doubles, exported, scaling, tiles, trees
+from wgtensor.graph.arguments import batch_vector, immediate, point_list, searched_data
 from wgtensor.kernels import grid_search
 from wgtensor.kernels.array import Array, constant
 from wgtensor.kernels.clouds import MOST_DIMS, Clouds
@@ -39,7 +40,7 @@ class PointSearch(NamedTuple):
         if points.shape[1] != queries.shape[1]:
             raise error(ValueError, f"x {points.shape} and y {queries.shape} differ in their dims")
         if points.dtype is not queries.dtype:
-            points, queries = (data_of(ew.cast(each, float64)) for each in (points, queries))
+            points, queries = (searched_data(ew.cast(each, float64)) for each in (points, queries))
         if (batch_x is None) != (batch_y is None):
             raise error(ValueError, "needs both batch_x and batch_y, or neither")
         batch_x = batch_vector(batch_x, "batch_x", points, batch_size)
@@ -54,13 +55,14 @@ class PointSearch(NamedTuple):
         return PointSearch(points, points, batch, batch, skips_self=not loop)
 
     def nearest(self, k: int, cosine: bool) -> Value:
-        return _nearest(self, int_of(k, "k", low=0), cosine)
+        run = nearest_in_page if is_exporting() else _nearest
+        return run(self, int_of(k, "k", low=0), cosine)
 
     def within(self, ball: Ball, most: int | None) -> Value:
         if not ball.radius >= 0:
             raise error(ValueError, f"r must not be negative, but is {ball.radius}")
         most = INT_MAX if most is None else int_of(most, "max_num_neighbors", low=0)
-        return _within(self, ball, min(most, INT_MAX))
+        return (within_in_page if is_exporting() else _within)(self, ball, min(most, INT_MAX))
 
     def clouds(self) -> Clouds:
         size, count = self.x.shape[0], self.y.shape[0]
@@ -80,26 +82,39 @@ def _nearest(given: PointSearch, k: int, cosine: bool) -> Value:
     scale = scaling.Scale() if cosine else scaling.for_ranking(x, y)
     if not (k and x.shape[0] and y.shape[0]):
         return constant(0, int32, (2, 0))
-    if cosine and x.shape[1] <= MOST_DIMS and not _has_zero_vector(x, y):
-        dims, are_same = x.shape[1], y is x
-        x = narrow(_on_sphere(x, 0), 1, 0, dims)
-        y = x if are_same else narrow(_on_sphere(y, 1), 1, 0, dims)
-        scale = scaling.for_ranking(x, y)
-    elif cosine:
-        x, y = _on_sphere(x, 0), _on_sphere(y, 1)
+    if cosine:
+        x, y, is_scaled = _directions(x, y)
+        scale = scaling.for_ranking(x, y) if is_scaled else scale
     asked = x, y, given.clouds(), scale, k, given.skips_self
     has_few_doubles = x.dtype is float64 and x.shape[1] <= MOST_DIMS
     pairs = (doubles if has_few_doubles else trees).nearest(*asked)
     return tiles.nearest(*asked) if pairs is None else pairs
 
 
+def nearest_in_page(given: PointSearch, k: int, cosine: bool) -> Value:
+    exported.require_supported(given.x)
+    scaling.check_finite(given.x, given.y)
+    x, y, is_scaled = _directions(given.x, given.y) if cosine else (given.x, given.y, True)
+    return exported.nearest(x, y, given.clouds(), is_scaled, k, given.skips_self)
+
+
+def _directions(x: Value, y: Value) -> tuple[Value, Value, bool]:
+    """Points that rank as the cosines do, and whether they still suit a k-d tree."""
+    dims = x.shape[1]
+    if dims > MOST_DIMS or size_from(_zero_vector_count(x, y)):
+        return _on_sphere(x, 0), _on_sphere(y, 1), False
+    points = narrow(_on_sphere(x, 0), 1, 0, dims)
+    return points, points if y is x else narrow(_on_sphere(y, 1), 1, 0, dims), True
+
+
 def _largest_coordinates(x: Value) -> Value:
     return reduce("maximum", ew.apply("abs", x), (1,), keepdim=True)
 
 
-def _has_zero_vector(x: Value, y: Value) -> bool:
-    sizes = concatenate([_largest_coordinates(x), _largest_coordinates(y)], 0)
-    return not to_host(reduce("minimum", sizes, (0, 1)))
+@fused
+def _zero_vector_count(x: Value, y: Value) -> Value:
+    are_zero = [ew.cast(ew.eq(_largest_coordinates(each), 0), int32) for each in (x, y)]
+    return ew.add(*[reduce("add", each, (0, 1)) for each in are_zero])
 
 
 def _on_sphere(x: Value, side: int) -> Value:
@@ -136,6 +151,12 @@ def _within(given: PointSearch, ball: Ball, most: int) -> Value:
     scale = scaling.for_ball(ball, largest)
     limit = ball.limit(scale.twos + scale.gap_twos)
     return tiles.within(x, y, given.clouds(), scale, limit, most, given.skips_self)
+
+
+def within_in_page(given: PointSearch, ball: Ball, most: int) -> Value:
+    exported.require_supported(given.x)
+    scaling.check_finite(given.x, given.y)
+    return exported.within(given.x, given.y, given.clouds(), ball, most, given.skips_self)
 
 
 def _in_flow(pairs: Value, flow: str) -> Tensor:

@@ -12,7 +12,7 @@ from wgtensor.graph.adjacency import stacked
 from wgtensor.graph.scaling import Scale
 from wgtensor.kernels import kd_tree
 from wgtensor.kernels.array import Array, constant
-from wgtensor.kernels.clouds import MOST_DIMS, Clouds
+from wgtensor.kernels.clouds import MOST_DIMS, MOST_HELD, Clouds
 from wgtensor.ops.indexing.masks import true_positions
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.indexing import gather
@@ -38,31 +38,31 @@ def tables(
     """The same, in the form of `kd_tree.nearest`."""
     size, dims = x.shape
     # Each further walk passes over the neighbours that the walks before it found.
-    walks = -(-k // kd_tree.MOST_HELD)
+    walks = -(-k // MOST_HELD)
     shortest = BREAK_EVEN * walks * (walks + 1)
     if dims > MOST_DIMS or size <= shortest or y.shape[0] <= BREAK_EVEN:
         return None
     if not kd_tree.can_bind(size, k):
         return None
-    ends, longest = _ends_and_longest(clouds.of_points)
+    starts, ends, longest = clouds.of_points, cloud_ends(clouds.of_points), size
+    if ends.buffer is not None:
+        longest = int(to_host(reduce("maximum", ew.sub(ends, starts), (0, 1))))
     if longest <= shortest:
         return None
     points = cast(Array, ew.mul(x, 2.0**scale.twos))
     queries = points if y is x else cast(Array, ew.mul(y, 2.0**scale.twos))
-    trees = kd_tree.build(points, clouds.of_points, ends, longest)
+    trees = kd_tree.build(points, starts, ends, longest, longest < size)
     return kd_tree.nearest(trees, queries, clouds, k, y is x, skips_self)
 
 
-def _ends_and_longest(starts: Array) -> tuple[Array, int]:
-    """Where each point's cloud ends, and the most points in a cloud."""
-    size = starts.shape[0]
-    if starts.buffer is None:
-        return constant(size, int32, starts.shape), size
-    ends = unsqueeze(search(flat(starts), flat(starts), True), 1)
-    return cast(Array, ends), int(to_host(reduce("maximum", ew.sub(ends, starts), (0, 1))))
+def cloud_ends(starts: Array) -> Array:
+    """Where each point's cloud ends."""
+    if type(starts) is Array and starts.buffer is None:
+        return constant(starts.shape[0], int32, starts.shape)
+    return cast(Array, unsqueeze(search(flat(starts), flat(starts), True), 1))
 
 
-def pairs(first: int, found: Value) -> Value:
-    places = true_positions(ew.ne(found, -1))
+def pairs(first: int, found: Value, count: int | None = None) -> Value:
+    places = true_positions(ew.ne(found, -1), count)
     queries = ew.add(ew.apply("trunc_divide", places, found.shape[1]), first)
     return stacked(queries, gather(flat(found), places, 0))

@@ -16,23 +16,29 @@ from typing import Any, NamedTuple
 
 from wgtensor.dtypes import int32
 from wgtensor.gpu import device as devices
-from wgtensor.kernels import teams
 from wgtensor.kernels.array import Array, constant
-from wgtensor.kernels.clouds import Clouds, in_order, indexed_columns, side_by_side
+from wgtensor.kernels.clouds import (
+    Clouds,
+    column_walks,
+    in_order,
+    indexed_columns,
+    indices_in,
+    side_by_side,
+    sorting_order,
+)
 from wgtensor.kernels.elementwise import concatenate, copy
 from wgtensor.kernels.expression import Expr, narrowed, permuted
 from wgtensor.kernels.gather import gather
-from wgtensor.kernels.launch import empty, launch
-from wgtensor.kernels.layout import Layout, row_major
+from wgtensor.kernels.launch import empty, launch, state
+from wgtensor.kernels.layout import row_major
+from wgtensor.kernels.rounds import joined, new_counter, repeated, runs, until_finished
 from wgtensor.kernels.scan import scan
-from wgtensor.kernels.sort import keys_of, sort_keys
+from wgtensor.kernels.sort import keys_of
 from wgtensor.kernels.transfer import download
 from wgtensor.kernels.work import FUNCTION, SCATTERED_WORD
 
 LEAF = 8  # The most points in a leaf.
 STEPS = 1024  # Distances for each query and dispatch.
-MOST_HELD = 32  # Neighbours that one walk finds. More take further walks.
-_FEWEST_HELD = 8
 _TASK_WORDS = _BOX_WORDS = 8
 
 
@@ -51,31 +57,36 @@ def _box_rows(size: int) -> int:
     return size // (LEAF // 4) + 1
 
 
-def build(points: Array, starts: Array, ends: Array, longest: int) -> Trees:
-    """`starts` and `ends` are columns with the bounds of each point's cloud."""
+def build(points: Array, starts: Array, ends: Array, longest: int, are_several: bool) -> Trees:
+    """`starts` and `ends` are columns with the bounds of each point's cloud.
+
+    No cloud has more points than `longest`.
+    """
     size, dims = points.shape
-    lists = _sorted_lists(points, starts if longest < size else None)
+    lists = _sorted_lists(points, starts if are_several else None)
     rows, bounds = side_by_side(indexed_columns(points)), side_by_side([starts, ends])
     boxes = empty((_box_rows(size), _BOX_WORDS), int32)
     arguments: dict[str, Any] = {"size": size, "dims": dims, "boxes": boxes.buffer}
     arguments |= {"points": rows.buffer, "bounds": bounds.buffer}
 
-    def run(phase: str, threads: int, **given: Any) -> None:
+    def run(phase: str, threads: int, lists: Array, **given: Any) -> None:
         given |= arguments | {"lists": lists.buffer}
         work = threads * (4 * SCATTERED_WORD + 2 * FUNCTION)
         launch("kd_build", threads, {"phase": phase, "leaf": LEAF}, given, work)
 
-    depth = ((longest - 1) // LEAF).bit_length()
-    for level in range(depth):
-        run("boxes", size, level=level)
+    def split(level: int, lists: Array) -> Array:
+        run("boxes", size, lists, level=level)
         lefts = empty((dims * size,), int32)
-        run("sides", dims * size, level=level, lefts=lefts.buffer)
+        run("sides", dims * size, lists, level=level, lefts=lefts.buffer)
         lefts, moved = scan("add", [lefts], 0), empty((dims, size), int32)
-        run("move", dims * size, level=level, lefts=lefts.buffer, new_lists=moved.buffer)
-        lists = moved
-    run("boxes", size, level=depth)
+        run("move", dims * size, lists, level=level, lefts=lefts.buffer, new_lists=moved.buffer)
+        return moved
+
+    depth = ((longest - 1) // LEAF).bit_length()
+    lists = repeated(depth, split, lists)
+    run("boxes", size, lists, level=depth)
     ordered = empty(rows.shape, int32)
-    run("leaves", size, ordered=ordered.buffer)
+    run("leaves", size, lists, ordered=ordered.buffer)
     return Trees(ordered, boxes, lists.seen_as(row_major((size,))))
 
 
@@ -92,10 +103,15 @@ def _sorted_lists(points: Array, starts: Array | None) -> Array:
     if starts is not None:
         by_cloud = starts.seen_as(starts.layout.permute((1, 0)).broadcast(shape))
         rounds.insert(0, (by_cloud, size.bit_length()))
-    lists = sort_keys(*rounds.pop())[1]
+
+    def sorted_again(lists: Array, keys: Array, bits: int) -> Array:
+        order = sorting_order(lambda: gather(keys, lists, along, False, shape), bits, shape)
+        return joined(lambda: [copy(gather(lists, order, along, False, shape))], shape)[0]
+
+    last_keys, last_bits = rounds.pop()
+    lists = sorting_order(lambda: last_keys, last_bits, shape)
     for keys, bits in reversed(rounds):
-        order = sort_keys(gather(keys, lists, along, False, shape), bits)[1]
-        lists = copy(gather(lists, order, along, False, shape))
+        lists = sorted_again(lists, keys, bits)
     return lists
 
 
@@ -110,8 +126,7 @@ def nearest(
     most = devices.get().max_binding // (4 * max(_TASK_WORDS, 2 * k))
     columns: list[Expr] = [*indexed_columns(queries), clouds.first, clouds.end]
     columns.append(constant(0, int32, (count, 2)))
-    for first in range(0, count, most):
-        length = min(most, count - first)
+    for first, length in runs(count, most):
         tasks = side_by_side([narrowed(each, 0, first, length) for each in columns])
         if are_points and length == count:  # Neighbouring invocations then walk together.
             tasks = in_order(tasks, trees.order)
@@ -119,19 +134,29 @@ def nearest(
         arguments: dict[str, Any] = {"points": trees.points.buffer, "boxes": trees.boxes.buffer}
         arguments |= {"found": found.buffer, "k": k, "first_query": first}
         arguments |= {"steps": STEPS, "skips_self": int(skips_self)}
-        held = min(MOST_HELD, max(_FEWEST_HELD, teams.power_of_two(k)))
-        for column in range(0, k, held):
-            _walk(tasks, held, arguments | {"column": column, "kept": min(held, k - column)})
-        yield first, found.seen_as(Layout((length, k), (2 * k, 2), 1))
+        for places, column, kept in column_walks(k):
+            _walk(tasks, places, arguments | {"column": column, "kept": kept})
+        yield first, indices_in(found)
 
 
-def _walk(tasks: Array, held: int, arguments: dict[str, Any]) -> None:
+def _walk(tasks: Array, places: int, arguments: dict[str, Any]) -> None:
     """Dispatch the unfinished tasks until there are none."""
+
+    def search(count: int, **given: Any) -> None:
+        variant: dict[str, Any] = {
+            "places": places,
+            "leaf": LEAF,
+            "compacts": "unfinished" in given,
+        }
+        work = count * STEPS * (SCATTERED_WORD + 4 * places)
+        launch("kd_search", count, variant, arguments | given, work)
+
     count = tasks.shape[0]
+    if state.recording is not None:  # A page repeats the very same dispatch.
+        own = copy(tasks).buffer
+        until_finished(lambda counter: search(count, tasks=own, unfinished_count=counter))
+        return
     while count:
-        unfinished, counter = empty((count, _TASK_WORDS), int32), copy(constant(0, int32, (1,)))
-        arguments |= {"tasks": tasks.buffer, "unfinished": unfinished.buffer}
-        arguments["unfinished_count"] = counter.buffer
-        work = count * STEPS * (SCATTERED_WORD + 4 * held)
-        launch("kd_search", count, {"places": held, "leaf": LEAF}, arguments, work)
-        tasks, count = unfinished, int(download(counter)[0])
+        left, counter = empty((count, _TASK_WORDS), int32), new_counter()
+        search(count, tasks=tasks.buffer, unfinished=left.buffer, unfinished_count=counter.buffer)
+        tasks, count = left, int(download(counter)[0])

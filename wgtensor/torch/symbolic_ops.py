@@ -35,10 +35,15 @@ _MAKING_SIZES = {
     *(_aten.unique_dim.default, _aten.unique_consecutive.default),
 }
 
+# Other libraries' ops whose kernels take and make such sizes themselves.
+TAKING_SIZES: dict[Any, Any] = {}
+
 
 class SizedOps(private.DispatchMode):  # type: ignore[misc]
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        if is_exporting() and op in TAKING_SIZES:
+            return TAKING_SIZES[op](*args, **kwargs)
         if not (is_exporting() and _involves_sizes(op, trees.tree_leaves((args, kwargs)))):
             return op(*args, **kwargs)
         if torch.device(kwargs.get("device") or _device_of(args)).type != tensors.NAME:

@@ -35,6 +35,7 @@ export class Call {
     this.sizes = sizes;
     this.described = described;
     this.evaluate = evaluator(sizes);
+    this.turn = 0;
     /** @type {Map<number, Slot>} */
     this.slots = new Map([[FAULT_RECORD, { bytes: 0 }]]);
     /** @type {Set<Slot>} Those with a buffer, which it has to give back. */
@@ -137,6 +138,9 @@ export class Call {
         if (!this.evaluate(each[1])) throw this.refusal(PLAN.errors[each[2]].message);
       } else if (each[0] === "once") {
         if (this.parts.size < this.parts.add(each[1]).size) yield* this.follow(PLAN.parts[each[1]]);
+      } else if (each[0] === "repeat") {
+        const times = this.evaluate(each[2]);
+        for (this.turn = 0; this.turn < times; this.turn++) yield* this.follow(each[1]);
       } else if (each[0] === "loop") {
         const start = this.queue.length;
         yield* this.follow(each[1]);
@@ -152,7 +156,7 @@ export class Call {
   enqueue([, shader, bindings, parameters, groups, work]) {
     const { evaluate } = this;
     if (!evaluate(groups)) return;
-    const words = PLAN.words[parameters].map(evaluate);
+    const words = PLAN.words[parameters].map((x) => (x === null ? this.turn : evaluate(x)));
     const place = PLAN.shaders[shader].slot;
     if (place !== undefined) {
       const record = this.slot(FAULT_RECORD);

@@ -12,6 +12,7 @@
  *   | ["require", condition: Value, error: number]
  *   | ["once", part: number]
  *   | ["loop", body: Block, untilZero: number]
+ *   | ["repeat", body: Block, times: Value]
  *   | Stop} Instruction
  *
  * @typedef {{[Symbol.iterator](): Iterator<Instruction>}} Block
@@ -46,7 +47,7 @@
  * @property {Weight[]} weights
  * @property {Record<string, Program>} programs For each tuning of the kernels.
  * @property {Instruction[][]} parts Each runs once in a call, if at all.
- * @property {Value[][]} words The parameters of dispatches.
+ * @property {(Value | null)[][]} words The parameters of dispatches. Null is a repeat's turn.
  * @property {[name: string, a: Value, b?: Value][]} formulas
  * @property {{message: string, inputs: number[]}[]} errors
  * @property {Shader[]} shaders

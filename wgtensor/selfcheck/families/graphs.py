@@ -7,7 +7,14 @@ from collections.abc import Iterator
 import numpy as np
 
 import wgtensor as wt
+from wgtensor.graph.searches import PointSearch, nearest_in_page
+from wgtensor.ops.arguments import long_tensor
 from wgtensor.selfcheck.case import Case, ids_below
+
+
+def _in_six_dims(x: wt.Tensor) -> PointSearch:
+    points = x.float().repeat(1, 2)
+    return PointSearch.between(points, points[:50], None, None, None)
 
 
 def searches_and_samplers() -> Iterator[Case]:
@@ -21,6 +28,12 @@ def searches_and_samplers() -> Iterator[Case]:
     )
     ranked = ((points[:300, None] - points) ** 2).sum(2).argsort(1, kind="stable")
     yield Case("knn", lambda x: wt.graph.knn(x, x[:300], 5)[1], [points], ranked[:, :5].ravel())
+    yield Case(
+        "a page's search in many dims",
+        lambda x: long_tensor(nearest_in_page(_in_six_dims(x), 5, False))[1],
+        [points],
+        ranked[:50, :5].ravel(),
+    )
     picks, nearest = [0], np.inf
     while len(picks) < 10:
         nearest = np.minimum(nearest, ((points - points[picks[-1]]) ** 2).sum(1))

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from wgtensor.torch import tensors
+from wgtensor.torch import symbolic_ops, tensors
 from wgtensor.torch.geometric import (
     clusters,
     sampling,
@@ -108,6 +108,8 @@ def register_pyg_lib(module: Any) -> None:
             if not is_theirs:
                 _PYG.impl(_PYG.define(schema), kernel, "CPU")
             _PYG.impl(name, kernel, tensors.KEY)
+            if kernel.__module__ == searches.__name__:
+                symbolic_ops.TAKING_SIZES[getattr(torch.ops.pyg, name).default] = kernel
         elif is_theirs:
             _add_composite(_PYG, name, kernel)
         else:

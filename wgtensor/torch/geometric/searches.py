@@ -61,8 +61,11 @@ def nearest(
     ptr_x: torch.Tensor | None = None,
     ptr_y: torch.Tensor | None = None,
 ) -> torch.Tensor:
-    found = knn(y, x, ptr_y, ptr_x)[1]
-    if len(found) != len(x):
+    if _are_on_cpu(x, y):
+        found = cpu_searches.knn(y, x, ptr_y, ptr_x, 1, False)[1]
+    else:
+        found = served("nearest", _nearest)(x, y, ptr_x, ptr_y)
+    if found.shape[0] != x.shape[0]:
         raise ValueError("nearest: an example has points in x, but none in y")
     return found
 
@@ -76,8 +79,9 @@ def fps(
 def _runs(pointers: Tensor | None, rows: Tensor) -> Tensor:
     """The number of each row's run, from where the runs start."""
     if pointers is None:
-        return wt.zeros(len(rows), dtype=wt.long)
-    return wt.searchsorted(pointers, wt.arange(len(rows), dtype=pointers.dtype), right=True) - 1
+        return wt.zeros(rows.shape[0], dtype=wt.long)
+    places = wt.arange(rows.shape[0], dtype=pointers.dtype)
+    return wt.searchsorted(pointers, places, right=True) - 1
 
 
 def _search(x: Tensor, y: Tensor, ptr_x: Tensor | None, ptr_y: Tensor | None) -> PointSearch:
@@ -88,6 +92,10 @@ def _search(x: Tensor, y: Tensor, ptr_x: Tensor | None, ptr_y: Tensor | None) ->
 
 def _knn(x: Tensor, y: Tensor, ptr_x: Any, ptr_y: Any, k: int, cosine: bool) -> Tensor:
     return long_tensor(_search(x, y, ptr_x, ptr_y).nearest(k, cosine))
+
+
+def _nearest(x: Tensor, y: Tensor, ptr_x: Any, ptr_y: Any) -> Tensor:
+    return _knn(y, x, ptr_y, ptr_x, 1, False)[1].clone()
 
 
 def _radius(
