@@ -7,13 +7,14 @@ import wgtensor as wt
 from tests.gpu.support import assert_equal, counted
 from tests.graph import test_searches as eager
 from tests.graph.test_searches import RNG, nearest, within
-from wgtensor.graph import searches
+from wgtensor.graph import farthest, searches
 from wgtensor.kernels import exhaustive_search
 
 
 @pytest.fixture
 def as_in_a_page(monkeypatch):
     monkeypatch.setattr(searches, "is_exporting", lambda: True)
+    monkeypatch.setattr(farthest, "is_exporting", lambda: True)
 
 
 @pytest.mark.parametrize("dims", [2, 5])
@@ -38,6 +39,11 @@ def test_they_pass_the_eager_tests_of_extremes(as_in_a_page):
     eager.test_cosine_ignores_lengths_and_puts_a_zero_vector_at_a_right_angle()
     for scale in (2.0**-100, 2.0**100):
         eager.test_scales_at_which_squares_leave_float32(scale)
+
+
+def test_they_pass_the_eager_tests_of_fps(as_in_a_page):
+    eager.test_fps_in_clouds_of_one_and_of_many_chunks()
+    eager.test_fps_never_repeats_a_point_and_starts_anywhere()
 
 
 @pytest.mark.kernel
@@ -72,8 +78,8 @@ def test_no_distance_is_stored(as_in_a_page):
         (lambda x: wt.graph.radius_graph(x.double(), 1), "float64 points"),
         (lambda x: wt.graph.knn_graph(x.repeat(1, 2**15), 1), "over 32,768 coordinates"),
         (lambda x: wt.graph.knn_graph(x, 5000), "5,000 nearest neighbours"),
-        (wt.graph.fps, "calls fps, and of the graph ops a page has only knn"),
-        (lambda x: wt.graph.coalesce(x.T.long()), "calls coalesce"),
+        (lambda x: wt.graph.fps(x, ratio=[0.5]), "ratio that is no plain number"),
+        (lambda x: wt.graph.coalesce(x.T.long()), "calls coalesce, and of the graph ops"),
         (lambda x: wt.graph.to_undirected(x.T.long()), "calls to_undirected"),
         (lambda x: wt.graph.negative_sampling(x.T.long()), "calls negative_sampling"),
         (lambda x: wt.graph.random_walk(x.T.long(), [0], 2), "calls random_walk"),

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from wgtensor.exporting.exploring import Fork, Path
 from wgtensor.exporting.formulas import Formula
-from wgtensor.exporting.variants import FAULT_RECORD, Alias, Launch, Loop, Name, New, Once
+from wgtensor.exporting.variants import FAULT_RECORD, Alias, Launch, Loop, Name, New, Once, Repeat
 
 
 class Setup(NamedTuple):
@@ -41,6 +41,8 @@ def with_setup(path: Path, changing: set[Any], results: Collection[Name]) -> Pat
 def _is_fixed(event: Any) -> bool:
     if type(event) in (Once, Loop):
         return all(map(_is_fixed, event.path))
+    if type(event) is Repeat:
+        return type(event.times) is not Formula and all(map(_is_fixed, event.path))
     if type(event) is Launch:
         return Formula not in map(type, (*event.words, event.groups, event.work))
     return type(event) is Alias or (type(event) is New and type(event.nbytes) is not Formula)

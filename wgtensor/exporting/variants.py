@@ -150,8 +150,6 @@ class Variants(Recording):
         self.explorer.note(Loop(path, self.names[counter[0].buffer]))
 
     def repeat(self, times: int, launch: Callable[[Any, Array], Array], carried: Array) -> Any:
-        if not is_left_to_page(times):
-            return super().repeat(times, launch, carried)
         name, explorer, samples = self._new_name(), self.explorer, self.explorer.samples
         buffer = self.named(name, padded_bytes(prod(carried.shape), carried.dtype))
         latest = Array(buffer, carried.dtype, row_major(carried.shape))

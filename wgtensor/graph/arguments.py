@@ -32,15 +32,11 @@ _IF_MAPPED = "; join the entries into one graph"
 
 
 def data_of(value: Value) -> Array:
-    refuse_in_page()
-    return concrete(value, _PROBLEM, _IF_MAPPED)
-
-
-def refuse_in_page() -> None:
     refuse_export(
-        f"it calls {called_op()}, and of the graph ops a page has only knn, knn_graph, radius and "
-        "radius_graph; call it outside the function, and pass its result in"
+        f"it calls {called_op()}, and of the graph ops a page has only knn, knn_graph, radius, "
+        "radius_graph and fps; call it outside the function, and pass its result in"
     )
+    return concrete(value, _PROBLEM, _IF_MAPPED)
 
 
 def searched_data(value: Value) -> Array:

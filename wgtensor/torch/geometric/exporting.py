@@ -6,12 +6,20 @@ import builtins
 import copy
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
+from unittest import mock
 
 import torch
 
+import wgtensor as wt
+from wgtensor.core.export import is_exporting
 from wgtensor.errors import error
+from wgtensor.graph.arguments import check_batch
+from wgtensor.ops.arguments import index_of
+from wgtensor.tensor import Tensor
+from wgtensor.torch.geometric.serving import served
+from wgtensor.torch.symbolic_sizes import own_number
 
 _PACKAGE = "torch_geometric"
 # What a `Batch` remembers of the graphs that it was made from.
@@ -69,6 +77,31 @@ class _Int(int, metaclass=_AsInt):
     """Stands for `int`, which can give only a plain number."""
 
 
+def _checked_pointers(index: Tensor, size: int) -> Tensor:
+    check_batch(index_of(index), "the index", size)
+    bounds = wt.arange(size + 1, dtype=index.dtype)
+    return wt.searchsorted(index, bounds, out_int32=index.dtype is not wt.int64)
+
+
+def _with_sized_pointers(modules: list[Any]) -> ExitStack:
+    """PyG's `index2ptr` calls an op that takes only a plain size, and does not check the order."""
+    theirs: Any = getattr(sys.modules.get(f"{_PACKAGE}.index"), "index2ptr", None)
+
+    def index2ptr(index: torch.Tensor, size: Any = None) -> Any:
+        if not is_exporting() or index.is_cpu:
+            return theirs(index, size)
+        if size is None:
+            size = _Int(index.max()) + 1 if index.numel() > 0 else 0
+        own = own_number(size) if isinstance(size, torch.SymInt) else size
+        return served("index2ptr", _checked_pointers)(index, own)
+
+    stack = ExitStack()
+    for module in modules:
+        if theirs and vars(module).get("index2ptr") is theirs:
+            stack.enter_context(mock.patch.object(module, "index2ptr", index2ptr))
+    return stack
+
+
 @contextmanager
 def keeping_sizes() -> Iterator[None]:
     """PyG finds sizes by `int(index.max()) + 1`, and tells them from tensors by `isinstance`."""
@@ -77,7 +110,8 @@ def keeping_sizes() -> Iterator[None]:
     try:
         for each in names:
             each["int"] = _Int
-        yield
+        with _with_sized_pointers(modules):
+            yield
     finally:
         for each in names:
             each.pop("int", None)
