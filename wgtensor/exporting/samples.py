@@ -56,7 +56,8 @@ class Samples:
             domain = self.domain.between(len(self._example), low, high)
             rng, points = np.random.default_rng(self.count), self.points
             points = np.tile(points, -(-DRAWN // points.shape[1]))
-            drawn = _drawn(rng, *domain.bounds(formulas.size(len(points))), points.shape[1])
+            own = domain.simplified(formulas.size(len(points)))  # Its bounds may leave one value.
+            drawn = _drawn(rng, *domain.bounds(own), points.shape[1])
             drawn[0] = example
             limits = [values_of(each, points, {}) for each in (low, high)]
             points = np.vstack([points, np.clip(drawn, *limits)])
