@@ -34,8 +34,11 @@ def _outcomes(test: Test, points: Points, known: dict[Any, Any]) -> Any:
 class Samples:
     """The first point is the nearest to the example."""
 
-    def __init__(self, domain: Domain, example: Sequence[int], points: Points) -> None:
+    def __init__(
+        self, domain: Domain, example: Sequence[int], points: Points, highs: Sequence[Any] = ()
+    ) -> None:
         self.domain, self._example, self._given = domain, example, points
+        self._highs = highs  # Each size's bound, which may be a formula of the earlier ones.
         self._narrower: dict[Any, Samples | None] = {}
 
     @staticmethod
@@ -61,7 +64,8 @@ class Samples:
             drawn[0] = example
             limits = [values_of(each, points, {}) for each in (low, high)]
             points = np.vstack([points, np.clip(drawn, *limits)])
-            self._narrower[key] = Samples(domain, (*self._example, example), points)
+            examples, highs = (*self._example, example), (*self._highs, high)
+            self._narrower[key] = Samples(domain, examples, points, highs)
         return self._narrower[key]  # type: ignore[return-value]
 
     @functools.cached_property
@@ -85,6 +89,10 @@ class Samples:
         return [n for n in range(len(self._example)) if n not in self.domain.solved]
 
     def _inside(self, points: Points) -> Points:
+        for number, high in enumerate(self._highs):  # A count falls with the size that bounds it.
+            if type(high) is formulas.Formula:
+                most = values_of(self.domain.simplified(high), points, {})
+                points[number] = np.minimum(points[number], most)
         for number in self.domain.solved:
             points[number] = values_of(self.domain.simplified(formulas.size(number)), points, {})
         is_inside, known = np.ones(points.shape[1], bool), dict[Any, Any]()
@@ -112,9 +120,10 @@ class Samples:
                 found = self._inside(found[:, _outcomes(test, found, {}) == outcome])
                 found = found[:, _outcomes(test, found, {}) == outcome]  # Solved sizes have moved.
                 points = np.hstack([points, found[:, :: 1 + found.shape[1] // DRAWN]])
-            self._narrower[key] = (
-                Samples(self.domain.where(*key), self._example, points) if points.shape[1] else None
-            )
+            self._narrower[key] = None
+            if points.shape[1]:
+                domain = self.domain.where(*key)
+                self._narrower[key] = Samples(domain, self._example, points, self._highs)
         return self._narrower[key]
 
     def _along(self, number: int, test: Test) -> Points:
