@@ -13,6 +13,7 @@ from wgtensor.dtypes import float64, int32
 from wgtensor.kernels import teams, tuning
 from wgtensor.kernels.array import Array, constant
 from wgtensor.kernels.elementwise import concatenate, copy, packed
+from wgtensor.kernels.expression import Expr
 from wgtensor.kernels.gather import gather
 from wgtensor.kernels.launch import empty
 from wgtensor.kernels.layout import row_major
@@ -77,7 +78,7 @@ def farthest_in_chunks(
     return picks
 
 
-def _first_bests(points: Array, starts: Array) -> Array:
+def _first_bests(points: Array, starts: Expr) -> Array:
     """They make the first round pick the start that the column has for each chunk."""
     column, spare = starts.shape, 2 * (points.dtype is float64)
     best = [constant(1, int32, column), starts] + [constant(0, int32, column)] * spare
