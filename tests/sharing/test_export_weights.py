@@ -161,6 +161,18 @@ def test_the_error_is_measured_with_the_sizes_of_the_example_and_its_data(count,
     assert report.errors[0].absolute == pytest.approx(expected, rel=1e-3)
 
 
+@pytest.mark.parametrize("search", [wt.graph.knn_graph, wt.graph.radius_graph])
+def test_the_error_is_measured_through_a_search(search, tmp_path):
+    weight, x = wt.tensor(normal(32, 32)), wt.tensor(normal(9, 32))
+
+    def function(x, weight):
+        return (x @ weight)[search(x.narrow(1, 0, 2), 2)[0]]
+
+    report = wt.export(lambda x: function(x, weight), x, tmp_path, weights="int8")
+    gaps = function(x, wt.tensor(restored(shipped(tmp_path), "weight")) - weight)
+    assert report.errors[0].absolute == pytest.approx(gaps.abs().max().item(), rel=1e-3)
+
+
 def test_an_output_whose_shape_the_rounding_changes_has_an_infinite_error(tmp_path):
     table = wt.full((1024,), 1.0001) + wt.arange(1024)
     report = wt.export(lambda x: x[x * table > 1], wt.ones(1024), tmp_path, weights="float16")

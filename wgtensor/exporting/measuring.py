@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from wgtensor.compiler.graph import Result
 from wgtensor.compiler.level import LazyGraph
-from wgtensor.core.primitive import bind
 from wgtensor.core.value import Value, computed
 from wgtensor.errors import error
 from wgtensor.exporting.arguments import Arguments
@@ -18,7 +16,7 @@ from wgtensor.exporting.cases import Case, Cases, SizeRead
 from wgtensor.exporting.domains import Domain
 from wgtensor.exporting.exploring import Failure, Fork, events_in
 from wgtensor.exporting.matching import Input, State
-from wgtensor.exporting.nodes import Function, Node, ancestors
+from wgtensor.exporting.nodes import Function, Node, ancestors, result_of
 from wgtensor.exporting.report import Deviation
 from wgtensor.exporting.rewriting import Model
 from wgtensor.exporting.sizes import with_sizes
@@ -95,12 +93,10 @@ class _Run:
             primitive, args = node.primitive, [values[x] for x in node.args]
             if primitive is None:
                 values[node] = self._leaf(node)
-            elif type(primitive) is Result:
-                values[node] = args[0][primitive.number]
             elif type(primitive) is Read:
                 values[node] = args[0]
             else:
-                values[node] = bind(self._with_numbers(primitive), *args)
+                values[node] = result_of(self._with_numbers(primitive), args)
         return [values[x] for x in roots]
 
     def _leaf(self, node: Node) -> Value:

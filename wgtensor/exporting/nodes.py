@@ -255,6 +255,15 @@ def ancestors(roots: Iterable[Node], ends: Container[Node] = ()) -> list[Node]:
     return sorted(found, key=lambda node: node.number)
 
 
+def result_of(primitive: Any, args: Sequence[Any]) -> Any:
+    """A node's op on values, within a running graph."""
+    if type(primitive) is Result:
+        return args[0][primitive.number]
+    if primitive.waits_for_device:
+        return call_on_level(None, bind, primitive, *computed(args))
+    return bind(primitive, *args)
+
+
 def evaluated(nodes: Sequence[Node]) -> list[Array]:
     """Fixed nodes' values. They are fused, so a large intermediate need not be stored."""
 
@@ -264,12 +273,8 @@ def evaluated(nodes: Sequence[Node]) -> list[Array]:
             args = [values[arg] for arg in node.args]
             if node.primitive is None:
                 values[node] = node.source.data
-            elif type(node.primitive) is Result:
-                values[node] = args[0][node.primitive.number]
-            elif node.primitive.waits_for_device:
-                values[node] = call_on_level(None, bind, node.primitive, *computed(args))
             else:
-                values[node] = bind(node.primitive, *args)
+                values[node] = result_of(node.primitive, args)
         return [values[node] for node in nodes]
 
     return LazyGraph().call(lambda: computed(pending()))
