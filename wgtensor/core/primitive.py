@@ -11,6 +11,7 @@ from wgtensor.core.value import Level, Spec, Tracer, Typed, Value
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.elementwise import realize
 from wgtensor.kernels.expression import Expr
+from wgtensor.kernels.launch import state as launching
 from wgtensor.kernels.plans import planned
 
 
@@ -161,5 +162,9 @@ def bind(primitive: Primitive | MultiPrimitive, *args: Value) -> Any:
 
 
 def _launch(primitive: Any, args: list[Array]) -> tuple[list[Array], None]:
-    result = primitive.run(*args)
-    return [realize(result)] if isinstance(primitive, Primitive) else realize_all(result), None
+    def launch() -> list[Array]:
+        result = primitive.run(*args)
+        return [realize(result)] if isinstance(primitive, Primitive) else realize_all(result)
+
+    recording = launching.recording
+    return launch() if recording is None else recording.call(primitive, args, launch), None

@@ -168,6 +168,10 @@ class Variants(Recording):
             return self.joined(launch, specs)
         return self.joined(lambda: [launch()], {0: specs})[0]
 
+    def call(self, primitive: Any, args: Sequence[Any], launch: Callable[[], Any]) -> Any:
+        specs = primitive.specs(*args) if hasattr(primitive, "specs") else [primitive.spec(*args)]
+        return self.joined(launch, dict(enumerate(specs)))
+
     def joined(self, launch: Callable[[], Any], specs: Mapping[int, Typed]) -> Any:
         path, results = self.variants_of(launch, specs)
         self.explorer.note(*path)

@@ -112,6 +112,10 @@ class Recording:
         """The result of a graph's step, which may write over a base."""
         return launch()
 
+    def call(self, primitive: Any, args: Sequence[Any], launch: Callable[[], Any]) -> Any:
+        """The results of a primitive that a step is built from."""
+        return launch()
+
     def part(self, launch: Callable[[], object]) -> None:
         """Work that writes to buffers that exist, and changes nothing else that it is given."""
         launch()

@@ -146,6 +146,16 @@ def merged(dims: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
     return runs
 
 
+def can_broadcast(size: int, wanted: int) -> bool:
+    """For an export, sizes that look different may still be equal, or 1."""
+    return _is_one_or(size, wanted) or size in (wanted, 1)
+
+
+@shortcuts
+def _is_one_or(size: int, wanted: int) -> bool:
+    return size in (1, wanted)
+
+
 def replaced(items: Shape, axis: int, item: int) -> Shape:
     return (*items[:axis], item, *items[axis + 1 :])
 

@@ -16,6 +16,7 @@ from wgtensor.kernels.layout import Layout, merged, row_major
 from wgtensor.kernels.splitting import Dims, window_onto
 from wgtensor.kernels.storage import Stored
 from wgtensor.kernels.work import WORD
+from wgtensor.symbols import shortcuts
 
 TILE = 16, 8  # Rows and columns, in registers.
 SIMD_LANES = 8  # Invocations that lavapipe runs in step.
@@ -61,6 +62,7 @@ def _bind_axis(name: str, dims: Dims, arguments: dict[str, Any]) -> None:
         arguments[f"{name}_step{n}"] = (stride - sum(map(prod, dims[n + 1 : n + 2]))) & WORD_MASK
 
 
+@shortcuts
 def _has_vectors(along: Dims, others: Dims, offset: int) -> bool:
     *slower, (size, stride) = along
     steps = [step for length, step in (*slower, *others) if length > 1]
@@ -131,6 +133,7 @@ def bind_matrices(name: str, operand: Array, arguments: dict[str, Any]) -> Layou
 _PARAMETERS = {x: [f"{x}_{label}" for label in ("offset", "batch", "row", "column")] for x in "ab"}
 
 
+@shortcuts
 def _vector_axis(layout: Layout) -> int:
     """The axis, 1 or 2, along which whole 16-byte vectors can be loaded; else 0."""
     (batch, *sizes), (batch_stride, *strides), offset = layout

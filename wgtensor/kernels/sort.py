@@ -100,7 +100,8 @@ def _by_invocations(keys: Array, bits: int) -> tuple[Array, Array]:
     chunks = -(-length // tuned.sort_chunk)
     key_work = rows * length * SCATTERED_WORD  # Of one access for each key.
     order = keys
-    for shift in range(0, bits, digit_bits):
+    for digit in range(passes):
+        shift = digit * digit_bits
         arguments: dict[str, Any] = {"length": length, "chunks": chunks, "chunk": tuned.sort_chunk}
         arguments |= {"shift": shift, "radix": 1 << digit_bits}
         arguments |= {"keys": keys.buffer, "order": order.buffer}
@@ -111,7 +112,7 @@ def _by_invocations(keys: Array, bits: int) -> tuple[Array, Array]:
         arguments["counts"] = scan("add", [counts], 0).buffer
         keys, order = empty(shape, int32), empty(shape, int32)
         arguments |= {"new_keys": keys.buffer, "new_order": order.buffer}
-        phase = "move" if shift else "first_move"
+        phase = "move" if digit else "first_move"
         launch("radix_sort", rows * chunks, {"phase": phase}, arguments, 5 * key_work, workgroup=16)
     return keys, order
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
+from itertools import starmap
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -29,7 +30,7 @@ from wgtensor.dtypes import (
 from wgtensor.errors import error
 from wgtensor.kernels.array import constant, wide_constant
 from wgtensor.kernels.launch import require_countable
-from wgtensor.kernels.layout import Shape
+from wgtensor.kernels.layout import Shape, can_broadcast
 from wgtensor.primitives.elementwise import cast
 from wgtensor.primitives.indexing import as_index
 from wgtensor.primitives.views import broadcast, flat
@@ -264,7 +265,7 @@ def axes_of(dims: Any, rank: int) -> tuple[int, ...]:
 
 def broadcast_into(value: Value, shape: Shape, name: str) -> Value:
     pairs = zip(reversed(value.shape), reversed(shape), strict=False)
-    if len(value.shape) > len(shape) or any(own not in (wanted, 1) for own, wanted in pairs):
+    if len(value.shape) > len(shape) or not all(starmap(can_broadcast, pairs)):
         raise error(ValueError, f"{name} of shape {value.shape} does not broadcast to {shape}")
     return broadcast(value, shape)
 

@@ -43,6 +43,7 @@ from wgtensor.primitives.views import (
     positions,
     reshape,
 )
+from wgtensor.symbols import is_left_to_page, shortcuts
 
 BLOCK_SCORES = 2**21  # The scores of one block, unless that would leave it too few queries.
 FEWEST_BLOCK_QUERIES = 64
@@ -117,13 +118,13 @@ class _Attention(MultiPrimitive):
         parts = self._scaled(query), key, value, bias, kept
         return tiled.Operands(*expressions(parts), self.first_query is not None)  # type: ignore[call-arg, arg-type]
 
+    @shortcuts
     def _blocks(self, mask: Value) -> Iterator[tuple[Self, int, int, Value]]:
         """For each block of queries: a primitive for it, its start and length, and its mask."""
         *batch, queries, keys = self.counters.shape
-        step, axis = (
-            max(FEWEST_BLOCK_QUERIES, BLOCK_SCORES // max(1, prod(batch) * keys)),
-            len(batch),
-        )
+        step, axis = queries, len(batch)
+        if not any(map(is_left_to_page, self.counters.shape)):  # A page's plan has no such loop.
+            step = max(FEWEST_BLOCK_QUERIES, BLOCK_SCORES // max(1, prod(batch) * keys))
         for start in range(0, queries, step) if queries > step else [0]:
             length = min(step, queries - start)
             first = None if self.first_query is None else start

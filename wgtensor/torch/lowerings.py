@@ -29,10 +29,10 @@ def _slice(x: Tensor, dim: int = 0, start: Any = None, end: Any = None, step: in
     size = x._shape[axis]
 
     def clamped(place: Any, default: int) -> Any:
-        return default if place is None else max(0, place + size) if place < 0 else min(place, size)
+        return default if place is None else max(place + size, 0) if place < 0 else min(place, size)
 
     start, end = clamped(start, 0), clamped(end, size)
-    length = max(0, end - start + step - 1) // step
+    length = (end - start + step - 1) // step if end >= start else 0
     return x._viewed(lambda layout: layout.narrow(axis, start, length, step))
 
 

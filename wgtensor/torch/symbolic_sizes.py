@@ -149,6 +149,9 @@ class _Question(_Node):
     def is_bool(self) -> bool:
         return True
 
+    # A comparison in Python then gives a plain bool, which any function takes.
+    is_constant = is_bool
+
     def guard_bool(self, *place: Any) -> bool:
         return bool(self._answer(_exactly))
 

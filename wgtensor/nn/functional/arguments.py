@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import starmap
 from typing import Any
 
 from wgtensor import ops
@@ -12,6 +13,7 @@ from wgtensor.core.value import Value
 from wgtensor.dtypes import INTEGER, int32
 from wgtensor.errors import called_op, error
 from wgtensor.gpu.faults import Site
+from wgtensor.kernels.layout import can_broadcast
 from wgtensor.ops.arguments import int_of, ints_of, tensor_beside, value_of
 from wgtensor.primitives.indexing import Check, as_index
 from wgtensor.tensor import Tensor
@@ -71,7 +73,7 @@ def has_shape(name: str, tensor: Tensor, shape: tuple[int, ...]) -> None:
 
 def broadcasts_to(name: str, tensor: Tensor, shape: tuple[int, ...]) -> None:
     sizes = zip(reversed(tensor.shape), reversed(shape), strict=False)
-    if tensor.ndim > len(shape) or any(own not in (1, wanted) for own, wanted in sizes):
+    if tensor.ndim > len(shape) or not all(starmap(can_broadcast, sizes)):
         found = tuple(tensor.shape)
         raise error(ValueError, f"{name} of shape {found} does not broadcast to {tuple(shape)}")
 

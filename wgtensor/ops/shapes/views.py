@@ -16,7 +16,15 @@ from wgtensor.dtypes import DType, as_dtype, bool_, is_dtype
 from wgtensor.errors import error, named
 from wgtensor.interrupts import uninterrupted
 from wgtensor.kernels.launch import require_countable
-from wgtensor.kernels.layout import Layout, Shape, inserted, replaced, row_major, without
+from wgtensor.kernels.layout import (
+    Layout,
+    Shape,
+    can_broadcast,
+    inserted,
+    replaced,
+    row_major,
+    without,
+)
 from wgtensor.ops.arguments import (
     Dims,
     Sizes,
@@ -195,7 +203,7 @@ def broadcast_to(input: TensorLike, size: Sizes, *more: int) -> Tensor:
     added = len(sizes) - len(x._shape)
     pairs = list(zip(x._shape, sizes[added:], strict=False))
     shape = sizes[:added] + tuple(own if wanted == -1 else wanted for own, wanted in pairs)
-    fits = all(b in (a, -1) or a == 1 for a, b in pairs)
+    fits = all(b == -1 or can_broadcast(a, b) for a, b in pairs)
     if added < 0 or not fits or any(size < 0 for size in shape):
         raise error(ValueError, f"shape {x._shape} does not broadcast to {sizes}")
     require_countable(shape)
