@@ -17,9 +17,18 @@ from wgtensor.dtypes import DTYPES
 
 TUNINGS = "hardware", "software"
 _FUNCTIONS = {
-    "+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv,
-    "==": operator.eq, "!=": operator.ne, "<": operator.lt, ">=": operator.ge,
-    "**": operator.pow, "|": operator.or_, "max": max, "floor": math.floor,
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    ">=": operator.ge,
+    "**": operator.pow,
+    "|": operator.or_,
+    "max": max,
+    "floor": math.floor,
     "//": lambda a, b: b and a // b,
     "%": lambda a, b: a % b if b else a,
     "exp2": lambda a: 2**a,
@@ -94,7 +103,7 @@ def _pipeline(device, code, writable):
 
 class Model:
     def __init__(self, folder, tuning):
-        self.plan, self._tuning, self._device = plan_in(folder), tuning, wt.wgpu_device()
+        self.plan, self.tuning, self._device = plan_in(folder), tuning, wt.wgpu_device()
         tensors = wt.load(folder / "model.safetensors")
         self._lasting = {
             x["buffer"]: self._buffer(tensors[x["name"]].numpy().tobytes())
@@ -117,7 +126,7 @@ class Model:
             self._buffers[about["buffer"]] = self._buffer(x.tobytes())
         self._sizes = dict(enumerate(named[name] for name in plan["sizes"]))
         self.dispatches = self.reads = 0
-        steps, self._value = steps_for(plan, self._tuning, self._sizes)
+        steps, self._value = steps_for(plan, self.tuning, self._sizes)
         return [getattr(self, f"_{kind}_step")(*args) for kind, *args in steps][-1]
 
     def _new_step(self, number, nbytes):
@@ -129,7 +138,9 @@ class Model:
     def _read_step(self, number, size, kept):
         self.reads += 1
         self._sizes[size] = int(np.frombuffer(self._read(number), np.int32)[0])
-        self._buffers = {n: self._buffers[n] for n in (0, *self._lasting, *kept) if n in self._buffers}
+        self._buffers = {
+            n: self._buffers[n] for n in (0, *self._lasting, *kept) if n in self._buffers
+        }
 
     def _loop_step(self, body, count):
         steps = body
@@ -145,13 +156,18 @@ class Model:
             code = "\n\n".join(self.plan["paragraphs"][n] for n in shader["code"])
             pipeline, layouts = _pipeline(device, code, tuple(shader["writable"]))
             words[shader["firstGroup"]] = first
-            buffers = [self._buffers[n] for n in bindings], [self._buffer(np.uint32(words).tobytes())]
+            buffers = (
+                [self._buffers[n] for n in bindings],
+                [self._buffer(np.uint32(words).tobytes())],
+            )
             encoder = device.create_command_encoder()
             commands = encoder.begin_compute_pass()
             commands.set_pipeline(pipeline)
             for place, (layout, own) in enumerate(zip(layouts, buffers)):
                 entries = [{"binding": n, "resource": {"buffer": x}} for n, x in enumerate(own)]
-                commands.set_bind_group(place, device.create_bind_group(layout=layout, entries=entries))
+                commands.set_bind_group(
+                    place, device.create_bind_group(layout=layout, entries=entries)
+                )
             commands.dispatch_workgroups(min(_MOST_WORKGROUPS, groups - first))
             commands.end()
             device.queue.submit([encoder.finish()])

@@ -11,7 +11,7 @@ from wgtensor.core.value import Level, Spec, Tracer, Typed, Value
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.elementwise import realize
 from wgtensor.kernels.expression import Expr
-from wgtensor.kernels.launch import state as launching
+from wgtensor.kernels.launch import joined
 from wgtensor.kernels.plans import planned
 
 
@@ -166,5 +166,9 @@ def _launch(primitive: Any, args: list[Array]) -> tuple[list[Array], None]:
         result = primitive.run(*args)
         return [realize(result)] if isinstance(primitive, Primitive) else realize_all(result)
 
-    recording = launching.recording
-    return launch() if recording is None else recording.call(primitive, args, launch), None
+    def specs() -> Sequence[Typed]:
+        return (
+            [primitive.spec(*args)] if isinstance(primitive, Primitive) else primitive.specs(*args)
+        )
+
+    return joined(launch, specs), None

@@ -61,9 +61,9 @@ def export(
     args = tuple(example_args) if isinstance(example_args, tuple | list) else (example_args,)
     arguments = Arguments(fn, args, dynamic_shapes, guest)
     require_replaceable(target)
-    description, tensors, errors = exported(fn, arguments, guest, kept, keep_state is True, stored)
+    description, report = exported(fn, arguments, guest, kept, keep_state is True, stored, target)
     files.write(target, description)
-    return Report(target, tensors, errors)
+    return report
 
 
 def _stored_dtype(weights: Any) -> DType | None:

@@ -61,18 +61,19 @@ class Cases(Explorer):
         calls = Calls(self._function, self._arguments, self._guest)
         self._lines: dict[Test, str | None] = {}
         self._errors: list[Exception] = []
+        self.refusals: dict[Failure, str] = {}  # Each with some sizes that lead to it.
         try:
             with ExitStack() as stack:
                 if self.names:
                     stack.enter_context(mock.patch.object(builtins, "len", self._length(len)))
                 self.path = self.explored(lambda: self._trace_case(calls), MOST_CASES)
         except TooManyWays:
-            reason = f"its conditions on sizes go over {MOST_CASES} ways"
+            reason = "its conditions on sizes go too many ways"
             raise self.refusal(reason, [*self._lines.values()][-1]) from None
         except (Unexportable, Pinned) as problem:
-            reason = str(problem) if type(problem) is Unexportable else needs_value(problem)
             line = users_line(reversed(list(traceback.walk_tb(problem.__traceback__))))
-            raise self.refusal(reason, line, calls.has_left_tensors()) from None
+            traceback.clear_frames(problem.__traceback__)  # Their variables are not the user's.
+            raise self.refusal(reason_for(problem), line, calls.has_left_tensors()) from None
         if not self.all:
             raise self._errors[0]
         for number, name in self.names.items():
@@ -91,7 +92,10 @@ class Cases(Explorer):
             if self.samples.has_example and self.samples.count == len(self.names):
                 raise
             self._errors.append(problem)
-            self.note(Failure(f"{type(problem).__name__}: {problem}"))
+            self.note(failure := Failure(f"{type(problem).__name__}: {problem}"))
+            names = [self.names.get(n, "a size from data") for n in range(self.samples.count)]
+            sizes = ", ".join(f"{x} = {n:.0f}" for x, n in zip(names, self.samples.points[:, 0]))
+            self.refusals.setdefault(failure, f"{sizes}: {failure.message}")
 
     def _length(self, of_others: Callable[[Any], int]) -> Callable[[Any], int]:
         """Python's `len` gives only a real int."""
@@ -126,7 +130,9 @@ class Cases(Explorer):
         )
 
 
-def needs_value(problem: BaseException) -> str:
+def reason_for(problem: BaseException) -> str:
+    if type(problem) is Unexportable:
+        return str(problem)
     return (
         f"it fixes {problem}, by making a plain number of it, as int(), range(), math and NumPy "
         "do. Use the size as it is, and item() for one that a tensor holds"

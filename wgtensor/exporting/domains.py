@@ -81,6 +81,8 @@ class Domain:
 
     def in_general(self, a: Any, b: Any) -> bool | None:
         """Whether `a >= b`, if that is in doubt only where some size is 0 or 1."""
+        if 1 in (a, b):  # The usual way takes a size to be more than that.
+            return b == 1
         found = self.large.at_least_zero(add(a, b, -1))
         return found if isinstance(found, bool) and all(map(never_falls, (a, b))) else None
 
@@ -99,6 +101,11 @@ class Domain:
             high -= 1
         self._facts[core] = low, high
         self._bounds.clear()
+        if core.kind == PRODUCT and low > 0 and all(self.bounds(x)[0] >= 0 for x in core.args):
+            for factor in core.args:
+                least, most = self.bounds(factor)
+                self._facts[factor] = max(least, 1), min(most, high)
+            self._bounds.clear()
 
     def _solution(self) -> tuple[int, Any] | None:
         """A size that an equality gives by the others: the latest, which may come from data."""

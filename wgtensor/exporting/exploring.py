@@ -20,6 +20,7 @@ from wgtensor.exporting.samples import Samples
 from wgtensor.exporting.sizes import Pinned, Scope
 
 MOST_VALUES = 40  # Of a number that the code needs as such. The code runs for each.
+MOST_FORKS = 128  # On one way. A loop that counts up to a size would have no end of them.
 TOO_LARGE = "a tensor would pass WebGPU's limits"
 UNPLANNED = "the export has no plan for them, which is a fault of wgtensor's"
 _GENERAL = symbols.SHORTCUT, symbols.PREFERENCE
@@ -132,6 +133,8 @@ class Explorer(Scope):
             self.note(_Turn(test, outcome))
             run.answers.append(outcome)
             self.on_fork(test)
+            if len(run.answers) > MOST_FORKS:
+                raise TooManyWays
         self.samples = self.samples.where(test, outcome) or self.samples
         return outcome
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from wgtensor.core.export import Unexportable
@@ -11,16 +12,17 @@ from wgtensor.core.value import Spec
 from wgtensor.dtypes import DType
 from wgtensor.exporting import contents, variables
 from wgtensor.exporting.arguments import Arguments
-from wgtensor.exporting.cases import Cases
+from wgtensor.exporting.cases import Cases, reason_for
 from wgtensor.exporting.description import Export, describe
 from wgtensor.exporting.folding import cut_of
 from wgtensor.exporting.guests import Guest
 from wgtensor.exporting.measuring import rounding_errors
 from wgtensor.exporting.nodes import Function, Node, functions_of
-from wgtensor.exporting.report import Deviation, Written
+from wgtensor.exporting.report import Report, Written
 from wgtensor.exporting.rewriting import Model
 from wgtensor.exporting.rounding import rounded
 from wgtensor.exporting.shards import sharded
+from wgtensor.exporting.sizes import Pinned
 from wgtensor.exporting.stages import Stages
 from wgtensor.exporting.tracing import Read
 from wgtensor.interrupts import Lock
@@ -36,7 +38,8 @@ def exported(
     kept: Sequence[Any],
     keeps_all: bool,
     weights: DType | None,
-) -> tuple[Export, tuple[Written, ...], tuple[Deviation, ...]]:
+    folder: Path,
+) -> tuple[Export, Report]:
     tensors = variables.tensors(function, guest, kept)  # Before the calls replace any.
     with symbols_in_use():
         cases = Cases(function, arguments, guest)
@@ -49,7 +52,8 @@ def exported(
             arguments, functions, entries, Stages(cases, functions, cut, entries)
         )
         errors = rounding_errors(exact, model, cases, arguments) if weights else ()
-        return description, _written(exact.entries, model.entries), errors
+        written = _written(exact.entries, model.entries)
+        return description, Report(folder, written, errors, tuple(cases.refusals.values()))
 
 
 def _written(
@@ -75,8 +79,8 @@ def _traced(cases: Cases, arguments: Arguments) -> list[Function]:
             cases.trace()
         try:
             functions = functions_of([case.calls for case in cases.all], inputs)
-        except Unexportable as reason:
-            raise cases.refusal(str(reason)) from None
+        except (Unexportable, Pinned) as problem:
+            raise cases.refusal(reason_for(problem)) from None
         fixed = {
             key: node.args[0].on_host.item()
             for case, function in zip(cases.all, functions, strict=True)

@@ -37,6 +37,7 @@ class Report:
     folder: Path
     tensors: tuple[Written, ...]
     errors: tuple[Deviation, ...] = ()  # One for each output, if `weights` was given.
+    refusals: tuple[str, ...] = ()  # Sizes at which the function raises, and the page will.
 
     def __repr__(self) -> str:
         rows = [("tensor", "kind", "dtype", "shape", "bytes")]
@@ -46,7 +47,9 @@ class Report:
         rows.append(("in all", "", "", "", f"{sum(x.nbytes for x in self.tensors):,}"))
         errors = [("output", "largest error", "relative")]
         errors += [(x.name, f"{x.absolute:.1e}", f"{x.relative:.1e}") for x in self.errors]
-        return _table(rows) + f"\n\n{_table(errors)}" * bool(self.errors)
+        parts = [_table(rows), self.errors and _table(errors)]
+        parts.append("\n".join(f"It raises for {x}" for x in self.refusals))
+        return "\n\n".join(filter(None, parts))
 
 
 def _table(rows: Sequence[Sequence[str]]) -> str:

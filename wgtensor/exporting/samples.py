@@ -115,25 +115,27 @@ class Samples:
         """None if no point is found."""
         if (key := (test, outcome)) not in self._narrower:
             points = self.points[:, _outcomes(test, self.points, {}) == outcome]
-            for number in sorted(test.core.sizes) if not points.shape[1] else ():
-                found = self._along(number, test)
-                found = self._inside(found[:, _outcomes(test, found, {}) == outcome])
-                found = found[:, _outcomes(test, found, {}) == outcome]  # Solved sizes have moved.
-                points = np.hstack([points, found[:, :: 1 + found.shape[1] // DRAWN]])
+            points = points if points.shape[1] else self._sought(test, outcome)
             self._narrower[key] = None
             if points.shape[1]:
                 domain = self.domain.where(*key)
                 self._narrower[key] = Samples(domain, self._example, points, self._highs)
         return self._narrower[key]
 
-    def _along(self, number: int, test: Test) -> Points:
-        """Lines of points that differ in one size, dense where the test's sides change places.
+    def _sought(self, test: Test, outcome: bool) -> Points:
+        """Each size in turn moves, from the points that have come nearest and from some others."""
+        points, numbers = self.points, sorted(test.core.sizes)
+        for number in numbers * min(2, len(numbers)):
+            margins = np.abs(values_of(test.core, points, {}) - test.value)
+            order = np.argsort(margins, kind="stable")
+            starts = points[:, np.r_[order[:STARTS], order[:: 1 + len(order) // STARTS]]]
+            points = self._inside(self._along(starts, number, test))
+            if (found := points[:, _outcomes(test, points, {}) == outcome]).shape[1]:
+                return found[:, :: 1 + found.shape[1] // DRAWN]
+        return points[:, :0]
 
-        The lines go through the points that come nearest to that, and through some others.
-        """
-        margins = np.abs(values_of(test.core, self.points, {}) - test.value)
-        order = np.argsort(margins, kind="stable")
-        starts = self.points[:, np.r_[order[:STARTS], order[:: 1 + len(order) // STARTS]]]
+    def _along(self, starts: Points, number: int, test: Test) -> Points:
+        """Lines of points that differ in one size, dense where the test's sides change places."""
         low, high = self.domain.bounds(formulas.size(number))
         ladder = np.unique(np.clip(np.r_[-_LADDER, _LADDER], low, high))
         lines, passes = _spread(starts, number, ladder), test._replace(is_equality=False)

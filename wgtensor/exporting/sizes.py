@@ -41,6 +41,8 @@ class Scope:
         """Whether they are equal, or else whether `a >= b`."""
         if is_equality:
             return bool(add(a, b, -1) == 0)
+        if isinstance(certain := self.domain.at_least_zero(add(a, b, -1)), bool):
+            return certain
         if (found := self.domain.in_general(a, b)) is None:
             raise Pinned(formulas.written(a if type(a) is Formula else b, self.names))
         return found
@@ -57,6 +59,14 @@ class Scope:
 
     def text_of(self, x: Any, spec: str) -> str:
         return formulas.written(x, self.names)
+
+
+class _Certain(Scope):
+    def compare(self, a: Any, b: Any, is_equality: bool) -> bool:
+        ask = self.domain.is_zero if is_equality else self.domain.at_least_zero
+        if not isinstance(found := ask(add(a, b, -1)), bool):
+            raise Pinned(formulas.written(add(a, b, -1), self.names))
+        return found
 
 
 def _binary(function: Callable[[Scope, Any, Any], Any]) -> Any:
@@ -170,6 +180,10 @@ class Size(Symbolic):
     def typical(self) -> Any:
         """Its value in the example, or as near to that as the conditions so far allow."""
         return self.scope.samples.typical(self.scope.enter(self))  # type: ignore[attr-defined]
+
+    def without_questions(self) -> Any:
+        """The same size, whose comparisons raise `Pinned` unless their answer is certain."""
+        return _Certain(self.scope.domain, self.scope.names).number(self.scope.enter(self))
 
     def bits(self, dtype: DType, of_number: Callable[[Any, DType], int]) -> Any:
         if dtype is bool_:

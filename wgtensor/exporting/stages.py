@@ -109,7 +109,7 @@ class Stages:
                     if type(event) is Case:
                         return *planned, *stage.last(below[0], checked)
                     work, stored, checked = stage.up_to(event.number, below, checked)
-                except OutOfMemoryError:
+                except (OutOfMemoryError, OverflowError):
                     if event.samples.has_example:
                         raise
                     return *planned, Failure(TOO_LARGE)

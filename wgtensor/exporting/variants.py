@@ -26,7 +26,7 @@ from wgtensor.kernels.elementwise import copy, fill, realize
 from wgtensor.kernels.layout import Shape, row_major
 from wgtensor.symbols import is_left_to_page
 
-MOST_VARIANTS = 2048  # Of one step.
+MOST_VARIANTS = 512  # Of one step.
 FAULT_RECORD = ("fault record",)
 _MARK = "\N{DAGGER}"
 
@@ -131,7 +131,7 @@ class Variants(Recording):
             try:
                 with self._within(region):
                     code()
-            except OutOfMemoryError as problem:
+            except (OutOfMemoryError, OverflowError) as problem:
                 refusals.append(problem)
                 self.explorer.note(Failure(TOO_LARGE))
 
@@ -165,14 +165,13 @@ class Variants(Recording):
             self.part(lambda: (x := launch()) is base or fill([base], [x]))
             return base
         if type(specs) is dict:
-            return self.joined(launch, specs)
-        return self.joined(lambda: [launch()], {0: specs})[0]
+            return self._noted(launch, specs)
+        return self._noted(lambda: [launch()], {0: specs})[0]
 
-    def call(self, primitive: Any, args: Sequence[Any], launch: Callable[[], Any]) -> Any:
-        specs = primitive.specs(*args) if hasattr(primitive, "specs") else [primitive.spec(*args)]
-        return self.joined(launch, dict(enumerate(specs)))
+    def joined(self, launch: Callable[[], Any], specs: Callable[[], Sequence[Typed]]) -> Any:
+        return self._noted(launch, dict(enumerate(specs())))
 
-    def joined(self, launch: Callable[[], Any], specs: Mapping[int, Typed]) -> Any:
+    def _noted(self, launch: Callable[[], Any], specs: Mapping[int, Typed]) -> Any:
         path, results = self.variants_of(launch, specs)
         self.explorer.note(*path)
         return results

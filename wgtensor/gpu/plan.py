@@ -112,8 +112,8 @@ class Recording:
         """The result of a graph's step, which may write over a base."""
         return launch()
 
-    def call(self, primitive: Any, args: Sequence[Any], launch: Callable[[], Any]) -> Any:
-        """The results of a primitive that a step is built from."""
+    def joined(self, launch: Callable[[], Any], specs: Callable[[], Sequence[Any]]) -> Any:
+        """Some work's results, which are arrays of those specs."""
         return launch()
 
     def part(self, launch: Callable[[], object]) -> None:

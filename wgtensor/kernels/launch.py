@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from math import prod
 from typing import Any, ParamSpec, TypeVar
 
@@ -52,6 +52,11 @@ def as_part(launcher: Callable[P, None]) -> Callable[P, None]:
             state.recording.part(lambda: launcher(*args, **kwargs))
 
     return launch_part
+
+
+def joined(launch: Callable[[], T], specs: Callable[[], Sequence[Any]]) -> T:
+    """See `Recording.joined`."""
+    return launch() if state.recording is None else state.recording.joined(launch, specs)  # type: ignore[no-any-return]
 
 
 def refuse_plan() -> None:

@@ -24,6 +24,7 @@ from wgtensor.kernels.launch import empty
 from wgtensor.kernels.layout import Shape, row_major
 from wgtensor.kernels.reduce import reduce
 from wgtensor.kernels.splitting import Limit, Piece, capacity, fits, pieces
+from wgtensor.symbols import is_left_to_page
 
 SMALL_OUTPUT = 2**14  # Smaller results split the depth further, for more invocations.
 SHORT_DEPTH = 256
@@ -61,7 +62,9 @@ def matmul(a: Expr, b: Expr, dtype: DType | None = None, epilogue: Expr | None =
         return _finished(_in_pieces(realize(a), realize(b), dtype), epilogue)
     longest = longest_part(batch, m, n, k) if is_hardware else _longest_sum(size)
     parts = -(-k // longest)
-    if parts > 1 and parts * size > min(MAX_PARTIALS, limit // dtype.compute.itemsize):
+    may_halve = not is_left_to_page(k * size)  # Each depth would need a plan of its own.
+    most_partials = min(MAX_PARTIALS, limit // dtype.compute.itemsize)
+    if may_halve and parts > 1 and parts * size > most_partials:
         return _finished(_in_halves(realize(a), realize(b), dtype), epilogue)
 
     if is_hardware and bindings_of(nodes([a]) + nodes([b])) >= devices.get().max_bindings:

@@ -12,9 +12,10 @@ from wgtensor.kernels.array import Array
 from wgtensor.kernels.codegen import origin_words
 from wgtensor.kernels.elementwise import realize
 from wgtensor.kernels.expression import Expr, Lookup, nodes, permuted
-from wgtensor.kernels.launch import launch
+from wgtensor.kernels.launch import as_part, launch
 from wgtensor.kernels.layout import moved_axes
 from wgtensor.kernels.work import WORD
+from wgtensor.symbols import shortcuts
 
 TILE = 64
 SKINNY = 16  # A product with fewer rows or columns than this has no use for a tile.
@@ -44,6 +45,7 @@ def multiply(a: Expr, b: Expr, epilogue: Expr, out: Array, arguments: dict[str, 
     contract(a, columns, (rank - 2, 1), epilogue, out, arguments, may_store=True)
 
 
+@as_part
 def contract(
     a: Expr,
     b: Expr,
@@ -58,6 +60,7 @@ def contract(
     An expression is computed once for each tile that reads it. With `may_store`, a costly one is
     stored first.
     """
+    arguments = dict(arguments)
     batch, m, n, k = (arguments[name] for name in ("batch", "m", "n", "k"))
     variant: dict[str, Any] = {"type": a.dtype.wgsl}
     if n == 1:  # A column lies in memory as a row does, so one kernel serves both.
@@ -109,12 +112,16 @@ def _operand(
     name: str, x: Expr, ranks: tuple[int, int], repeats: int, may_store: bool
 ) -> tuple[Access, str]:
     access, along = _vector_access(name, x, ranks)
-    is_costly = not along or (repeats > 2 and access.work > CHEAP_WORK)
-    if may_store and is_costly and not isinstance(x, Array):
+    if (
+        may_store
+        and not isinstance(x, Array)
+        and (not along or (access.work > CHEAP_WORK and repeats > 2))
+    ):
         return _vector_access(name, realize(x), ranks)
     return access, along
 
 
+@shortcuts
 def _vector_access(name: str, x: Expr, ranks: tuple[int, int]) -> tuple[Access, str]:
     """The access to an operand, and the axis of its vectors, if it has any."""
     batch_rank, depth_rank = ranks

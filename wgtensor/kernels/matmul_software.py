@@ -11,7 +11,7 @@ from wgtensor.dtypes import WORD_MASK, DType
 from wgtensor.kernels import tuning
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.elementwise import copy, in_memory
-from wgtensor.kernels.launch import launch
+from wgtensor.kernels.launch import as_part, launch
 from wgtensor.kernels.layout import Layout, merged, row_major
 from wgtensor.kernels.splitting import Dims, window_onto
 from wgtensor.kernels.storage import Stored
@@ -69,6 +69,7 @@ def _has_vectors(along: Dims, others: Dims, offset: int) -> bool:
     return stride == 1 and not any(x % 4 for x in (size, offset, *steps))
 
 
+@as_part
 def _launch(
     dtypes: tuple[DType, DType],
     vectors: Sequence[str],
@@ -100,7 +101,7 @@ def _launch(
         "merged": merged_axes,
         "shared": shared,
     }
-    arguments |= {"down": down, "across": across, "out": out.buffer}
+    arguments = arguments | {"down": down, "across": across, "out": out.buffer}
     threads = size // (m * n) * down * across * (SIMD_LANES if shared else 1)
     # Products, loads and stores. A tile at an edge costs as much as a whole one.
     work = arguments["depth"] * (height * width + (height + width) * WORD) + height * width * WORD

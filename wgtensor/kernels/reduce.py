@@ -10,10 +10,10 @@ from wgtensor.dtypes import INT_MAX, DType, identity, to_bits
 from wgtensor.gpu import device as devices
 from wgtensor.kernels import teams, tuning
 from wgtensor.kernels.access import Access, lanes_for
-from wgtensor.kernels.array import Array, constant
+from wgtensor.kernels.array import Array, constant, from_bits
 from wgtensor.kernels.elementwise import assembled, copy
 from wgtensor.kernels.expression import Expr, has_loop, permuted, relayout_all
-from wgtensor.kernels.launch import empty, require_countable
+from wgtensor.kernels.launch import empty, joined, require_countable
 from wgtensor.kernels.layout import Shape, inverse
 from wgtensor.kernels.splitting import Limit, Piece, capacity, pieces
 from wgtensor.kernels.storage import constant_arguments
@@ -35,7 +35,14 @@ def reduce(combine: str, expr: Expr, axes: tuple[int, ...], dtype: DType | None 
     Partial results stay in the compute dtype. Only the last is stored as `dtype`, by default the
     expression's own.
     """
-    shape, dtype, tuned = expr.shape, dtype or expr.dtype, tuning.current()
+    stored = dtype or expr.dtype
+    shape = tuple(size for axis, size in enumerate(expr.shape) if axis not in axes)
+    specs = [from_bits(0, stored, shape)]
+    return joined(lambda: [_reduce(combine, expr, axes, stored)], lambda: specs)[0]
+
+
+def _reduce(combine: str, expr: Expr, axes: tuple[int, ...], dtype: DType) -> Array:
+    shape, tuned = expr.shape, tuning.current()
     kept = tuple(axis for axis in range(len(shape)) if axis not in axes)
     kept_shape = tuple(shape[axis] for axis in kept)
     if 0 in shape:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -9,7 +10,7 @@ from typing import Any
 
 import torch
 
-from wgtensor.exporting.sizes import Size, has_sizes
+from wgtensor.exporting.sizes import Pinned, Size, has_sizes, with_sizes
 from wgtensor.kernels.layout import Layout
 from wgtensor.symbols import shortcuts
 from wgtensor.tensor import Tensor
@@ -140,6 +141,10 @@ def _in_general(function: Any, a: Any, b: Any) -> Any:
     return function(a, b)
 
 
+def _if_certain(function: Any, a: Any, b: Any) -> Any:
+    return function(*with_sizes((a, b), Size.without_questions))
+
+
 class _Question(_Node):
     """It is put only once its answer is wanted, since each may add a case."""
 
@@ -157,11 +162,18 @@ class _Question(_Node):
 
     bool_ = expect_true = guard_bool
 
-    def guard_or_false(self, *place: Any) -> bool:
-        """PyTorch asks so where its usual way is right for all sizes."""
+    def guard_size_oblivious(self, *place: Any) -> bool:
         return bool(self._answer(_in_general))
 
-    guard_or_true = guard_size_oblivious = statically_known_true = guard_or_false
+    def guard_or_false(self, *place: Any, default: bool = False) -> bool:
+        """PyTorch asks so where the default is right for all sizes."""
+        try:
+            return bool(self._answer(_if_certain))
+        except Pinned:
+            return default
+
+    statically_known_true = guard_or_false
+    guard_or_true = functools.partialmethod(guard_or_false, default=True)
 
     def sym_not(self) -> _Question:
         return _Question(lambda ask: not self._answer(ask))
