@@ -22,6 +22,7 @@ KEPT = {}
 @pytest.fixture(autouse=True)
 def _nothing_kept():
     KEPT.clear()
+    KEPT.update(row=None, large=False)
 
 
 def models(folder, function, *examples, shapes=ROWS, **options):
@@ -193,8 +194,15 @@ def transforms_along_it(x):
     return wt.fft.rfft(x, dim=0)  # Here.
 
 
+def keeps_a_large_input(x):  # Here.
+    if len(x) > 50:
+        KEPT["row"] = x[0] * 1
+        return x
+    return x if KEPT["row"] is None else x + KEPT["row"]
+
+
 def remembers_a_large_call(x):  # Here.
-    KEPT["large"] = KEPT.get("large", False) or len(x) > 50
+    KEPT["large"] = KEPT["large"] or len(x) > 50
     return x * KEPT["large"]
 
 
@@ -203,7 +211,7 @@ def remembers_a_large_call(x):  # Here.
     [
         *(reshapes_to_its_example, adds_a_table, loops_over_its_rows, looks_its_size_up),
         *(makes_an_int, counts_up_to_its_size, keeps_its_first_size, transforms_along_it),
-        remembers_a_large_call,
+        *(remembers_a_large_call, keeps_a_large_input),
     ],
 )
 def test_a_size_that_the_function_fixes_is_refused_with_the_line(function, tmp_path):
@@ -244,7 +252,7 @@ def test_names_come_from_the_parameters_and_the_containers(tmp_path):
     wt.export(function, args, tmp_path, dynamic_shapes={"graph": {"edges": [" */ "]}})
     plan = page.plan_in(tmp_path)
     assert [x["name"] for x in plan["inputs"]] == ["x", "graph.x", "edges", "input2"]
-    assert [x["name"] for x in plan["outputs"]] == ["values", "length_", "x.0"]
+    assert [x["name"] for x in plan["outputs"]] == ["values", "length_", "output.x.0"]
     assert f"{json.dumps(' */ ')}?: number" in (tmp_path / "model.d.ts").read_text()
 
 

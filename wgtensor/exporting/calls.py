@@ -12,9 +12,10 @@ from wgtensor.core.export import Unexportable
 from wgtensor.exporting.arguments import Arguments
 from wgtensor.exporting.assignments import Assignments
 from wgtensor.exporting.guests import Guest
-from wgtensor.exporting.matching import Matched, matched, require_same_ops, rewind
+from wgtensor.exporting.matching import Matched, State, Weight, matched, require_same_ops, rewind
 from wgtensor.exporting.tracing import Changes, Trace
-from wgtensor.exporting.variables import counters, holders
+from wgtensor.exporting.variables import counters, holders, settings
+from wgtensor.kernels.array import Array
 
 MAX_CALLS = 32
 
@@ -24,7 +25,7 @@ class Calls:
         self._function, self._arguments, self._guest = function, arguments, guest
         self._assignments = Assignments(function, guest)
         self._traces: list[Trace] = []
-        self._numbers: dict[str, object] | None = None  # After the very first call.
+        self._settings = settings(function, guest)
 
     def matched(self, new_scope: Callable[[], Any]) -> Matched:
         """What all calls have in common.
@@ -36,7 +37,7 @@ class Calls:
         """
         function, guest, changes = self._function, self._guest, Changes()
         if self._traces:
-            self._assignments.take_back_all()  # So that each case finds the same tensors.
+            self.start_over()
         traces = self._traces = []
         # Which variables have tensors from before the export: at first, and after each call.
         held = [holders(function, guest, changes.made)]
@@ -56,15 +57,43 @@ class Calls:
                 trace.finish()
                 held.append(holders(function, guest, changes.made))
                 require_same_ops(traces[0], trace)
-                if self._numbers is None:
-                    self._numbers = counters(function)
-            found = matched(traces)
+                if len(traces) == 1:
+                    numbers, replaced = counters(function), self._replaced(held[0], trace)
+            found = matched(traces)._replace(replaced=replaced)
             rewind(traces, found.states)
             # A branch on a count may go one way for many calls, so the ops need not show it.
             for name, now in counters(function).items():
-                if (self._numbers or {}).get(name, now) != now:
+                if numbers.get(name, now) != now:
                     raise Unexportable(f"it changes {name} in every call; keep that in a tensor")
         return found
+
+    def _replaced(self, before: dict[str, Storage], trace: Trace) -> dict[Storage, State | None]:
+        """A case that never reads what it assigns has no such state, but another case may."""
+        now, places = (
+            holders(self._function, self._guest, ()),
+            {x: n for n, x in enumerate(trace.ops)},
+        )
+        found: dict[Storage, State | None] = {}
+        for name, old in [(x, old) for x, old in before.items() if now.get(x) is not old]:
+            first: Any = trace.changes.originals.get(old, old.data)
+            new: Any = now[name].data if name in now else None
+            is_alike = new in places and (new.shape, new.dtype) == (first.shape, first.dtype)
+            is_plain = is_alike and type(first) is Array and old not in found
+            found[old] = State(places[new], (Weight(first, old),)) if is_plain else None
+        return found
+
+    def start_over(self) -> None:
+        """Between cases, and after the last of several.
+
+        What one leaves in Python could send another a way that the page would not go.
+        """
+        self._assignments.take_back_all()
+        for name, now in settings(self._function, self._guest).items():
+            if self._settings.get(name, now) != now:
+                raise Unexportable(
+                    f"it changes {name}, and has conditions on sizes. If that happens just once, "
+                    "call the function before you export it, and else keep that in a tensor"
+                )
 
     def has_left_tensors(self) -> bool:
         return any(

@@ -67,6 +67,8 @@ class Cases(Explorer):
                 if self.names:
                     stack.enter_context(mock.patch.object(builtins, "len", self._length(len)))
                 self.path = self.explored(lambda: self._trace_case(calls), MOST_CASES)
+                if len(self.all) > 1:
+                    calls.start_over()
         except TooManyWays:
             reason = "its conditions on sizes go too many ways"
             raise self.refusal(reason, [*self._lines.values()][-1]) from None

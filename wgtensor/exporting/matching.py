@@ -14,7 +14,7 @@ calls have, as in `cache = cat([cache, x])[-4:]`, belongs to the state.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, cast
 
 from wgtensor.cells.cell import Storage
@@ -73,6 +73,8 @@ class Matched(NamedTuple):
     outputs: list[Source]
     effects: list[int]
     states: list[State]
+    # The tensors whose variables it gave new ones, each with the state that this would be.
+    replaced: Mapping[Storage, State | None] = {}
 
 
 def require_same_ops(first: Trace, later: Trace) -> None:

@@ -19,7 +19,7 @@ from wgtensor.core.modes import call_on_level
 from wgtensor.core.primitive import bind
 from wgtensor.core.value import Spec, Typed, computed
 from wgtensor.exporting.domains import Domain
-from wgtensor.exporting.matching import Input, Matched, State, View, Weight
+from wgtensor.exporting.matching import Input, Matched, State, View, Weight, base_of
 from wgtensor.exporting.sizes import Size, has_sizes
 from wgtensor.exporting.tracing import Read, content_key
 from wgtensor.kernels.array import Array
@@ -30,6 +30,7 @@ from wgtensor.primitives.indexing import Check
 from wgtensor.primitives.views import Ignore, Strided, covers
 
 _numbers = itertools.count()
+_OTHER_STATE = "the tensors that it keeps for the next call depend on the sizes"
 
 
 class Node:
@@ -76,12 +77,32 @@ class Function(NamedTuple):
 
 def functions_of(cases: Sequence[Matched], inputs: Sequence[Typed]) -> list[Function]:
     """They share their nodes. The checks of fixed values are made here, and may raise."""
+    cases = _with_replaced(cases)
     builder = _Builder(cases, inputs)
     functions = [builder.function_of(calls) for calls in cases]
     kinds = {(*each.names, *[x.dtype for x in each.outputs]) for each in functions}
     if len(kinds) > 1:
         raise Unexportable("its results' names or dtypes depend on the sizes")
     return functions
+
+
+def _with_replaced(cases: Sequence[Matched]) -> list[Matched]:
+    """A tensor that one case replaces is state there if another case reads it."""
+
+    def storages(sources: Iterable[Any]) -> set[Any]:
+        bases = [base_of(source) for source in sources]
+        weights = [x for own in bases for x in (own.first if type(own) is State else [own])]
+        return {x.storage for x in weights if type(x) is Weight}
+
+    reads = [storages([*itertools.chain(*x.args), *x.outputs, *x.states]) for x in cases]
+    found = []
+    for calls, own in zip(cases, reads, strict=True):
+        others = set().union(*[each for each in reads if each is not own]) - storages(calls.states)
+        added: list[Any] = [state for old, state in calls.replaced.items() if old in others]
+        if None in added:
+            raise Unexportable(_OTHER_STATE)
+        found.append(calls._replace(states=[*calls.states, *added]))
+    return found
 
 
 def _state_keys(states: Sequence[State]) -> dict[State, Hashable]:
@@ -159,7 +180,7 @@ class _Builder:
             return self._known.setdefault(source, Node(source.data, source=source))
         start = (_start_of(source),)  # Another case writes it.
         if (start, 0) not in self._states or (start, 1) in self._states:
-            raise Unexportable("the tensors that it keeps for the next call depend on the sizes")
+            raise Unexportable(_OTHER_STATE)
         return self._states[start, 0]
 
     def _made_from_host_data(self, whole: Array) -> Node:

@@ -80,6 +80,18 @@ def _is_plain_number(x: object) -> bool:
     return isinstance(x, Complex) and not isinstance(x, Symbolic) and x == x
 
 
+def settings(function: Callable[..., Any], guest: Guest) -> dict[str, object]:
+    """The variables' plain values, and which of them hold a tensor."""
+    return {
+        name: "a tensor" if is_tensor else repr(x)
+        for name, x in reachable(function)
+        if (is_tensor := guest.own(x) is not None)
+        or x is None
+        or type(x) is str
+        or _is_plain_number(x)
+    }
+
+
 def holders(function: Any, guest: Guest, left_out: Container[Storage]) -> dict[str, Storage]:
     return {name: x for name, x in _storages(reachable(function), guest) if x not in left_out}
 

@@ -226,9 +226,14 @@ class Variants(Recording):
         made, results = self._targets(region, specs)
 
         def run() -> None:
-            if len(found := build(array, rule)) == len(shapes):
+            # No step asks for it at sizes that give other results, or that leave it nothing to do.
+            try:
+                found = build(array, rule)
+            except ZeroDivisionError:
+                found = ()
+            if len(found) == len(shapes):
                 self._hand_over(found, specs, region)
-            else:  # The steps that ask for this many results do so at other sizes.
+            else:
                 explorer.note(Failure(UNPLANNED))
 
         if known is None:

@@ -14,6 +14,7 @@ from typing import Any
 import wgtensor as wt
 from wgtensor.cells.base import wrap
 from wgtensor.ops.arguments import axis_of
+from wgtensor.ops.shapes.rearrange import sliced
 from wgtensor.primitives.elementwise import cast
 from wgtensor.tensor import Tensor
 from wgtensor.torch import tensors
@@ -26,14 +27,7 @@ Function = Callable[..., Any]
 
 def _slice(x: Tensor, dim: int = 0, start: Any = None, end: Any = None, step: int = 1) -> Tensor:
     axis = axis_of(dim, x.ndim)
-    size = x._shape[axis]
-
-    def clamped(place: Any, default: int) -> Any:
-        return default if place is None else max(place + size, 0) if place < 0 else min(place, size)
-
-    start, end = clamped(start, 0), clamped(end, size)
-    length = (end - start + step - 1) // step if end >= start else 0
-    return x._viewed(lambda layout: layout.narrow(axis, start, length, step))
+    return x._viewed(lambda layout: sliced(layout, axis, slice(start, end, step)))
 
 
 def _split(x: Tensor, sizes: list[int], dim: int = 0) -> list[Tensor]:

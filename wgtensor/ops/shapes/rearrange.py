@@ -27,6 +27,7 @@ from wgtensor.ops.shapes.views import diagonal_of, strided_layout
 from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives import views
 from wgtensor.primitives.indexing import scatter
+from wgtensor.symbols import shortcuts
 from wgtensor.transforms.history import ignoring
 
 if TYPE_CHECKING:
@@ -103,10 +104,25 @@ def sliced(layout: Layout, axis: int, key: slice) -> Layout:
     )
     if step == 0:
         raise error(ValueError, "a slice's step must not be 0")
-    chosen = range(*slice(start, stop, step).indices(layout.shape[axis]))
-    return layout.narrow(
-        axis, max(0, chosen.start), len(chosen), chosen.step if len(chosen) > 1 else 1
-    )
+    size, step = layout.shape[axis], step or 1
+    low, high = (0, size) if step > 0 else (-1, size - 1)
+
+    # `slice.indices` would need the size as a plain number.
+    def clamped(place: int | None, default: int) -> int:
+        if place is None:
+            return default
+        return max(place + size, low) if place < 0 else min(place, high)
+
+    first = clamped(start, low if step > 0 else high)
+    span = clamped(stop, high if step > 0 else low) - first
+    length = max(-(-span // step), 0)
+    return layout.narrow(axis, *_steps(first, length, step))
+
+
+@shortcuts
+def _steps(first: int, length: int, step: int) -> tuple[int, int, int]:
+    """An empty slice may start at -1, and a step that is never taken may pass any stride."""
+    return first if length else max(first, 0), length, step if length > 1 else 1
 
 
 @op(method=True)
