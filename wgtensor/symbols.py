@@ -45,7 +45,7 @@ def _marking(role: str) -> Callable[[FunctionT], FunctionT]:
 shortcuts = _marking(SHORTCUT)
 # Besides, it is right whichever way any of its other comparisons goes:
 preferences = _marking(PREFERENCE)
-# It raises if a size is too large, and has no other condition:
+# It raises `if size > limit`, and has no other condition:
 limits = _marking(LIMIT)
 
 

@@ -118,10 +118,10 @@ class Explorer(Scope):
                 return general
             if role is symbols.PREFERENCE:
                 return self.samples.typical_outcome(test) == outcome
-        if role is symbols.LIMIT and (within := self.samples.where(test, False)):
-            self.note(Requirement(test, False, TOO_LARGE))
+        if role is symbols.LIMIT and (within := self.samples.where(test, outcome)):
+            self.note(Requirement(test, outcome, TOO_LARGE))  # It asks whether `limit >= size`.
             self.samples = within
-            return not outcome
+            return True
         return self.answer(test) == outcome
 
     def answer(self, test: Test) -> bool:

@@ -23,7 +23,7 @@ class Layout(NamedTuple):
     @shortcuts
     def is_contiguous(self) -> bool:
         expected = row_major(self.shape).strides
-        if self.strides == expected or 0 in self.shape:
+        if self.strides == expected or not prod(self.shape):
             return True
         dims = zip(self.shape, self.strides, expected, strict=True)
         return all(size == 1 or stride == wanted for size, stride, wanted in dims)

@@ -15,7 +15,7 @@ from wgtensor.exporting.guests import Guest
 from wgtensor.tensor import Tensor
 from wgtensor.torch import backward, private, tensors
 from wgtensor.torch.geometric import exporting as geometric
-from wgtensor.torch.symbolic_ops import SizedOps
+from wgtensor.torch.symbolic_ops import SizedOps, resizing
 from wgtensor.torch.symbolic_sizes import SizedTensor, their_tensor
 
 
@@ -60,6 +60,7 @@ class PyTorchGuest(Guest):
     def _hooks(self) -> Iterator[Any]:
         yield torch.nn.modules.module.register_module_forward_pre_hook(_refuse_lazy_module)
         yield SizedOps()
+        yield from resizing()
         yield geometric.keeping_sizes()
         yield register_optimizer_step_pre_hook(self._note_optimizer)
         grad = torch.Tensor.grad

@@ -31,6 +31,8 @@ def _slice(x: Tensor, dim: int = 0, start: Any = None, end: Any = None, step: in
 
 
 def _split(x: Tensor, sizes: list[int], dim: int = 0) -> list[Tensor]:
+    if sum(sizes) != x._shape[dim]:
+        raise RuntimeError(f"the sizes {sizes} do not add up to dim {dim} of shape {x._shape}")
     starts = accumulate(sizes, initial=0)
     return [_slice(x, dim, start, start + size) for start, size in zip(starts, sizes)]
 

@@ -79,11 +79,12 @@ def call_in_parts(op: Any, *args: Any, **kwargs: Any) -> Any:
     """Run the op as others: by its decomposition in Python, or by its kernel for any device."""
     from torch._decomp import decomposition_table
 
+    if has_kernel_for(op.name(), "CompositeImplicitAutograd"):
+        return call_composite(op, *args, **kwargs)
     if op in decomposition_table:
         return decomposition_table[op](*args, **kwargs)
-    for key in ("CompositeImplicitAutograd", "CompositeExplicitAutograd"):
-        if has_kernel_for(op.name(), key):
-            return op._op_dk(getattr(_C.DispatchKey, key), *args, **kwargs)
+    if has_kernel_for(op.name(), "CompositeExplicitAutograd"):
+        return op._op_dk(_C.DispatchKey.CompositeExplicitAutograd, *args, **kwargs)
     return NotImplemented
 
 
@@ -94,7 +95,7 @@ def take_layout(tensor: torch.Tensor, model: torch.Tensor) -> None:
         keys = _C._dispatch_tls_local_include_set() | key_set("Meta")
         with _C._ForceDispatchKeyGuard(keys, _C._dispatch_tls_local_exclude_set()):
             torch.ops.aten.set_.source_Storage_storage_offset(
-                tensor, tensor.untyped_storage(), *place
+                tensor, torch.Tensor.untyped_storage(tensor), *place
             )
 
 
@@ -168,6 +169,7 @@ def trace_as_plain_object(kind: type) -> None:
 # The objects inside PyTorch that the device replaces, each as its owner and its name.
 ENGINE = torch.autograd.Variable, "_execution_engine"
 INDUCTOR = torch._TorchCompileInductorWrapper, "__call__"
+RESIZERS = _C._nn  # Its functions whose names start with `upsample_`.
 FORMATTER = torch._tensor_str, "_Formatter"
 DATA_PARALLEL_DEVICE = sys.modules["torch.nn.parallel.data_parallel"], "_get_available_device_type"
 DDP_DEVICE_INDEX = sys.modules["torch.nn.parallel.distributed"], "_get_device_index"

@@ -7,13 +7,20 @@ may make one, goes straight to the function that `torch.compile` uses for it.
 from __future__ import annotations
 
 import functools
+import math
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
 from typing import Any
+from unittest import mock
 
 import torch
 
+import wgtensor as wt
 from wgtensor.core.export import Unexportable, is_exporting
 from wgtensor.dtypes import INTEGER
 from wgtensor.exporting.sizes import Size
+from wgtensor.gpu.plan import Unplannable
+from wgtensor.kernels.layout import Layout
 from wgtensor.tensor import Tensor
 from wgtensor.torch import dispatch, lowerings, private, tensors
 from wgtensor.torch.graphs import lowered
@@ -22,13 +29,15 @@ from wgtensor.torch.symbolic_sizes import (
     SizedTensor,
     own_number,
     own_tensor,
+    sized,
     their_number,
     their_tensor,
 )
 
 _aten = torch.ops.aten
 _SYMBOLS = torch.SymInt, torch.SymFloat, torch.SymBool
-_CHANGING_LAYOUT = "squeeze_", "unsqueeze_", "t_", "transpose_", "detach_"
+_CHANGING_LAYOUT = "squeeze_", "unsqueeze_", "t_", "transpose_"
+_PLAIN_SIZES = "size.", "stride.", "numel.", "storage_offset."  # What C++ asks for, to get ints.
 _MAKING_SIZES = {
     *(_aten.nonzero.default, _aten.masked_select.default, _aten._local_scalar_dense.default),
     *(_aten.repeat_interleave.Tensor, _aten.bincount.default, _aten._unique2.default),
@@ -40,23 +49,48 @@ TAKING_SIZES: dict[Any, Any] = {}
 
 
 class SizedOps(private.DispatchMode):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__()
+        self._in_parts: set[Any] = set()  # One that comes back to itself has no parts.
+
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if is_exporting() and op in TAKING_SIZES:
             return TAKING_SIZES[op](*args, **kwargs)
         if not (is_exporting() and _involves_sizes(op, trees.tree_leaves((args, kwargs)))):
             return op(*args, **kwargs)
-        if torch.device(kwargs.get("device") or _device_of(args)).type != tensors.NAME:
-            raise Unexportable(
-                'it has a tensor on the CPU whose size is left to the page; pass device="webgpu"'
-            )
         if (run := _direct(op)) is not None:
-            return run(*args, **kwargs)
-        with self:
-            result = private.call_in_parts(op, *args, **kwargs)
-        if result is NotImplemented:
-            raise Unexportable(f"{op} cannot take a size that is left to the page")
+            is_on_cpu = torch.device(kwargs.get("device") or _device_of(args)).type == "cpu"
+            with suppress(Unplannable):  # It would have to resize an `out`.
+                return _as_if_on_cpu(op, run, args, kwargs) if is_on_cpu else run(*args, **kwargs)
+        elif op not in self._in_parts and not op.__name__.startswith(_PLAIN_SIZES):
+            with self, ExitStack() as stack:
+                self._in_parts.add(op)
+                stack.callback(self._in_parts.remove, op)
+                if (result := private.call_in_parts(op, *args, **kwargs)) is not NotImplemented:
+                    return result
+        what = "one of PyTorch's ops" if op.__name__.startswith(_PLAIN_SIZES) else op
+        raise Unexportable(f"{what} cannot take a size that is left to the page")
+
+
+def _as_if_on_cpu(op: Any, run: Any, args: Any, kwargs: Any) -> Any:
+    """As for `torch.arange(n).to(device)`. The page has no other place to do the work."""
+    is_mutable = private.schema_of(op).is_mutable
+    if torch.Tag.nondeterministic_seeded in op.tags:
+        raise Unexportable("it draws numbers on the CPU")
+    if (is_mutable or op.is_view) and not isinstance(args[0], SizedTensor):
+        raise Unexportable(
+            "it slices or writes a tensor on the CPU by a size that is left to the page"
+        )
+
+    def moved(x: torch.Tensor) -> torch.Tensor:
+        return x if isinstance(x, SizedTensor) or not x.dim() else x.to(tensors.DEVICE)
+
+    args, kwargs = trees.tree_map_only(torch.Tensor, moved, (args, {**kwargs}))
+    result = run(*args, **kwargs | {"device": tensors.DEVICE} if "device" in kwargs else kwargs)
+    if is_mutable:
         return result
+    return trees.tree_map_only(torch.Tensor, lambda x: sized(own_tensor(x), "cpu"), result)
 
 
 def _involves_sizes(op: Any, leaves: list[Any]) -> bool:
@@ -79,14 +113,14 @@ def _direct(op: Any) -> Any:
     """None for an op that has to be made of others."""
     if op is None:
         return None
-    name, call = op.__name__, dispatch.CALLS.get(op)
+    name, call = op.__name__, dispatch.CALLS.get(_served_as(op))
     packet, _, overload = name.partition(".")
     if packet in _CHANGING_LAYOUT:
-        return functools.partial(
-            _change_layout, dispatch.overload_named(f"{packet[:-1]}.{overload}")
-        )
+        return functools.partial(_change_layout, getattr(wt, packet[:-1]))
     if name in lowerings.WITH_NUMBERS or name in lowerings.VIEWS or name in lowerings.FUNCTIONS:
         function: Any = _by_lowering
+    elif name in _VIEWS:
+        function = _by_view
     elif op is _aten._local_scalar_dense.default:
         function = _item
     elif call is not None:
@@ -96,6 +130,39 @@ def _direct(op: Any) -> Any:
     else:
         return None
     return dispatch.as_kernel(functools.partial(function, op), packet)
+
+
+@functools.cache
+def _served_as(op: Any) -> Any:
+    """The device has many ops only in their `out=` forms, which take the same arguments."""
+
+    def arguments(each: Any) -> list[str]:
+        return [str(x.type) for x in private.schema_of(each).arguments if not x.is_out]
+
+    if op in dispatch.CALLS or private.schema_of(op).is_mutable:
+        return op
+    forms = [x for x in dispatch.CALLS if x.overloadpacket is op.overloadpacket]
+    return next((x for x in forms if arguments(x) == arguments(op)), op)
+
+
+def _as_strided(x: Tensor, shape: Any, strides: Any, offset: Any = None) -> Tensor:
+    layout = Layout(tuple(shape), tuple(strides), x._layout().offset if offset is None else offset)
+    return tensors.seen_through(x._cell, layout, x.dtype)
+
+
+# A compiled graph leaves these to PyTorch, whose storages they depend on.
+_VIEWS: dict[str, Any] = {
+    "as_strided.default": _as_strided,
+    "diagonal.default": wt.diagonal,
+    "unfold.default": Tensor.unfold,
+    "view_as_real.default": wt.view_as_real,
+    "view_as_complex.default": wt.view_as_complex,
+}
+
+
+def _by_view(op: Any, *args: Any) -> torch.Tensor:
+    view = _VIEWS[op.__name__](*trees.tree_map(_own, args))
+    return their_tensor(view) if view.dtype is own_tensor(args[0]).dtype else sized(view)
 
 
 def _own(x: Any) -> Any:
@@ -130,21 +197,31 @@ def _by_lowering(op: Any, *args: Any, **kwargs: Any) -> Any:
     if op.__name__ in lowerings.VIEWS:
         result = lowered(op, own_args, own_kwargs, None)
         return args[0] if private.schema_of(op).is_mutable else trees.tree_map(_theirs, result)
+    served = (
+        op if op.__name__ in {*lowerings.WITH_NUMBERS, *lowerings.FUNCTIONS} else _served_as(op)
+    )
+    call = dispatch.CALLS.get(served)
+    if (
+        op.__name__ not in lowerings.FUNCTIONS
+        and call
+        and not call.entry.takes_dtype
+        and (call.entry.is_checked or (served is op and not call.is_through_out))
+    ):
+        own, options = trees.tree_map(tensors.own_argument, (own_args, own_kwargs))
+        results = list(map(_theirs, call.on_own_tensors(list(own), (), options, options.values())))
+        return _returned(call, results)
     try:
         expected = _expected(op, (args, kwargs))
     except Exception:
         # The sizes that were tried may be among some that do not suit the op, which this finds.
         first = next((x for x in args if isinstance(x, torch.Tensor)), torch.empty(0))
-        lowered(op, own_args, own_kwargs, torch.empty(0, dtype=first.dtype))
+        lowered(served, own_args, own_kwargs, torch.empty(0, dtype=first.dtype))
         expected = _expected(op, (args, kwargs))
-    return trees.tree_map(_theirs, lowered(op, own_args, own_kwargs, expected))
+    return trees.tree_map(_theirs, lowered(served, own_args, own_kwargs, expected))
 
 
 def _expected(op: Any, given: Any) -> Any:
     """PyTorch's own checks, dtypes and memory order, from tensors without data."""
-    call = dispatch.CALLS.get(op)
-    if call and not call.entry.takes_dtype and (call.entry.is_checked or not call.is_through_out):
-        return None
     if op is _aten.index.Tensor or op is _aten.index_put.default:  # A mask would need its data.
         return _like_first(given[0][0])
 
@@ -172,8 +249,14 @@ def _by_call(op: Any, *args: Any, **kwargs: Any) -> Any:
         args, kwargs["generator"] = args[:-1], args[-1]
     targets = [kwargs.pop(name) for name in call.outs] or list(args[: call.is_in_place])
     own, options = trees.tree_map(tensors.own_argument, _owns(op, args, kwargs))
-    call.on_own_tensors(list(own), list(map(own_tensor, targets)), options, options.values())
-    return targets[0] if len(targets) == 1 else tuple(targets) or None
+    made = call.on_own_tensors(list(own), list(map(own_tensor, targets)), options, options.values())
+    return _returned(call, targets or list(map(_theirs, made)))
+
+
+def _returned(call: Any, results: list[Any]) -> Any:
+    if call.gives_list or not call.returns:
+        return results if call.returns else None
+    return results[0] if call.returns == 1 else tuple(results)
 
 
 def _by_copy(op: Any, x: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
@@ -186,7 +269,22 @@ def _by_copy(op: Any, x: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tenso
 
 
 def _change_layout(view: Any, x: Any, *args: Any) -> Any:
-    changed = _direct(view)(x, *args)
-    private.take_layout(x, changed)
-    x.own = own_tensor(changed)
+    x.own = view(x.own, *args)
+    private.take_layout(x, sized(x.own, x.device))
     return x
+
+
+def _resized(name: str, usual: Any, x: torch.Tensor, size: Any, *others: Any) -> Any:
+    """PyTorch's way from scale factors to sizes takes only plain ints."""
+    if not isinstance(x, SizedTensor):
+        return usual(x, size, *others)
+    *options, factors = others
+    size = size or [math.floor(length * factor) for length, factor in zip(x.shape[2:], factors)]
+    return getattr(_aten, name).default(x, size, *options, *(factors or ()))
+
+
+def resizing() -> Iterator[Any]:
+    """Patches for `interpolate`."""
+    for name in [x for x in dir(private.RESIZERS) if x.lstrip("_").startswith("upsample_")]:
+        resize = functools.partial(_resized, name, getattr(private.RESIZERS, name))
+        yield mock.patch.object(private.RESIZERS, name, resize)

@@ -10,6 +10,8 @@ from typing import Any
 
 import torch
 
+from wgtensor.cells.cell import StoredCell
+from wgtensor.core.export import Unexportable
 from wgtensor.exporting.sizes import Pinned, Size, has_sizes, with_sizes
 from wgtensor.kernels.layout import Layout
 from wgtensor.symbols import shortcuts
@@ -221,18 +223,24 @@ class SizedTensor(torch.Tensor):  # type: ignore[misc]
     def __torch_dispatch__(cls, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         raise RuntimeError(f"{op} cannot take a tensor whose sizes an export has left to the page")
 
+    def untyped_storage(self) -> Any:
+        raise Unexportable("it needs the storage of a tensor whose size is left to the page")
+
     def __repr__(self) -> str:
         return f"tensor(..., size={self.own.shape}, dtype={self.dtype})"
 
 
 def their_tensor(x: Tensor) -> torch.Tensor:
+    is_plain = type(x._cell) is StoredCell and not has_sizes((x._layout(), x._cell.shape))
+    return tensors.as_torch(x) if is_plain else sized(x)
+
+
+def sized(x: Tensor, device: Any = tensors.DEVICE) -> SizedTensor:
     layout = x._layout()
-    if not has_sizes((layout, x._cell.shape)):
-        return tensors.as_torch(x)
     shape, strides = ([their_number(each) for each in part] for part in layout[:2])
     offset, dtype = their_number(layout.offset), tensors.TORCH_DTYPES[x.dtype]
     tensor: SizedTensor = private.tensor_of_subclass(
-        SizedTensor, shape, strides, offset, dtype=dtype, device=tensors.DEVICE
+        SizedTensor, shape, strides, offset, dtype=dtype, device=device
     )
     tensor.own = x
     return tensor

@@ -49,11 +49,18 @@ def indices(value: Any, name: str = "input") -> Tensor:
 
 
 def within(
-    tensor: Tensor, allowed: range, kind: type[Exception], message: str, ignored: int | None = None
+    tensor: Tensor,
+    bounds: tuple[int, int],
+    kind: type[Exception],
+    message: str,
+    ignored: int | None = None,
 ) -> None:
-    """Check integers as indices are checked, with no read. `message` may mention `{value}`."""
+    """Check integers as indices are checked, with no read. The upper bound is outside.
+
+    `message` may mention `{value}`.
+    """
     site = Site(kind, f"{called_op()}: {message}")
-    bind(Check(site, allowed.start, allowed.stop, ignored=ignored), tensor._value())
+    bind(Check(site, *bounds, ignored=ignored), tensor._value())
 
 
 def ascending(tensor: Tensor, limit: int, message: str) -> None:

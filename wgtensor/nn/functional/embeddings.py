@@ -162,9 +162,9 @@ def bags_of(ids: Tensor, offsets: Tensor | None, include_last_offset: bool) -> t
         raise error(ValueError, f"offsets must be a vector, got shape {tuple(offsets.shape)}")
     count, length = offsets.shape[0] - include_last_offset, ids.shape[0]
     beyond = f"offset {{value}} is out of range for {length} indices"
-    within(offsets, range(length + 1), IndexError, beyond)
+    within(offsets, (0, length + 1), IndexError, beyond)
     ascending(offsets, length + 1, "offsets must not decrease, but {value} follows a larger one")
-    within(offsets[:1], range(1), ValueError, "the first offset must be 0, not {value}")
+    within(offsets[:1], (0, 1), ValueError, "the first offset must be 0, not {value}")
     bag_ids = ops.searchsorted(offsets, ops.arange(length), right=True) - 1
     return bag_ids.masked_fill(bag_ids >= count, -1), count
 

@@ -130,7 +130,7 @@ def _as_class(ignore_index: int | None) -> int:
 def _classes_of(scores: Tensor, target: Tensor, ignore_index: int) -> Tensor:
     has_shape("target", target := indices(target, "target"), scores.shape[:-1])
     unknown = "index {value} is out of range for {limit} classes"
-    within(target, range(scores.shape[-1]), IndexError, unknown, ignore_index)
+    within(target, (0, scores.shape[-1]), IndexError, unknown, ignore_index)
     return target
 
 
@@ -226,7 +226,7 @@ def binary_cross_entropy(
     has_shape("target", target, chances.shape)
     for name, each in (("input", chances), ("target", target)):
         is_valid = _is_probability(each.detach())
-        within(is_valid, range(1, 2), ValueError, f"every {name} must be between 0 and 1")
+        within(is_valid, (1, 2), ValueError, f"every {name} must be between 0 and 1")
     chances, target = _promoted_by(chances, target), _promoted_by(target, chances)
     losses = wrap(bind(BinaryCrossEntropy(), chances._value(), target._value()))
     return _reduce(_weighted(losses, weight), reduction)

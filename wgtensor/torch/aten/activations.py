@@ -175,7 +175,9 @@ def _prelu_backward(grad: Tensor, x: Tensor, slope: Tensor) -> tuple[Tensor, Ten
 @implements("glu")
 @elementwise
 def _glu(x: Tensor, dim: int) -> Tensor:
-    half = floats(x).size(dim) // 2
+    half, odd = divmod(floats(x).size(dim), 2)
+    if odd:
+        raise ValueError(f"dim {dim} must have an even size, not {x.size(dim)}")
     return x.narrow(dim, 0, half) * x.narrow(dim, half, half).sigmoid()
 
 

@@ -172,7 +172,7 @@ def _multilabel_margin_loss(x: Tensor, target: Tensor, reduction: int) -> tuple[
         raise ValueError(f"the target must have the input's shape {x.shape}, not {target.shape}")
     has_shape("target", labels := target if x.ndim == 2 else target.reshape(1, -1), rows.shape)
     unknown = "target {value} is out of range for {limit} classes"
-    within(indices(labels), range(-1, rows.shape[1]), IndexError, unknown)
+    within(indices(labels), (-1, rows.shape[1]), IndexError, unknown)
     counts, labels = (labels < 0).cumsum(1) == 0, labels.clamp(0, rows.shape[1] - 1)
     is_label = wt.zeros(rows.shape).scatter_add(1, labels, counts.float()) > 0
     excess = 1 - rows.gather(1, labels).unsqueeze(2) + rows.unsqueeze(1)
