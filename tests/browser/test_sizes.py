@@ -169,7 +169,8 @@ def test_buffers_pixels_and_halves(page, tmp_path):
         const [pixels, halves] = [Uint8ClampedArray.of(300, 7, 101), Float16Array.of(0.5, -3, 8)];
         const { bright, twice } = await run.toBuffers({ pixels, halves });
         const again = await run({ pixels, halves: twice }, { halves: twice.shape[0] });
-        return [bright.shape, bright.size, [...again.bright], [...new Float16Array(again.twice.buffer)]];
+        const doubled = new Float16Array(again.twice.buffer);
+        return [bright.shape, bright.size, [...again.bright], [...doubled]];
     }""")
     assert found == [[2], 8, [255, 101], [2, -12, 32]]
 
@@ -192,7 +193,8 @@ def test_progress_and_a_reset_of_some_state(page, tmp_path):
     seen, *states = page.evaluate("""async () => {
         const seen = [];
         const run = await (await import('./model.js')).load({ onProgress: (x) => seen.push(x) });
-        const state = async () => Object.fromEntries([...(await run.state())].map(([k, x]) => [k, x[0]]));
+        const state = async () =>
+            Object.fromEntries([...(await run.state())].map(([name, x]) => [name, x[0]]));
         await Promise.all([run(Int32Array.of(0)), run(Int32Array.of(0)), run.reset(["count"])]);
         const [partly, unknown] = [await state(), await run.reset(["total", "x"]).catch(String)];
         return [seen, partly, unknown, await state(), await run.reset().then(state)];

@@ -82,7 +82,7 @@ class Domain:
     def in_general(self, a: Any, b: Any) -> bool | None:
         """Whether `a >= b`, if that is in doubt only where some size is 0 or 1."""
         if 1 in (a, b):  # The usual way takes a size to be more than that.
-            return b == 1
+            return bool(b == 1)
         found = self.large.at_least_zero(add(a, b, -1))
         return found if isinstance(found, bool) and all(map(never_falls, (a, b))) else None
 

@@ -47,7 +47,7 @@ class Report:
         rows.append(("in all", "", "", "", f"{sum(x.nbytes for x in self.tensors):,}"))
         errors = [("output", "largest error", "relative")]
         errors += [(x.name, f"{x.absolute:.1e}", f"{x.relative:.1e}") for x in self.errors]
-        parts = [_table(rows), self.errors and _table(errors)]
+        parts = [_table(rows), _table(errors) if self.errors else ""]
         parts.append("\n".join(f"It raises for {x}" for x in self.refusals))
         return "\n\n".join(filter(None, parts))
 

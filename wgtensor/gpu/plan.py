@@ -120,10 +120,6 @@ class Recording:
         """Work that writes to buffers that exist, and changes nothing else that it is given."""
         launch()
 
-    def joined(self, launch: Callable[[], Any], specs: Any) -> Any:
-        """Such work that also gives arrays, whose specs are given by their numbers."""
-        return launch()
-
     def repeat(self, times: int, launch: Callable[[Any, Any], Any], carried: Any) -> Any:
         """`carried = launch(turn, carried)`, for a whole array. The turn is only a parameter."""
         for turn in range(times):

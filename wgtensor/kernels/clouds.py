@@ -12,7 +12,7 @@ from wgtensor.kernels.elementwise import concatenate, copy
 from wgtensor.kernels.expression import Apply, Expr, positions
 from wgtensor.kernels.gather import gather
 from wgtensor.kernels.layout import Layout, Shape, row_major
-from wgtensor.kernels.rounds import joined
+from wgtensor.kernels.rounds import joined_indices
 from wgtensor.kernels.sort import sort_keys
 from wgtensor.symbols import is_left_to_page
 
@@ -42,16 +42,16 @@ def side_by_side(columns: list[Expr]) -> Array:
 
 def in_order(rows: Array, order: Array) -> Array:
     index = order.seen_as(row_major((*order.shape, 1)))
-    return joined(lambda: [copy(gather(rows, index, slice(0, 1), False, rows.shape))], rows.shape)[
-        0
-    ]
+    return joined_indices(
+        lambda: [copy(gather(rows, index, slice(0, 1), False, rows.shape))], rows.shape
+    )[0]
 
 
 def sorting_order(keys: Callable[[], Expr], bits: int, shape: Shape) -> Array:
     """Where each key was, after a sort along the last axis."""
     if is_left_to_page(bits):  # Each number of them would be a variant.
         bits = -(-bits // 8) * 8
-    return joined(lambda: [sort_keys(keys(), bits)[1]], shape)[0]
+    return joined_indices(lambda: [sort_keys(keys(), bits)[1]], shape)[0]
 
 
 def column_walks(k: int) -> list[tuple[int, int, int]]:

@@ -25,7 +25,7 @@ from wgtensor.kernels.expression import Apply, Expr, converted, narrowed, positi
 from wgtensor.kernels.launch import empty, launch, require_countable
 from wgtensor.kernels.layout import Shape, row_major
 from wgtensor.kernels.reduce import reduce
-from wgtensor.kernels.rounds import joined, larger, runs, smaller, until_finished
+from wgtensor.kernels.rounds import joined_indices, larger, runs, smaller, until_finished
 from wgtensor.kernels.scan import scan
 from wgtensor.kernels.sort import search
 from wgtensor.kernels.splitting import capacity
@@ -140,7 +140,7 @@ def _grouped(hashes: Array, buckets: int) -> Sequence[Array]:
         (buckets + 1,),
     )
     keys = in_order(hashes.seen_as(row_major((*hashes.shape, 1))), order).seen_as(hashes.layout)
-    return order, *joined(lambda: [search(keys, positions(bounds), right=False)], bounds)
+    return order, *joined_indices(lambda: [search(keys, positions(bounds), right=False)], bounds)
 
 
 def pairs_within(

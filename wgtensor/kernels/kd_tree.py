@@ -31,7 +31,7 @@ from wgtensor.kernels.expression import Expr, narrowed, permuted
 from wgtensor.kernels.gather import gather
 from wgtensor.kernels.launch import empty, launch, state
 from wgtensor.kernels.layout import row_major
-from wgtensor.kernels.rounds import joined, new_counter, repeated, runs, until_finished
+from wgtensor.kernels.rounds import joined_indices, new_counter, repeated, runs, until_finished
 from wgtensor.kernels.scan import scan
 from wgtensor.kernels.sort import keys_of
 from wgtensor.kernels.transfer import download
@@ -106,7 +106,7 @@ def _sorted_lists(points: Array, starts: Array | None) -> Array:
 
     def sorted_again(lists: Array, keys: Array, bits: int) -> Array:
         order = sorting_order(lambda: gather(keys, lists, along, False, shape), bits, shape)
-        return joined(lambda: [copy(gather(lists, order, along, False, shape))], shape)[0]
+        return joined_indices(lambda: [copy(gather(lists, order, along, False, shape))], shape)[0]
 
     last_keys, last_bits = rounds.pop()
     lists = sorting_order(lambda: last_keys, last_bits, shape)

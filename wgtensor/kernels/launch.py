@@ -56,7 +56,7 @@ def as_part(launcher: Callable[P, None]) -> Callable[P, None]:
 
 def joined(launch: Callable[[], T], specs: Callable[[], Sequence[Any]]) -> T:
     """See `Recording.joined`."""
-    return launch() if state.recording is None else state.recording.joined(launch, specs)  # type: ignore[no-any-return]
+    return launch() if state.recording is None else state.recording.joined(launch, specs)
 
 
 def refuse_plan() -> None:

@@ -9,7 +9,7 @@ from wgtensor.dtypes import int32
 from wgtensor.gpu.plan import Recording
 from wgtensor.kernels.array import Array, constant
 from wgtensor.kernels.elementwise import copy
-from wgtensor.kernels.launch import state
+from wgtensor.kernels.launch import joined, state
 from wgtensor.kernels.layout import Shape
 from wgtensor.kernels.transfer import download
 from wgtensor.symbols import is_left_to_page
@@ -38,12 +38,9 @@ def repeated(times: int, launch: Callable[[Any, Array], Array], carried: Array) 
     return (state.recording or Recording()).repeat(times, launch, carried)  # type: ignore[no-any-return]
 
 
-def joined(launch: Callable[[], Sequence[Array]], *shapes: Shape) -> Sequence[Array]:
+def joined_indices(launch: Callable[[], Sequence[Array]], *shapes: Shape) -> Sequence[Array]:
     """Whole int32 arrays of those shapes. In an export, the variants that make them end here."""
-    if state.recording is None:
-        return launch()
-    specs = {number: constant(0, int32, shape) for number, shape in enumerate(shapes)}
-    return state.recording.joined(launch, specs)  # type: ignore[no-any-return]
+    return joined(launch, lambda: [constant(0, int32, shape) for shape in shapes])
 
 
 def runs(count: int, most: int) -> list[tuple[int, int]]:

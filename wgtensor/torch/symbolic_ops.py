@@ -154,6 +154,9 @@ def _as_strided(x: Tensor, shape: Any, strides: Any, offset: Any = None) -> Tens
 _VIEWS: dict[str, Any] = {
     "as_strided.default": _as_strided,
     "diagonal.default": wt.diagonal,
+    "_conj.default": wt.conj,
+    "_reshape_alias.default": _as_strided,
+    "view.dtype": lambda x, dtype: x.view(tensors.own_dtype(dtype)),
     "unfold.default": Tensor.unfold,
     "view_as_real.default": wt.view_as_real,
     "view_as_complex.default": wt.view_as_complex,
@@ -161,8 +164,7 @@ _VIEWS: dict[str, Any] = {
 
 
 def _by_view(op: Any, *args: Any) -> torch.Tensor:
-    view = _VIEWS[op.__name__](*trees.tree_map(_own, args))
-    return their_tensor(view) if view.dtype is own_tensor(args[0]).dtype else sized(view)
+    return their_tensor(_VIEWS[op.__name__](*trees.tree_map(_own, args)))
 
 
 def _own(x: Any) -> Any:
