@@ -68,6 +68,16 @@ def is_left_to_page(x: object) -> bool:
     return isinstance(x, Symbolic) and type(x) is not Symbol
 
 
+def larger(a: Any, b: Any) -> Any:
+    """`max`, which for a page's sizes is a formula and no condition."""
+    a, b = (a, b) if is_left_to_page(a) else (b, a)
+    return a.at_least(b) if is_left_to_page(a) else max(a, b)
+
+
+def smaller(a: Any, b: Any) -> Any:
+    return -larger(-a, -b)
+
+
 @contextmanager
 def symbols_in_use() -> Iterator[None]:
     try:

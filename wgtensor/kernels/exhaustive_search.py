@@ -17,8 +17,9 @@ from wgtensor.kernels.elementwise import copy, in_memory
 from wgtensor.kernels.expression import Apply
 from wgtensor.kernels.launch import empty, launch
 from wgtensor.kernels.layout import Shape
-from wgtensor.kernels.rounds import larger, smaller, until_finished
+from wgtensor.kernels.rounds import until_finished
 from wgtensor.kernels.work import SCATTERED_WORD, WORD
+from wgtensor.symbols import larger, smaller
 
 # These keep an invocation within the loop cap.
 WIDEST = 2**15  # Coordinates of a point.

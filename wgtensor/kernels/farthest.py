@@ -17,9 +17,10 @@ from wgtensor.kernels.expression import Expr
 from wgtensor.kernels.gather import gather
 from wgtensor.kernels.launch import empty
 from wgtensor.kernels.layout import row_major
-from wgtensor.kernels.rounds import larger, repeated, smaller
+from wgtensor.kernels.rounds import repeated
 from wgtensor.kernels.transfer import upload
 from wgtensor.kernels.work import WORD, arithmetic_factor
+from wgtensor.symbols import larger, smaller
 
 WIDEST = (
     2**13

@@ -25,13 +25,13 @@ from wgtensor.kernels.expression import Apply, Expr, converted, narrowed, positi
 from wgtensor.kernels.launch import empty, launch, require_countable
 from wgtensor.kernels.layout import Shape, row_major
 from wgtensor.kernels.reduce import reduce
-from wgtensor.kernels.rounds import joined_indices, larger, runs, smaller, until_finished
+from wgtensor.kernels.rounds import joined_indices, runs, until_finished
 from wgtensor.kernels.scan import scan
 from wgtensor.kernels.sort import search
 from wgtensor.kernels.splitting import capacity
 from wgtensor.kernels.transfer import download
 from wgtensor.kernels.work import FUNCTION, SCATTERED_WORD
-from wgtensor.symbols import is_left_to_page
+from wgtensor.symbols import is_left_to_page, larger, smaller
 
 LARGEST_RADIUS = 2.0**126
 LARGEST_FLOAT = float(np.finfo(np.float32).max)

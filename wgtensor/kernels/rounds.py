@@ -48,13 +48,3 @@ def runs(count: int, most: int) -> list[tuple[int, int]]:
     if is_left_to_page(count):
         return [(0, count)]
     return [(first, min(most, count - first)) for first in range(0, count, most)]
-
-
-def larger(a: Any, b: Any) -> Any:
-    """`max`, which for a page's sizes is a formula and no condition."""
-    a, b = (a, b) if is_left_to_page(a) else (b, a)
-    return a.at_least(b) if is_left_to_page(a) else max(a, b)
-
-
-def smaller(a: Any, b: Any) -> Any:
-    return -larger(-a, -b)

@@ -25,6 +25,7 @@ from wgtensor.kernels.layout import Layout, Shape, replaced, without
 from wgtensor.kernels.splitting import Limit, capacity, pieces
 from wgtensor.kernels.storage import Stored
 from wgtensor.kernels.work import FUNCTION, SCATTERED_WORD, WORD
+from wgtensor.symbols import smaller
 
 
 def scan(combine: str, operands: Sequence[Expr], axis: int, reverse: bool = False) -> Array:
@@ -89,7 +90,7 @@ def _continued(combine: str, operands: Sequence[Expr], axis: int, last: Array | 
 def _team_for(length: int, inner: int) -> int:
     """Where many lines lie side by side, an invocation for each already loads them together."""
     tuned = tuning.current()
-    if length <= tuned.scan_chunk or inner >= teams.NEIGHBOURS:
+    if tuned.team == 1 or length <= tuned.scan_chunk or inner >= teams.NEIGHBOURS:
         return 1
     return teams.team_for(length, 4, tuned.team)
 
@@ -101,7 +102,7 @@ def _scan_level(
     team, each = _team_for(length, arguments["inner"]), tuning.current().scan_chunk
     chunks = -(-length // (team * each))
     units = arguments["outer"] * chunks * arguments["inner"]
-    rounds = min(each // 4, -(-length // (4 * team)))
+    rounds = smaller(each // 4, -(-length // (4 * team)))
     arguments = arguments | {"length": length, "chunks": chunks, "rounds": rounds}
     # An invocation that walks a run of its own shares no cache line with its neighbours.
     element_work = load_work + SCATTERED_WORD + FUNCTION * (variant["combine"] == "recurrence")

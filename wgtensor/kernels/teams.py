@@ -10,6 +10,7 @@ from typing import Any
 
 from wgtensor.gpu import device as devices
 from wgtensor.kernels.launch import launch
+from wgtensor.symbols import smaller
 
 WORKGROUP = 256  # The most that every adapter allows.
 NEIGHBOURS = 16  # Interleaved teams leave this many side by side, whose loads fill a cache line.
@@ -22,7 +23,7 @@ def power_of_two(count: int) -> int:
 
 def team_for(steps: int, each: int, most: int) -> int:
     """The smallest team, up to `most`, whose members take at most `each` of the steps."""
-    return 1 if steps <= each else min(most, power_of_two(-(-steps // each)))
+    return 1 if most == 1 or steps <= each else smaller(most, power_of_two(-(-steps // each)))
 
 
 def largest_interleaved(units: int) -> int:
