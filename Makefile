@@ -14,7 +14,7 @@ PARALLEL = -n $(WORKERS) --dist=worksteal
 INTERRUPT_TESTS = tests/gpu/test_interrupts.py tests/autograd/test_interrupted_modes.py tests/test_uninterrupted.py
 LIBRARY_TESTS = $(patsubst %,tests/parity/libraries/%.py,recipes ranks imported_first)
 
-.PHONY: help demo web-demo test exhaustive newest-python interrupts parity torch-versions transformers-tests libraries op-db pyg-tests browser matrix portability assembly lint bench fuzz array-api bits adapter git mock-gpu clean
+.PHONY: help demo web-demo test exhaustive newest-python interrupts parity torch-versions transformers-tests libraries op-db pyg-tests browser matrix portability assembly lint bench fuzz export-sweep array-api bits adapter git mock-gpu clean
 .NOTPARALLEL:
 
 help:
@@ -85,6 +85,9 @@ bench: $(VENV)/.has-test adapter ## time wgtensor beside its peers
 
 fuzz: $(VENV)/.has-test adapter ## run random programs against a reference
 	$(BIN)/python -m tests.fuzz $(ARGS)
+
+export-sweep: $(VENV)/.has-test adapter ## export every op with all its sizes named, and compare it at other sizes
+	$(BIN)/python -m tests.sharing.sweep $(ARGS)
 
 array-api: $(VENV)/.has-standard adapter ## run data-apis/array-api-tests, from the folder ARRAY_API_TESTS
 	$(BIN)/python -m scripts.array_api_tests "$(ARRAY_API_TESTS)" $(PARALLEL) $(ARGS)

@@ -1,6 +1,6 @@
 """Exports a call with all its sizes left to the page, and compares it with Python at other sizes.
 
-`python -m tests.sharing.sweep [name ...]` does so for the table of ops.
+`make export-sweep ARGS="[name ...]"` does so for the table of ops.
 """
 
 import re
