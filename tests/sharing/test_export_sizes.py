@@ -2,6 +2,7 @@
 
 import collections
 import inspect
+import itertools
 import json
 import math
 import random
@@ -100,6 +101,21 @@ def test_every_size_within_the_limits_has_a_plan(tmp_path):
         for tuning in page.TUNINGS:
             steps, _ = page.steps_for(plan, tuning, [nodes, edges, kept])
             assert list(steps)[-1][0] == "results"
+
+
+def test_small_sizes_that_conditions_tie_together_have_a_plan(tmp_path):
+    def tied(x, y, z):
+        a, b, c = len(x), len(y), len(z)
+        if a >= b and a % 4 and a - b != 1 and c == 1 and a < 2:
+            return x + 1
+        return x * 2 if a * a + b * b == 5 * a * b - 25 * c else x - 1
+
+    wt.export(
+        tied, [wt.ones(n, 3) for n in (9, 2, 3)], tmp_path, dynamic_shapes=[{0: x} for x in "abc"]
+    )
+    plan = page.plan_in(tmp_path)
+    for sizes in itertools.product(range(9), repeat=3):
+        assert list(page.steps_for(plan, "hardware", sizes)[0])[-1][0] == "results"
 
 
 def test_the_same_mask_is_read_once_and_a_gather_stays_fused(tmp_path):

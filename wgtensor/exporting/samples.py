@@ -22,6 +22,7 @@ Points = npt.NDArray[np.float64]  # A row for each size.
 
 ENOUGH, DRAWN = 256, 1024
 STARTS = 16  # Of each of two kinds, for a search along each size.
+MOST_MIXED = 6  # Of sizes, so that each has at least the values 0, 1 and 2.
 _LADDER = np.unique(np.r_[0:17, np.round(2 ** np.arange(4, 31.1, 0.5))])
 _NEAR = np.arange(-17, 18)  # Conditions on remainders go up to 16.
 
@@ -132,7 +133,16 @@ class Samples:
             points = self._inside(self._along(starts, number, test))
             if (found := points[:, _outcomes(test, points, {}) == outcome]).shape[1]:
                 return found[:, :: 1 + found.shape[1] // DRAWN]
-        return points[:, :0]
+        return self._smallest[:, _outcomes(test, self._smallest, {}) == outcome]
+
+    @functools.cached_property
+    def _smallest(self) -> Points:
+        """Every mix of small sizes. Conditions may tie sizes, so that none can move alone."""
+        free = self._free()[-MOST_MIXED:]
+        side = int(DRAWN ** (1 / max(2, len(free))))
+        points = np.repeat(self.points[:, :1], side ** len(free), 1)
+        points[free] = np.indices((side,) * len(free)).reshape(len(free), points.shape[1])
+        return self._inside(points)
 
     def _along(self, starts: Points, number: int, test: Test) -> Points:
         """Lines of points that differ in one size, dense where the test's sides change places."""
