@@ -19,7 +19,7 @@ import time
 import weakref
 from pathlib import Path
 
-from scripts import apt, drivers
+from scripts import apt, drivers, npm
 
 CHROMIUM_FLAGS = [
     *("--enable-unsafe-webgpu", "--disable-background-networking", "--disable-component-update"),
@@ -202,5 +202,6 @@ if __name__ == "__main__":
     try:
         chromium_program()
         firefox_program()
+        npm.install(drivers.ROOT)  # A test gives the exported types to tsc.
     except apt.InstallError as problem:
         sys.exit(f"Cannot install the browsers: {problem}.")

@@ -103,11 +103,14 @@ declare global {{
 def declarations(plan: dict[str, Any]) -> str:
     inputs, outputs = plan["inputs"], plan["outputs"]
     return _TEXT.format(
-        inputs=_lines(f"{_taken(x)}, {_remark(x)}" for x in inputs),
+        inputs=_lines(
+            f"{_taken(x)}{' | undefined' * (not x['isUsed'])}, {_remark(x)}" for x in inputs
+        ),
         named_inputs=_lines(
             f"{json.dumps(x['name'])}{'?' * (not x['isUsed'])}: {_taken(x)};" for x in inputs
         ),
-        sizes=_lines(f"{json.dumps(name)}?: number;" for name in plan["sizes"]),
+        sizes=_lines(f"{json.dumps(name)}?: number;" for name in plan["sizes"])
+        or _lines(["[name: string]: never;"]),
         outputs=_lines(f"{_given(x)}, {_remark(x)}" for x in outputs),
         named_outputs=_lines(f"{json.dumps(x['name'])}: {_given(x)};" for x in outputs),
         named_buffers=_lines(f"{json.dumps(x['name'])}: Shaped<GPUBuffer>;" for x in outputs),

@@ -10,6 +10,12 @@ const wordsOf = (floats) => new Uint32Array(floats.buffer);
 /** @type {(x: number) => number} */
 const bitLength = (x) => (x < 2 ** 32 ? 32 - Math.clz32(x) : 32 + bitLength(x / 2 ** 32));
 
+/** @type {(x: number) => number} Python's ints have no end, but a double loses their low bits. */
+function exact(x) {
+  if (Math.abs(x) <= Number.MAX_SAFE_INTEGER) return x;
+  throw new RangeError("the model cannot run at these sizes: a number made of them passes 2 ** 53");
+}
+
 /** @type {Record<string, (a: number, b: number) => number | boolean>} They follow Python's. */
 const FUNCTIONS = {
   "+": (a, b) => a + b,
@@ -17,9 +23,9 @@ const FUNCTIONS = {
   "*": (a, b) => a * b,
   "/": (a, b) => a / b,
   "**": (a, b) => a ** b,
-  "//": (a, b) => b && Math.floor(a / b),
-  "%": (a, b) => a - (b && b * Math.floor(a / b)),
-  "|": (a, b) => Number(BigInt(a) | BigInt(b)),
+  "//": (a, b) => b && Math.floor(exact(a) / b),
+  "%": (a, b) => exact(a) - (b && b * Math.floor(a / b)),
+  "|": (a, b) => Number(BigInt(exact(a)) | BigInt(exact(b))),
   "==": (a, b) => a === b,
   "!=": (a, b) => a !== b,
   "<": (a, b) => a < b,

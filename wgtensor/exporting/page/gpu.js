@@ -21,6 +21,9 @@ const MOST_BIND_GROUPS = 8192;
 /** @type {GPUErrorFilter[]} */
 const ERROR_KINDS = ["validation", "out-of-memory", "internal"];
 
+/** @type {(reason: string) => Error} */
+export const lost = (reason) => new Error(`the device was lost (${reason}); load the model again`);
+
 export async function newDevice() {
   if (!globalThis.navigator?.gpu) {
     throw new Error(
@@ -212,6 +215,10 @@ export class Gpu {
       await this.requireAccepted(verdicts);
       await this.polled(mapping);
       return copies.map((x, n) => x.getMappedRange(0, sizes[n]).slice(0, sources[n].bytes));
+    } catch (error) {
+      // A mapping may fail before the device says that it is lost.
+      if (error instanceof DOMException && error.name === "AbortError") throw lost(error.message);
+      throw error;
     } finally {
       for (const buffer of copies) {
         buffer.unmap();

@@ -84,9 +84,9 @@ function sizesFrom(given, chosen) {
       if (each) learnFrom(each, number, sizes);
     });
   }
-  for (const name of PLAN.sizes) {
-    const users = [...given.keys()].filter((n) => PLAN.inputs[n].shape.includes(name));
-    if (!sizes.has(name)) {
+  for (const [number, name] of PLAN.sizes.entries()) {
+    if (!sizes.has(name) && PLAN.formulas.some(([kind, a]) => kind === "size" && a === number)) {
+      const users = [...given.keys()].filter((n) => PLAN.inputs[n].shape.includes(name));
       throw new TypeError(
         `the length of ${users.map(labelOf).join(" and ")} does not tell the size ${quoted(name)}; ` +
           `give it after the inputs, as in {${quoted(name)}: 2}`,

@@ -2,7 +2,7 @@
 
 import { ARRAYS, bytesOf, quoted, roundUp } from "./arrays.js";
 import { Call } from "./call.js";
-import { Gpu, newDevice } from "./gpu.js";
+import { Gpu, lost, newDevice } from "./gpu.js";
 import { checkedCall } from "./inputs.js";
 import { PLAN } from "./plan.js";
 import { readWeights } from "./weights.js";
@@ -68,7 +68,7 @@ class Model {
     /** @type {string | undefined} Why it can never run again. */
     this.failure = undefined;
     device.lost.then((info) => {
-      this.failure ??= `the device was lost (${info.message}); load the model again`;
+      this.failure ??= lost(info.message).message;
     });
   }
 
@@ -222,7 +222,10 @@ class Model {
   async state() {
     const states = PLAN.weights.filter((weight) => weight.isState);
     const slots = states.map((weight) => this.slotOf(weight));
-    const contents = await this.gpu.read([], slots, []);
+    const contents = await this.gpu.read([], slots, []).catch((error) => {
+      this.gpu.clear(false); // As after a call that fails.
+      throw error;
+    });
     return new Map(states.map(({ name, dtype }, n) => [name, new ARRAYS[dtype](contents[n])]));
   }
 
@@ -250,6 +253,7 @@ class Model {
 
   destroy() {
     this.failure = "the model has been destroyed";
+    this.starts.clear(); // The device holds on to the model, to tell it of a loss.
     this.gpu.clear(true);
     if (this.ownsDevice) this.gpu.device.destroy();
   }

@@ -2,6 +2,8 @@
 
 import { roundUp } from "./arrays.js";
 
+/** @typedef {{buffer: GPUBuffer, size: number, number: number, lastCall: number}} Entry */
+
 export const ALIGNMENT = 256; // Kernels may touch the padding up to this.
 const REMEMBERED_CALLS = 64;
 
@@ -13,8 +15,11 @@ export class Pool {
   constructor(device, usage) {
     this.device = device;
     this.usage = usage;
-    /** @type {Map<GPUBuffer, {isIdle: boolean, lastCall: number}>} The oldest first. */
+    /** @type {Map<GPUBuffer, Entry>} */
     this.buffers = new Map();
+    /** @type {Set<Entry>} Kept apart, so that a search does not pass all the weights. */
+    this.idle = new Set();
+    this.made = 0;
     /** @type {number[]} The bytes that each of the latest calls used. */
     this.needs = [];
     this.calls = 0;
@@ -29,46 +34,54 @@ export class Pool {
     const step = Math.max(ALIGNMENT, isForGood ? 0 : 2 ** Math.floor(Math.log2(bytes) - 2));
     const size = Math.min(roundUp(bytes || 1, step), this.device.limits.maxBufferSize);
     let best;
-    for (const [buffer, { isIdle }] of this.buffers) {
-      if (isIdle && buffer.size >= size && buffer.size < (best?.size ?? 2 * size + 1))
-        best = buffer;
+    for (const each of this.idle) {
+      const fits = each.size >= size && each.size <= 2 * size;
+      if (fits && (!best || (each.size - best.size || each.number - best.number) < 0)) best = each;
     }
-    best ??= this.device.createBuffer({ size, usage: this.usage });
-    this.buffers.set(best, { isIdle: false, lastCall: this.calls });
-    return best;
+    if (!best) {
+      const buffer = this.device.createBuffer({ size, usage: this.usage });
+      best = { buffer, size, number: this.made++, lastCall: this.calls };
+      this.buffers.set(buffer, best);
+    }
+    this.idle.delete(best);
+    return best.buffer;
   }
 
   /** @param {GPUBuffer} buffer */
   give(buffer) {
-    if (this.buffers.has(buffer)) this.buffers.set(buffer, { isIdle: true, lastCall: this.calls });
+    const entry = this.buffers.get(buffer);
+    if (!entry) return;
+    entry.lastCall = this.calls;
+    this.idle.add(entry);
   }
 
   /** It keeps at most twice what a recent call used. Gives whether it destroyed any buffer. */
   endCall() {
-    const idle = [...this.buffers].filter(([, { isIdle }]) => isIdle);
-    /** @type {(entries: typeof idle) => number} */
-    const total = (entries) => entries.reduce((sum, [buffer]) => sum + buffer.size, 0);
+    const idle = [...this.idle];
+    /** @type {(entries: Entry[]) => number} */
+    const total = (entries) => entries.reduce((sum, entry) => sum + entry.size, 0);
     this.needs[this.calls % REMEMBERED_CALLS] = total(
-      idle.filter(([, { lastCall }]) => lastCall === this.calls),
+      idle.filter((entry) => entry.lastCall === this.calls),
     );
     this.calls++;
     let excess = total(idle) - 2 * Math.max(...this.needs);
     const isOver = excess > 0;
-    for (const [buffer] of isOver ? idle.sort((a, b) => a[1].lastCall - b[1].lastCall) : []) {
-      if (excess > 0) this.drop(buffer);
-      excess -= buffer.size;
+    for (const entry of isOver ? idle.sort((a, b) => a.lastCall - b.lastCall) : []) {
+      if (excess > 0) this.drop(entry);
+      excess -= entry.size;
     }
     return isOver;
   }
 
   /** @param {boolean} dropsAll Otherwise those in use stay. */
   clear(dropsAll) {
-    for (const [buffer, { isIdle }] of this.buffers) if (isIdle || dropsAll) this.drop(buffer);
+    for (const entry of dropsAll ? this.buffers.values() : this.idle) this.drop(entry);
   }
 
-  /** @param {GPUBuffer} buffer */
-  drop(buffer) {
-    buffer.destroy();
-    this.buffers.delete(buffer);
+  /** @param {Entry} entry */
+  drop(entry) {
+    entry.buffer.destroy();
+    this.buffers.delete(entry.buffer);
+    this.idle.delete(entry);
   }
 }
