@@ -141,6 +141,8 @@ def _in_last_axes(layout: Layout, mask: Mask, shape: Shape) -> Sequence[Mask]:
     """A view's need of the fixed axes at the end of a shape, whatever it needs of the others."""
     tail = tuple(takewhile(lambda size: type(size) is int, reversed(shape)))[::-1]
     block, places = prod(tail), np.zeros((1,) * mask.ndim, np.int64)
+    if not block:
+        return ()
     for axis, (size, stride) in enumerate(layout.dims()):
         if stride % block:
             steps = np.arange(operator.index(size)) * operator.index(stride % block)
