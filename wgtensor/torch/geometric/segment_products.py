@@ -17,7 +17,7 @@ from wgtensor.compiler import fuse
 from wgtensor.ops.arguments import index_of
 from wgtensor.primitives.segment_products import Tiles, segment_outer_products
 from wgtensor.tensor import Tensor
-from wgtensor.torch import private
+from wgtensor.torch import private, symbolic_ops
 from wgtensor.torch.geometric.serving import served
 from wgtensor.torch.tensors import KEY, NAME
 
@@ -87,7 +87,8 @@ def grouped_matmul(inputs: list[torch.Tensor], others: list[torch.Tensor]) -> li
 
 def _define(name: str, function: Any, gradients: Any, empty: Any, by_loop: Any) -> None:
     _LIBRARY.define(f"{name}(Tensor input, Tensor ptr, Tensor other) -> Tensor")
-    _LIBRARY.impl(name, served(name, function), KEY)
+    _LIBRARY.impl(name, kernel := served(name, function), KEY)
+    symbolic_ops.TAKING_SIZES[getattr(torch.ops.wgtensor, name).default] = kernel
     _LIBRARY.impl(name, by_loop, "FuncTorchDynamicLayerFrontMode")
     torch.library.register_fake(f"wgtensor::{name}", empty, lib=_LIBRARY)
     torch.library.register_autograd(

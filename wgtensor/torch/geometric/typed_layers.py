@@ -17,6 +17,7 @@ from torch_geometric.nn.conv.rgcn_conv import RGCNConv
 from torch_geometric.nn.dense.linear import HeteroLinear
 from torch_geometric.typing import Adj, OptTensor
 
+from wgtensor.core.export import is_exporting
 from wgtensor.dtypes import INT_MAX
 from wgtensor.torch import private
 from wgtensor.torch.tensors import NAME
@@ -67,8 +68,11 @@ def _is_plain(layer: Any, x: Any, edges: Any, types: Any) -> bool:
         return False
     if not isinstance(edges, Tensor) or edges.layout != torch.strided or types.is_cpu:
         return False
-    is_sparse = edges.shape[1] <= MOST_EDGES_PER_ROW * layer.num_relations * sides[1].shape[0]
-    return types.shape == edges.shape[1:] and bool(is_sparse or backend.use_segment_matmul)
+    if types.shape != edges.shape[1:]:
+        return False
+    if is_exporting() or backend.use_segment_matmul:  # The loop costs a page a read per relation.
+        return True
+    return bool(edges.shape[1] <= MOST_EDGES_PER_ROW * layer.num_relations * sides[1].shape[0])
 
 
 def _all_relations(layer: Any, x: Any, edges: Tensor, types: Any) -> Tensor:
