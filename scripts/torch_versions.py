@@ -15,7 +15,7 @@ from scripts.drivers import ROOT, conda_create
 
 # PyPI's torchvision has no ops that work beside a CPU build, so the fallback meets them here.
 VERSIONS = {"2.12.1": ["torchvision=0.27.1=cpu_*"], "2.14.1": []}
-TESTS = ("traps", "accelerator", "generators", "fallback")
+TESTS = ("traps", "accelerator", "generators", "fallback", "exports")
 SETTINGS = {
     "MAMBA_PYC": "false",  # Most modules are never imported.
     "GALLIVM_PERF": "nopt",
@@ -37,8 +37,9 @@ def installed(version, prefix):
 
 
 def tested(python, options):
-    # The suite's conftest.py files, and the one trap that uses PyG, need more packages.
-    command = [python, "-m", "pytest", "-q", "--noconftest", "-k", "not edge_keys", *options]
+    # The suite's conftest.py files, and the tests that use PyG, need more packages.
+    chosen = "not edge_keys and not pyg_layer"
+    command = [python, "-m", "pytest", "-q", "--noconftest", "-k", chosen, *options]
     command += [f"tests/parity/device/test_{name}.py" for name in TESTS]
     return subprocess.run(command, cwd=ROOT, stdout=PIPE, stderr=STDOUT, text=True)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -16,13 +17,15 @@ from wgtensor.tensor import Tensor
 from wgtensor.torch import backward, private, tensors
 from wgtensor.torch.geometric import exporting as geometric
 from wgtensor.torch.symbolic_ops import SizedOps, resizing
-from wgtensor.torch.symbolic_sizes import SizedTensor, their_tensor
+from wgtensor.torch.symbolic_sizes import SizedTensor, passing_for_numbers, their_tensor
 
 
 class PyTorchGuest(Guest):
     kinds = Tensor, SizedTensor
 
     def __init__(self) -> None:
+        # The first op would import it while `len` is patched, and it would never know the real one.
+        importlib.import_module(private.DYNAMO)
         self._states: dict[Any, dict[Any, Any]] = {}  # Each optimizer's, as it was at first.
 
     def own(self, value: Any) -> Tensor | None:
@@ -61,6 +64,7 @@ class PyTorchGuest(Guest):
         yield torch.nn.modules.module.register_module_forward_pre_hook(_refuse_lazy_module)
         yield SizedOps()
         yield from resizing()
+        yield from passing_for_numbers()
         yield geometric.keeping_sizes()
         yield register_optimizer_step_pre_hook(self._note_optimizer)
         grad = torch.Tensor.grad

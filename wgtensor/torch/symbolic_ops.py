@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from typing import Any
 from unittest import mock
 
@@ -44,8 +44,11 @@ _MAKING_SIZES = {
     *(_aten.unique_dim.default, _aten.unique_consecutive.default),
 }
 
-# Other libraries' ops whose kernels take and make such sizes themselves.
-TAKING_SIZES: dict[Any, Any] = {}
+# Ops whose kernels take and make such sizes themselves. Other libraries add theirs.
+TAKING_SIZES: dict[Any, Any] = {
+    # `TransformerEncoder` would read its mask, to choose nested tensors, which the device lacks.
+    dispatch.overload_named("_nested_tensor_from_mask_left_aligned.default"): lambda *args: False
+}
 
 
 class SizedOps(private.DispatchMode):  # type: ignore[misc]
@@ -61,7 +64,8 @@ class SizedOps(private.DispatchMode):  # type: ignore[misc]
             return op(*args, **kwargs)
         if (run := _direct(op)) is not None:
             is_on_cpu = torch.device(kwargs.get("device") or _device_of(args)).type == "cpu"
-            with suppress(Unplannable):  # It would have to resize an `out`.
+            # `Unplannable` means that it would have to resize an `out`.
+            with suppress(Unplannable), _inference_mode_for(op, args):
                 return _as_if_on_cpu(op, run, args, kwargs) if is_on_cpu else run(*args, **kwargs)
         elif op not in self._in_parts and not op.__name__.startswith(_PLAIN_SIZES):
             with self, ExitStack() as stack:
@@ -71,6 +75,13 @@ class SizedOps(private.DispatchMode):  # type: ignore[misc]
                     return result
         what = "one of PyTorch's ops" if op.__name__.startswith(_PLAIN_SIZES) else op
         raise Unexportable(f"{what} cannot take a size that is left to the page")
+
+
+def _inference_mode_for(op: Any, args: Any) -> Any:
+    """A view is an inference tensor just if its base is one, whatever the present mode."""
+    if op.is_view and args[0].is_inference() != torch.is_inference_mode_enabled():
+        return torch.inference_mode(args[0].is_inference())
+    return nullcontext()
 
 
 def _as_if_on_cpu(op: Any, run: Any, args: Any, kwargs: Any) -> Any:
@@ -84,7 +95,7 @@ def _as_if_on_cpu(op: Any, run: Any, args: Any, kwargs: Any) -> Any:
         )
 
     def moved(x: torch.Tensor) -> torch.Tensor:
-        return x if isinstance(x, SizedTensor) or not x.dim() else x.to(tensors.DEVICE)
+        return _on_device(x) if x.dim() else x
 
     args, kwargs = trees.tree_map_only(torch.Tensor, moved, (args, {**kwargs}))
     result = run(*args, **kwargs | {"device": tensors.DEVICE} if "device" in kwargs else kwargs)
@@ -177,12 +188,13 @@ def _owns(op: Any, args: Any, kwargs: Any) -> Any:
     """Subscripts may be on the CPU."""
     is_indexing = op.__name__.startswith(("index.", "index_put", "_index_put"))
     if is_indexing:
-        args = (
-            args[0],
-            [x.to(tensors.DEVICE) if x is not None and x.is_cpu else x for x in args[1]],
-            *args[2:],
-        )
+        args = args[0], [x if x is None else _on_device(x) for x in args[1]], *args[2:]
     return trees.tree_map(_own, (args, kwargs))
+
+
+def _on_device(x: torch.Tensor) -> torch.Tensor:
+    """One with sizes is there already, whatever it says."""
+    return x if isinstance(x, SizedTensor) else x.to(tensors.DEVICE)
 
 
 def _theirs(x: Any) -> Any:
@@ -228,7 +240,7 @@ def _expected(op: Any, given: Any) -> Any:
         return _like_first(given[0][0])
 
     def typical(x: Any) -> Any:
-        if isinstance(x, torch.Tensor) and not x.is_cpu:
+        if isinstance(x, SizedTensor) or (isinstance(x, torch.Tensor) and not x.is_cpu):
             shape, strides = trees.tree_map(typical, (list(x.shape), list(x.stride())))
             return torch.empty_strided(shape, strides, dtype=x.dtype, device="meta")
         x = own_number(x) if isinstance(x, _SYMBOLS) else x

@@ -5,8 +5,10 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
+from unittest import mock
 
 import torch
 
@@ -96,7 +98,7 @@ class _Number(_Node):
         return isinstance(self.value, float)
 
     def is_constant(self) -> bool:
-        return type(self.value) is not Size
+        return type(self.value) is int  # PyTorch has no way to take the value of a constant float.
 
     def maybe_as_int(self) -> int | None:
         return self.value if type(self.value) is int else None
@@ -213,6 +215,26 @@ def own_number(x: Any) -> Any:
     return bool(x) if type(x) is torch.SymBool else x.node.value
 
 
+def _attribute(number: Any, name: str) -> Any:
+    """`isinstance` asks for `__class__` once the real type has failed its test."""
+    if name == "__class__" and type(number.node) is _Number:
+        caller: Any = sys._getframe(1)
+        if caller.f_globals.get("__name__") == "abc":
+            caller = caller.f_back
+        if caller.f_globals.get("__name__", "").partition(".")[0] not in ("torch", "wgtensor"):
+            return int if type(number) is torch.SymInt else float
+    return object.__getattribute__(number, name)
+
+
+def passing_for_numbers() -> Iterator[Any]:
+    """Patches that make `isinstance(size, int)` true, so that a model goes its usual way.
+
+    PyTorch and the device still see the difference, since they handle the two kinds apart.
+    """
+    for kind in (torch.SymInt, torch.SymFloat):
+        yield mock.patch.object(kind, "__getattribute__", _attribute)
+
+
 class SizedTensor(torch.Tensor):  # type: ignore[misc]
     """PyTorch has its sizes and strides, and `own` everything else. It has no storage of ours."""
 
@@ -225,6 +247,13 @@ class SizedTensor(torch.Tensor):  # type: ignore[misc]
 
     def untyped_storage(self) -> Any:
         raise Unexportable("it needs the storage of a tensor whose size is left to the page")
+
+    @property
+    def nbytes(self) -> Any:
+        return self.numel() * self.element_size()
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        return self.detach().clone().requires_grad_(self.requires_grad)
 
     def __repr__(self) -> str:
         return f"tensor(..., size={self.own.shape}, dtype={self.dtype})"

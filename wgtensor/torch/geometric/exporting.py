@@ -77,6 +77,14 @@ class _Int(int, metaclass=_AsInt):
     """Stands for `int`, which can give only a plain number."""
 
 
+def _truth(x: torch.Tensor, usual: Callable[[Any], bool] = torch.Tensor.__bool__) -> bool:
+    """PyG branches on data, as `coalesce` does on duplicates. The page reads that as a size."""
+    is_theirs = sys._getframe(1).f_globals.get("__name__", "").partition(".")[0] == _PACKAGE
+    if is_theirs and is_exporting() and x.dtype is torch.bool and x.numel() == 1:
+        return bool(x.int().item() > 0)
+    return usual(x)
+
+
 def _checked_pointers(index: Tensor, size: int) -> Tensor:
     check_batch(index_of(index), "the index", size)
     bounds = wt.arange(size + 1, dtype=index.dtype)
@@ -110,7 +118,9 @@ def keeping_sizes() -> Iterator[None]:
     try:
         for each in names:
             each["int"] = _Int
-        with _with_sized_pointers(modules):
+        with _with_sized_pointers(modules) as stack:
+            if modules:
+                stack.enter_context(mock.patch.object(torch.Tensor, "__bool__", _truth))
             yield
     finally:
         for each in names:
