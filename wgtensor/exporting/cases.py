@@ -74,7 +74,7 @@ class Cases(Explorer):
             raise self.refusal(reason, [*self._lines.values()][-1]) from None
         except (Unexportable, Pinned) as problem:
             line = users_line(reversed(list(traceback.walk_tb(problem.__traceback__))))
-            traceback.clear_frames(problem.__traceback__)  # Their variables are not the user's.
+            problem.__traceback__ = None  # Its frames' variables and closures are not the user's.
             raise self.refusal(reason_for(problem), line, calls.has_left_tensors()) from None
         if not self.all:
             raise self._errors[0]

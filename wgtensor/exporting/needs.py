@@ -272,7 +272,7 @@ def _attention(primitive: Attention, mask: Mask, *args: Node) -> Sequence[Mask]:
 @_rule.register(Gather)
 def _gather(primitive: Gather, mask: Mask, x: Node, index: Node) -> Sequence[Mask]:
     axis, end = primitive.axis, primitive.axis + primitive.span
-    if x.has_data and _is_known(index):
+    if x.has_data and _is_known(index) and not has_sizes(x.shape[axis:end]):
         sizes = x.shape[axis:end]
         read = _marked(_rows(index, prod(sizes), primitive.rule.wraps), mask, axis, prod(sizes))
     else:
@@ -286,7 +286,7 @@ def _scatter(primitive: Scatter | ScatterMean, mask: Mask, *args: Node) -> Seque
     base, index, source, *counts = args
     axis, size = primitive.axis, base.shape[primitive.axis]
     kept, (lands,) = mask, _mixing(mask, [axis], source)
-    if _is_known(index):
+    if _is_known(index) and not has_sizes(size):
         rows = _rows(index, size, primitive.rule.wraps)
         targets = np.broadcast_to(mask, replaced(mask.shape, axis, size))
         lands = np.take_along_axis(np.insert(targets, size, False, axis), rows, axis)
@@ -298,6 +298,6 @@ def _scatter(primitive: Scatter | ScatterMean, mask: Mask, *args: Node) -> Seque
 @_rule.register(BagSum)
 def _bags(primitive: BagSum, mask: Mask, table: Node, ids: Node, *others: Node) -> Sequence[Mask]:
     (read,), axis = _mixing(mask, [-2], table), len(table.shape) - 2
-    if _is_known(ids):
+    if _is_known(ids) and not has_sizes(table.shape[axis]):
         read = _marked(_rows(ids, table.shape[axis], False), read, axis, table.shape[axis])
     return [read, ALL] + [ALL] * len(others)
