@@ -51,6 +51,22 @@ def test_a_function_of_rows(tmp_path, name):
     assert_exports(tmp_path, nn.Identity(), call, lambda n: [torch.randn(n, 4)], [ROWS], sizes)
 
 
+def test_fixed_indices_into_a_named_dim(tmp_path):
+    def call(_, x):
+        index, starts = torch.tensor([2, 0, 2], device=x.device), torch.tensor([0], device=x.device)
+        return x.index_add(0, index, x[index]) + nn.functional.embedding_bag(index, x, starts)
+
+    sizes = [(5,), (3,), (9,)]
+    assert_exports(tmp_path, nn.Identity(), call, lambda n: [torch.randn(n, 4)], [ROWS], sizes)
+
+
+def test_a_refusal_does_not_blame_the_variables_of_a_module_that_keeps_nothing(tmp_path):
+    model, x = nn.LSTM(4, 2).to(DEVICE), torch.ones(3, 4, device=DEVICE)
+    with pytest.raises(RuntimeError, match="it fixes rows") as refusal:
+        wt.export(model, x, tmp_path, dynamic_shapes=ROWS)
+    assert "Some variables" not in str(refusal.value)
+
+
 def test_an_encoder_with_padding(tmp_path):
     def draw(batch, tokens):
         return torch.randn(batch, tokens, 8), torch.arange(tokens) > torch.arange(batch)[:, None]
