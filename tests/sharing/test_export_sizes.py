@@ -48,7 +48,17 @@ def test_an_op_and_its_gradient_at_other_sizes(op, tmp_path):
     assert sweep.faults_of_op(op, op.samples[0], tmp_path) == []
 
 
+def written_through_a_new_axis(x):
+    pairs = (x[1:, None] * x[1:])[..., 0]
+    pairs.unsqueeze(1).add_(1)
+    return pairs[:, None]
+
+
 FUNCTIONS = {
+    "a new axis in a square": written_through_a_new_axis,
+    "a new axis after at most one row": lambda x: wt.ones(3, 3)[len(x) :, 1:][:2][:, None],
+    "a square product of no depth": lambda x: (x[1:, :0] @ x[1:, :0].T + 1).sum(0),
+    "padding by a size": lambda x: F.pad(x, (1, len(x))),
     "a branch": lambda x: x * 2 if 100 < len(x) < 103 else x - 1,
     "a branch on one size": lambda x: x * 2 if x.shape[0] == 101 else x - 1,
     "a branch on a remainder": lambda x: x[len(x) % 3 :] if len(x) % 2 else x.flip(0),
@@ -285,6 +295,7 @@ IS_CHOSEN = np.arange(40) % 3 == 0
         (lambda x, t: x[:10] + t[5:15][: len(x)], np.s_[5:15]),
         (lambda x, t: x[:10] + t[5:15][-len(x) :], np.s_[5:15]),
         (lambda x, t: x[:40, :2] + t[: len(x), 1:], np.s_[:, 1:]),
+        (lambda x, t: (x[:40] + t[: len(x)])[:, 1:], np.s_[:, 1:]),
         (lambda x, t: (x @ t.T).view(-1, 10, 4)[:, :2].flatten(1), np.s_[:8]),
     ],
 )

@@ -165,6 +165,8 @@ class Domain:
 
     def plainly_divided(self, a: Any, b: Any) -> tuple[Any, Any] | None:
         """The quotient and the remainder, if both are polynomials of the same factors."""
+        if (quotient := formulas.exact_quotient(a, b)) is not None:
+            return quotient, 0
         quotient, rest = formulas.divided(a, b)
         for whole in (0, -1):
             left = add(rest, b, -whole)

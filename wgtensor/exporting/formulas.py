@@ -18,6 +18,7 @@ Number: TypeAlias = "Formula | int | float"
 Terms: TypeAlias = "dict[Formula | None, int]"  # The coefficients. None stands for 1.
 
 SIZE, SUM, PRODUCT = "size", "sum", "product"
+MOST_DIVISIONS = 16  # Each lowers the degree, which for a count of elements is at most the rank.
 
 
 def _word(dtype: type, place: int) -> Callable[[Any], Any]:
@@ -144,6 +145,18 @@ def divided(a: Any, b: Any) -> tuple[Any, Any]:
                 parts.append((_product(left), own // coefficient))
     quotient = total(parts)
     return quotient, add(a, multiply(quotient, b), -1)
+
+
+@functools.lru_cache(2**14)
+def exact_quotient(a: Any, b: Any) -> Any:
+    """By long division, which a divisor of several terms needs. None if that leaves a rest."""
+    quotient = 0
+    for _ in range(MOST_DIVISIONS if len(terms_of(b)) > 1 else 0):
+        part, a = divided(a, b)
+        quotient = add(quotient, part)
+        if a == 0 or part == 0:
+            return quotient if a == 0 else None
+    return None
 
 
 @functools.lru_cache(2**14)

@@ -94,7 +94,7 @@ class Layout(NamedTuple):
         strides = []
         left, stride = 1, 1
         for size in reversed(shape):
-            if left == 1 and size > 1:
+            if left == 1 and size != 1:
                 left, stride = runs.pop()
             if left % size:
                 return None

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 
 from wgtensor import ops
 from wgtensor.errors import error, named
-from wgtensor.ops.arguments import one_of
+from wgtensor.ops.arguments import int_of, one_of
 from wgtensor.ops.shapes.padding import PAD_MODES, padded
 from wgtensor.tensor import Tensor
 
@@ -25,7 +24,7 @@ def pad(
     [[3, 2, 1, 2, 3, 2]]
     """
     one_of(mode, "mode", PAD_MODES)
-    x, amounts = ops.as_tensor(input), [operator.index(amount) for amount in pad]
+    x, amounts = ops.as_tensor(input), [int_of(amount, "an amount of padding") for amount in pad]
     if len(amounts) % 2 or len(amounts) > 2 * x.ndim:
         raise error(ValueError, f"pad must hold up to {x.ndim} pairs, got {tuple(amounts)}")
     if mode != "constant" and value:

@@ -88,7 +88,9 @@ def _parse(x: Tensor, key: Any) -> tuple[Tensor, list[_Array]]:
                 layout = sliced(layout, axis, entry)
             elif entry is not Ellipsis:
                 if not used:  # None, or a 0-d mask, adds an axis.
-                    layout, kept = layout.reshape(inserted(layout.shape, axis, 1)) or layout, 1
+                    shape, strides = (inserted(x, axis, 1) for x in layout[:2])
+                    wider = Layout(shape, strides, layout.offset)
+                    layout, kept = layout.reshape(wider.shape) or wider, 1
                 if entry is not None:
                     covered = layout.shape[axis : axis + used]
                     if entry.dtype is bool_ and entry.shape != covered:
