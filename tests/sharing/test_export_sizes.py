@@ -54,7 +54,16 @@ def written_through_a_new_axis(x):
     return pairs[:, None]
 
 
+def writes_to_what_may_be_a_view(x):
+    a, b = x.clone(), x[x[:, 0] > 0]
+    a.T.reshape(-1).add_(1)
+    column = b[:, 0].contiguous()
+    b.mul_(2)
+    return a, column
+
+
 FUNCTIONS = {
+    "writes to what may be a view": writes_to_what_may_be_a_view,
     "a new axis in a square": written_through_a_new_axis,
     "a new axis after at most one row": lambda x: wt.ones(3, 3)[len(x) :, 1:][:2][:, None],
     "a square product of no depth": lambda x: (x[1:, :0] @ x[1:, :0].T + 1).sum(0),

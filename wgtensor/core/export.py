@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+from typing import Any, TypeVar
+
 from wgtensor.core.state import state
+
+T = TypeVar("T")
 
 
 class Unexportable(BaseException):
@@ -19,3 +23,10 @@ def is_exporting() -> bool:
 def refuse_export(reason: str) -> None:
     if state.export_read is not None:
         raise Unexportable(reason)
+
+
+def in_place_of_view(source: Any, copy: T) -> T:
+    """The copy. An export must know of it, since at other sizes the op may give a view."""
+    if state.export_read is not None:
+        state.base_level.note_copy(source, copy)  # type: ignore[union-attr]
+    return copy

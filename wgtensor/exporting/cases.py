@@ -51,6 +51,7 @@ class Cases(Explorer):
         self.settled = Scope(self.domain, self.names)  # Of the traces, once they have ended.
         self.keys: dict[Hashable, int] = {}  # Of values, by the ops and tensors that make them.
         self.known: dict[int, int] = {}  # By those, the sizes that come from fixed data.
+        self.gaps: dict[Any, None] = {}  # Whether these are 0 decides what a write reaches.
         self.path: Path = ()
 
     @property
@@ -58,6 +59,14 @@ class Cases(Explorer):
         return [event for event in events_in(self.path) if type(event) is Case]
 
     def trace(self) -> None:
+        """A trace may find gaps that it should have asked about at its start."""
+        while True:
+            self.asked = list(self.gaps)
+            self._trace_all()
+            if len(self.gaps) == len(self.asked):
+                return
+
+    def _trace_all(self) -> None:
         calls = Calls(self._function, self._arguments, self._guest)
         self._lines: dict[Test, str | None] = {}
         self._errors: list[Exception] = []
@@ -171,6 +180,12 @@ class _Call:
         self._explorer = explorer
         self.last: Samples | None = None  # Once the call has ended.
         self.reads: dict[int, int] = {}  # The numbers of the sizes from data, by their keys.
+        self.gaps, self._asked = cases.gaps, cases.asked
+        self._ask()
+
+    def _ask(self) -> None:
+        for gap in [x for x in self._asked if max(x.sizes) < self._explorer.samples.count]:
+            self._explorer.compare(self._explorer.domain.simplified(gap), 0, True)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._explorer, name)
@@ -197,3 +212,4 @@ class _Call:
         example = samples.typical(high) if high != INT_MAX else 2
         self._explorer.samples = samples.with_size(low, high, example)
         self.settled.domain = self.settled.domain.between(samples.count, -INT_MAX, INT_MAX)
+        self._ask()

@@ -195,7 +195,9 @@ class _Builder:
 
     def _shared(self, node: Node) -> Node:
         is_shared = node.is_fixed or self._shares_all
-        return self._known.setdefault((node.primitive, node.args), node) if is_shared else node
+        # A case may know a size's value, and its shapes then serve no other.
+        key = node.primitive, node.args, node.shape
+        return self._known.setdefault(key, node) if is_shared else node
 
     def _view(self, base: Node, layout: Layout) -> Node:
         """A fixed one is two: the first takes its own elements, and the second arranges them."""

@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import permutations
 from operator import is_
 from types import FrameType
 from typing import Any
@@ -29,7 +30,7 @@ from wgtensor.exporting.arguments import Arguments, names_of, places_in
 from wgtensor.exporting.domains import Domain
 from wgtensor.exporting.formulas import size
 from wgtensor.exporting.guests import Guest
-from wgtensor.exporting.sizes import has_sizes, moved_to
+from wgtensor.exporting.sizes import Size, has_sizes, moved_to
 from wgtensor.interrupts import uninterrupted
 from wgtensor.kernels.array import Array
 from wgtensor.kernels.elementwise import packed
@@ -38,6 +39,7 @@ from wgtensor.kernels.transfer import download
 from wgtensor.primitives.elementwise import Elementwise
 from wgtensor.primitives.sparse import SparseRows, dense
 from wgtensor.primitives.views import Strided
+from wgtensor.tensor import Tensor
 from wgtensor.transforms.history import detached
 
 LIBRARIES = ("wgtensor", "numpy", "torch", "contextlib")
@@ -104,6 +106,8 @@ class Trace(LazyGraph):
         self.names: list[str] = []  # Of the outputs.
         self._views: list[PendingOp] = []  # Of values from outside.
         self._keys: dict[PendingOp, int] = {}
+        # A copy and its source, each with the other and the gaps that could have made them one.
+        self._twins: weakref.WeakKeyDictionary[Storage, list[Any]] = weakref.WeakKeyDictionary()
         self.inputs: list[PendingOp] = []
         self.outputs: list[Value] = []
         self.effects: list[PendingOp] = []
@@ -163,7 +167,19 @@ class Trace(LazyGraph):
         self._own.add(owner)
         self.changes.made.add(owner)
 
+    def note_copy(self, source: Tensor, copy: Tensor) -> None:
+        """Where a size is 1 or two axes meet, it could be a view. That shows only after a write."""
+        dims = list(source._layout().dims())
+        gaps = [x - 1 for dim in dims for x in dim]
+        gaps += [outer - size * inner for (_, outer), (size, inner) in permutations(dims, 2)]
+        formulas = [x.formula for x in gaps if type(x) is Size]
+        if formulas and not source._layout().is_contiguous():
+            for own, other in permutations([source._cell.storage, copy._cell.storage]):
+                self._twins.setdefault(own, []).append((weakref.ref(other), formulas))
+
     def note_write(self, owner: Storage) -> None:
+        for other, gaps in self._twins.get(owner, ()):
+            self.scope.gaps.update(dict.fromkeys(gaps if other() else ()))
         super().adopt(owner)
         self._own.add(owner)
         if owner not in self.changes.made:

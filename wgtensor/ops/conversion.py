@@ -13,7 +13,7 @@ from wgtensor.cells import dlpack
 from wgtensor.cells.base import TensorBase, wrap
 from wgtensor.cells.gradients import GradientMethods
 from wgtensor.cells.host import from_host, to_host
-from wgtensor.core.export import is_exporting
+from wgtensor.core.export import in_place_of_view, is_exporting
 from wgtensor.core.value import Value
 from wgtensor.dtypes import (
     INTEGER,
@@ -222,7 +222,9 @@ class ConversionMethods(GradientMethods):
     @named
     def contiguous(self) -> Tensor:
         """This tensor if it is contiguous, else a row-major copy."""
-        return tensor_of(self) if self.is_contiguous() else wrap(compact(self._value()))
+        if self.is_contiguous():
+            return tensor_of(self)
+        return in_place_of_view(self, wrap(compact(self._value())))
 
     @named
     def to(

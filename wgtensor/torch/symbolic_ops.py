@@ -16,7 +16,7 @@ from unittest import mock
 import torch
 
 import wgtensor as wt
-from wgtensor.core.export import Unexportable, is_exporting
+from wgtensor.core.export import Unexportable, in_place_of_view, is_exporting
 from wgtensor.dtypes import INTEGER
 from wgtensor.exporting.sizes import Size
 from wgtensor.gpu.plan import Unplannable
@@ -231,7 +231,10 @@ def _by_lowering(op: Any, *args: Any, **kwargs: Any) -> Any:
         first = next((x for x in args if isinstance(x, torch.Tensor)), torch.empty(0))
         lowered(served, own_args, own_kwargs, torch.empty(0, dtype=first.dtype))
         expected = _expected(op, (args, kwargs))
-    return trees.tree_map(_theirs, lowered(served, own_args, own_kwargs, expected))
+    result = lowered(served, own_args, own_kwargs, expected)
+    if op is _aten.clone.default:  # It may stand for `contiguous` or `reshape`.
+        in_place_of_view(own_args[0], result)
+    return trees.tree_map(_theirs, result)
 
 
 def _expected(op: Any, given: Any) -> Any:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from wgtensor.cells.base import TensorBase, View, assemble, require_rank, wrap
 from wgtensor.cells.cell import BitsCell, write_lock
+from wgtensor.core.export import in_place_of_view
 from wgtensor.core.modes import call_in_grad_mode
 from wgtensor.core.primitive import bind
 from wgtensor.core.state import is_grad_enabled
@@ -58,7 +59,7 @@ def _inferred(sizes: Any, old: Shape) -> Shape:
 
 def _reshaped(x: Tensor, shape: Shape) -> Tensor:
     if any(layout.reshape(shape) is None for layout in x._layouts()):
-        return wrap(views.reshape(x._value(), shape))
+        return in_place_of_view(x, wrap(views.reshape(x._value(), shape)))
     return x._viewed(lambda layout: layout.reshape(shape) or layout)
 
 
