@@ -16,7 +16,7 @@ from wgtensor.exporting.guests import Guest
 from wgtensor.tensor import Tensor
 from wgtensor.torch import backward, private, tensors
 from wgtensor.torch.geometric import exporting as geometric
-from wgtensor.torch.symbolic_ops import SizedOps, resizing
+from wgtensor.torch.symbolic_ops import SizedOps, resizing, with_sized_matmul
 from wgtensor.torch.symbolic_sizes import SizedTensor, passing_for_numbers, their_tensor
 
 
@@ -63,6 +63,7 @@ class PyTorchGuest(Guest):
     def _hooks(self) -> Iterator[Any]:
         yield torch.nn.modules.module.register_module_forward_pre_hook(_refuse_lazy_module)
         yield SizedOps()
+        yield with_sized_matmul()
         yield from resizing()
         yield from passing_for_numbers()
         yield geometric.keeping_sizes()

@@ -169,6 +169,7 @@ def trace_as_plain_object(kind: type) -> None:
 # The objects inside PyTorch that the device replaces, each as its owner and its name.
 ENGINE = torch.autograd.Variable, "_execution_engine"
 INDUCTOR = torch._TorchCompileInductorWrapper, "__call__"
+scoped_library = torch.library._scoped_library  # Its kernels last for one `with` block.
 RESIZERS = _C._nn  # Its functions whose names start with `upsample_`.
 FORMATTER = torch._tensor_str, "_Formatter"
 DATA_PARALLEL_DEVICE = sys.modules["torch.nn.parallel.data_parallel"], "_get_available_device_type"

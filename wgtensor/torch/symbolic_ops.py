@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Iterator
-from contextlib import ExitStack, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from typing import Any
 from unittest import mock
 
@@ -67,6 +67,9 @@ class SizedOps(private.DispatchMode):  # type: ignore[misc]
             # `Unplannable` means that it would have to resize an `out`.
             with suppress(Unplannable), _inference_mode_for(op, args):
                 return _as_if_on_cpu(op, run, args, kwargs) if is_on_cpu else run(*args, **kwargs)
+        elif op is _aten.matmul.default:  # It comes here whole in inference mode.
+            with self:
+                return _matmul(*args)
         elif op not in self._in_parts and not op.__name__.startswith(_PLAIN_SIZES):
             with self, ExitStack() as stack:
                 self._in_parts.add(op)
@@ -305,3 +308,24 @@ def resizing() -> Iterator[Any]:
     for name in [x for x in dir(private.RESIZERS) if x.lstrip("_").startswith("upsample_")]:
         resize = functools.partial(_resized, name, getattr(private.RESIZERS, name))
         yield mock.patch.object(private.RESIZERS, name, resize)
+
+
+def _matmul(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+    if b.dim() == 1:
+        return _matmul(a, b.unsqueeze(1)).squeeze(-1)
+    if a.dim() == 1:
+        return _matmul(a.unsqueeze(0), b).squeeze(-2)
+    if b.dim() == 2:
+        return a.flatten(0, -2).mm(b).view(*a.shape[:-1], b.shape[1])
+    batch = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    a, b = (x.expand(*batch, -1, -1).flatten(0, -3) for x in (a, b))
+    return a.bmm(b).view(*batch, a.shape[1], b.shape[2])
+
+
+@contextmanager
+def with_sized_matmul() -> Iterator[None]:
+    """Before torch 2.13, its own `matmul` takes only plain sizes."""
+    with private.scoped_library("aten", "IMPL") as library:
+        if torch.__version__ < "2.13":
+            library.impl("matmul", _matmul, f"Autograd{tensors.KEY}")
+        yield

@@ -37,6 +37,9 @@ FUNCTIONS = {
     "positions from the CPU": lambda x: x * torch.arange(len(x)).float().to(x.device)[:, None],
     "subscripts from the CPU": lambda x: x[torch.arange(len(x) - 1, -1, -1)],
     "views in inference mode": torch.inference_mode()(lambda x: x[1:].reshape(-1) * 2),
+    "products of batches": lambda x: x.view(-1, 2, 2) @ x.view(-1, 1, 2, 2) @ x.new_ones(2, 3),
+    "products with vectors": lambda x: x.new_ones(2) @ x.view(-1, 2, 2) @ x.new_ones(2),
+    "a product in inference mode": torch.inference_mode()(lambda x: x[:, None] @ x[..., None]),
     "a deep copy": lambda x: x + copy.deepcopy(x).mul_(2),
     "nbytes": lambda x: x * x.nbytes,
 }
