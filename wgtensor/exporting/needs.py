@@ -140,11 +140,11 @@ def _strided(primitive: Strided, mask: Mask, x: Node) -> Sequence[Mask]:
 def _in_last_axes(layout: Layout, mask: Mask, shape: Shape) -> Sequence[Mask]:
     """A view's need of the fixed axes at the end of a shape, whatever it needs of the others."""
     tail = tuple(takewhile(lambda size: type(size) is int, reversed(shape)))[::-1]
+    if 0 in tail:
+        return ()
     while not all(type(size) is int or stride % prod(tail) == 0 for size, stride in layout.dims()):
         tail = tail[1:]  # The view goes along the first of them, as far as a size says.
     block, places = prod(tail), np.zeros((1,) * mask.ndim, np.int64)
-    if not block:
-        return ()
     for axis, (size, stride) in enumerate(layout.dims()):
         if stride % block:
             steps = np.arange(operator.index(size)) * operator.index(stride % block)
