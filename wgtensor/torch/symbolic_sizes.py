@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import math
 import operator
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 from unittest import mock
@@ -153,7 +153,7 @@ class _Question(_Node):
     """It is put only once its answer is wanted, since each may add a case."""
 
     def __init__(self, answer: Callable[[Any], Any]) -> None:
-        self._answer = answer
+        self.answer = answer
 
     def is_bool(self) -> bool:
         return True
@@ -162,17 +162,17 @@ class _Question(_Node):
     is_constant = is_bool
 
     def guard_bool(self, *place: Any) -> bool:
-        return bool(self._answer(_exactly))
+        return bool(self.answer(_exactly))
 
     bool_ = expect_true = guard_bool
 
     def guard_size_oblivious(self, *place: Any) -> bool:
-        return bool(self._answer(_in_general))
+        return bool(self.answer(_in_general))
 
     def guard_or_false(self, *place: Any, default: bool = False) -> bool:
         """PyTorch asks so where the default is right for all sizes."""
         try:
-            return bool(self._answer(_if_certain))
+            return bool(self.answer(_if_certain))
         except Pinned:
             return default
 
@@ -180,18 +180,18 @@ class _Question(_Node):
     guard_or_true = functools.partialmethod(guard_or_false, default=True)
 
     def sym_not(self) -> _Question:
-        return _Question(lambda ask: not self._answer(ask))
+        return _Question(lambda ask: not self.answer(ask))
 
     def sym_and(self, other: _Question) -> _Question:
-        return _Question(lambda ask: self._answer(ask) and other._answer(ask))
+        return _Question(lambda ask: self.answer(ask) and other.answer(ask))
 
     def sym_or(self, other: _Question) -> _Question:
-        return _Question(lambda ask: self._answer(ask) or other._answer(ask))
+        return _Question(lambda ask: self.answer(ask) or other.answer(ask))
 
     and_, or_ = sym_and, sym_or
 
     def eq(self, other: _Question) -> _Question:
-        return _Question(lambda ask: self._answer(ask) == other._answer(ask))
+        return _Question(lambda ask: self.answer(ask) == other.answer(ask))
 
     def ne(self, other: _Question) -> _Question:
         return self.eq(other).sym_not()
@@ -218,7 +218,7 @@ def own_number(x: Any) -> Any:
 def _attribute(number: Any, name: str) -> Any:
     """`isinstance` asks for `__class__` once the real type has failed its test."""
     if name == "__class__" and type(number.node) is _Number:
-        caller: Any = sys._getframe(1)
+        caller: Any = inspect.currentframe().f_back  # type: ignore[union-attr]
         if caller.f_globals.get("__name__") == "abc":
             caller = caller.f_back
         if caller.f_globals.get("__name__", "").partition(".")[0] not in ("torch", "wgtensor"):

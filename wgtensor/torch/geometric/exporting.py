@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import copy
+import inspect
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -31,7 +32,7 @@ def record(value: Any, shapes: Any) -> tuple[dict[Any, Any], Callable[..., Any]]
     if data is None or not isinstance(value, (data.Data, data.HeteroData)):
         return None
     template, is_typed = copy.copy(value), isinstance(value, data.HeteroData)
-    stores = {**template._node_store_dict, **template._edge_store_dict} if is_typed else {}
+    stores = dict([*template.node_items(), *template.edge_items()]) if is_typed else {}
     if isinstance(shapes, dict) and shapes:
         for name in _COLLATED:
             template.stores[0].__dict__.pop(name, None)
@@ -79,7 +80,8 @@ class _Int(int, metaclass=_AsInt):
 
 def _truth(x: torch.Tensor, usual: Callable[[Any], bool] = torch.Tensor.__bool__) -> bool:
     """PyG branches on data, as `coalesce` does on duplicates. The page reads that as a size."""
-    is_theirs = sys._getframe(1).f_globals.get("__name__", "").partition(".")[0] == _PACKAGE
+    caller: Any = inspect.currentframe().f_back  # type: ignore[union-attr]
+    is_theirs = caller.f_globals.get("__name__", "").partition(".")[0] == _PACKAGE
     if is_theirs and is_exporting() and x.dtype is torch.bool and x.numel() == 1:
         return bool(x.int().item() > 0)
     return usual(x)
