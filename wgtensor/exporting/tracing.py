@@ -170,7 +170,7 @@ class Trace(LazyGraph):
     def note_copy(self, source: Tensor, copy: Tensor) -> None:
         """Where a size is 1 or two axes meet, it could be a view. That shows only after a write."""
         dims = list(source._layout().dims())
-        gaps = [x - 1 for dim in dims for x in dim]
+        gaps: list[Any] = [x - 1 for dim in dims for x in dim]
         gaps += [outer - size * inner for (_, outer), (size, inner) in permutations(dims, 2)]
         formulas = [x.formula for x in gaps if type(x) is Size]
         if formulas and not source._layout().is_contiguous():
