@@ -315,3 +315,19 @@ def test_only_what_some_size_needs_is_shipped(function, shipped, tmp_path):
     assert (found_in(tmp_path, TRAIN) == expected).all()
     for count in (1, 9, 45):
         assert_same(model, lambda x: function(x, train), rows(count))
+
+
+def test_a_variable_that_was_empty_is_left_so(tmp_path):
+    def logs(x):
+        KEPT["row"] = x * 2
+        return x if len(x) > 3 else -x
+
+    def caches(x):
+        KEPT["row"] = x * 2 if KEPT["row"] is None else KEPT["row"]
+        return KEPT["row"]
+
+    models(tmp_path, logs, wt.ones(6, 3))
+    assert KEPT["row"] is None
+    with pytest.raises(RuntimeError, match="cannot run in a page"):
+        models(tmp_path, caches, wt.ones(6, 3))
+    assert KEPT["row"] is None

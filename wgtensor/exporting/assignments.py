@@ -25,21 +25,28 @@ class _Place(NamedTuple):
 
 
 class Assignments:
-    """Remembers what each variable with a tensor holds."""
+    """Remembers what each variable with a tensor holds, and which ones hold None."""
 
     def __init__(self, function: Callable[..., Any], guest: Guest) -> None:
         self._guest = guest
         places = [place for _, value in reachable(function) for place in _places(value)]
         self._olds = [(x, old) for x in places if self._values_in(old := x.get())]
+        self._empty = [x for x in places if x.get() is None]
+        self.filled: set[int] = set()  # Those of them that were last taken back, by number.
 
     def take_back(self, traces: Sequence[Trace]) -> None:
         following = {x for trace in traces for x in trace.inputs}
         for op in [op for trace in traces for op in trace.ops]:
             if any(_is_among(arg, following) for arg in op.args):
                 following.add(op)
-        for place, old in self._olds:
-            if any(_is_among(x, following) for x in self._values_in(place.get())):
-                place.put(old)
+
+        def follows(place: _Place) -> bool:
+            return any(_is_among(x, following) for x in self._values_in(place.get()))
+
+        self.filled = {number for number, place in enumerate(self._empty) if follows(place)}
+        olds = [(place, old) for place, old in self._olds if follows(place)]
+        for place, old in olds + [(self._empty[number], None) for number in self.filled]:
+            place.put(old)
 
     def take_back_all(self) -> None:
         for place, old in self._olds:

@@ -25,6 +25,7 @@ class Calls:
         self._function, self._arguments, self._guest = function, arguments, guest
         self._assignments = Assignments(function, guest)
         self._traces: list[Trace] = []
+        self._filled: set[frozenset[int]] = set()
         self._settings = settings(function, guest)
 
     def matched(self, new_scope: Callable[[], Any]) -> Matched:
@@ -65,6 +66,9 @@ class Calls:
             for name, now in counters(function).items():
                 if numbers.get(name, now) != now:
                     raise Unexportable(f"it changes {name} in every call; keep that in a tensor")
+        self._filled.add(frozenset(self._assignments.filled))
+        if len(self._filled) > 1:  # A later call could then find a tensor where its trace had None.
+            raise Unexportable("it puts a tensor in an empty variable only at some sizes")
         return found
 
     def _replaced(self, before: dict[str, Storage], trace: Trace) -> dict[Storage, State | None]:
