@@ -82,6 +82,7 @@ FUNCTIONS = {
     "a count from data": lambda x: wt.ones((x > 0).sum().item() + 1) * len(x),
     "a branch on such a count": lambda x: x if len(x[x > 0]) > 4 else -x,
     "repeats from data": lambda x: x.repeat_interleave((x[:, 0] > 0) + 1, 0),
+    "segments from data": lambda x: wt.segment_sum(x, (x[:, 0] * 2).int() - 1),
     "distinct values": lambda x: (x * 3).long().unique(),
     "uploaded numbers": lambda x: wt.tensor([1.0, 2.0, 3.0]).expand(len(x), 3) * x,
 }
@@ -331,3 +332,17 @@ def test_a_variable_that_was_empty_is_left_so(tmp_path):
     with pytest.raises(RuntimeError, match="cannot run in a page"):
         models(tmp_path, caches, wt.ones(6, 3))
     assert KEPT["row"] is None
+
+
+def test_a_size_from_fixed_data_needs_no_read_and_leaves_state_its_name(tmp_path):
+    chosen = wt.tensor([True, False, True])
+    KEPT["total"] = wt.zeros(2)
+
+    def step(x):
+        KEPT["total"] = KEPT["total"] + x[:, chosen].sum(0)
+        return KEPT["total"]
+
+    model = models(tmp_path, step, wt.ones(6, 3))[0]
+    for count in (4, 1):
+        assert_same(model, step, rows(count))
+    assert model.reads == 0 and model.plan["weights"][0]["name"] == "KEPT['total']"

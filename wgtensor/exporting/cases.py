@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from unittest import mock
 
 from wgtensor.core.export import Unexportable, is_exporting
-from wgtensor.dtypes import INT_MAX
+from wgtensor.dtypes import INT_MAX, INT_MIN
 from wgtensor.errors import error
 from wgtensor.exporting import formulas
 from wgtensor.exporting.arguments import Arguments
@@ -47,7 +47,8 @@ class Cases(Explorer):
         for example in arguments.sizes.values():
             samples = samples.with_size(0, INT_MAX, example)
         super().__init__(samples, dict(enumerate(arguments.sizes)))
-        self._function, self._arguments, self._guest = function, arguments, guest
+        self._function, self._guest = function, guest
+        self._calls = Calls(function, arguments, guest)
         self.settled = Scope(self.domain, self.names)  # Of the traces, once they have ended.
         self.keys: dict[Hashable, int] = {}  # Of values, by the ops and tensors that make them.
         self.known: dict[int, int] = {}  # By those, the sizes that come from fixed data.
@@ -67,7 +68,7 @@ class Cases(Explorer):
                 return
 
     def _trace_all(self) -> None:
-        calls = Calls(self._function, self._arguments, self._guest)
+        calls = self._calls
         self._lines: dict[Test, str | None] = {}
         self._errors: list[Exception] = []
         self.refusals: dict[Failure, str] = {}  # Each with some sizes that lead to it.
@@ -211,5 +212,5 @@ class _Call:
         self._explorer.note(SizeRead(samples.count, samples))
         example = samples.typical(high) if high != INT_MAX else 2
         self._explorer.samples = samples.with_size(low, high, example)
-        self.settled.domain = self.settled.domain.between(samples.count, -INT_MAX, INT_MAX)
+        self.settled.domain = self.settled.domain.between(samples.count, INT_MIN, INT_MAX)
         self._ask()

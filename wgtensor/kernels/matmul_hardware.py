@@ -112,11 +112,8 @@ def _operand(
     name: str, x: Expr, ranks: tuple[int, int], repeats: int, may_store: bool
 ) -> tuple[Access, str]:
     access, along = _vector_access(name, x, ranks)
-    if (
-        may_store
-        and not isinstance(x, Array)
-        and (not along or (access.work > CHEAP_WORK and repeats > 2))
-    ):
+    may_store &= not isinstance(x, Array)
+    if may_store and (not along or (access.work > CHEAP_WORK and repeats > 2)):
         return _vector_access(name, realize(x), ranks)
     return access, along
 

@@ -35,6 +35,7 @@ from wgtensor.primitives import elementwise as ew
 from wgtensor.primitives.indexing import Check, gather, in_range, scatter
 from wgtensor.primitives.reductions import reduce
 from wgtensor.primitives.views import iota
+from wgtensor.symbols import larger
 from wgtensor.transforms.history import detached
 
 if TYPE_CHECKING:
@@ -67,7 +68,7 @@ class Segments:
 
 def size_from_largest(ids: Value) -> int:
     largest = reduce("maximum", ids, tuple(range(len(ids.shape))))
-    return size_from(ew.maximum(largest, -1), -1) + 1
+    return larger(size_from(largest, INT_MIN) + 1, 0)
 
 
 def checked_segments(

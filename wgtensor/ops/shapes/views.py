@@ -51,7 +51,7 @@ def _inferred(sizes: Any, old: Shape) -> Shape:
     shape, count = ints_of(sizes, "a size"), prod(old)
     if shape.count(-1) == 1 and (rest := -prod(shape)) > 0:
         shape = replaced(shape, shape.index(-1), count // rest)
-    if prod(shape) != count or any(size < 0 for size in shape):
+    if prod(shape) != count or [size for size in shape if size < 0]:
         raise error(ValueError, f"shape {ints_of(sizes, 'a size')} does not fit shape {old}")
     require_rank(len(shape))
     return shape
@@ -204,8 +204,8 @@ def broadcast_to(input: TensorLike, size: Sizes, *more: int) -> Tensor:
     added = len(sizes) - len(x._shape)
     pairs = list(zip(x._shape, sizes[added:], strict=False))
     shape = sizes[:added] + tuple(own if wanted == -1 else wanted for own, wanted in pairs)
-    fits = all(b == -1 or can_broadcast(a, b) for a, b in pairs)
-    if added < 0 or not fits or any(size < 0 for size in shape):
+    misfits = [a for a, b in pairs if a is not b and b != -1 and not can_broadcast(a, b)]
+    if added < 0 or misfits or [size for size in shape if size < 0]:
         raise error(ValueError, f"shape {x._shape} does not broadcast to {sizes}")
     require_countable(shape)
     return x._viewed(lambda layout: layout.broadcast(shape))
