@@ -131,7 +131,7 @@ def _described(
                 if dtype in lazy_dtypes and (x.is_neg() or (dtype.is_complex and x.is_conj())):
                     found.append((place, *tensors.layout_of(x), dtype, x.is_conj(), x.is_neg()))
                 else:
-                    found.append((place, x.shape, x.stride(), x.storage_offset(), dtype))
+                    found.append((place, x.size(), x.stride(), x.storage_offset(), dtype))
             elif x.is_cpu and not x.dim():
                 found.append(_scalar(tensors.cpu_scalar(x)._cell.storage, places))
             else:
