@@ -68,7 +68,8 @@ class Segments:
 
 def size_from_largest(ids: Value) -> int:
     largest = reduce("maximum", ids, tuple(range(len(ids.shape))))
-    return larger(size_from(largest, INT_MIN) + 1, 0)
+    size: int = larger(size_from(largest, INT_MIN) + 1, 0)
+    return size
 
 
 def checked_segments(
